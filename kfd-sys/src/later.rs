@@ -1,0 +1,21 @@
+//! NOT GENERATED: the constants that Debian 12's header (interface 1.11) lacks. Add new ones here.
+
+use crate::kfd_smi_event;
+
+/// A process attached to a GPU. Upstream's meaning of id 12.
+pub const KFD_SMI_EVENT_PROCESS_START: kfd_smi_event = 12;
+/// The driver released a process's state.
+pub const KFD_SMI_EVENT_PROCESS_END: kfd_smi_event = 13;
+/// The driver's count of lost lines, as an AMD patch numbered it before upstream took id 12.
+pub const KFD_SMI_EVENT_DROPPED_EVENT: kfd_smi_event = 12;
+/// The same count, as rocprofiler-sdk renumbered it.
+pub const KFD_SMI_EVENT_DROPPED_EVENT_V2: kfd_smi_event = 14;
+/// A proposed rival meaning of id 14: a restore that will be tried again.
+pub const KFD_SMI_EVENT_QUEUE_RESTORE_RESCHEDULED: kfd_smi_event = 14;
+
+/// The error field of a migration that succeeded. No header names these three values.
+pub const KFD_MIGRATE_ERROR_NONE: i32 = 0;
+/// No system page, DMA mapping or copy job could be had.
+pub const KFD_MIGRATE_ERROR_NO_MEMORY: i32 = -12;
+/// The copy engine is off, or the range was refused.
+pub const KFD_MIGRATE_ERROR_INVALID: i32 = -22;
