@@ -6,6 +6,9 @@ use crate::kfd_smi_event;
 pub const KFD_SMI_EVENT_PROCESS_START: kfd_smi_event = 12;
 /// The driver released a process's state.
 pub const KFD_SMI_EVENT_PROCESS_END: kfd_smi_event = 13;
+/// The highest id that a released driver sends. No header names it; `kfd-events` must map every id
+/// up to it.
+pub const KFD_SMI_EVENT_LAST: kfd_smi_event = KFD_SMI_EVENT_PROCESS_END;
 /// The driver's count of lost lines, as an AMD patch numbered it before upstream took id 12.
 pub const KFD_SMI_EVENT_DROPPED_EVENT: kfd_smi_event = 12;
 /// The same count, as rocprofiler-sdk renumbered it.

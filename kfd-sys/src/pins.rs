@@ -20,6 +20,7 @@ const_assert_eq!(KFD_SMI_EVENT_QUEUE_RESTORE, 10);
 const_assert_eq!(KFD_SMI_EVENT_UNMAP_FROM_GPU, 11);
 const_assert_eq!(KFD_SMI_EVENT_PROCESS_START, 12);
 const_assert_eq!(KFD_SMI_EVENT_PROCESS_END, 13);
+const_assert_eq!(KFD_SMI_EVENT_LAST, 13);
 const_assert_eq!(KFD_SMI_EVENT_ALL_PROCESS, 64);
 
 // Ids 12 and 14 have two meanings each; only the shape of a line tells them apart.

@@ -1,0 +1,124 @@
+//! Context that travels in the stream beside the events, so that a replay needs no look-ups.
+
+use std::sync::Arc;
+
+use crate::{AddressRange, BootTime, EventMask, GpuId, Pid, Text};
+
+/// A [`Fact`], and when it was noticed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Note {
+    /// When.
+    pub time: BootTime,
+    /// What.
+    pub fact: Fact,
+}
+
+impl Note {
+    /// A fact that holds from this moment.
+    pub fn now(fact: Fact) -> Self {
+        Self { time: BootTime::now(), fact }
+    }
+}
+
+/// What a [`Note`] says.
+///
+/// A collector sends the first three. An [`Observer`](crate::Observer) or a
+/// [`Profiler`](crate::Profiler) adds the others.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fact {
+    /// A GPU appeared. The driver lets only a process that starts later subscribe to it.
+    GpuAdded(GpuId),
+    /// A GPU that was being watched is gone.
+    GpuRemoved(GpuId),
+    /// The subscription was changed to these kinds.
+    Subscribed(EventMask),
+    /// `CLOCK_REALTIME` minus `CLOCK_BOOTTIME`, in nanoseconds.
+    WallClockOffset(i64),
+    /// A process has this name.
+    ProcessName(Pid, Text),
+    /// A process has exited.
+    ProcessExit(Pid),
+    /// The watched command had children whose events could not be seen.
+    UnseenChildren,
+    /// What the driver's counters say of a process whose events cannot be seen.
+    Counters(Counters),
+    /// Readings from the host, which findings rest on.
+    Evidence(Evidence),
+    /// A region began.
+    RegionStart(RegionMark),
+    /// A region ended.
+    RegionEnd(RegionMark),
+    /// A range has this name from now on, or no longer has one.
+    RangeName(AddressRange, Option<Arc<str>>),
+    /// Collection ended in good order.
+    End,
+}
+
+impl Fact {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::GpuAdded(_) => "gpu_added",
+            Self::GpuRemoved(_) => "gpu_removed",
+            Self::Subscribed(_) => "subscribed",
+            Self::WallClockOffset(_) => "wall_clock",
+            Self::ProcessName(..) => "process_name",
+            Self::ProcessExit(_) => "process_exit",
+            Self::UnseenChildren => "unseen_children",
+            Self::Counters(_) => "counters",
+            Self::Evidence(_) => "evidence",
+            Self::RegionStart(_) => "region_start",
+            Self::RegionEnd(_) => "region_end",
+            Self::RangeName(..) => "range_name",
+            Self::End => "end",
+        }
+    }
+}
+
+/// How a process's counters in sysfs grew since they were last read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// The process, as the host numbers it.
+    pub pid: Pid,
+    /// When they were last read.
+    pub since: BootTime,
+    /// Time stopped. The driver adds a stall only when it ends.
+    pub stalled_ns: u64,
+    /// Page faults. This and the next two are `None` on a GPU without shared virtual memory.
+    pub page_faults: Option<u64>,
+    /// Bytes that really moved to a GPU.
+    pub bytes_to_gpu: Option<u64>,
+    /// Bytes that really moved to the host.
+    pub bytes_to_system: Option<u64>,
+}
+
+/// Named readings of the host, or of one process.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Evidence {
+    pub(crate) pid: Option<Pid>,
+    pub(crate) readings: Vec<(String, u64)>,
+}
+
+impl Evidence {
+    /// The process, or `None` for the host.
+    pub fn pid(&self) -> Option<Pid> {
+        self.pid
+    }
+
+    /// Each reading's name and value.
+    pub fn readings(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.readings.iter().map(|(name, value)| (name.as_str(), *value))
+    }
+}
+
+/// One edge of a [`Region`](crate::Region).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RegionMark {
+    /// The same at both edges, and unique in its stream.
+    pub id: u64,
+    /// The name that the program gave it.
+    pub name: Arc<str>,
+}
