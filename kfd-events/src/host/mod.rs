@@ -1,0 +1,40 @@
+//! What this host has and allows, read from sysfs and `/proc`.
+
+pub(crate) mod gpu;
+pub(crate) mod identity;
+pub(crate) mod observer;
+pub(crate) mod procfs;
+pub(crate) mod sampler;
+pub(crate) mod support;
+pub(crate) mod topology;
+
+use std::fs;
+use std::path::Path;
+use std::str::FromStr;
+
+/// The value of a one-line file, or `None` if it cannot be had.
+pub(crate) fn read_value<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
+    fs::read_to_string(path).ok()?.trim().parse().ok()
+}
+
+/// The entries of a folder whose names are numbers, in order.
+pub(crate) fn numbered_entries(folder: &Path) -> std::io::Result<Vec<u32>> {
+    let mut numbers: Vec<u32> = fs::read_dir(folder)?
+        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
+        .collect();
+    numbers.sort_unstable();
+    Ok(numbers)
+}
+
+/// The number after `key` in a text of `key value` or `key: value unit` lines.
+pub(crate) fn keyed_number(text: &str, key: &str) -> Option<u64> {
+    text.lines().find_map(|line| {
+        let value = line.strip_prefix(key)?.strip_prefix([' ', ':'])?;
+        value.split_ascii_whitespace().next()?.parse().ok()
+    })
+}
+
+pub(crate) fn page_size() -> u64 {
+    let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE);
+    size.ok().flatten().map_or(crate::decode::DEFAULT_PAGE_SIZE, |size| size as u64)
+}

@@ -1,0 +1,206 @@
+//! Finds the GPUs in sysfs.
+
+use std::path::Path;
+use std::{fmt, fs, io};
+
+use super::gpu::Traits;
+use super::{keyed_number, numbered_entries, read_value};
+use crate::{Error, Gpu, GpuId, GpuSelector, PciAddress};
+
+/// Architectures whose memory is the host's.
+const APUS: &[&str] = &[
+    "gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036", "gfx1037", "gfx1103",
+    "gfx1150", "gfx1151", "gfx1152", "gfx1153",
+];
+/// MI300A shares its architecture with discrete GPUs, so only its PCI id tells.
+const MI300A_DEVICE_ID: u64 = 0x74a0;
+const PARTITIONABLE: &[&str] = &["gfx940", "gfx941", "gfx942", "gfx950"];
+
+/// The GPUs that the driver lists. Reading it does not open `/dev/kfd`.
+///
+/// ```no_run
+/// for gpu in kfd_events::Topology::read()?.gpus {
+///     println!("GPU {} is {}, partition {}", gpu.index, gpu.pci, gpu.partition);
+/// }
+/// # Ok::<(), kfd_events::Error>(())
+/// ```
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Topology {
+    /// Every GPU and partition that could be read, in the driver's order.
+    pub gpus: Vec<Gpu>,
+    /// The nodes that could not.
+    pub skipped: Vec<SkippedNode>,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) generation: Option<u64>,
+}
+
+/// A node that could not be read.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct SkippedNode {
+    /// Its folder under `topology/nodes`.
+    pub node: u32,
+    /// Whether the device cgroup hides it, as a scheduler does with other jobs' GPUs.
+    pub forbidden: bool,
+    /// Why, and what to do.
+    pub reason: String,
+}
+
+impl fmt::Display for SkippedNode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "node {} is skipped: {}", self.node, self.reason)
+    }
+}
+
+impl Topology {
+    /// The driver's folder in sysfs, which holds `topology/` and `proc/`.
+    pub const SYSFS: &str = "/sys/class/kfd/kfd";
+
+    /// Reads this host's.
+    pub fn read() -> Result<Self, Error> {
+        Self::read_from(Self::SYSFS)
+    }
+
+    /// Reads the one under `sysfs`, a folder like [`SYSFS`](Self::SYSFS).
+    pub fn read_from(sysfs: impl AsRef<Path>) -> Result<Self, Error> {
+        let sysfs = sysfs.as_ref();
+        // The driver rebuilds the whole tree when a node comes or goes.
+        for _ in 0..3 {
+            let topology = scan(sysfs)?;
+            if topology.generation == generation(sysfs) {
+                return Ok(topology);
+            }
+        }
+        scan(sysfs)
+    }
+
+    /// The GPUs that any of `selectors` picks, or all of them if there is no selector.
+    ///
+    /// # Errors
+    /// [`Error::UnknownGpu`] if one of the selectors picks nothing.
+    pub fn select(&self, selectors: &[GpuSelector]) -> Result<Vec<Gpu>, Error> {
+        match self.unmatched(selectors).next() {
+            Some(error) => Err(error),
+            None => Ok(self.matching(selectors)),
+        }
+    }
+
+    pub(crate) fn matching(&self, selectors: &[GpuSelector]) -> Vec<Gpu> {
+        let picked = |gpu: &&Gpu| selectors.is_empty() || selectors.iter().any(|s| s.matches(gpu));
+        self.gpus.iter().filter(picked).cloned().collect()
+    }
+
+    pub(crate) fn unmatched(&self, selectors: &[GpuSelector]) -> impl Iterator<Item = Error> {
+        let describe = |gpu: &Gpu| format!("{} (id:{}, {})", gpu.index, gpu.id, gpu.pci);
+        let missing = selectors.iter().filter(|s| !self.gpus.iter().any(|gpu| s.matches(gpu)));
+        missing.map(move |selector| {
+            let mut available: Vec<String> = self.gpus.iter().take(8).map(describe).collect();
+            match self.gpus.len() {
+                0 => available.push("none".into()),
+                1..=8 => {}
+                count => available.push(format!("and so on up to {}", count - 1)),
+            }
+            Error::UnknownGpu { selector: selector.to_string(), available: available.join(", ") }
+        })
+    }
+}
+
+pub(crate) fn generation(sysfs: &Path) -> Option<u64> {
+    read_value(sysfs.join("topology/generation_id"))
+}
+
+fn scan(sysfs: &Path) -> Result<Topology, Error> {
+    let mut topology = Topology { generation: generation(sysfs), ..Topology::default() };
+    let nodes = sysfs.join("topology/nodes");
+    let is_exhaustion = |error: &io::Error| error.raw_os_error() == Some(libc::EMFILE);
+    let numbers = numbered_entries(&nodes).map_err(|source| match is_exhaustion(&source) {
+        true => Error::OutOfDescriptors { source },
+        false => Error::Topology { path: nodes.clone(), source },
+    })?;
+    for node in numbers {
+        match read_node(&nodes.join(node.to_string()), node, topology.gpus.len()) {
+            Ok(gpu) => topology.gpus.extend(gpu),
+            Err(error) => topology.skipped.push(skipped(node, &error)),
+        }
+    }
+    group_partitions(&mut topology.gpus);
+    read_settings(sysfs, &mut topology.gpus);
+    Ok(topology)
+}
+
+fn skipped(node: u32, error: &io::Error) -> SkippedNode {
+    let forbidden = error.raw_os_error() == Some(libc::EPERM);
+    let reason = match forbidden {
+        true => "the device cgroup hides this GPU; allow its render node to watch it".into(),
+        false => error.to_string(),
+    };
+    SkippedNode { node, forbidden, reason }
+}
+
+/// `None` for a CPU.
+fn read_node(folder: &Path, node: u32, index: usize) -> io::Result<Option<Gpu>> {
+    let invalid = |what: &str| io::Error::other(format!("its {what} is missing or not a number"));
+    let id = fs::read_to_string(folder.join("gpu_id"))?;
+    let Some(id) = GpuId::new(id.trim().parse().map_err(|_| invalid("gpu_id"))?) else {
+        return Ok(None);
+    };
+    let properties = fs::read_to_string(folder.join("properties"))?;
+    let property = |key: &str| keyed_number(&properties, key);
+    let location = property("location_id").ok_or_else(|| invalid("location_id"))?;
+    let mut gpu = Gpu {
+        index,
+        node,
+        id,
+        pci: PciAddress::new(property("domain").unwrap_or(0) as u32, location as u16),
+        partition: 0,
+        gfx: property("gfx_target_version")
+            .filter(|&version| version != 0)
+            .map(|v| format!("gfx{}{:x}{:x}", v / 10000, v / 100 % 100, v % 100)),
+        render_minor: property("drm_render_minor").and_then(|minor| minor.try_into().ok()),
+        unique_id: property("unique_id").filter(|&id| id != 0),
+        traits: Traits::default(),
+    };
+    gpu.traits.is_apu = gpu.is_one_of(APUS) || property("device_id") == Some(MI300A_DEVICE_ID);
+    gpu.traits.lacks_svm = property("capability")
+        .is_some_and(|bits| bits & u64::from(kfd_sys::HSA_CAP_SVMAPI_SUPPORTED) == 0);
+    Ok(Some(gpu))
+}
+
+/// The driver puts a partition's number where the PCI function would be.
+fn group_partitions(gpus: &mut [Gpu]) {
+    let devices: Vec<PciAddress> = gpus.iter().map(|gpu| gpu.pci.first_function()).collect();
+    for gpu in gpus {
+        let device = gpu.pci.first_function();
+        let has_siblings = devices.iter().filter(|&&other| other == device).count() > 1;
+        // A cgroup can hide the siblings.
+        if has_siblings || gpu.is_one_of(PARTITIONABLE) {
+            (gpu.partition, gpu.pci) = (gpu.pci.function(), device);
+        }
+    }
+}
+
+/// The settings that silence events, which lie elsewhere in the same sysfs.
+fn read_settings(sysfs: &Path, gpus: &mut [Gpu]) {
+    let Some(root) = sysfs_root(sysfs) else { return };
+    let vm_faults = root.join("module/amdgpu/parameters/no_queue_eviction_on_vm_fault");
+    let vm_faults_off = read_value::<i32>(vm_faults).is_some_and(|value| value != 0);
+    for gpu in gpus {
+        let logging = root.join(format!("bus/pci/devices/{}/thermal_throttling_logging", gpu.pci));
+        gpu.traits.throttle_logging_off =
+            fs::read_to_string(logging).is_ok_and(|text| text.contains("disabled"));
+        gpu.traits.vm_faults_off = vm_faults_off;
+    }
+}
+
+/// The `/sys` that the driver's folder lies in, unless it is a bare copy.
+pub(crate) fn sysfs_root(sysfs: &Path) -> Option<&Path> {
+    ["class/kfd/kfd", "devices/virtual/kfd/kfd"].into_iter().find_map(|tail| {
+        sysfs
+            .ancestors()
+            .nth(Path::new(tail).components().count())
+            .filter(|_| sysfs.ends_with(tail))
+    })
+}

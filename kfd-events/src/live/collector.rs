@@ -1,0 +1,186 @@
+//! A reading thread and a bounded channel.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use crossbeam_channel::Receiver;
+use nix::errno::Errno;
+
+use super::outbox::Outbox;
+use super::ports::Ports;
+use super::pump::Pump;
+use super::threads::spawn;
+use crate::{Builder, Coverage, Error, EventMask, FlushId, Gap, GapSubject, Item, Observer, sys};
+
+/// How often a backlog is offered again; the channel cannot signal that it has room.
+const BACKLOG_RETRY: Duration = Duration::from_millis(5);
+const TOPOLOGY_INTERVAL: Duration = Duration::from_secs(2);
+
+/// Reads events on its own thread into a bounded channel. Dropping it stops the thread.
+///
+/// The thread never waits for the consumer: what does not fit is counted in an [`Item::Loss`].
+///
+/// ```
+/// use kfd_events::{Collector, Detail, EventMask, Item, Pid, sim::Simulator};
+///
+/// let simulator = Simulator::new();
+/// let collector = Collector::builder().simulator(&simulator).events(EventMask::HEALTH).start()?;
+/// simulator.raise(1, Pid::this(), &Detail::gpu_pre_reset(1, Some("RAS error")));
+///
+/// let items: Vec<Item> = collector.stop().into_iter().collect();
+/// assert_eq!(items[0].to_string(), "reset 1 begins: RAS error");
+/// # Ok::<(), kfd_events::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Collector {
+    ports: Arc<Ports>,
+    orders: Arc<Orders>,
+    receiver: Receiver<Item>,
+    threads: Vec<JoinHandle<()>>,
+}
+
+#[derive(Debug, Default)]
+struct Orders {
+    flushes: AtomicU64,
+    stop: AtomicBool,
+}
+
+impl Collector {
+    /// Starts choosing what to collect; end with [`Builder::start`].
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    pub(crate) fn start(ports: Arc<Ports>, builder: &Builder) -> Result<Self, Error> {
+        let (outbox, receiver) = Outbox::new(builder.capacity, Arc::clone(&ports));
+        let pump = Pump::new(Arc::clone(&ports));
+        let mut collector = Self { ports, orders: Arc::default(), receiver, threads: Vec::new() };
+
+        let (orders, real_time) = (Arc::clone(&collector.orders), builder.real_time);
+        let (report, priority) = crossbeam_channel::bounded(1);
+        collector.threads.push(spawn("kfd-reader", move || {
+            let _ = report.send(raise_priority(real_time));
+            read_until_stopped(pump, outbox, &orders);
+        })?);
+        if let Ok(Err(errno)) = priority.recv() {
+            let reason = format!(
+                "the reader has no real-time priority ({errno:?}); grant CAP_SYS_NICE or `ulimit -r 1`"
+            );
+            collector.ports.add_gap(Gap::new(GapSubject::RealTime, true, reason));
+        }
+
+        if builder.topology_thread {
+            let (orders, ports) = (Arc::clone(&collector.orders), Arc::clone(&collector.ports));
+            collector.threads.push(spawn("kfd-topology", move || {
+                while !orders.stop.load(SeqCst) {
+                    thread::park_timeout(TOPOLOGY_INTERVAL);
+                    ports.check_topology();
+                }
+            })?);
+        }
+        Ok(collector)
+    }
+
+    /// The channel: iterate over it, `select!` on it, or clone it for another thread.
+    pub fn receiver(&self) -> &Receiver<Item> {
+        &self.receiver
+    }
+
+    /// What is granted at present.
+    pub fn coverage(&self) -> Coverage {
+        self.ports.coverage()
+    }
+
+    /// An observer for this collector's items.
+    pub fn observer(&self) -> Observer {
+        Observer::new(&*self.ports.driver, &self.coverage())
+    }
+
+    /// Changes the kinds that are delivered, and notes the change in the stream. Events of a kind
+    /// that is switched off are skipped if the kernel still holds them; [`flush`](Self::flush)
+    /// first to keep them.
+    ///
+    /// # Errors
+    /// If a descriptor for a new lane cannot be had. The kinds are then as they were.
+    pub fn set_events(&self, events: EventMask) -> Result<(), Error> {
+        self.ports.set_events(events)
+    }
+
+    /// Sends [`Item::Flushed`] through the channel, behind all that the kernel has queued by now.
+    /// It does not wait.
+    pub fn flush(&self) -> Result<FlushId, Error> {
+        self.ports.check_process()?;
+        let id = self.orders.flushes.fetch_add(1, SeqCst) + 1;
+        self.ports.wake();
+        Ok(FlushId(id))
+    }
+
+    /// Looks for added and removed GPUs now. See [`Builder::topology_thread`].
+    pub fn check_topology(&self) {
+        self.ports.check_topology();
+    }
+
+    /// Drains the kernel's buffers once more and unsubscribes. The channel that it returns holds
+    /// the remaining items and the last loss counts, and then disconnects.
+    pub fn stop(mut self) -> Receiver<Item> {
+        self.shut_down();
+        self.receiver.clone()
+    }
+
+    fn shut_down(&mut self) {
+        if self.ports.is_forked() {
+            // The threads are the parent's, the wake-up descriptor is shared with it, and the
+            // channel's lock may be held for ever.
+            let (_, disconnected) = crossbeam_channel::bounded(0);
+            std::mem::forget(std::mem::take(&mut self.threads));
+            std::mem::forget(std::mem::replace(&mut self.receiver, disconnected));
+            return;
+        }
+        self.orders.stop.store(true, SeqCst);
+        self.ports.wake();
+        for thread in self.threads.drain(..) {
+            thread.thread().unpark();
+            let _ = thread.join();
+        }
+    }
+}
+
+impl Drop for Collector {
+    fn drop(&mut self) {
+        self.shut_down();
+    }
+}
+
+fn raise_priority(real_time: bool) -> nix::Result<()> {
+    let granted = real_time.then(sys::take_real_time_priority);
+    if granted != Some(Ok(())) {
+        let _ = sys::take_short_time_slice();
+    }
+    granted.unwrap_or(Ok(()))
+}
+
+fn read_until_stopped(mut pump: Pump, mut outbox: Outbox, orders: &Orders) {
+    let mut flushed = 0;
+    loop {
+        // Read before the round, so that the round covers all that was queued at the order.
+        let (stop, flushes) = (orders.stop.load(SeqCst), orders.flushes.load(SeqCst));
+        let timeout = match stop || flushes > flushed {
+            true => Some(Duration::ZERO),
+            false => outbox.has_backlog().then_some(BACKLOG_RETRY),
+        };
+        match pump.round(timeout, &mut outbox) {
+            Err(Errno::EINTR) => continue,
+            Ok(()) => flushed = flushes,
+            // The program has closed our descriptors. The consumer sees the channel disconnect.
+            Err(_) => break,
+        }
+        outbox.flush_through(flushed);
+        if stop {
+            break;
+        }
+        outbox.catch_up();
+    }
+    outbox.close();
+}

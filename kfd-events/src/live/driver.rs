@@ -1,0 +1,97 @@
+//! The seam between the real driver and the simulator.
+
+use std::fmt::Debug;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+
+use crate::host::procfs::{Probe, Procfs};
+use crate::host::{self, identity, topology};
+use crate::sys::{self, KfdNode};
+use crate::{DriverVersion, Error, GpuId, Scope, Topology};
+
+pub(crate) trait Driver: Debug + Send + Sync {
+    fn open(&self) -> nix::Result<Box<dyn Device>>;
+    fn topology(&self) -> Result<Topology, Error>;
+    /// Changes when a GPU comes or goes.
+    fn generation(&self) -> Option<u64>;
+    fn is_privileged(&self) -> bool;
+    fn is_simulated(&self) -> bool;
+    fn page_size(&self) -> u64;
+    fn probe(&self) -> Box<dyn Probe>;
+}
+
+/// An open `/dev/kfd`.
+pub(crate) trait Device: Debug + Send + Sync {
+    fn version(&self) -> nix::Result<DriverVersion>;
+    fn subscribe(&self, gpu: GpuId, scope: Scope) -> nix::Result<Box<dyn Port>>;
+}
+
+/// An event descriptor.
+pub(crate) trait Port: AsFd + Debug + Send + Sync {
+    fn set_mask(&self, mask: u64) -> nix::Result<()>;
+    fn read(&self, buffer: &mut [u8]) -> nix::Result<usize>;
+}
+
+#[derive(Debug)]
+pub(crate) struct Kernel {
+    pub(crate) sysfs: PathBuf,
+}
+
+impl Driver for Kernel {
+    fn open(&self) -> nix::Result<Box<dyn Device>> {
+        Ok(Box::new(KfdNode::open()?))
+    }
+
+    fn topology(&self) -> Result<Topology, Error> {
+        Topology::read_from(&self.sysfs)
+    }
+
+    fn generation(&self) -> Option<u64> {
+        topology::generation(&self.sysfs)
+    }
+
+    fn is_privileged(&self) -> bool {
+        identity::is_privileged()
+    }
+
+    fn is_simulated(&self) -> bool {
+        false
+    }
+
+    fn page_size(&self) -> u64 {
+        host::page_size()
+    }
+
+    fn probe(&self) -> Box<dyn Probe> {
+        Box::new(Procfs::new(self.sysfs.clone()))
+    }
+}
+
+impl Device for KfdNode {
+    fn version(&self) -> nix::Result<DriverVersion> {
+        KfdNode::version(self).map(|(major, minor)| DriverVersion { major, minor })
+    }
+
+    fn subscribe(&self, gpu: GpuId, scope: Scope) -> nix::Result<Box<dyn Port>> {
+        Ok(Box::new(match scope {
+            Scope::AllProcesses => self.open_events(gpu)?,
+            // Only the kernel knows this process's host pid, so its filter has to do the work.
+            Scope::ThisProcess => sys::without_sys_admin(|| self.open_events(gpu))?,
+        }))
+    }
+}
+
+impl Port for OwnedFd {
+    fn set_mask(&self, mask: u64) -> nix::Result<()> {
+        match nix::unistd::write(self, &mask.to_ne_bytes())? {
+            8 => Ok(()),
+            _ => Err(Errno::EFAULT),
+        }
+    }
+
+    fn read(&self, buffer: &mut [u8]) -> nix::Result<usize> {
+        nix::unistd::read(self, buffer)
+    }
+}

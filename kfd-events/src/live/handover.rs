@@ -1,0 +1,76 @@
+//! Lets one process subscribe and another read. A descriptor keeps showing the events of the
+//! process that asked for it, even after `exec`.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Mutex;
+
+use nix::errno::Errno;
+
+use super::builder::Connection;
+use super::driver::{Device, Port};
+use super::ports::Ports;
+use super::threads::lock;
+use crate::{Builder, Collector, DriverVersion, Error, GpuId, Lane, Pid, Processes, Scope};
+
+/// An event descriptor with no mask yet, and its GPU.
+pub type Descriptor = (GpuId, OwnedFd);
+
+/// An open `/dev/kfd`, on either side of a handover.
+#[derive(Debug)]
+pub struct Handover {
+    builder: Builder,
+    connection: Connection,
+}
+
+impl Handover {
+    /// Opens the device.
+    pub fn open(builder: Builder) -> Result<Self, Error> {
+        let builder = builder.scope(Scope::ThisProcess);
+        Ok(Self { connection: builder.connect()?, builder })
+    }
+
+    /// The giving side: one descriptor for each GPU and lane. The device is closed on return.
+    pub fn give(self) -> Result<Vec<Descriptor>, Error> {
+        let lanes = Lane::ALL.iter().filter(|lane| lane.events().intersects(self.builder.events));
+        let (mut descriptors, mut failure) = (Vec::new(), None);
+        for gpu in self.connection.coverage.gpus.iter().map(|gpu| gpu.id) {
+            let open = |_| {
+                let port = self.connection.device.subscribe(gpu, Scope::ThisProcess);
+                let port = port.map_err(|errno| Error::from_subscribe(gpu, errno))?;
+                let owned = port.as_fd().try_clone_to_owned();
+                Ok((gpu, owned.map_err(Error::system("copy a descriptor"))?))
+            };
+            match lanes.clone().map(open).collect::<Result<Vec<_>, Error>>() {
+                Ok(opened) => descriptors.extend(opened),
+                Err(error) => failure = Some(error),
+            }
+        }
+        failure.filter(|_| descriptors.is_empty()).map_or(Ok(descriptors), Err)
+    }
+
+    /// The taking side: collects from descriptors that `giver` opened with the same choices.
+    pub fn take(mut self, giver: Pid, descriptors: Vec<Descriptor>) -> Result<Collector, Error> {
+        let device = Given { device: self.connection.device, descriptors: Mutex::new(descriptors) };
+        self.connection.device = Box::new(device);
+        self.connection.coverage.processes = Processes::Command;
+        Collector::start(Ports::open(self.connection, Scope::ThisProcess, giver)?, &self.builder)
+    }
+}
+
+#[derive(Debug)]
+struct Given {
+    device: Box<dyn Device>,
+    descriptors: Mutex<Vec<Descriptor>>,
+}
+
+impl Device for Given {
+    fn version(&self) -> nix::Result<DriverVersion> {
+        self.device.version()
+    }
+
+    fn subscribe(&self, gpu: GpuId, _scope: Scope) -> nix::Result<Box<dyn Port>> {
+        let mut descriptors = lock(&self.descriptors);
+        let index = descriptors.iter().position(|(id, _)| *id == gpu).ok_or(Errno::EINVAL)?;
+        Ok(Box::new(descriptors.swap_remove(index).1))
+    }
+}

@@ -1,0 +1,48 @@
+//! Notices GPUs that come and go. Their descriptors just fall silent.
+
+use super::driver::Driver;
+use crate::{GpuId, Topology};
+
+#[derive(Debug)]
+pub(super) struct Hotplug {
+    generation: Option<u64>,
+    present: Vec<GpuId>,
+    skipped: usize,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Change {
+    pub(super) added: Vec<GpuId>,
+    pub(super) removed: Vec<GpuId>,
+    /// Some GPU went and came back between two looks. Nothing tells which.
+    pub(super) replugged: bool,
+}
+
+impl Hotplug {
+    pub(super) fn new(topology: &Topology) -> Self {
+        Self {
+            generation: topology.generation,
+            present: topology.gpus.iter().map(|gpu| gpu.id).collect(),
+            skipped: topology.skipped.len(),
+        }
+    }
+
+    /// `None` if nothing changed, or the topology cannot be read just now.
+    pub(super) fn look(&mut self, driver: &dyn Driver) -> Option<Change> {
+        if Some(driver.generation()?) == self.generation {
+            return None;
+        }
+        let before = std::mem::replace(self, Self::new(&driver.topology().ok()?));
+        let only_in = |one: &Self, other: &Self| -> Vec<GpuId> {
+            one.present.iter().copied().filter(|gpu| !other.present.contains(gpu)).collect()
+        };
+        let steps = self.generation?.saturating_sub(before.generation?);
+        Some(Change {
+            added: only_in(self, &before),
+            removed: only_in(&before, self),
+            replugged: steps >= 2
+                && self.present == before.present
+                && self.skipped == before.skipped,
+        })
+    }
+}

@@ -1,0 +1,14 @@
+//! From the driver's descriptors to the caller, with or without a thread.
+
+pub(crate) mod builder;
+pub(crate) mod collector;
+pub(crate) mod driver;
+pub(crate) mod handover;
+mod hotplug;
+mod outbox;
+mod ownership;
+mod ports;
+mod pump;
+mod stream;
+pub(crate) mod subscription;
+pub(crate) mod threads;

@@ -1,0 +1,246 @@
+//! The open descriptors: callers change them, while the reader uses them without waiting for a lock.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+use super::builder::Connection;
+use super::driver::{Device, Driver, Port};
+use super::hotplug::Hotplug;
+use super::threads::lock;
+use crate::{Coverage, Error, EventMask, Fact, Gap, GapSubject, GpuId, Lane, Note, Pid, Scope};
+
+/// The epoll token of the wake-up descriptor. A slot's token is its index.
+pub(super) const WAKE: u64 = u64::MAX;
+
+/// One GPU and lane. Its descriptor is opened when the lane is first wanted.
+#[derive(Debug)]
+pub(super) struct Slot {
+    pub(super) gpu: GpuId,
+    pub(super) lane: Lane,
+    pub(super) port: OnceLock<Box<dyn Port>>,
+    /// Closing the descriptor of a GPU that is gone would touch freed kernel memory.
+    must_stay_open: AtomicBool,
+}
+
+/// What callers have for the reader.
+#[derive(Debug)]
+pub(super) enum Mail {
+    Note(Note),
+    /// Any descriptor may have fallen silent.
+    Doubt,
+}
+
+#[derive(Debug)]
+pub(crate) struct Ports {
+    /// By lane and then by GPU, so that a round in this order delivers resets first.
+    pub(super) slots: Box<[Slot]>,
+    pub(super) epoll: Epoll,
+    wake: EventFd,
+    wanted: AtomicU64,
+    mail: Mutex<Vec<Mail>>,
+    control: Mutex<Control>,
+    pub(super) driver: Arc<dyn Driver>,
+    /// Held to the end: it keeps the driver loaded under the event descriptors.
+    device: Box<dyn Device>,
+    pub(super) scope: Scope,
+    /// The process whose events `Scope::ThisProcess` means.
+    pub(super) subject: Pid,
+    creator: Pid,
+}
+
+#[derive(Debug)]
+struct Control {
+    coverage: Coverage,
+    hotplug: Hotplug,
+}
+
+impl Ports {
+    /// Subscribes to each GPU that allows it, and fails only if none does.
+    pub(crate) fn open(
+        connection: Connection,
+        scope: Scope,
+        subject: Pid,
+    ) -> Result<Arc<Self>, Error> {
+        let Connection { driver, device, topology, coverage } = connection;
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)
+            .map_err(Error::system("create an epoll set"))?;
+        let wake = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
+            .and_then(|wake| {
+                epoll.add(&wake, EpollEvent::new(EpollFlags::EPOLLIN, WAKE)).map(|()| wake)
+            })
+            .map_err(Error::system("create a wake-up descriptor"))?;
+        let (events, gpus) = (coverage.events, coverage.gpus.clone());
+        let slots = Lane::ALL.into_iter().flat_map(|lane| {
+            gpus.iter().map(move |gpu| Slot {
+                gpu: gpu.id,
+                lane,
+                port: OnceLock::new(),
+                must_stay_open: AtomicBool::new(false),
+            })
+        });
+        let ports = Self {
+            slots: slots.collect(),
+            epoll,
+            wake,
+            wanted: AtomicU64::new(events.bits()),
+            mail: Mutex::default(),
+            control: Mutex::new(Control { coverage, hotplug: Hotplug::new(&topology) }),
+            driver,
+            device,
+            scope,
+            subject,
+            creator: Pid::this(),
+        };
+        let mut control = lock(&ports.control);
+        let coverage = &mut control.coverage;
+        for gpu in gpus.iter().map(|gpu| gpu.id) {
+            if let Err(error) = ports.open_lanes(gpu, events) {
+                coverage.gpus.retain(|other| other.id != gpu);
+                if coverage.gpus.is_empty() {
+                    return Err(error);
+                }
+                coverage.add_gap(Gap::new(GapSubject::Gpu, true, error).on(gpu));
+            }
+        }
+        ports.apply(coverage, events)?;
+        drop(control);
+        Ok(Arc::new(ports))
+    }
+
+    /// Opens all of the GPU's missing lanes or none, so that no GPU is half watched.
+    fn open_lanes(&self, gpu: GpuId, events: EventMask) -> Result<(), Error> {
+        let mut opened = Vec::new();
+        for (index, slot) in self.slots.iter().enumerate() {
+            if slot.gpu == gpu && slot.lane.events().intersects(events) && slot.port.get().is_none()
+            {
+                let port = self.device.subscribe(gpu, self.scope);
+                let port = port.map_err(|errno| Error::from_subscribe(gpu, errno))?;
+                let event = EpollEvent::new(EpollFlags::EPOLLIN, index as u64);
+                self.epoll
+                    .add(port.as_fd(), event)
+                    .map_err(Error::system("add to the epoll set"))?;
+                opened.push((slot, port));
+            }
+        }
+        for (slot, port) in opened {
+            slot.port.get_or_init(|| port);
+        }
+        Ok(())
+    }
+
+    fn apply(&self, coverage: &mut Coverage, events: EventMask) -> Result<(), Error> {
+        self.wanted.store(events.bits(), Ordering::Release);
+        coverage.set_events(events);
+        for slot in &self.slots {
+            if let Some(port) = slot.port.get() {
+                port.set_mask(slot.lane.kernel_mask(events))
+                    .map_err(Error::system("set the event mask"))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// On failure the subscription is as it was.
+    pub(super) fn set_events(&self, events: EventMask) -> Result<(), Error> {
+        self.check_process()?;
+        let events = events & EventMask::all();
+        let coverage = &mut lock(&self.control).coverage;
+        for gpu in &coverage.gpus {
+            self.open_lanes(gpu.id, events)?;
+        }
+        // A new lane has the privilege of this moment, which may be less than at the start.
+        if coverage.processes == crate::Processes::All
+            && !coverage.events.contains(events)
+            && !self.driver.is_privileged()
+        {
+            coverage.processes = crate::Processes::Own;
+            let reason = "CAP_SYS_ADMIN was dropped before more kinds were added";
+            coverage.add_gap(Gap::new(GapSubject::OtherProcesses, false, reason));
+        }
+        self.apply(coverage, events)?;
+        self.post(Mail::Note(Note::now(Fact::Subscribed(events))));
+        Ok(())
+    }
+
+    pub(super) fn check_topology(&self) {
+        if self.is_forked() {
+            return;
+        }
+        let Control { coverage, hotplug } = &mut *lock(&self.control);
+        let Some(change) = hotplug.look(&*self.driver) else { return };
+        for slot in &self.slots {
+            if change.replugged || change.removed.contains(&slot.gpu) {
+                slot.must_stay_open.store(true, Ordering::Relaxed);
+            }
+        }
+        for gone in coverage.gpus.extract_if(.., |gpu| change.removed.contains(&gpu.id)) {
+            self.post(Mail::Note(Note::now(Fact::GpuRemoved(gone.id))));
+        }
+        for gpu in change.added {
+            let reason = "it appeared after this process opened /dev/kfd; restart to watch it";
+            coverage.add_gap(Gap::new(GapSubject::Gpu, true, reason).on(gpu));
+            self.post(Mail::Note(Note::now(Fact::GpuAdded(gpu))));
+        }
+        if change.replugged {
+            let reason = "one was removed and added again, and may be silent; restart to be sure";
+            coverage.add_gap(Gap::new(GapSubject::Gpu, false, reason));
+            self.post(Mail::Doubt);
+        }
+    }
+
+    pub(crate) fn coverage(&self) -> Coverage {
+        match self.is_forked() {
+            // A thread that the fork left behind may hold the lock for ever.
+            true => {
+                self.control.try_lock().map(|control| control.coverage.clone()).unwrap_or_default()
+            }
+            false => lock(&self.control).coverage.clone(),
+        }
+    }
+
+    pub(super) fn add_gap(&self, gap: Gap) {
+        lock(&self.control).coverage.add_gap(gap);
+    }
+
+    pub(super) fn wanted(&self) -> EventMask {
+        EventMask::from_bits_retain(self.wanted.load(Ordering::Acquire))
+    }
+
+    fn post(&self, mail: Mail) {
+        lock(&self.mail).push(mail);
+        self.wake();
+    }
+
+    pub(super) fn wake(&self) {
+        // It fails only when the counter is full, and then the reader is due to wake anyway.
+        let _ = self.wake.write(1);
+    }
+
+    /// Never waits: whoever holds the lock wakes the reader again after releasing it.
+    pub(super) fn take_mail(&self) -> Vec<Mail> {
+        let _ = self.wake.read();
+        self.mail.try_lock().map(|mut mail| std::mem::take(&mut *mail)).unwrap_or_default()
+    }
+
+    pub(super) fn is_forked(&self) -> bool {
+        Pid::this() != self.creator
+    }
+
+    pub(super) fn check_process(&self) -> Result<(), Error> {
+        if self.is_forked() { Err(Error::Forked) } else { Ok(()) }
+    }
+}
+
+impl Drop for Ports {
+    fn drop(&mut self) {
+        self.check_topology();
+        for slot in &mut self.slots {
+            if *slot.must_stay_open.get_mut() {
+                std::mem::forget(slot.port.take());
+            }
+        }
+    }
+}

@@ -1,0 +1,128 @@
+//! One round of reading: wait, then drain each descriptor that is ready.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::errno::Errno;
+use nix::sys::epoll::{EpollEvent, EpollTimeout};
+
+use super::ownership::Ownership;
+use super::ports::{Mail, Ports, WAKE};
+use super::stream::{Scratch, Stream};
+use crate::host::identity;
+use crate::{BootTime, Fact, Item, Scope};
+
+/// Takes the items of a round.
+pub(super) trait Sink {
+    /// `slot` is the index of the GPU and lane that the item belongs to.
+    fn item(&mut self, slot: usize, item: Item);
+    fn note(&mut self, note: crate::Note);
+}
+
+#[derive(Debug)]
+pub(super) struct Pump {
+    pub(super) ports: Arc<Ports>,
+    streams: Vec<Stream>,
+    /// Room for every descriptor, so that one round covers all that was queued at its start.
+    ready: Vec<EpollEvent>,
+    scratch: Scratch,
+    ownership: Option<Ownership>,
+}
+
+impl Pump {
+    pub(super) fn new(ports: Arc<Ports>) -> Self {
+        let page_size = ports.driver.page_size();
+        let can_filter = ports.driver.is_simulated() || identity::has_host_pids();
+        Self {
+            streams: ports.slots.iter().map(|slot| Stream::new(slot, page_size)).collect(),
+            ready: vec![EpollEvent::empty(); ports.slots.len() + 1],
+            scratch: Scratch::new(),
+            ownership: (ports.scope == Scope::ThisProcess && can_filter)
+                .then(|| Ownership::new(ports.subject)),
+            ports,
+        }
+    }
+
+    /// A signal ends the wait with `EINTR`, and nothing read.
+    #[inline]
+    pub(super) fn round(
+        &mut self,
+        timeout: Option<Duration>,
+        sink: &mut impl Sink,
+    ) -> nix::Result<()> {
+        // Rounded up, or a short timeout would spin.
+        let milliseconds = |timeout: Duration| timeout.as_nanos().div_ceil(1_000_000);
+        let timeout = timeout.map_or(EpollTimeout::NONE, |timeout| {
+            EpollTimeout::try_from(milliseconds(timeout)).unwrap_or(EpollTimeout::MAX)
+        });
+        let count = self.ports.epoll.wait(&mut self.ready, timeout)?;
+        self.ready[..count].sort_unstable_by_key(EpollEvent::data);
+        for index in 0..count {
+            match self.ready[index].data() {
+                WAKE => self.deliver_mail(sink),
+                slot => self.drain(slot as usize, sink),
+            }
+        }
+        Ok(())
+    }
+
+    fn drain(&mut self, index: usize, sink: &mut impl Sink) {
+        let slot = &self.ports.slots[index];
+        let Some(port) = slot.port.get() else { return };
+        let wanted = self.ports.wanted();
+        let mut ownership = self.ownership.as_mut().filter(|_| slot.lane.has_names());
+        let stream = &mut self.streams[index];
+        let drained = stream.drain(
+            &**port,
+            &mut self.scratch,
+            wanted,
+            #[inline(always)]
+            |item| {
+                if let Item::Event(event) = &item {
+                    let is_wanted = event.kind().is_none_or(|kind| wanted.contains(kind.mask()));
+                    if !is_wanted || ownership.as_mut().is_some_and(|o| !o.admits(&event.detail)) {
+                        return;
+                    }
+                }
+                sink.item(index, item);
+            },
+        );
+        if let Err(errno) = drained {
+            sink.item(index, Item::Loss(stream.possible_loss(wanted, BootTime::now())));
+            // The descriptor stays ready, and this thread may have real-time priority.
+            match errno {
+                Errno::ENOMEM => std::thread::sleep(Duration::from_millis(1)),
+                _ => drop(self.ports.epoll.delete(port.as_fd())),
+            }
+        }
+    }
+
+    #[cold]
+    fn deliver_mail(&mut self, sink: &mut impl Sink) {
+        let ports = Arc::clone(&self.ports);
+        let open = || {
+            let slots = ports.slots.iter().enumerate();
+            slots.filter_map(|(index, slot)| Some((index, slot.gpu, slot.port.get()?)))
+        };
+        for mail in ports.take_mail() {
+            match mail {
+                Mail::Note(note) => {
+                    for (index, _, port) in
+                        open().filter(|slot| note.fact == Fact::GpuRemoved(slot.1))
+                    {
+                        self.drain(index, sink);
+                        let _ = ports.epoll.delete(port.as_fd());
+                    }
+                    sink.note(note);
+                }
+                Mail::Doubt => {
+                    for (index, ..) in open() {
+                        let loss =
+                            self.streams[index].possible_loss(ports.wanted(), BootTime::now());
+                        sink.item(index, Item::Loss(loss));
+                    }
+                }
+            }
+        }
+    }
+}

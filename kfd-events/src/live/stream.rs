@@ -1,0 +1,145 @@
+//! Reads one descriptor, and proves that the kernel dropped nothing or says that it cannot.
+//!
+//! The kernel drops a line only when it does not fit. So if all that was read between two moments
+//! at which the buffer was empty left room for the longest line, no line was dropped.
+
+use kfd_sys::KFD_SMI_EVENT_MSG_SIZE;
+use nix::errno::Errno;
+
+use super::driver::Port;
+use super::ports::Slot;
+use crate::{BootTime, Decoder, Detail, EventMask, GpuId, Item, Lane, Loss, LossCause};
+
+const SMALL_FIFO: usize = 1024;
+const LARGE_FIFO: usize = 8192;
+/// Linux before 5.18 returns at most this much a call.
+const OLDEST_READ: usize = 8;
+const LONGEST_LINE: usize = KFD_SMI_EVENT_MSG_SIZE as usize;
+
+/// What the streams of one subscription share.
+#[derive(Debug)]
+pub(super) struct Scratch {
+    buffer: Box<[u8]>,
+    /// The size of the kernel's buffers, as far as any read has shown.
+    fifo_size: usize,
+}
+
+impl Scratch {
+    pub(super) fn new() -> Self {
+        Self { buffer: vec![0; 2 * LARGE_FIFO].into(), fifo_size: SMALL_FIFO }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Stream {
+    gpu: GpuId,
+    lane: Lane,
+    decoder: Decoder,
+    /// When the buffer was last read, and so the earliest that a line can have been dropped since.
+    last_read: BootTime,
+    longest_line: usize,
+}
+
+impl Stream {
+    pub(super) fn new(slot: &Slot, page_size: u64) -> Self {
+        Self {
+            gpu: slot.gpu,
+            lane: slot.lane,
+            decoder: Decoder::new().gpu(slot.gpu).lane(slot.lane).page_size(page_size),
+            last_read: BootTime::now(),
+            longest_line: slot.lane.longest_line(),
+        }
+    }
+
+    /// Delivers at least all that was queued at the call, and then a loss if one cannot be ruled out.
+    #[inline]
+    pub(super) fn drain(
+        &mut self,
+        port: &dyn Port,
+        scratch: &mut Scratch,
+        wanted: EventMask,
+        mut sink: impl FnMut(Item),
+    ) -> nix::Result<()> {
+        let mut first_stamp = None;
+        let mut garbled = false;
+        let mut total = 0;
+        let mut now = self.last_read;
+        let emptied = loop {
+            let len = match port.read(&mut scratch.buffer) {
+                Ok(0) => return Err(Errno::EIO),
+                Ok(len) => len,
+                Err(Errno::EAGAIN) => break true,
+                Err(Errno::EINTR) => continue,
+                Err(errno) => return Err(errno),
+            };
+            // After the read, so that no line is read before its own stamp.
+            now = BootTime::now();
+            let longest_line = &mut self.longest_line;
+            self.decoder.feed(
+                &scratch.buffer[..len],
+                Some(now),
+                #[inline(always)]
+                |item| {
+                    let (line_len, is_familiar) = match &item {
+                        Item::Event(event) => {
+                            first_stamp = first_stamp.or(event.time);
+                            let is_known = !matches!(event.detail, Detail::Unknown { .. });
+                            (event.line.as_bytes().len() + 1, is_known && event.extra_len == 0)
+                        }
+                        Item::Malformed(malformed) => {
+                            // A line that overran the kernel's formatter swallows the next one.
+                            garbled |= malformed.line.as_bytes().len() >= LONGEST_LINE - 1;
+                            (0, false)
+                        }
+                        _ => (0, true),
+                    };
+                    if line_len > *longest_line || !is_familiar {
+                        *longest_line = line_len.max(*longest_line).max(LONGEST_LINE);
+                    }
+                    sink(item);
+                },
+            );
+            total += len;
+            if len > scratch.fifo_size {
+                scratch.fifo_size = len.next_power_of_two().max(LARGE_FIFO);
+            }
+            if len != OLDEST_READ && len < scratch.buffer.len() {
+                break true;
+            }
+            // A stream that never pauses must not starve the others. This much counts as loss.
+            if total >= scratch.fifo_size.max(LARGE_FIFO) {
+                break false;
+            }
+        };
+        // The kernel queues whole lines, so no later read will finish this one.
+        if emptied && let Some(unfinished) = self.decoder.finish() {
+            garbled = true;
+            sink(unfinished);
+        }
+        if garbled || total + self.longest_line > scratch.fifo_size {
+            let mut loss = self.possible_loss(wanted, now);
+            // Nothing is dropped from an empty buffer, so the first line came first.
+            loss.since = first_stamp.filter(|&stamp| stamp < now).unwrap_or(loss.since);
+            sink(Item::Loss(loss));
+        }
+        self.last_read = now;
+        Ok(())
+    }
+
+    pub(super) fn possible_loss(&self, wanted: EventMask, until: BootTime) -> Loss {
+        Loss {
+            gpu: self.gpu,
+            lane: self.lane,
+            events: share(self.lane, wanted),
+            cause: LossCause::KernelBuffer,
+            count: None,
+            since: self.last_read,
+            until,
+        }
+    }
+}
+
+/// The lane's kinds that are wanted, or all of them if the lane has just been switched off.
+pub(super) fn share(lane: Lane, wanted: EventMask) -> EventMask {
+    Some(lane.events() & wanted).filter(|share| !share.is_empty()).unwrap_or(lane.events())
+}

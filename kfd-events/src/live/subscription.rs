@@ -1,0 +1,116 @@
+//! Reading from the caller's own event loop.
+
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, RawFd};
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::errno::Errno;
+
+use super::ports::Ports;
+use super::pump::{Pump, Sink};
+use crate::{Builder, Coverage, Error, EventMask, Item, Note, Observer};
+
+/// A subscription that starts no thread: one descriptor to wait on, and a read that never blocks.
+///
+/// The kernel keeps as few as 20 events for each lane, so read promptly; [`Item::Loss`] tells when
+/// that failed. A [`Collector`](crate::Collector) does the reading for you.
+///
+/// ```
+/// use std::time::Duration;
+/// use kfd_events::{Detail, EvictionTrigger, Pid, Subscription, sim::Simulator};
+///
+/// let simulator = Simulator::new();
+/// let mut subscription = Subscription::builder().simulator(&simulator).subscribe()?;
+/// simulator.raise(0, Pid::this(), &Detail::queue_eviction(EvictionTrigger::Svm));
+///
+/// let mut names = Vec::new();
+/// subscription.wait(Some(Duration::from_secs(1)), |item| names.push(item.name()))?;
+/// assert_eq!(names, ["queue_eviction"]);
+/// # Ok::<(), kfd_events::Error>(())
+/// ```
+#[derive(Debug)]
+pub struct Subscription {
+    pump: Pump,
+}
+
+struct Callback<F> {
+    call: F,
+    count: usize,
+}
+
+impl<F: FnMut(Item)> Sink for Callback<F> {
+    #[inline(always)]
+    fn item(&mut self, _slot: usize, item: Item) {
+        self.count += 1;
+        (self.call)(item);
+    }
+
+    fn note(&mut self, note: Note) {
+        self.item(0, Item::Note(note));
+    }
+}
+
+impl Subscription {
+    /// Starts choosing what to subscribe to; end with [`Builder::subscribe`].
+    pub fn builder() -> Builder {
+        Builder::new()
+    }
+
+    pub(super) fn new(ports: Arc<Ports>) -> Self {
+        Self { pump: Pump::new(ports) }
+    }
+
+    /// Hands `sink` everything that is queued, resets first, and returns how many items that was.
+    ///
+    /// In an edge-triggered loop, call it until it returns 0.
+    pub fn read(&mut self, sink: impl FnMut(Item)) -> Result<usize, Error> {
+        self.wait(Some(Duration::ZERO), sink)
+    }
+
+    /// Like [`read`](Self::read), but first waits for something to be queued, for ever with `None`.
+    /// It can return 0 early, as after a signal.
+    pub fn wait(
+        &mut self,
+        timeout: Option<Duration>,
+        sink: impl FnMut(Item),
+    ) -> Result<usize, Error> {
+        let mut callback = Callback { call: sink, count: 0 };
+        match self.pump.round(timeout, &mut callback) {
+            Ok(()) | Err(Errno::EINTR) => Ok(callback.count),
+            Err(errno) => Err(Error::system("wait for events")(errno)),
+        }
+    }
+
+    /// Changes the kinds that are delivered, as [`Collector::set_events`](crate::Collector::set_events) does.
+    pub fn set_events(&self, events: EventMask) -> Result<(), Error> {
+        self.pump.ports.set_events(events)
+    }
+
+    /// Looks for added and removed GPUs, which the next read then reports. Call it every few seconds.
+    pub fn check_topology(&self) {
+        self.pump.ports.check_topology();
+    }
+
+    /// What is granted at present.
+    pub fn coverage(&self) -> Coverage {
+        self.pump.ports.coverage()
+    }
+
+    /// An observer for this subscription's items.
+    pub fn observer(&self) -> Observer {
+        Observer::new(&*self.pump.ports.driver, &self.coverage())
+    }
+}
+
+/// Readable whenever [`read`](Subscription::read) has work to do.
+impl AsFd for Subscription {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.pump.ports.epoll.0.as_fd()
+    }
+}
+
+impl AsRawFd for Subscription {
+    fn as_raw_fd(&self) -> RawFd {
+        self.as_fd().as_raw_fd()
+    }
+}

@@ -1,0 +1,90 @@
+//! Constructors for the events that a simulator raises.
+
+use crate::{
+    Access, AddressRange, Detail, EvictionTrigger, Location, Migration, MigrationTrigger, Outcome,
+    Resolution, Text, ThrottleReasons, Tid, UnmapTrigger,
+};
+
+impl Migration {
+    /// A migration for a [`Simulator`](super::Simulator) to raise.
+    pub fn new(
+        range: AddressRange,
+        from: Location,
+        to: Location,
+        trigger: MigrationTrigger,
+    ) -> Self {
+        Self { range, from: Some(from), to: Some(to), trigger }
+    }
+}
+
+/// Events for a [`Simulator`](super::Simulator) to raise.
+impl Detail {
+    /// A [`Detail::VmFault`].
+    pub fn vm_fault(tid: Tid, task: impl AsRef<[u8]>) -> Self {
+        Self::VmFault { tid, task: Text::new(task) }
+    }
+
+    /// A [`Detail::ThermalThrottle`].
+    pub fn thermal_throttle(reasons: ThrottleReasons, interrupt_total: u64) -> Self {
+        Self::ThermalThrottle { reasons, interrupt_total }
+    }
+
+    /// A [`Detail::GpuPreReset`].
+    pub fn gpu_pre_reset(sequence: u32, cause: Option<&str>) -> Self {
+        Self::GpuPreReset { sequence, cause: cause.map(Text::new) }
+    }
+
+    /// A [`Detail::GpuPostReset`].
+    pub fn gpu_post_reset(sequence: u32) -> Self {
+        Self::GpuPostReset { sequence, cause: None }
+    }
+
+    /// A [`Detail::MigrateStart`].
+    pub fn migrate_start(
+        migration: Migration,
+        prefetch: Option<Location>,
+        preferred: Option<Location>,
+    ) -> Self {
+        Self::MigrateStart { migration, prefetch, preferred }
+    }
+
+    /// A [`Detail::MigrateEnd`].
+    pub fn migrate_end(migration: Migration, outcome: Outcome) -> Self {
+        Self::MigrateEnd { migration, outcome }
+    }
+
+    /// A [`Detail::PageFaultStart`].
+    pub fn page_fault_start(address: u64, access: Access) -> Self {
+        Self::PageFaultStart { address, access }
+    }
+
+    /// A [`Detail::PageFaultEnd`].
+    pub fn page_fault_end(address: u64, resolution: Resolution) -> Self {
+        Self::PageFaultEnd { address, resolution }
+    }
+
+    /// A [`Detail::QueueEviction`].
+    pub fn queue_eviction(trigger: EvictionTrigger) -> Self {
+        Self::QueueEviction { trigger }
+    }
+
+    /// A [`Detail::QueueRestore`].
+    pub fn queue_restore(rescheduled: bool) -> Self {
+        Self::QueueRestore { rescheduled }
+    }
+
+    /// A [`Detail::UnmapFromGpu`].
+    pub fn unmap_from_gpu(range: AddressRange, trigger: UnmapTrigger) -> Self {
+        Self::UnmapFromGpu { range, trigger }
+    }
+
+    /// A [`Detail::ProcessStart`].
+    pub fn process_start(tid: Tid, task: impl AsRef<[u8]>) -> Self {
+        Self::ProcessStart { tid, task: Text::new(task) }
+    }
+
+    /// A [`Detail::ProcessEnd`].
+    pub fn process_end(tid: Tid, task: impl AsRef<[u8]>) -> Self {
+        Self::ProcessEnd { tid, task: Text::new(task) }
+    }
+}

@@ -1,0 +1,35 @@
+//! The simulated host's `/proc`, so that a simulated run never borrows the real one's story.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::Simulator;
+use crate::host::procfs::{Presence, Probe, Readings, Totals};
+use crate::{Gpu, Pid, Text, Tid};
+
+#[derive(Debug, Default)]
+pub(super) struct Host {
+    pub(super) names: HashMap<Pid, Text>,
+    pub(super) readings: BTreeMap<&'static str, u64>,
+}
+
+impl Probe for Simulator {
+    fn process(&self, pid: Pid) -> Presence {
+        self.state().host.names.get(&pid).cloned().map_or(Presence::Absent, Presence::Running)
+    }
+
+    fn process_of(&self, thread: Tid) -> Option<Pid> {
+        Pid::new(thread.get()).filter(|pid| self.state().host.names.contains_key(pid))
+    }
+
+    fn host_readings(&self, _gpus: &[Gpu]) -> Readings {
+        self.state().host.readings.iter().map(|(&name, &value)| (name.into(), value)).collect()
+    }
+
+    fn process_readings(&self, _pid: Pid) -> Readings {
+        Readings::new()
+    }
+
+    fn totals(&self) -> Vec<(Pid, Totals)> {
+        Vec::new()
+    }
+}

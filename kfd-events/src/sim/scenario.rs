@@ -1,0 +1,258 @@
+//! Scripted workloads, shaped after what users have reported.
+
+use std::fmt;
+use std::str::FromStr;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+
+use super::Simulator;
+use crate::live::threads::spawn;
+use crate::{
+    Access, AddressRange, Detail, Error, EvictionTrigger, Location, Migration, MigrationTrigger,
+    Outcome, ParseError, Pid, Resolution, Text, ThrottleReasons, Tid, UnmapTrigger,
+};
+
+const MIB: u64 = 1 << 20;
+const HEAP: u64 = 0x7f3a_0000_0000;
+
+/// A workload that a simulator can [`play`](Simulator::play).
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub enum Scenario {
+    /// A little of each of the others, in turn.
+    #[default]
+    Tour,
+    /// A model is loaded, and nothing is wrong.
+    Healthy,
+    /// The host compacts memory under a job, whose queues are stopped again and again.
+    EvictionStorm,
+    /// The CPU and a GPU take turns on one managed buffer.
+    PingPong,
+    /// A hot GPU takes a VM fault, hangs and is reset.
+    FaultReset,
+}
+
+impl Scenario {
+    /// Every scenario.
+    pub const ALL: &[Self] =
+        &[Self::Tour, Self::Healthy, Self::EvictionStorm, Self::PingPong, Self::FaultReset];
+
+    /// The name that `FromStr` accepts.
+    pub const fn name(self) -> &'static str {
+        match self {
+            Self::Tour => "tour",
+            Self::Healthy => "healthy",
+            Self::EvictionStorm => "eviction-storm",
+            Self::PingPong => "ping-pong",
+            Self::FaultReset => "fault-reset",
+        }
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+impl FromStr for Scenario {
+    type Err = ParseError;
+
+    fn from_str(text: &str) -> Result<Self, ParseError> {
+        let name = text.to_ascii_lowercase().replace('_', "-");
+        Self::ALL.iter().copied().find(|scenario| scenario.name() == name).ok_or_else(|| {
+            let names: Vec<&str> = Self::ALL.iter().map(|scenario| scenario.name()).collect();
+            ParseError::new(format!("{text:?} is no scenario; use one of {}", names.join(", ")))
+        })
+    }
+}
+
+/// A scenario that is playing. Dropping it stops it.
+#[derive(Debug)]
+#[must_use = "the scenario stops when this is dropped"]
+pub struct Playback {
+    stop: Option<Sender<()>>,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Drop for Playback {
+    fn drop(&mut self) {
+        self.stop = None;
+        let _ = self.thread.take().map(JoinHandle::join);
+    }
+}
+
+impl Simulator {
+    /// Plays a scenario over and over, in real time, on a thread of its own. Its events belong to
+    /// `pid`, or with `None` to made-up processes.
+    pub fn play(&self, scenario: Scenario, pid: Option<Pid>) -> Result<Playback, Error> {
+        let (stop, stopped) = crossbeam_channel::bounded(0);
+        let gpus = self.gpus().iter().map(|gpu| Location::Gpu(gpu.id)).collect();
+        let mut stage = Stage {
+            simulator: self.clone(),
+            gpus,
+            stopped,
+            fixed_pid: pid,
+            pid: Pid::this(),
+            round: 0,
+            fresh: 0,
+        };
+        stage.bump("vm.compaction_proactiveness", 20);
+        stage.bump("vm.watermark_boost_factor", 15_000);
+        for counter in ["pgmigrate_success", "compact_daemon_wake", "compact_stall"] {
+            stage.bump(counter, 0);
+        }
+        let thread = spawn("kfd-scenario", move || while stage.play(scenario).is_some() {})?;
+        Ok(Playback { stop: Some(stop), thread: Some(thread) })
+    }
+}
+
+/// Each script returns `None` as soon as playback is stopped.
+struct Stage {
+    simulator: Simulator,
+    gpus: Vec<Location>,
+    stopped: Receiver<()>,
+    fixed_pid: Option<Pid>,
+    pid: Pid,
+    round: u32,
+    /// How much address space has been used up.
+    fresh: u64,
+}
+
+impl Stage {
+    fn play(&mut self, scenario: Scenario) -> Option<()> {
+        self.round += 1;
+        match scenario {
+            Scenario::Healthy => self.healthy(),
+            Scenario::EvictionStorm => self.eviction_storm(),
+            Scenario::PingPong => self.ping_pong(),
+            Scenario::FaultReset => self.fault_and_reset(),
+            Scenario::Tour => {
+                self.healthy()?;
+                self.eviction_storm()?;
+                self.ping_pong()?;
+                self.fault_and_reset()
+            }
+        }
+    }
+
+    fn healthy(&mut self) -> Option<()> {
+        self.enter(4242, "python3")?;
+        for shard in 0..4 {
+            self.fresh += 64 * MIB;
+            let range = AddressRange { start: HEAP + self.fresh, size: 64 * MIB };
+            self.migrate(shard % self.gpus.len(), range, MigrationTrigger::Prefetch)?;
+            let staging = AddressRange { start: HEAP - 2 * MIB, size: 2 * MIB };
+            self.everywhere(&Detail::unmap_from_gpu(staging, UnmapTrigger::UnmapFromCpu));
+            self.pause(100_000)?;
+        }
+        Some(())
+    }
+
+    fn eviction_storm(&mut self) -> Option<()> {
+        self.enter(5120, "llama-server")?;
+        for retries in [0, 3, 1, 6] {
+            self.bump("compact_daemon_wake", 1);
+            self.bump("pgmigrate_success", 40_000 * (retries + 1));
+            self.everywhere(&Detail::queue_eviction(EvictionTrigger::Userptr));
+            self.pause(2_000)?;
+            self.everywhere(&Detail::queue_eviction(EvictionTrigger::Svm));
+            self.pause(4_000)?;
+            self.everywhere(&Detail::queue_restore(false));
+            for _ in 0..retries {
+                self.everywhere(&Detail::queue_restore(true));
+                self.pause(45_000)?;
+            }
+            self.everywhere(&Detail::queue_restore(false));
+            self.pause(150_000)?;
+        }
+        Some(())
+    }
+
+    fn ping_pong(&mut self) -> Option<()> {
+        self.enter(6033, "stencil")?;
+        let buffer = AddressRange { start: HEAP - 1024 * MIB, size: 2 * MIB };
+        for _ in 0..6 {
+            self.raise(0, &Detail::page_fault_start(buffer.start, Access::Write));
+            self.migrate(0, buffer, MigrationTrigger::PageFaultGpu)?;
+            self.raise(0, &Detail::page_fault_end(buffer.start, Resolution::Migrated));
+            self.pause(30_000)?;
+            for start in [buffer.start, buffer.start + MIB] {
+                self.migrate(0, AddressRange { start, size: MIB }, MigrationTrigger::PageFaultCpu)?;
+            }
+            self.pause(30_000)?;
+        }
+        Some(())
+    }
+
+    fn fault_and_reset(&mut self) -> Option<()> {
+        const NAME: &str = "train.py";
+        self.enter(7000 + self.round % 20_000, NAME)?;
+        let (gpu, tid) = (self.gpus.len() - 1, Tid::new(self.pid.get()));
+        let too_hot = ThrottleReasons::from_bits(1 << 32 | 1);
+        self.raise(gpu, &Detail::thermal_throttle(too_hot, 26 * u64::from(self.round)));
+        self.pause(100_000)?;
+        // An MI300X reports one fault from each of its eight dies.
+        for _ in 0..8 {
+            self.raise(gpu, &Detail::vm_fault(tid, NAME));
+        }
+        self.pause(200_000)?;
+        self.raise(gpu, &Detail::gpu_pre_reset(self.round, Some("MES hang")));
+        self.everywhere(&Detail::queue_eviction(EvictionTrigger::Suspend));
+        self.pause(400_000)?;
+        self.raise(gpu, &Detail::gpu_post_reset(self.round));
+        if self.fixed_pid.is_none() {
+            self.everywhere(&Detail::process_end(tid, NAME));
+        }
+        self.pause(1_500_000)?;
+        if self.fixed_pid.is_none() {
+            self.simulator.state().host.names.remove(&self.pid);
+        }
+        Some(())
+    }
+
+    /// Makes this the process whose events follow, and starts it if it is new.
+    fn enter(&mut self, made_up_pid: u32, name: &str) -> Option<()> {
+        self.gpus.first()?;
+        self.pid = self.fixed_pid.or(Pid::new(made_up_pid))?;
+        if self.fixed_pid.is_none()
+            && self.simulator.state().host.names.insert(self.pid, Text::new(name)).is_none()
+        {
+            self.everywhere(&Detail::process_start(Tid::new(self.pid.get()), name));
+        }
+        Some(())
+    }
+
+    /// Moves the range to the GPU, or back if the CPU faulted, at 20 GB/s.
+    fn migrate(&self, gpu: usize, range: AddressRange, trigger: MigrationTrigger) -> Option<()> {
+        let (from, to) = match trigger {
+            MigrationTrigger::PageFaultCpu => (self.gpus[gpu], Location::System),
+            _ => (Location::System, self.gpus[gpu]),
+        };
+        let migration = Migration::new(range, from, to, trigger);
+        let prefetch = (trigger == MigrationTrigger::Prefetch).then_some(to);
+        self.raise(gpu, &Detail::migrate_start(migration, prefetch, None));
+        let playing = self.pause(range.size / 20_000);
+        self.raise(gpu, &Detail::migrate_end(migration, Outcome::Succeeded));
+        playing
+    }
+
+    fn raise(&self, gpu: usize, detail: &Detail) {
+        self.simulator.raise(gpu, self.pid, detail);
+    }
+
+    fn everywhere(&self, detail: &Detail) {
+        (0..self.gpus.len()).for_each(|gpu| self.raise(gpu, detail));
+    }
+
+    fn bump(&self, reading: &'static str, by: u64) {
+        *self.simulator.state().host.readings.entry(reading).or_default() += by;
+    }
+
+    fn pause(&self, microseconds: u64) -> Option<()> {
+        let waited = self.stopped.recv_timeout(Duration::from_micros(microseconds));
+        (waited == Err(RecvTimeoutError::Timeout)).then_some(())
+    }
+}
