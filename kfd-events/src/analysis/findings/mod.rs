@@ -1,0 +1,162 @@
+//! Applies the rules to one input.
+
+mod causes;
+mod rules;
+mod signs;
+
+use super::summary::Digest;
+use super::summary::processes::Totals;
+use super::{GpuReport, Incident, ProcessReport, Source};
+use crate::Pid;
+use rules::{RULES, Rule, Test};
+
+/// An answer, with what it rests on. Its texts are safe for a terminal.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Finding {
+    /// The rule's name, such as `ping_pong`. It is stable; the texts are not.
+    pub id: &'static str,
+    /// How bad.
+    pub severity: Severity,
+    /// The input's place in [`Report::sources`](super::Report::sources).
+    pub source: usize,
+    /// The process concerned, if it is one.
+    pub pid: Option<Pid>,
+    /// What happened, in one sentence.
+    pub summary: String,
+    /// What shows it. The host's counters support a cause, and never prove it.
+    pub evidence: Vec<String>,
+    /// One thing to try, if one is known that fits this hardware.
+    pub remedy: Option<String>,
+    /// How far the remedy can be trusted.
+    pub confidence: Option<Confidence>,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) cost_ns: u64,
+}
+
+/// How bad a [`Finding`] is. Greater is worse.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Severity {
+    /// Worth knowing; no alarm.
+    Info,
+    /// It cost time.
+    Warning,
+    /// A job hung or died.
+    Critical,
+}
+
+/// How far a remedy can be trusted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Confidence {
+    /// A published report shows that it worked on this architecture.
+    Confirmed,
+    /// It is worth a try: measure before and after.
+    Experiment,
+}
+
+/// What a rule about the whole input sees.
+struct Run<'a> {
+    digest: &'a Digest,
+    source: &'a Source,
+    processes: &'a [ProcessReport],
+}
+
+/// What a rule about one process sees.
+struct Job<'a> {
+    run: &'a Run<'a>,
+    totals: &'a Totals,
+    report: &'a ProcessReport,
+}
+
+/// What a rule about one device sees.
+struct Device<'a> {
+    report: &'a GpuReport,
+    incidents: Vec<&'a Incident>,
+}
+
+/// A rule's test has fired.
+#[derive(Default)]
+struct Hit {
+    summary: String,
+    evidence: Vec<String>,
+    /// One step less severe than the rule.
+    is_mild: bool,
+    /// The rule's remedy does not fit this host.
+    without_remedy: bool,
+    pid: Option<Pid>,
+}
+
+impl Run<'_> {
+    fn has_gpu(&self, architectures: &[&str]) -> bool {
+        self.digest.header.coverage.gpus.iter().any(|gpu| gpu.is_one_of(architectures))
+    }
+
+    fn has_only_apus(&self) -> bool {
+        let gpus = &self.digest.header.coverage.gpus;
+        !gpus.is_empty() && gpus.iter().all(|gpu| gpu.traits.is_apu)
+    }
+
+    fn finding(&self, rule: &Rule, hit: Hit, cost_ns: u64) -> Finding {
+        let remedy = rule.remedy.filter(|_| !hit.without_remedy);
+        let is_confirmed = self.has_gpu(rule.confirmed_on);
+        Finding {
+            id: rule.id,
+            severity: match (rule.severity, hit.is_mild) {
+                (Severity::Critical, true) => Severity::Warning,
+                (_, true) => Severity::Info,
+                (severity, false) => severity,
+            },
+            source: 0,
+            pid: hit.pid,
+            summary: hit.summary,
+            evidence: hit.evidence,
+            remedy: remedy.map(str::to_owned),
+            confidence: remedy
+                .map(|_| if is_confirmed { Confidence::Confirmed } else { Confidence::Experiment }),
+            cost_ns,
+        }
+    }
+}
+
+pub(super) fn find(
+    digest: &Digest,
+    source: &Source,
+    processes: &[ProcessReport],
+    gpus: &[GpuReport],
+) -> Vec<Finding> {
+    let run = Run { digest, source, processes };
+    let mut findings = Vec::new();
+    for (totals, report) in digest.processes.iter().zip(processes) {
+        let job = Job { run: &run, totals, report };
+        let mut needs_cause = job.is_held_up();
+        for rule in RULES {
+            let hit = match rule.test {
+                Test::Job(test) => test(&job),
+                Test::Cause(cause, test) if needs_cause => test(&job).map(|hit| {
+                    needs_cause = false;
+                    job.explain(cause, hit)
+                }),
+                _ => None,
+            };
+            let cost_ns = report.stalls.stopped_ns;
+            findings
+                .extend(hit.map(|hit| run.finding(rule, Hit { pid: report.pid, ..hit }, cost_ns)));
+        }
+    }
+    let devices: Vec<Device> =
+        gpus.iter().map(|report| Device { report, incidents: digest.devices.of(report) }).collect();
+    for rule in RULES {
+        let hits: Vec<Hit> = match rule.test {
+            Test::Device(test) => devices.iter().filter_map(test).collect(),
+            Test::Run(test) => test(&run).into_iter().collect(),
+            Test::Job(_) | Test::Cause(..) => continue,
+        };
+        findings.extend(hits.into_iter().map(|hit| run.finding(rule, hit, 0)));
+    }
+    findings
+}

@@ -1,0 +1,43 @@
+//! From events to answers. Nothing here does I/O or reads a clock, and memory is bounded.
+//!
+//! A [`Summary`] takes one stream's items, and a [`Report`] says what they cost and what to do.
+//!
+//! ```
+//! use kfd_events::analysis::{Report, Summary};
+//! use kfd_events::recording::Reader;
+//!
+//! // Two evictions overlap, so the stall runs from 1 s to 4 s.
+//! let lines = "9 1000000000 -42 1a2b 1\n9 1500000000 -42 1a2b 0\n\
+//!              a 2000000000 -42 1a2b 0\na 4000000000 -42 1a2b 0\n";
+//! let reader = Reader::new(lines.as_bytes())?;
+//! let mut summary = Summary::new(reader.header());
+//! for item in reader {
+//!     summary.push(&item?);
+//! }
+//! let report = Report::new([summary]);
+//! assert_eq!(report.processes[0].stalls.total_ns, 3_000_000_000);
+//! assert_eq!(report.findings[0].id, "stalls");
+//! # Ok::<(), kfd_events::recording::ReadError>(())
+//! ```
+//!
+//! Beneath that, a [`Pairer`] joins starts with ends, [`Incidents`] merges the repeats of a fault
+//! or reset, and [`StallAlerts`] tells of stalls while they last.
+
+mod findings;
+mod hash;
+mod limits;
+mod report;
+mod spans;
+mod summary;
+
+pub use findings::{Confidence, Finding, Severity};
+pub use limits::{Limit, Verdict};
+pub use report::Report;
+pub use report::figures::{
+    Basis, Bounce, GpuReport, KindCoverage, LongStall, Migrations, PageFaults, ProcessReport,
+    RegionReport, Source, SourceCoverage, Stalls, Timeline,
+};
+pub use spans::alerts::{StallAlert, StallAlerts};
+pub use spans::incidents::{Incident, Incidents};
+pub use spans::{Ending, MigrationSpan, PageFaultSpan, Pairer, Span, Stall, Unmatched};
+pub use summary::Summary;

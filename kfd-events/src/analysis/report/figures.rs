@@ -1,0 +1,286 @@
+//! The parts of a report. Field names are the keys of its JSON.
+
+use std::collections::BTreeMap;
+
+use crate::analysis::Ending;
+use crate::recording::Format;
+use crate::{BootTime, EventKind, EvictionTrigger, GpuId, PciAddress, Pid, Processes, Text};
+
+/// Gives each part the same derives, and room to grow.
+macro_rules! parts {
+    ($($part:item)*) => {$(
+        #[derive(Debug, Clone, PartialEq, Default)]
+        #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+        #[non_exhaustive]
+        $part
+    )*};
+}
+
+parts! {
+    /// One input.
+    pub struct Source {
+        /// Its file's name, unless it was live.
+        pub file: Option<String>,
+        /// Its kind.
+        pub format: Format,
+        /// The host that it is from.
+        pub host: Option<String>,
+        /// The scheduler's id for the job.
+        pub job: Option<String>,
+        /// The rank within the job.
+        pub rank: Option<u32>,
+        /// Whether it is from the simulator.
+        pub simulated: bool,
+        /// The driver's events in it.
+        pub events: u64,
+        /// When it begins, in nanoseconds since 1970.
+        pub start_unix_ns: Option<i64>,
+        /// How long it lasts.
+        pub observed_ns: u64,
+        /// What it could see.
+        pub coverage: SourceCoverage,
+        /// When things happened.
+        pub timeline: Timeline,
+    }
+
+    /// What an input could see.
+    pub struct SourceCoverage {
+        /// Whose events.
+        pub processes: Processes,
+        /// How much of each kind.
+        pub kinds: BTreeMap<EventKind, KindCoverage>,
+        /// Whether the command had children whose events could not be seen.
+        pub unseen_children: bool,
+        /// Whether it is a recording that ended in good order.
+        pub finished: bool,
+        /// How many loss items and driver drop counts it holds.
+        pub losses: u64,
+        /// How many lines could not be read.
+        pub malformed: u64,
+        /// What could not be seen, and which figures are lower bounds, for a person.
+        pub notes: Vec<String>,
+    }
+
+    /// How much of one kind an input holds.
+    #[derive(Copy, Eq)]
+    pub enum KindCoverage {
+        /// Every event that there was.
+        Complete,
+        /// Some are missing, or may be.
+        Lossy,
+        /// It was not subscribed to, or this host does not send it.
+        NotCollected,
+        /// The input or the host gives no way to tell.
+        #[default]
+        Unknown,
+    }
+
+    /// Amounts in 60 equal parts of the time observed.
+    pub struct Timeline {
+        /// Time stopped, summed over processes.
+        pub stall_ns: Vec<u64>,
+        /// Bytes moved either way.
+        pub migrated_bytes: Vec<u64>,
+        /// Page faults.
+        pub page_faults: Vec<u64>,
+        /// Events that tell of VM faults, resets or throttling.
+        pub device_events: Vec<u64>,
+        /// Time in which events may be missing, summed over GPUs and lanes.
+        pub loss_ns: Vec<u64>,
+    }
+
+    /// One process in one input.
+    pub struct ProcessReport {
+        /// The input's place in [`Report::sources`](super::Report::sources).
+        pub source: usize,
+        /// `None` if the input has no pids, or for the sum of processes that were too many to list.
+        pub pid: Option<Pid>,
+        /// Its name.
+        pub name: Option<Text>,
+        /// Where the figures come from.
+        pub basis: Basis,
+        /// When its queues were stopped.
+        pub stalls: Stalls,
+        /// Its recoverable page faults.
+        pub page_faults: PageFaults,
+        /// Its migrations.
+        pub migrations: Migrations,
+        /// Unmap events, of which each GPU sends its own.
+        pub unmaps: Option<u64>,
+        /// Up to 16 ranges that made two round trips or more, by bytes moved.
+        pub ping_pong: Vec<Bounce>,
+    }
+
+    /// Where a process's figures come from.
+    #[derive(Copy, Eq)]
+    pub enum Basis {
+        /// The driver's events.
+        #[default]
+        Events,
+        /// The driver's counters, read once a second. They miss a stall that is still open, and
+        /// every figure that they cannot give is `None`.
+        Counters,
+    }
+
+    /// The times when a process's queues were stopped, united over its GPUs.
+    pub struct Stalls {
+        /// Closed stalls: restored, or interrupted by loss.
+        pub count: Option<u64>,
+        /// Their time.
+        pub total_ns: u64,
+        /// The longest of them.
+        pub longest_ns: Option<u64>,
+        /// Failed attempts to restore.
+        pub retries: Option<u64>,
+        /// Stalls that are still open.
+        pub open: Option<u64>,
+        /// Their time, up to the end of the input.
+        pub open_ns: Option<u64>,
+        /// All time known to have been spent waiting: closed stalls, and others for as long as they
+        /// were retried or led up to a reset.
+        pub stopped_ns: u64,
+        /// That time as a fraction of the time observed.
+        pub share: Option<f64>,
+        /// That time by the trigger that opened each stall; `unknown` if its start was missed.
+        pub stopped_ns_by_trigger: BTreeMap<String, u64>,
+        /// Whether the true times may be longer.
+        pub lower_bound: bool,
+        /// Closed stalls that loss cut short.
+        pub interrupted: Option<u64>,
+        /// Evictions that an exit left open. One is normal.
+        pub left_by_exit: Option<u64>,
+        /// Evictions that a reset or suspend left open.
+        pub left_by_reset: Option<u64>,
+        /// Restores whose eviction was missed, on all GPUs together.
+        pub unpaired: Option<u64>,
+        /// Up to five of the longest.
+        pub longest: Vec<LongStall>,
+    }
+
+    /// A process's recoverable page faults.
+    pub struct PageFaults {
+        /// How many began.
+        pub count: Option<u64>,
+        /// Starts without an end, and ends without a start.
+        pub unpaired: Option<u64>,
+        /// The median time to serve one. Percentiles are at most 1.6 % too high.
+        pub p50_ns: Option<u64>,
+        /// The 99th percentile.
+        pub p99_ns: Option<u64>,
+        /// The longest.
+        pub max_ns: Option<u64>,
+    }
+
+    /// A process's migrations.
+    pub struct Migrations {
+        /// How many ended.
+        pub count: Option<u64>,
+        /// How many of those failed.
+        pub failed: Option<u64>,
+        /// The failures, by errno.
+        pub failed_by_errno: BTreeMap<i32, u64>,
+        /// Starts without an end, and ends without a start.
+        pub unpaired: Option<u64>,
+        /// Bytes asked to move to a GPU, without the failed migrations.
+        pub bytes_to_gpu: Option<u64>,
+        /// The same, to the host.
+        pub bytes_to_system: Option<u64>,
+        /// Bytes a second while moving to a GPU.
+        pub bandwidth_to_gpu: Option<u64>,
+        /// The same, to the host.
+        pub bandwidth_to_system: Option<u64>,
+    }
+
+    /// A range that goes back and forth.
+    pub struct Bounce {
+        /// Its first byte.
+        #[cfg_attr(feature = "serde", serde(serialize_with = "as_hex"))]
+        pub address: u64,
+        /// Its size.
+        pub size_bytes: u64,
+        /// How often it left a place and came back.
+        pub round_trips: u64,
+        /// The name that the program gave it.
+        pub name: Option<String>,
+        /// Whether page faults caused at least half of the moves.
+        pub by_page_faults: bool,
+    }
+
+    /// One device in one input. What an earlier input from the same boot saw too is counted there.
+    pub struct GpuReport {
+        /// The input's place in [`Report::sources`](super::Report::sources).
+        pub source: usize,
+        /// The device, if the input lists its GPUs.
+        pub pci: Option<PciAddress>,
+        /// Its first partition, if the input says.
+        pub gpu_id: Option<GpuId>,
+        /// Times that it said it was throttled.
+        pub throttles: u64,
+        /// VM faults, with repeats merged.
+        pub vm_faults: u64,
+        /// Resets, each once for all partitions.
+        pub resets: u64,
+        /// Throttles as this input has them, before any merging.
+        pub raw_throttles: u64,
+        /// The same for VM faults.
+        pub raw_vm_faults: u64,
+        /// The same for resets.
+        pub raw_resets: u64,
+    }
+
+    /// What happened during a region, or during all regions of one name.
+    pub struct RegionReport {
+        /// The input's place in [`Report::sources`](super::Report::sources).
+        pub source: usize,
+        /// The name, exactly as given.
+        pub name: String,
+        /// How many regions.
+        pub count: u64,
+        /// Their time.
+        pub total_ns: u64,
+        /// Events of any kind that were raised inside.
+        pub events: u64,
+        /// Time stopped inside.
+        pub stall_ns: u64,
+        /// Page faults that began inside.
+        pub page_faults: u64,
+        /// Migrations that ended inside.
+        pub migrations: u64,
+        /// Bytes moved to a GPU. A migration that crosses an edge is split by time once it ends.
+        pub bytes_to_gpu: u64,
+        /// The same, to the host.
+        pub bytes_to_system: u64,
+        /// Whether every kind that these rest on was collected, and none was lost meanwhile.
+        pub complete: bool,
+    }
+}
+
+/// One of a process's longest stalls.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct LongStall {
+    /// When it began.
+    pub start_ns: BootTime,
+    /// The same moment in nanoseconds since 1970, if the input knows the wall clock.
+    pub start_unix_ns: Option<i64>,
+    /// How long the process waited.
+    pub duration_ns: u64,
+    /// What opened it, unless its start was missed.
+    pub trigger: Option<EvictionTrigger>,
+    /// Failed attempts to restore.
+    pub retries: u64,
+    /// How it ended.
+    pub ending: Ending,
+}
+
+impl Bounce {
+    pub(crate) fn bytes_moved(&self) -> u64 {
+        self.size_bytes.saturating_mul(self.round_trips).saturating_mul(2)
+    }
+}
+
+#[cfg(feature = "serde")]
+fn as_hex<S: serde::Serializer>(address: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+    serde::Serialize::serialize(&crate::model::json::Hex(*address), serializer)
+}

@@ -1,0 +1,112 @@
+//! Describes one input: what it is, and what it could not see.
+
+use crate::analysis::summary::Digest;
+use crate::analysis::summary::processes::Sum;
+use crate::analysis::{KindCoverage, Source, SourceCoverage, Timeline};
+use crate::recording::Format;
+use crate::words::Count;
+use crate::{BootTime, EventMask, GapSubject, Processes};
+
+const TIMELINE_COLUMNS: usize = 60;
+
+pub(super) fn describe(digest: &Digest) -> Source {
+    let Digest { header, seen, .. } = digest;
+    let (start, end) = digest.observed.unwrap_or((BootTime::BOOT, BootTime::BOOT));
+    let [stall_ns, migrated_bytes, page_faults, device_events, loss_ns] =
+        [&digest.stalled, &digest.migrated, &digest.faulted, &digest.troubled, &digest.lost]
+            .map(|buckets| buckets.columns(start, end, TIMELINE_COLUMNS));
+    let mut coverage = SourceCoverage {
+        processes: if header.format == Format::RuntimeLog {
+            Processes::Own
+        } else {
+            header.coverage.processes
+        },
+        kinds: EventMask::all().kinds().map(|kind| (kind, seen.kind(kind, header))).collect(),
+        unseen_children: seen.unseen_children,
+        finished: seen.ended,
+        losses: seen.loss_items,
+        malformed: seen.malformed,
+        notes: Vec::new(),
+    };
+    coverage.notes = notes(digest, &coverage);
+    Source {
+        file: digest.file.clone(),
+        format: header.format,
+        host: header.host.clone(),
+        job: header.job.clone(),
+        rank: header.rank,
+        simulated: header.coverage.simulated,
+        events: digest.events,
+        start_unix_ns: digest.observed.and_then(|_| digest.host.unix_nanos(start)),
+        observed_ns: end.nanos_since(start),
+        coverage,
+        timeline: Timeline { stall_ns, migrated_bytes, page_faults, device_events, loss_ns },
+    }
+}
+
+fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
+    let Digest { header, seen, .. } = digest;
+    let list = |events: EventMask| events.to_string().replace(',', ", ");
+    let mut notes = Vec::new();
+    let mut note_if = |applies: bool, note: &str| notes.extend(applies.then(|| note.to_owned()));
+
+    note_if(
+        header.format == Format::RuntimeLog,
+        "a runtime log shows each retry as a restore, so stall time is a lower bound; it has no \
+         pids, resets or throttling, and its sizes wrap at 4 GiB",
+    );
+    note_if(
+        header.format == Format::KernelLines,
+        "bare kernel lines do not say what was subscribed to or lost, so every figure is a lower bound",
+    );
+    if let Some(blind_spot) = seen.blind_spot(header).filter(|_| header.format == Format::Recording)
+    {
+        note_if(true, blind_spot);
+    }
+    let lossy: EventMask = coverage
+        .kinds
+        .iter()
+        .filter(|(_, kind)| **kind == KindCoverage::Lossy)
+        .map(|(kind, _)| kind.mask())
+        .collect();
+    note_if(
+        !lossy.is_empty(),
+        &format!("{} may be missing; their figures are lower bounds", list(lossy)),
+    );
+    let unasked = EventMask::KNOWN - header.coverage.events - lossy;
+    note_if(
+        header.format == Format::Recording && !unasked.is_empty(),
+        &format!("not collected: {}", list(unasked)),
+    );
+    for gap in &header.coverage.gaps {
+        let bears_on_figures = match gap.subject {
+            GapSubject::Events(events) => !EventMask::PROCESS.contains(events),
+            GapSubject::Gpu => true,
+            GapSubject::RealTime => seen.loss_items > 0,
+            GapSubject::ForbiddenGpu | GapSubject::OtherProcesses => false,
+        };
+        note_if(bears_on_figures, &gap.to_string());
+    }
+    note_if(
+        digest.processes.iter().any(|totals| totals.get(Sum::Samples) > 0),
+        "figures from counters are read once a second, and miss open stalls and brief processes",
+    );
+    note_if(
+        seen.gpus_added > 0,
+        &format!("{} appeared and went unwatched", Count(seen.gpus_added, "GPU")),
+    );
+    note_if(
+        seen.unknown > 0,
+        &format!("{} from a newer driver", Count(seen.unknown, "unknown event")),
+    );
+    note_if(
+        digest.other_processes.is_some(),
+        "there were too many processes to list; the least affected are summed as one",
+    );
+    note_if(
+        digest.forgot_ranges,
+        "there were too many ranges to follow, so round trips are lower bounds",
+    );
+    notes.extend(digest.remarks.iter().cloned());
+    notes
+}

@@ -1,0 +1,86 @@
+//! Starts that wait for their ends.
+
+use std::hash::Hash;
+
+use super::{Span, Unmatched};
+use crate::analysis::hash::{Map, median};
+use crate::{BootTime, EventKind, GpuId, Location, Pid};
+
+/// Older drivers send no end when no page could be moved, so starts pile up for ever.
+const MAX_OPEN: usize = 24_000;
+
+type Key<K> = (Option<Pid>, Option<Location>, K);
+
+#[derive(Debug)]
+pub(super) struct Halves<K, V> {
+    start_kind: EventKind,
+    end_kind: EventKind,
+    /// The latest start. Its end nearly always comes next, and then `older` is not needed.
+    latest: Option<(Key<K>, (BootTime, V))>,
+    older: Map<Key<K>, (BootTime, V)>,
+}
+
+impl<K: Copy + Eq + Hash, V: Copy> Halves<K, V> {
+    pub(super) fn new(start_kind: EventKind, end_kind: EventKind) -> Self {
+        Self { start_kind, end_kind, latest: None, older: Map::default() }
+    }
+
+    /// A repeated start replaces the open one.
+    #[inline(always)]
+    pub(super) fn start(
+        &mut self,
+        key: Key<K>,
+        time: BootTime,
+        value: V,
+        sink: &mut impl FnMut(Span),
+    ) {
+        if self.latest.is_some() || !self.older.is_empty() {
+            self.make_room(key, sink);
+        }
+        self.latest = Some((key, (time, value)));
+    }
+
+    #[inline(never)]
+    fn make_room(&mut self, key: Key<K>, sink: &mut dyn FnMut(Span)) {
+        self.older.extend(self.latest.take());
+        if let Some((time, _)) = self.older.remove(&key) {
+            sink(Span::Unmatched(unmatched(key, time, self.start_kind)));
+        }
+        if self.older.len() >= MAX_OPEN {
+            let cutoff = median(self.older.values().map(|(time, _)| *time));
+            self.give_up(|_, time| Some(time) <= cutoff, sink);
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn end(&mut self, key: Key<K>, time: BootTime) -> Result<(BootTime, V), Unmatched> {
+        let start = match self.latest.take_if(|(latest, _)| *latest == key) {
+            Some((_, start)) => Some(start),
+            None => self.older.remove(&key),
+        };
+        // Stamps are taken on different CPUs, and files get edited.
+        start.map(|(start, value)| (start.min(time), value)).ok_or(unmatched(
+            key,
+            time,
+            self.end_kind,
+        ))
+    }
+
+    /// Gives up the open starts of one GPU, or of all.
+    pub(super) fn abandon(&mut self, gpu: Option<GpuId>, sink: &mut dyn FnMut(Span)) {
+        self.older.extend(self.latest.take());
+        self.give_up(|key, _| gpu.is_none() || key.1.and_then(Location::gpu) == gpu, sink);
+        self.older.shrink_to(self.older.len() * 2 + 16);
+    }
+
+    fn give_up(&mut self, doomed: impl Fn(&Key<K>, BootTime) -> bool, sink: &mut dyn FnMut(Span)) {
+        for (key, (time, _)) in self.older.extract_if(|key, (time, _)| doomed(key, *time)) {
+            sink(Span::Unmatched(unmatched(key, time, self.start_kind)));
+        }
+    }
+}
+
+#[inline(always)]
+fn unmatched<K>((pid, gpu, _): Key<K>, time: BootTime, kind: EventKind) -> Unmatched {
+    Unmatched { pid, gpu, time, kind }
+}

@@ -1,0 +1,229 @@
+//! Finds the ranges that go back and forth, whatever the sizes of the pieces in which they do.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::names::RangeNames;
+use crate::analysis::Bounce;
+use crate::analysis::hash::{Map, median};
+use crate::{AddressRange, BootTime, Location, Migration, MigrationTrigger, Pid};
+
+const MAX_SEGMENTS: usize = 100_000;
+/// Going to a GPU and coming back once is how results are fetched.
+const FEWEST_TRIPS: u64 = 2;
+
+/// Whose addresses. Each GPU is followed alone, because only its own lane is in order.
+type Space = (Option<Pid>, Option<Location>, u32);
+
+/// How the round trips and the faulted moves change at each address.
+type Changes = BTreeMap<u64, (i128, i128)>;
+
+/// Addresses that have always moved together.
+#[derive(Debug, Clone, Copy)]
+struct Segment {
+    end: u64,
+    /// Moves, not counting one in the same direction as the last.
+    moves: u64,
+    /// How many of those a page fault caused.
+    faulted: u64,
+    on_gpu: bool,
+    last_moved: BootTime,
+}
+
+impl Segment {
+    #[inline(always)]
+    fn record(&mut self, step: Step) {
+        if self.moves == 0 || self.on_gpu != step.to_gpu {
+            self.moves += 1;
+            self.faulted += u64::from(step.by_fault);
+        }
+        (self.on_gpu, self.last_moved) = (step.to_gpu, step.time);
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Step {
+    to_gpu: bool,
+    by_fault: bool,
+    time: BootTime,
+}
+
+#[derive(Debug, Default)]
+struct Segments {
+    by_start: BTreeMap<u64, Segment>,
+    name: Option<Arc<str>>,
+}
+
+impl Segments {
+    /// Returns how many segments it added.
+    #[inline(always)]
+    fn record(&mut self, start: u64, end: u64, step: Step) -> usize {
+        match self.by_start.range_mut(..end).next_back() {
+            Some((&first, segment)) if (first, segment.end) == (start, end) => segment.record(step),
+            Some((_, segment)) if segment.end > start => {
+                return self.record_overlap(start, end, step);
+            }
+            _ if start < end => return self.insert(start, end, step),
+            _ => {}
+        }
+        0
+    }
+
+    fn insert(&mut self, start: u64, end: u64, step: Step) -> usize {
+        let mut segment =
+            Segment { end, moves: 0, faulted: 0, on_gpu: false, last_moved: step.time };
+        segment.record(step);
+        self.by_start.insert(start, segment);
+        1
+    }
+
+    #[inline(never)]
+    fn record_overlap(&mut self, start: u64, end: u64, step: Step) -> usize {
+        let before = self.by_start.len();
+        for cut in [start, end] {
+            if let Some((_, left)) =
+                self.by_start.range_mut(..cut).next_back().filter(|(_, left)| left.end > cut)
+            {
+                let right = *left;
+                left.end = cut;
+                self.by_start.insert(cut, right);
+            }
+        }
+        let (mut holes, mut covered) = (Vec::new(), start);
+        for (&first, segment) in self.by_start.range_mut(start..end) {
+            holes.extend((covered < first).then_some((covered, first)));
+            segment.record(step);
+            covered = segment.end;
+        }
+        for (start, end) in holes.into_iter().chain((covered < end).then_some((covered, end))) {
+            self.insert(start, end, step);
+        }
+        self.by_start.len() - before
+    }
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Bounces {
+    pub(super) names: RangeNames,
+    spaces: Map<Space, Segments>,
+    segments: usize,
+    /// Whether some ranges had to be forgotten.
+    pub(super) overflowed: bool,
+}
+
+impl Bounces {
+    #[inline(always)]
+    pub(super) fn record(
+        &mut self,
+        pid: Option<Pid>,
+        gpu: Option<Location>,
+        time: BootTime,
+        migration: &Migration,
+    ) {
+        let by_fault = matches!(
+            migration.trigger,
+            MigrationTrigger::PageFaultGpu | MigrationTrigger::PageFaultCpu
+        );
+        let step = Step { to_gpu: migration.is_to_gpu(), by_fault, time };
+        let (mut start, end) = (migration.range.start, migration.range.end());
+        if !self.names.is_unused() {
+            for buffer in self.names.at(time, migration.range) {
+                let (first, last) =
+                    (buffer.range.start.max(start), buffer.range.end().min(end).max(start));
+                self.segments +=
+                    self.spaces.entry((pid, gpu, 0)).or_default().record(start, first, step);
+                let named = self.spaces.entry((pid, gpu, buffer.id)).or_default();
+                named.name.get_or_insert_with(|| Arc::clone(&buffer.name));
+                self.segments += named.record(first, last, step);
+                start = last;
+            }
+        }
+        if start < end {
+            self.segments += self.spaces.entry((pid, gpu, 0)).or_default().record(start, end, step);
+        }
+        // A space costs about as much as eight segments.
+        if self.segments + 8 * self.spaces.len() > MAX_SEGMENTS {
+            self.forget_half();
+        }
+    }
+
+    /// Keeps the segments that have moved most, and among equals the latest.
+    #[cold]
+    fn forget_half(&mut self) {
+        let worth = |start: u64, segment: &Segment| (segment.moves, segment.last_moved, start);
+        let all = self.spaces.values().flat_map(|space| &space.by_start);
+        let cutoff = median(all.map(|(&start, segment)| worth(start, segment)));
+        self.spaces.retain(|_, space| {
+            let kept = std::mem::take(&mut space.by_start).into_iter();
+            space.by_start =
+                kept.filter(|(start, segment)| Some(worth(*start, segment)) > cutoff).collect();
+            !space.by_start.is_empty()
+        });
+        self.segments = self.spaces.values().map(|space| space.by_start.len()).sum();
+        self.overflowed = true;
+    }
+
+    /// Each process's bouncing ranges, the one that moved most bytes first.
+    pub(super) fn finish(self) -> BTreeMap<Option<Pid>, Vec<Bounce>> {
+        // Summed over GPUs.
+        let mut buffers: BTreeMap<_, (Option<Arc<str>>, Changes)> = BTreeMap::new();
+        for ((pid, _, buffer), space) in self.spaces {
+            for (start, segment) in
+                space.by_start.into_iter().filter(|(_, segment)| segment.moves > 1)
+            {
+                let (_, changes) = buffers
+                    .entry((pid, buffer))
+                    .or_insert_with(|| (space.name.clone(), Changes::new()));
+                for (address, sign) in [(start, 1), (segment.end, -1)] {
+                    let change = changes.entry(address).or_default();
+                    change.0 += sign * i128::from(segment.moves / 2);
+                    change.1 += sign * i128::from(segment.faulted);
+                }
+            }
+        }
+        let mut found: BTreeMap<Option<Pid>, Vec<Bounce>> = BTreeMap::new();
+        for ((pid, _), (name, changes)) in buffers {
+            found.entry(pid).or_default().extend(ranges(&changes, name.as_deref()));
+        }
+        for bounces in found.values_mut() {
+            bounces.sort_by_key(|bounce| (std::cmp::Reverse(bounce.bytes_moved()), bounce.address));
+        }
+        found
+    }
+}
+
+fn ranges(changes: &Changes, name: Option<&str>) -> Vec<Bounce> {
+    let (mut bounces, mut trips, mut faulted) = (Vec::<Bounce>::new(), 0, 0);
+    let mut fewest = 0;
+    for ((&start, change), &end) in changes.iter().zip(changes.keys().skip(1)) {
+        (trips, faulted) = (trips + change.0, faulted + change.1);
+        let (round_trips, size_bytes) = (trips as u64, end - start);
+        let follows = |last: &Bounce| {
+            AddressRange { start: last.address, size: last.size_bytes }.end() == start
+        };
+        match bounces.last_mut() {
+            _ if round_trips < FEWEST_TRIPS => {}
+            // The input can end while only some pieces of a range are back.
+            Some(last)
+                if follows(last)
+                    && last.round_trips.max(round_trips) - round_trips.min(fewest) <= 1 =>
+            {
+                last.size_bytes += size_bytes;
+                last.round_trips = last.round_trips.max(round_trips);
+                fewest = fewest.min(round_trips);
+            }
+            _ => {
+                fewest = round_trips;
+                let (by_page_faults, name) = (faulted >= trips, name.map(str::to_owned));
+                bounces.push(Bounce {
+                    address: start,
+                    size_bytes,
+                    round_trips,
+                    name,
+                    by_page_faults,
+                });
+            }
+        }
+    }
+    bounces
+}

@@ -1,0 +1,270 @@
+//! Attributes activity to regions by its stamps.
+//!
+//! The regions' edges cut time into slices. Activity is added to slices, and a region's result is
+//! the sum of those between its edges. An edge always precedes later activity in the stream.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use crate::analysis::hash::{Map, median};
+use crate::analysis::{Ending, RegionReport, Stall};
+use crate::{BootTime, RegionMark};
+
+/// The latest half of this many regions can always be asked about one by one.
+const MAX_ENDED: usize = 65_536;
+const MAX_OPEN: usize = 16_384;
+const MAX_NAMES: usize = 4096;
+const OTHER_NAMES: &str = "(other regions)";
+
+/// What a slice counts.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Measure {
+    StallNanos,
+    PageFaults,
+    Migrations,
+    BytesToGpu,
+    BytesToSystem,
+    Events,
+    Gaps,
+}
+
+/// Sums wrap, so that a difference of two running totals is right whatever came before.
+#[derive(Debug, Clone, Copy, Default)]
+struct Tally([u64; Measure::Gaps as usize + 1]);
+
+impl Tally {
+    fn join(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self(std::array::from_fn(|index| with(self.0[index], other.0[index])))
+    }
+
+    fn add(&mut self, measure: Measure, amount: u64) {
+        self.0[measure as usize] = self.0[measure as usize].wrapping_add(amount);
+    }
+}
+
+#[derive(Debug)]
+struct Ended {
+    id: u64,
+    name: Arc<str>,
+    start: BootTime,
+    end: BootTime,
+}
+
+#[derive(Debug, Default)]
+struct Total {
+    count: u64,
+    nanos: u64,
+    tally: Tally,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Regions {
+    /// Each runs from its time to the next one's.
+    slices: Vec<(BootTime, Tally)>,
+    open: Map<u64, (Arc<str>, BootTime)>,
+    ended: VecDeque<Ended>,
+    by_name: BTreeMap<Arc<str>, Total>,
+    /// Activity before this is too late for the regions that are already summed by name.
+    summed_until: Option<BootTime>,
+    missed_some: bool,
+}
+
+impl Regions {
+    #[inline(always)]
+    pub(super) fn is_unused(&self) -> bool {
+        self.slices.is_empty()
+    }
+
+    fn cut(&mut self, time: BootTime) {
+        if self.slices.last().is_none_or(|last| last.0 < time) {
+            self.slices.push((time, Tally::default()));
+        } else if let Err(index) = self.slices.binary_search_by_key(&time, |slice| slice.0) {
+            self.slices.insert(index, (time, Tally::default()));
+        }
+    }
+
+    pub(super) fn start(&mut self, time: BootTime, mark: &RegionMark) {
+        if self.open.len() >= MAX_OPEN {
+            let cutoff = median(self.open.values().map(|(_, start)| *start));
+            self.cut_short(time, |start| Some(start) <= cutoff);
+        }
+        self.cut(time);
+        if let Some((name, start)) = self.open.insert(mark.id, (Arc::clone(&mark.name), time)) {
+            self.ended.push_back(Ended { id: mark.id, name, start, end: time.max(start) });
+        }
+    }
+
+    pub(super) fn end(&mut self, time: BootTime, id: u64) {
+        if let Some((name, start)) = self.open.remove(&id) {
+            self.cut(time);
+            self.ended.push_back(Ended { id, name, start, end: time.max(start) });
+        }
+    }
+
+    /// Ends regions that the program did not.
+    fn cut_short(&mut self, time: BootTime, doomed: impl Fn(BootTime) -> bool) {
+        self.cut(time);
+        for (id, (name, start)) in self.open.extract_if(|_, (_, start)| doomed(*start)) {
+            total_for(&mut self.by_name, &name).tally.add(Measure::Gaps, 1);
+            self.ended.push_back(Ended { id, name, start, end: time.max(start) });
+        }
+    }
+
+    fn slices_up_to(&self, time: BootTime) -> usize {
+        self.slices.partition_point(|slice| slice.0 <= time)
+    }
+
+    pub(super) fn add(&mut self, time: BootTime, measure: Measure, amount: u64) {
+        self.missed_some |= Some(time) < self.summed_until;
+        if let Some(index) = self.slices_up_to(time).checked_sub(1) {
+            self.slices[index].1.add(measure, amount);
+        }
+    }
+
+    /// Splits `amount` by time over the slices that the span crosses.
+    pub(super) fn spread(&mut self, start: BootTime, end: BootTime, measure: Measure, amount: u64) {
+        let length = u128::from(end.nanos_since(start));
+        if length == 0 {
+            return self.add(start, measure, amount);
+        }
+        let share_until = |time: BootTime| {
+            (u128::from(amount) * u128::from(time.min(end).nanos_since(start)) / length) as u64
+        };
+        for index in self.slices_up_to(start).saturating_sub(1)..self.slices_up_to(end) {
+            let next = self.slices.get(index + 1).map_or(end, |slice| slice.0);
+            let (time, tally) = &mut self.slices[index];
+            tally.add(measure, share_until(next) - share_until(*time));
+        }
+    }
+
+    pub(super) fn add_stall(&mut self, stall: &Stall) {
+        let end = counted_end(stall);
+        self.spread(stall.start, end, Measure::StallNanos, end.nanos_since(stall.start));
+    }
+
+    pub(super) fn add_gap(&mut self, start: BootTime, end: BootTime) {
+        self.missed_some |= Some(start) < self.summed_until;
+        let (first, last) = (self.slices_up_to(start).saturating_sub(1), self.slices_up_to(end));
+        self.slices
+            .iter_mut()
+            .take(last)
+            .skip(first)
+            .for_each(|slice| slice.1.add(Measure::Gaps, 1));
+    }
+
+    /// When there are too many ended regions, the time up to which they are to be summed by name.
+    pub(super) fn overflow(&self) -> Option<BootTime> {
+        (self.ended.len() > MAX_ENDED).then(|| self.ended[MAX_ENDED / 2 - 1].end)
+    }
+
+    /// Sums the older half by name, and joins the slices that only they kept apart.
+    pub(super) fn compact(&mut self, unsettled: &[Stall]) {
+        self.sum_by_name(MAX_ENDED / 2, unsettled);
+        let ended = self.ended.iter().flat_map(|region| [region.start, region.end]);
+        let mut edges: Vec<BootTime> =
+            self.open.values().map(|(_, start)| *start).chain(ended).collect();
+        edges.sort();
+        let mut edges = edges.into_iter().peekable();
+        self.slices.dedup_by(|(time, tally), (_, kept)| {
+            while edges.next_if(|edge| edge < time).is_some() {}
+            let is_needless = edges.peek() != Some(time);
+            if is_needless {
+                *kept = kept.join(*tally, u64::wrapping_add);
+            }
+            is_needless
+        });
+    }
+
+    fn sum_by_name(&mut self, count: usize, unsettled: &[Stall]) {
+        let mut running = Tally::default();
+        let before = |(time, tally): &(BootTime, Tally)| {
+            let before = running;
+            running = running.join(*tally, u64::wrapping_add);
+            (*time, before)
+        };
+        let totals: Vec<(BootTime, Tally)> = self.slices.iter().map(before).collect();
+        // Edges come nearly in order, so each search starts where the last one ended.
+        let mut near = 0;
+        let mut total_before = |time: BootTime| {
+            let found = (near..near + 3)
+                .find(|&index| totals.get(index).is_some_and(|total| total.0 == time));
+            near = found.unwrap_or_else(|| totals.partition_point(|total| total.0 < time));
+            totals.get(near).map_or(running, |total| total.1)
+        };
+        for region in self.ended.drain(..count) {
+            let before = total_before(region.start);
+            let mut tally = total_before(region.end).join(before, u64::wrapping_sub);
+            tally.add(Measure::StallNanos, overlap(&region, unsettled));
+            let total = total_for(&mut self.by_name, &region.name);
+            total.count += 1;
+            total.nanos = total.nanos.saturating_add(region.end.nanos_since(region.start));
+            total.tally = total.tally.join(tally, u64::saturating_add);
+            self.summed_until = self.summed_until.max(Some(region.end));
+        }
+    }
+
+    pub(super) fn result(
+        &self,
+        id: u64,
+        unsettled: &[Stall],
+        covered: bool,
+    ) -> Option<RegionReport> {
+        let region = self.ended.iter().rev().find(|region| region.id == id)?;
+        let slices = self.slices[self.slices_up_to(region.start).saturating_sub(1)..].iter();
+        let within = slices.take_while(|slice| slice.0 < region.end);
+        let mut tally =
+            within.fold(Tally::default(), |sum, slice| sum.join(slice.1, u64::wrapping_add));
+        tally.add(Measure::StallNanos, overlap(region, unsettled));
+        Some(report(
+            &region.name,
+            &Total { count: 1, nanos: region.end.nanos_since(region.start), tally },
+            covered,
+        ))
+    }
+
+    /// Every name's totals, the most stalled first.
+    pub(super) fn finish(mut self, end: BootTime, covered: bool) -> Vec<RegionReport> {
+        self.cut_short(end, |_| true);
+        self.sum_by_name(self.ended.len(), &[]);
+        let covered = covered && !self.missed_some;
+        let mut reports: Vec<_> =
+            self.by_name.iter().map(|(name, total)| report(name, total, covered)).collect();
+        reports.sort_by_key(|region| std::cmp::Reverse((region.stall_ns, region.total_ns)));
+        reports
+    }
+}
+
+/// A program that asks about a region is alive, so its open stall is not the mark of an exit.
+fn counted_end(stall: &Stall) -> BootTime {
+    if stall.ending == Ending::Open { stall.end } else { stall.waited_until }
+}
+
+fn overlap(region: &Ended, stalls: &[Stall]) -> u64 {
+    let begun = stalls.iter().take_while(|stall| stall.start < region.end);
+    let within = |stall: &Stall| {
+        counted_end(stall).min(region.end).nanos_since(stall.start.max(region.start))
+    };
+    begun.map(within).fold(0, u64::saturating_add)
+}
+
+fn total_for<'a>(by_name: &'a mut BTreeMap<Arc<str>, Total>, name: &Arc<str>) -> &'a mut Total {
+    let has_room = by_name.len() < MAX_NAMES || by_name.contains_key(name);
+    by_name.entry(if has_room { Arc::clone(name) } else { OTHER_NAMES.into() }).or_default()
+}
+
+fn report(name: &str, total: &Total, covered: bool) -> RegionReport {
+    let get = |measure: Measure| total.tally.0[measure as usize];
+    RegionReport {
+        source: 0,
+        name: name.to_owned(),
+        count: total.count,
+        total_ns: total.nanos,
+        events: get(Measure::Events),
+        stall_ns: get(Measure::StallNanos),
+        page_faults: get(Measure::PageFaults),
+        migrations: get(Measure::Migrations),
+        bytes_to_gpu: get(Measure::BytesToGpu),
+        bytes_to_system: get(Measure::BytesToSystem),
+        complete: covered && get(Measure::Gaps) == 0,
+    }
+}

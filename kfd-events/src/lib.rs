@@ -1,0 +1,83 @@
+//! Typed events from AMD's Linux compute driver (KFD): GPU faults, resets, throttling, page
+//! migrations and queue evictions, from every driver version, with no silent loss.
+//!
+//! ```no_run
+//! use kfd_events::{Collector, Detail, Event, EventMask, Item, Scope};
+//!
+//! let collector = Collector::builder()
+//!     .events(EventMask::MEMORY | EventMask::QUEUES)
+//!     .scope(Scope::ThisProcess)
+//!     .start()?;
+//!
+//! for item in collector.receiver() {
+//!     match item {
+//!         Item::Event(Event { detail: Detail::QueueEviction { trigger, .. }, .. }) => {
+//!             eprintln!("stopped: {}", trigger.meaning());
+//!         }
+//!         Item::Loss(loss) => eprintln!("incomplete: {loss}"),
+//!         _ => {}
+//!     }
+//! }
+//! # Ok::<(), kfd_events::Error>(())
+//! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Get events on a channel | [`Collector`] |
+//! | Get them in your own event loop, with no thread | [`Subscription`] |
+//! | Decode bytes that you read yourself | [`Decoder`] |
+//! | Learn what happened during a stretch of your own work | [`Profiler`] |
+//! | Write or read a file | [`recording`] |
+//! | Get stall times, totals and findings | [`analysis`] |
+//! | Test without a GPU | `sim`, with the `simulator` feature |
+//! | Serialise items and reports | the `serde` feature |
+//!
+//! # The driver's traps
+//!
+//! - Its buffers overflow without a word. [`Item::Loss`] says when that cannot be ruled out, and
+//!   [`Coverage`] says what could not be seen at all.
+//! - Order holds only within one GPU and [`Lane`], and stamps are not monotonic.
+//! - A process that has opened `/dev/kfd` blocks repartitioning until it exits or executes.
+//! - Task names are chosen by the process. [`Text`] escapes them when displayed.
+//!
+//! The library never prints, exits, installs a signal handler or panics on input.
+
+pub mod analysis;
+mod coverage;
+mod decode;
+mod error;
+#[doc(hidden)]
+pub mod for_kfd_watch;
+mod host;
+mod live;
+mod model;
+mod profiler;
+pub mod recording;
+#[cfg(feature = "simulator")]
+pub mod sim;
+mod sys;
+pub mod words;
+
+pub use coverage::{Coverage, DriverVersion, Gap, GapSubject, Processes, Scope};
+pub use crossbeam_channel::Receiver;
+pub use decode::Decoder;
+pub use error::{Error, ParseError};
+pub use host::gpu::{Gpu, GpuSelector, PciAddress};
+pub use host::observer::Observer;
+pub use host::topology::{SkippedNode, Topology};
+pub use live::builder::Builder;
+pub use live::collector::Collector;
+pub use live::subscription::Subscription;
+pub use model::codes::{
+    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
+};
+pub use model::event::{Detail, Event, Migration};
+pub use model::item::{FlushId, Item, Loss, LossCause, Malformed};
+pub use model::kind::{EventKind, EventMask};
+pub use model::lane::Lane;
+pub use model::line::Line;
+pub use model::note::{Counters, Evidence, Fact, Note, RegionMark};
+pub use model::text::Text;
+pub use model::throttle::ThrottleReasons;
+pub use model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
+pub use profiler::{Profiler, ProfilerBuilder, Region, RegionId};

@@ -1,0 +1,337 @@
+//! Tells the formats apart by content, and turns each line of a file into items.
+
+use memchr::memmem;
+
+use super::fields::{Fields, unescape};
+use super::{Format, Header, MAGIC, ReadError, VERSION, tags};
+use crate::decode::split::Piece;
+use crate::decode::{MAX_LINE, TOO_LONG, UNFINISHED, kernel_line, malformed, runtime_log};
+use crate::model::line::Origin;
+use crate::words::Count;
+use crate::{Fact, FlushId, Item, Pid};
+
+/// How many unreadable lines may precede a recording's first line.
+const MAX_PREAMBLE: usize = 1000;
+const MAX_HEADER_BYTES: usize = 16 << 20;
+const BOM: &[u8] = "\u{feff}".as_bytes();
+pub(crate) const DAMAGED: &str = "a damaged line of the recording";
+
+/// First bytes of what people pass by mistake, and what to do instead.
+const OTHER_FORMATS: &[(&[u8], &str)] = &[
+    (b"\x1f\x8b", "it is compressed with gzip; unpack it with `zcat`"),
+    (b"\x28\xb5\x2f\xfd", "it is compressed with zstd; pipe it through `zstdcat`"),
+    (b"\xfd7zXZ", "it is compressed with xz; pipe it through `xzcat`"),
+    (b"BZh", "it is compressed with bzip2; pipe it through `bzcat`"),
+    (b"PK\x03\x04", "it is a zip archive; unpack it first"),
+    (b"\xff\xfe", "it is UTF-16; convert it with `iconv -f utf-16 -t utf-8`"),
+    (b"\xfe\xff", "it is UTF-16; convert it with `iconv -f utf-16 -t utf-8`"),
+];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+enum Phase {
+    #[default]
+    Preamble,
+    Header,
+    Recording,
+    Bare,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Lines {
+    pub(super) header: Header,
+    pub(super) failure: Option<ReadError>,
+    phase: Phase,
+    /// Unreadable lines from before the format was known.
+    preamble: Vec<Item>,
+    header_bytes: usize,
+    origin: Origin,
+    owner: Option<Pid>,
+    number: u64,
+    has_event: bool,
+    ended: bool,
+    torn: bool,
+    skipped: u64,
+    unknown_tags: u64,
+    first_bad: Option<(u64, Vec<u8>)>,
+    bad: u64,
+}
+
+impl Lines {
+    pub(super) fn knows_format(&self) -> bool {
+        matches!(self.phase, Phase::Recording | Phase::Bare)
+    }
+
+    #[inline(always)]
+    pub(super) fn take(&mut self, piece: Piece<'_>, sink: &mut impl FnMut(Item)) {
+        self.number += 1;
+        let (bytes, len) = match piece {
+            Piece::Line { bytes, len } => (bytes, bytes[..len].trim_ascii_end().len()),
+            Piece::TooLong(start) => (start, start.len()),
+        };
+        // Nearly every line is a clean event, and takes this path alone.
+        let start = match (self.phase, bytes) {
+            (Phase::Bare, _) => Some(0),
+            (Phase::Recording, [b'k', b' ', b'5'..=b'9' | b'a' | b'b', b' ', ..]) => Some(2),
+            _ => None,
+        };
+        if let Some(start) = start
+            && (start + 1..=MAX_LINE).contains(&len)
+        {
+            let item = kernel_line::decode(
+                &bytes[start..],
+                len - start,
+                self.origin,
+                self.header.page_size(),
+            );
+            // An escape can hide only in extra fields, or make the line unreadable.
+            if matches!(&item, Item::Event(event) if event.extra_len == 0) && self.has_event {
+                return sink(item);
+            }
+        }
+        self.take_with_care(&bytes[..len], sink);
+    }
+
+    #[inline(never)]
+    fn take_with_care(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
+        let line = line.strip_prefix(BOM).unwrap_or(line).trim_ascii_start();
+        if line.is_empty() || self.failure.is_some() {
+            return;
+        }
+        if let Some(version) =
+            line.strip_prefix(MAGIC.as_bytes()).and_then(|rest| rest.strip_prefix(b" "))
+        {
+            return self.begin_recording(version);
+        }
+        match self.phase {
+            Phase::Preamble => self.preamble_line(line, sink),
+            Phase::Header | Phase::Recording => self.recorded_line(line, sink),
+            Phase::Bare => self.bare_line(line, &mut |lines, item| lines.emit(item, sink)),
+        }
+    }
+
+    fn begin_recording(&mut self, rest: &[u8]) {
+        let version = rest.split(|&byte| byte == b' ').next().unwrap_or_default();
+        if self.phase != Phase::Preamble {
+            return self.fail(ReadError::Joined { line: self.number });
+        }
+        if str::from_utf8(version).ok().and_then(|text| text.parse().ok()) != Some(VERSION) {
+            let version = crate::Text::new(&version[..version.len().min(20)]).to_string();
+            return self.fail(ReadError::NewerVersion { version });
+        }
+        self.skipped += std::mem::take(&mut self.preamble).len() as u64;
+        (self.bad, self.first_bad) = (0, None);
+        (self.phase, self.header.format) = (Phase::Header, Format::Recording);
+    }
+
+    fn preamble_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
+        if self.number == 1
+            && let Some((_, advice)) =
+                OTHER_FORMATS.iter().find(|(start, _)| line.starts_with(start))
+        {
+            return self.fail(ReadError::NotEvents { advice: (*advice).into() });
+        }
+        let mut is_event = false;
+        self.bare_line(line, &mut |lines, item| {
+            is_event |= matches!(&item, Item::Event(event) if event.kind().is_some());
+            lines.count(&item);
+            lines.preamble.push(item);
+        });
+        if is_event || self.preamble.len() > MAX_PREAMBLE {
+            self.phase = Phase::Bare;
+            self.preamble.drain(..).for_each(sink);
+        }
+    }
+
+    fn bare_line(&mut self, line: &[u8], emit: &mut dyn FnMut(&mut Self, Item)) {
+        if line.len() > MAX_LINE {
+            return emit(self, malformed(&line[..MAX_LINE], Origin::default(), TOO_LONG));
+        }
+        let item =
+            kernel_line::decode(line, line.len(), Origin::default(), self.header.page_size());
+        if matches!(item, Item::Event(_)) {
+            return emit(self, item);
+        }
+        let log_line = memmem::rfind(line, runtime_log::PREFIX.as_bytes());
+        if log_line != Some(0) && looks_like_a_prompt(line) {
+            self.skipped += 1;
+        } else if let Some(start) = log_line {
+            // One rank's line can land in the middle of another's.
+            if start > 0 {
+                emit(self, runtime_log::decode(&line[..start]));
+            }
+            if !self.has_event {
+                self.header.format = Format::RuntimeLog;
+            }
+            emit(self, runtime_log::decode(&line[start..]));
+        } else {
+            emit(self, item);
+        }
+    }
+
+    fn recorded_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
+        let (tag, rest) = match memchr::memchr(b' ', line) {
+            Some(space) => (&line[..space], &line[space + 1..]),
+            None => (line, &[][..]),
+        };
+        if self.phase == Phase::Header {
+            self.header_bytes += line.len();
+            match self
+                .header
+                .read(tag, Fields(rest))
+                .filter(|_| self.header_bytes <= MAX_HEADER_BYTES)
+            {
+                None => return self.fail(ReadError::DamagedHeader { line: self.number }),
+                Some(true) if tag == b"begin" => return self.phase = Phase::Recording,
+                Some(true) => return,
+                Some(false) if tag == b"k" => {
+                    return self.fail(ReadError::DamagedHeader { line: self.number });
+                }
+                Some(false) => {}
+            }
+        }
+        match self.recorded_item(tag, rest) {
+            Some(Some(item)) => self.emit(item, sink),
+            Some(None) => {}
+            None if looks_like_a_prompt(line) => self.skipped += 1,
+            None => self.emit(
+                malformed(&line[..line.len().min(MAX_LINE)], Origin::default(), DAMAGED),
+                sink,
+            ),
+        }
+    }
+
+    /// `Some(None)` for a line that is no item; `None` for a damaged one.
+    fn recorded_item(&mut self, tag: &[u8], rest: &[u8]) -> Option<Option<Item>> {
+        let fields = Fields(rest);
+        let raw = || Some(unescape(rest)).filter(|raw| raw.len() <= MAX_LINE);
+        Some(Some(match tag {
+            b"read" => {
+                self.origin = tags::read_origin(fields);
+                return Some(None);
+            }
+            b"owner" => {
+                self.owner = fields.pid("pid");
+                return Some(None);
+            }
+            b"k" => {
+                let raw = raw()?;
+                let mut item =
+                    kernel_line::decode(&raw, raw.len(), self.origin, self.header.page_size());
+                if let (Item::Event(event), owner) = (&mut item, self.owner.take()) {
+                    event.pid = event.pid.or(owner);
+                }
+                item
+            }
+            b"log" => runtime_log::decode(&raw()?),
+            b"long" => malformed(&raw()?, self.origin, TOO_LONG),
+            b"cut" => malformed(&raw()?, self.origin, UNFINISHED),
+            b"loss" => Item::Loss(tags::read_loss(fields)?),
+            b"flushed" => Item::Flushed(FlushId(fields.get("id")?)),
+            _ => match tags::read_note(tag, fields)? {
+                Some(note) => {
+                    self.ended = note.fact == Fact::End;
+                    Item::Note(note)
+                }
+                None if is_tag(tag) => {
+                    self.unknown_tags += 1;
+                    return Some(None);
+                }
+                None => return None,
+            },
+        }))
+    }
+
+    fn emit(&mut self, item: Item, sink: &mut dyn FnMut(Item)) {
+        self.count(&item);
+        sink(item);
+    }
+
+    fn count(&mut self, item: &Item) {
+        self.has_event |= matches!(item, Item::Event(_));
+        if let Item::Malformed(bad) = item {
+            self.bad += 1;
+            self.first_bad.get_or_insert_with(|| (self.number, bad.line.as_bytes().to_vec()));
+        }
+    }
+
+    fn fail(&mut self, error: ReadError) {
+        // This also closes the fast path.
+        self.has_event = false;
+        self.failure = Some(error);
+    }
+
+    /// Ends the input. `last` is its last line, if that had no newline.
+    pub(super) fn finish(&mut self, last: Option<Vec<u8>>, sink: &mut impl FnMut(Item)) {
+        if let Some(last) = last.filter(|last| !last.trim_ascii().is_empty()) {
+            let is_recording = self.header.format == Format::Recording;
+            let is_whole = last.trim_ascii_end().ends_with(b" whole=1");
+            self.torn = !is_whole;
+            if !is_recording || is_whole {
+                self.take(Piece::Line { bytes: &last, len: last.len() }, sink);
+            }
+        }
+        let is_bare = matches!(self.phase, Phase::Preamble | Phase::Bare);
+        if self.failure.is_none() && is_bare && !self.has_event && self.bad + self.skipped > 0 {
+            self.fail(ReadError::NotEvents { advice: self.advice().into() });
+        } else {
+            self.preamble.drain(..).for_each(sink);
+        }
+    }
+
+    fn advice(&self) -> &'static str {
+        match self.first_bad.as_ref().map_or(&[][..], |(_, line)| line) {
+            [b'{' | b'[', ..] => "it looks like JSON, which cannot be read back; use `--record`",
+            [b'k', b' ', ..] | [b'r', b'e', b'a', b'd', b' ', ..] => {
+                "it looks like a recording without its first lines; pass the whole file"
+            }
+            line if line.contains(&b'\r') => {
+                "its lines end in CR alone; convert it with `tr '\\r' '\\n'`"
+            }
+            _ => "pass a recording, lines from an event descriptor, or an HSA_SVM_PROFILE log",
+        }
+    }
+
+    pub(super) fn remarks(&self, at_end: bool) -> Vec<String> {
+        let is_recording = self.header.format == Format::Recording;
+        let mut remarks = Vec::new();
+        if self.torn && is_recording {
+            remarks.push("the last line is torn, and was left out".into());
+        } else if self.torn {
+            remarks.push("the last line has no newline, so it may be torn".into());
+        }
+        if at_end && is_recording && !self.ended {
+            remarks.push(
+                "the recording has no end: it is still being written, or was cut short".into(),
+            );
+        }
+        if let Some((number, _)) = &self.first_bad {
+            remarks
+                .push(format!("{}, the first at line {number}", Count(self.bad, "malformed line")));
+        }
+        if self.skipped > 0 {
+            remarks.push(format!("skipped {} of pasted text", Count(self.skipped, "line")));
+        }
+        if self.unknown_tags > 0 {
+            remarks.push(format!(
+                "skipped {} that this release does not know",
+                Count(self.unknown_tags, "tagged line")
+            ));
+        }
+        remarks
+    }
+}
+
+fn is_tag(word: &[u8]) -> bool {
+    word.first().is_some_and(u8::is_ascii_lowercase)
+        && word.iter().all(|&byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
+}
+
+/// `$ cat log`, `root@n17:~# cat log`, `PS C:\> type log`, or the fence of a Markdown block.
+fn looks_like_a_prompt(line: &[u8]) -> bool {
+    let mut words = line.split(|&byte| byte == b' ').take(3);
+    let ends_prompt = |word: &[u8]| {
+        matches!(word.last(), Some(b'$' | b'#' | b'%' | b'>')) || word.ends_with("❯".as_bytes())
+    };
+    kernel_line::claimed_kind(line).is_none()
+        && (line.starts_with(b"```") || words.any(ends_prompt))
+}

@@ -1,0 +1,160 @@
+//! Reads any of the input formats, in constant memory.
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+
+use super::Header;
+use super::lines::Lines;
+use crate::Item;
+use crate::decode::split::Splitter;
+
+const BUFFER: usize = 64 * 1024;
+/// Room for the longest value that a writer keeps, with every byte escaped.
+const LONGEST_LINE: usize = 1 << 20;
+
+/// A file could not be read. The items before the fault were delivered.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ReadError {
+    /// The input failed.
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    /// It has text, but no line that can be read.
+    #[error("no line holds an event: {advice}")]
+    #[non_exhaustive]
+    NotEvents {
+        /// What it seems to be, and what to do.
+        advice: String,
+    },
+    /// It is a recording in a later format.
+    #[error(
+        "the recording has format version {version}, and this release reads version {}: use a \
+         newer release",
+        super::VERSION
+    )]
+    #[non_exhaustive]
+    NewerVersion {
+        /// The version that it names.
+        version: String,
+    },
+    /// A recording's header cannot be read, so nothing in it can be trusted.
+    #[error("the recording's header is damaged at line {line}: copy the file again, or mend it")]
+    #[non_exhaustive]
+    DamagedHeader {
+        /// Counted from 1.
+        line: u64,
+    },
+    /// A recording starts in the middle of the input.
+    #[error("another recording starts at line {line}: pass each one as a file of its own")]
+    #[non_exhaustive]
+    Joined {
+        /// Counted from 1.
+        line: u64,
+    },
+}
+
+/// Reads a recording, bare kernel lines or an `HSA_SVM_PROFILE` log, told apart by content.
+///
+/// CRLF, a byte-order mark, blank lines, spaces around a line and pasted prompts make no
+/// difference. It does its own buffering, and no decompression.
+///
+/// ```
+/// use kfd_events::recording::{Format, Reader};
+///
+/// let pasted = "$ cat events\r\n9 2057866106 -4242 1a2b 1 \r\n\r\n3 1 RAS error\r\n";
+/// let reader = Reader::new(pasted.as_bytes())?;
+/// assert_eq!(reader.header().format, Format::KernelLines);
+/// let names = reader.map(|item| Ok(item?.name())).collect::<Result<Vec<_>, Box<dyn std::error::Error>>>()?;
+/// assert_eq!(names, ["queue_eviction", "gpu_pre_reset"]);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Debug)]
+pub struct Reader<R> {
+    input: R,
+    buffer: Box<[u8]>,
+    splitter: Splitter,
+    lines: Lines,
+    ready: VecDeque<Item>,
+    at_end: bool,
+}
+
+impl<R: Read> Reader<R> {
+    /// Reads far enough to know the format and the header.
+    pub fn new(input: R) -> Result<Self, ReadError> {
+        let mut reader = Self {
+            input,
+            buffer: vec![0; BUFFER].into(),
+            splitter: Splitter::new(LONGEST_LINE),
+            lines: Lines::default(),
+            ready: VecDeque::new(),
+            at_end: false,
+        };
+        while !reader.lines.knows_format() && !reader.at_end {
+            reader.refill();
+        }
+        if !reader.lines.knows_format() {
+            reader.lines.failure.take().map_or(Ok(()), Err)?;
+        }
+        Ok(reader)
+    }
+
+    /// What the input says about itself.
+    pub fn header(&self) -> &Header {
+        &self.lines.header
+    }
+
+    /// Hands `sink` the items of one read of the input, and returns whether there may be more.
+    /// This is faster than iterating.
+    #[inline]
+    pub fn read(&mut self, mut sink: impl FnMut(Item)) -> Result<bool, ReadError> {
+        if !self.ready.is_empty() {
+            self.ready.drain(..).for_each(sink);
+            return Ok(true);
+        }
+        self.advance(&mut sink);
+        self.lines.failure.take().map_or(Ok(!self.at_end), Err)
+    }
+
+    /// What a person should know about the input so far: a torn last line, skipped lines.
+    pub fn remarks(&self) -> Vec<String> {
+        self.lines.remarks(self.at_end)
+    }
+
+    #[inline]
+    fn advance(&mut self, sink: &mut impl FnMut(Item)) {
+        if self.at_end {
+            return;
+        }
+        match self.input.read(&mut self.buffer) {
+            Ok(0) => {
+                self.at_end = true;
+                self.lines.finish(self.splitter.finish(), sink);
+            }
+            Ok(len) => self.splitter.feed(
+                &self.buffer[..len],
+                #[inline(always)]
+                |piece| self.lines.take(piece, sink),
+            ),
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => self.lines.failure = Some(error.into()),
+        }
+        self.at_end |= self.lines.failure.is_some();
+    }
+
+    fn refill(&mut self) {
+        let mut ready = std::mem::take(&mut self.ready);
+        self.advance(&mut |item| ready.push_back(item));
+        self.ready = ready;
+    }
+}
+
+impl<R: Read> Iterator for Reader<R> {
+    type Item = Result<Item, ReadError>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        while self.ready.is_empty() && !self.at_end {
+            self.refill();
+        }
+        self.ready.pop_front().map(Ok).or_else(|| self.lines.failure.take().map(Err))
+    }
+}

@@ -1,0 +1,139 @@
+//! The lines of a recording's body other than raw ones, written and read side by side.
+
+use super::fields::{Fields, Tag};
+use crate::model::line::Origin;
+use crate::{
+    AddressRange, Counters, Evidence, Fact, Lane, Loss, LossCause, Note, RegionMark, Text,
+};
+
+const MAX_READINGS: usize = 128;
+const LONGEST_READING_NAME: usize = 64;
+
+pub(super) fn write_origin(out: &mut Vec<u8>, origin: Origin) {
+    Tag::new(out, "read")
+        .time("at", origin.read_at)
+        .maybe("gpu", origin.gpu)
+        .maybe("lane", origin.lane);
+}
+
+/// There can be one of these for every event, so it is read in one pass.
+pub(super) fn read_origin(fields: Fields<'_>) -> Origin {
+    let number = |digits: &[u8]| crate::decode::cursor::Cursor::new(digits).long_decimal();
+    let mut origin = Origin::default();
+    for (key, value) in fields.pairs() {
+        match key {
+            b"at" => origin.read_at = number(value).map(crate::BootTime::from_nanos),
+            b"gpu" => {
+                origin.gpu = number(value).and_then(|id| crate::GpuId::new(id.try_into().ok()?))
+            }
+            b"lane" => origin.lane = read_lane(value),
+            _ => {}
+        }
+    }
+    origin
+}
+
+fn read_lane(name: &[u8]) -> Option<Lane> {
+    Lane::ALL.into_iter().find(|lane| lane.name().as_bytes() == name)
+}
+
+pub(super) fn write_loss(out: &mut Vec<u8>, loss: &Loss) {
+    Tag::new(out, "loss")
+        .time("at", loss.until)
+        .time("since", loss.since)
+        .put("gpu", loss.gpu)
+        .put("lane", loss.lane)
+        .hex("events", loss.events.bits())
+        .put("cause", loss.cause.name())
+        .maybe("count", loss.count);
+}
+
+pub(super) fn read_loss(fields: Fields<'_>) -> Option<Loss> {
+    Some(Loss {
+        gpu: fields.gpu("gpu")?,
+        lane: read_lane(fields.word("lane")?.as_bytes()).unwrap_or(Lane::Newer),
+        events: fields.events()?,
+        cause: match fields.word("cause")? {
+            "channel" => LossCause::Channel,
+            _ => LossCause::KernelBuffer,
+        },
+        count: fields.get("count"),
+        since: fields.time("since")?,
+        until: fields.time("at")?,
+    })
+}
+
+pub(super) fn write_note(out: &mut Vec<u8>, note: &Note) {
+    let mut line = Tag::new(out, note.fact.name());
+    let tag = line.time("at", note.time);
+    match &note.fact {
+        Fact::GpuAdded(gpu) | Fact::GpuRemoved(gpu) => tag.put("gpu", gpu),
+        Fact::Subscribed(events) => tag.hex("events", events.bits()),
+        Fact::WallClockOffset(offset) => tag.put("offset_ns", offset),
+        Fact::ProcessName(pid, name) => tag.put("pid", pid).text("name", Some(name.as_bytes())),
+        Fact::ProcessExit(pid) => tag.put("pid", pid),
+        Fact::UnseenChildren => tag,
+        Fact::Counters(counters) => tag
+            .put("pid", counters.pid)
+            .time("since", counters.since)
+            .put("stalled_ns", counters.stalled_ns)
+            .maybe("page_faults", counters.page_faults)
+            .maybe("bytes_to_gpu", counters.bytes_to_gpu)
+            .maybe("bytes_to_system", counters.bytes_to_system),
+        Fact::Evidence(evidence) => evidence
+            .readings()
+            .fold(tag.maybe("pid", evidence.pid), |tag, (name, value)| tag.put(name, value)),
+        Fact::RegionStart(mark) | Fact::RegionEnd(mark) => {
+            tag.put("id", mark.id).text("name", Some(&*mark.name))
+        }
+        Fact::RangeName(range, name) => {
+            tag.hex("address", range.start).put("size", range.size).text("name", name.as_deref())
+        }
+        // The last key shows that the line is whole, even if its newline has been stripped.
+        Fact::End => tag.put("whole", 1),
+    };
+}
+
+/// `Some(None)` for a tag that is no note's; `None` for a damaged line.
+pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> {
+    let mark = || Some(RegionMark { id: fields.get("id")?, name: fields.string("name")?.into() });
+    let fact = match tag {
+        b"gpu_added" => Fact::GpuAdded(fields.gpu("gpu")?),
+        b"gpu_removed" => Fact::GpuRemoved(fields.gpu("gpu")?),
+        b"subscribed" => Fact::Subscribed(fields.events()?),
+        b"wall_clock" => Fact::WallClockOffset(fields.get("offset_ns")?),
+        b"process_name" => Fact::ProcessName(fields.pid("pid")?, Text::new(fields.bytes("name")?)),
+        b"process_exit" => Fact::ProcessExit(fields.pid("pid")?),
+        b"unseen_children" => Fact::UnseenChildren,
+        b"counters" => Fact::Counters(Counters {
+            pid: fields.pid("pid")?,
+            since: fields.time("since")?,
+            stalled_ns: fields.get("stalled_ns")?,
+            page_faults: fields.get("page_faults"),
+            bytes_to_gpu: fields.get("bytes_to_gpu"),
+            bytes_to_system: fields.get("bytes_to_system"),
+        }),
+        b"evidence" => Fact::Evidence(read_evidence(fields)),
+        b"region_start" => Fact::RegionStart(mark()?),
+        b"region_end" => Fact::RegionEnd(mark()?),
+        b"range_name" => Fact::RangeName(
+            AddressRange { start: fields.hex("address")?, size: fields.get("size")? },
+            fields.string("name").map(Into::into),
+        ),
+        b"end" => fields.flag("whole").then_some(Fact::End)?,
+        _ => return Some(None),
+    };
+    Some(Some(Note { time: fields.time("at")?, fact }))
+}
+
+fn read_evidence(fields: Fields<'_>) -> Evidence {
+    let reading = |(name, value): (&[u8], &[u8])| {
+        let is_reading = !matches!(name, b"at" | b"pid") && name.len() <= LONGEST_READING_NAME;
+        let name = str::from_utf8(name).ok().filter(|_| is_reading)?;
+        Some((name.to_owned(), str::from_utf8(value).ok()?.parse().ok()?))
+    };
+    Evidence {
+        pid: fields.pid("pid"),
+        readings: fields.pairs().filter_map(reading).take(MAX_READINGS).collect(),
+    }
+}

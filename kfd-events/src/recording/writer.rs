@@ -1,0 +1,94 @@
+//! Appends items to a recording.
+
+use std::io::{self, Write};
+
+use super::fields::{Tag, escape};
+use super::{Header, MAGIC, VERSION, tags};
+use crate::decode::{TOO_LONG, UNFINISHED, runtime_log};
+use crate::model::line::Origin;
+use crate::{Fact, Item, Line, Note};
+
+const BUFFER: usize = 64 * 1024;
+
+/// Writes a recording. It buffers, so [`flush`](Self::flush) about once a second: whatever was
+/// flushed can be read, even while writing goes on or after a crash.
+///
+/// After one error every call fails, so that nothing is appended to a torn line.
+#[derive(Debug)]
+pub struct Writer<W> {
+    output: W,
+    buffer: Vec<u8>,
+    origin: Origin,
+    ended: bool,
+    failure: Option<io::ErrorKind>,
+}
+
+impl<W: Write> Writer<W> {
+    /// Writes the header, at once.
+    pub fn new(output: W, header: &Header) -> io::Result<Self> {
+        let mut buffer = format!("{MAGIC} {VERSION}\n").into_bytes();
+        header.write(&mut buffer);
+        let mut writer =
+            Self { output, buffer, origin: Origin::default(), ended: false, failure: None };
+        writer.flush()?;
+        Ok(writer)
+    }
+
+    /// Appends an item.
+    pub fn write(&mut self, item: &Item) -> io::Result<()> {
+        match item {
+            Item::Event(event) => {
+                if event.task().is_some() && event.pid.is_some() {
+                    Tag::new(&mut self.buffer, "owner").maybe("pid", event.pid);
+                }
+                self.raw("k", &event.line);
+            }
+            Item::Malformed(malformed) => match malformed.reason {
+                TOO_LONG => self.raw("long", &malformed.line),
+                UNFINISHED => self.raw("cut", &malformed.line),
+                _ => self.raw("k", &malformed.line),
+            },
+            Item::Loss(loss) => tags::write_loss(&mut self.buffer, loss),
+            Item::Flushed(id) => _ = Tag::new(&mut self.buffer, "flushed").put("id", id.get()),
+            Item::Note(note) => {
+                self.ended = note.fact == Fact::End;
+                tags::write_note(&mut self.buffer, note);
+            }
+        }
+        if self.buffer.len() >= BUFFER || self.failure.is_some() { self.flush() } else { Ok(()) }
+    }
+
+    fn raw(&mut self, tag: &str, line: &Line) {
+        if line.origin != self.origin {
+            self.origin = line.origin;
+            tags::write_origin(&mut self.buffer, line.origin);
+        }
+        let is_log =
+            line.lane().is_none() && line.as_bytes().starts_with(runtime_log::PREFIX.as_bytes());
+        self.buffer.extend_from_slice(if is_log && tag == "k" { b"log" } else { tag.as_bytes() });
+        self.buffer.push(b' ');
+        escape(&mut self.buffer, line.as_bytes(), true);
+        self.buffer.push(b'\n');
+    }
+
+    /// Hands everything written so far to the output.
+    pub fn flush(&mut self) -> io::Result<()> {
+        let result = match self.failure {
+            Some(kind) => Err(kind.into()),
+            None => self.output.write_all(&self.buffer).and_then(|()| self.output.flush()),
+        };
+        self.buffer.clear();
+        self.failure = result.as_ref().err().map(io::Error::kind);
+        result
+    }
+
+    /// Writes [`Fact::End`] unless that was the last note, flushes, and gives the output back.
+    /// Without it a recording still opens, as one that was cut short.
+    pub fn finish(mut self) -> io::Result<W> {
+        if !self.ended {
+            self.write(&Item::Note(Note::now(Fact::End)))?;
+        }
+        self.flush()?;
+        Ok(self.output)
+    }
+}
