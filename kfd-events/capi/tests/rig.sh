@@ -90,8 +90,7 @@ await ' loss gpu=6699 events=0x400 where=kernel$'
 kill "$pid"
 finish
 
-# The descriptors of a GPU that is gone are leaked on purpose: closing them is unsafe.
-launch env ASAN_OPTIONS=detect_leaks=0 ./watch
+launch ./watch
 rm -r /sys/class/kfd/kfd/topology/nodes/2
 echo 4 >/sys/class/kfd/kfd/topology/generation_id
 await ' gpu_removed gpu=48879 '

@@ -35,6 +35,7 @@ pub struct Observer {
     baseline: Option<Note>,
     sampled: Option<Box<dyn FnMut(Pid) -> bool + Send>>,
     sampler: Sampler,
+    wants_evidence: bool,
 }
 
 #[derive(Debug, Default)]
@@ -56,6 +57,7 @@ impl Observer {
             baseline: None,
             sampled: None,
             sampler: Sampler::default(),
+            wants_evidence: true,
         };
         let is_shut_out = |gap: &crate::Gap| gap.subject == crate::GapSubject::OtherProcesses;
         if coverage.processes == Processes::Own && coverage.gaps.iter().any(is_shut_out) {
@@ -69,6 +71,12 @@ impl Observer {
     /// they are those that were asked for with [`Scope::AllProcesses`](crate::Scope) and refused.
     pub fn sample_counters(&mut self, wanted: impl FnMut(Pid) -> bool + Send + 'static) {
         self.sampled = Some(Box::new(wanted));
+    }
+
+    /// Takes no [`Evidence`]. Reading a process's mappings briefly locks them, which is not worth it
+    /// where no report will follow.
+    pub fn skip_evidence(&mut self) {
+        self.wants_evidence = false;
     }
 
     /// Passes `item` to `sink`, after any notes that it needs.
@@ -131,14 +139,17 @@ impl Observer {
         let mut tell = |fact: Fact| sink(Item::Note(Note { time: now, fact }));
         self.review_processes(now, &mut tell);
 
-        let host = Note { time: now, fact: evidence(None, self.probe.host_readings(&self.gpus)) };
         if is_busy {
             tell(Fact::WallClockOffset(wall_clock_offset()));
-            self.baseline.take().into_iter().chain([host]).map(Item::Note).for_each(sink);
-        } else {
-            self.baseline = Some(host);
         }
-        is_busy || self.sampler.is_following_any()
+        let readings = self.wants_evidence.then(|| self.probe.host_readings(&self.gpus));
+        let host = readings.map(|readings| Note { time: now, fact: evidence(None, readings) });
+        if is_busy {
+            self.baseline.take().into_iter().chain(host).map(Item::Note).for_each(sink);
+        } else {
+            self.baseline = host;
+        }
+        is_busy || self.sampled.is_some()
     }
 
     /// Tells of exits and new names, and inspects processes that were evicted.
@@ -164,7 +175,8 @@ impl Observer {
             let is_due = process
                 .inspected
                 .is_none_or(|last| now.nanos_since(last) >= INSPECTION_INTERVAL_NS);
-            if process.evicted && is_due && inspections < INSPECTIONS_A_TICK {
+            if self.wants_evidence && process.evicted && is_due && inspections < INSPECTIONS_A_TICK
+            {
                 (process.evicted, process.inspected) = (false, Some(now));
                 inspections += 1;
                 tell(evidence(Some(pid), self.probe.process_readings(pid)));

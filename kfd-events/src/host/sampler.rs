@@ -40,8 +40,4 @@ impl Sampler {
         self.last = Some((now, totals.into_iter().collect()));
         grown
     }
-
-    pub(super) fn is_following_any(&self) -> bool {
-        self.last.as_ref().is_some_and(|(_, totals)| !totals.is_empty())
-    }
 }

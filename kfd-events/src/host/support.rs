@@ -57,7 +57,8 @@ impl DriverVersion {
         }
         // No version marks these two, and vendors backport them; 1.18 is that of their time.
         if self < (Self { major: 1, minor: 18 }) {
-            let reason = "they need Linux 6.16 or ROCm 7's driver";
+            let reason =
+                "they are newer than this interface version; use Linux 6.16 or ROCm 7's driver";
             gaps.push(Gap::new(GapSubject::Events(EventMask::PROCESS), false, reason));
         }
         gaps

@@ -29,11 +29,16 @@ impl Handover {
         Ok(Self { connection: builder.connect()?, builder })
     }
 
+    /// The GPUs that the builder's choices come to.
+    pub fn gpus(&self) -> impl Iterator<Item = GpuId> {
+        self.connection.coverage.gpus.iter().map(|gpu| gpu.id)
+    }
+
     /// The giving side: one descriptor for each GPU and lane. The device is closed on return.
     pub fn give(self) -> Result<Vec<Descriptor>, Error> {
         let lanes = Lane::ALL.iter().filter(|lane| lane.events().intersects(self.builder.events));
         let (mut descriptors, mut failure) = (Vec::new(), None);
-        for gpu in self.connection.coverage.gpus.iter().map(|gpu| gpu.id) {
+        for gpu in self.gpus() {
             let open = |_| {
                 let port = self.connection.device.subscribe(gpu, Scope::ThisProcess);
                 let port = port.map_err(|errno| Error::from_subscribe(gpu, errno))?;

@@ -15,6 +15,9 @@ use crate::{Coverage, Error, EventMask, Fact, Gap, GapSubject, GpuId, Lane, Note
 /// The epoll token of the wake-up descriptor. A slot's token is its index.
 pub(super) const WAKE: u64 = u64::MAX;
 
+/// The descriptors of GPUs that are gone, where a leak checker can see that they are wanted.
+static KEPT_OPEN: Mutex<Vec<Box<dyn Port>>> = Mutex::new(Vec::new());
+
 /// One GPU and lane. Its descriptor is opened when the lane is first wanted.
 #[derive(Debug)]
 pub(super) struct Slot {
@@ -237,9 +240,12 @@ impl Ports {
 impl Drop for Ports {
     fn drop(&mut self) {
         self.check_topology();
+        let is_forked = self.is_forked();
         for slot in &mut self.slots {
-            if *slot.must_stay_open.get_mut() {
-                std::mem::forget(slot.port.take());
+            match (slot.port.take(), *slot.must_stay_open.get_mut()) {
+                (port, true) if is_forked => std::mem::forget(port),
+                (port, true) => lock(&KEPT_OPEN).extend(port),
+                (_, false) => {}
             }
         }
     }

@@ -6,10 +6,19 @@ use super::Simulator;
 use crate::host::procfs::{Presence, Probe, Readings, Totals};
 use crate::{Gpu, Pid, Text, Tid};
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Host {
     pub(super) names: HashMap<Pid, Text>,
     pub(super) readings: BTreeMap<&'static str, u64>,
+}
+
+impl Default for Host {
+    fn default() -> Self {
+        let settings = [("vm.compaction_proactiveness", 20), ("vm.watermark_boost_factor", 15_000)];
+        let counters =
+            ["pgmigrate_success", "compact_daemon_wake", "compact_stall"].map(|name| (name, 0));
+        Self { names: HashMap::new(), readings: settings.into_iter().chain(counters).collect() }
+    }
 }
 
 impl Probe for Simulator {

@@ -99,11 +99,7 @@ impl Simulator {
             round: 0,
             fresh: 0,
         };
-        stage.bump("vm.compaction_proactiveness", 20);
-        stage.bump("vm.watermark_boost_factor", 15_000);
-        for counter in ["pgmigrate_success", "compact_daemon_wake", "compact_stall"] {
-            stage.bump(counter, 0);
-        }
+
         let thread = spawn("kfd-scenario", move || while stage.play(scenario).is_some() {})?;
         Ok(Playback { stop: Some(stop), thread: Some(thread) })
     }

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::union::Union;
+use super::union::{Union, unite};
 use super::{Ending, Span, Stall, Unmatched, gap};
 use crate::analysis::hash::{Map, median};
 use crate::decode::runtime_log::run_tag;
@@ -106,10 +106,15 @@ struct Process {
 }
 
 impl Process {
+    /// What is open on any GPU is open together, and so is one stall.
+    fn open_stall(&self, pid: Option<Pid>, clock: &Clock) -> Option<Stall> {
+        self.tracks.iter().map(|track| track.as_it_stands(pid, self.exit, clock)).reduce(unite)
+    }
+
     /// Gives out everything, with the open stalls as they stand.
     fn release_all(&self, pid: Option<Pid>, clock: &Clock, sink: impl FnMut(Stall)) {
         let mut all = self.held.clone();
-        self.tracks.iter().for_each(|track| all.insert(track.as_it_stands(pid, self.exit, clock)));
+        self.open_stall(pid, clock).into_iter().for_each(|stall| all.insert(stall));
         all.release(BootTime::MAX, sink);
     }
 }
@@ -318,9 +323,9 @@ impl StallTracker {
         self.note_time(now);
         self.processes.retain(|&pid, process| {
             if process.exit.is_some_and(|exit| exit <= now) {
-                for track in process.tracks.drain(..) {
-                    process.held.insert(track.as_it_stands(pid, process.exit, &self.clock));
-                }
+                let left_open = process.open_stall(pid, &self.clock);
+                left_open.into_iter().for_each(|stall| process.held.insert(stall));
+                process.tracks.clear();
             }
             let until = process.tracks.iter().map(|track| track.start).fold(now, BootTime::min);
             process.held.release(until, |stall| sink(Span::Stall(stall)));
@@ -341,9 +346,7 @@ impl StallTracker {
 
     /// The process's open stall, from its earliest start on any GPU.
     pub(super) fn open_stall(&self, pid: Option<Pid>) -> Option<Stall> {
-        let process = self.processes.get(&pid)?;
-        let track = process.tracks.iter().min_by_key(|track| track.start)?;
-        Some(track.as_it_stands(pid, process.exit, &self.clock))
+        self.processes.get(&pid)?.open_stall(pid, &self.clock)
     }
 
     /// The process's stall that covers `time`, as it stands.

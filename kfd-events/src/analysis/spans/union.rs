@@ -18,7 +18,7 @@ fn reach(stall: &Stall) -> BootTime {
     stall.end.max(stall.start.plus(1))
 }
 
-fn unite(a: Stall, b: Stall) -> Stall {
+pub(super) fn unite(a: Stall, b: Stall) -> Stall {
     let opening = |stall: &Stall| (stall.start, stall.trigger.is_none(), stall.trigger);
     let first = if opening(&a) <= opening(&b) { a } else { b };
     let (end, ending) = (a.end, a.ending).max((b.end, b.ending));

@@ -1,0 +1,72 @@
+//! `kfd-watch`: arguments and presentation over the `kfd-events` library.
+
+mod cli;
+mod doctor;
+mod input;
+mod limits;
+mod list;
+mod manual;
+mod output;
+mod print;
+mod replay;
+mod report;
+mod run;
+mod say;
+mod selection;
+mod serve;
+mod session;
+mod signals;
+mod trace;
+mod values;
+mod watch;
+
+use std::io;
+use std::process::ExitCode;
+
+use cli::Command;
+
+/// The exit statuses of the tool's own, besides clap's 2 for wrong usage.
+mod status {
+    pub const DONE: u8 = 0;
+    pub const FAILED: u8 = 1;
+    pub const OVER_LIMIT: u8 = 3;
+}
+
+/// Runs the tool.
+pub fn main() -> ExitCode {
+    if let Some(status) = run::stages::enter() {
+        return status.into();
+    }
+    signals::survive_file_size_limit();
+    let outcome = match cli::parse() {
+        Command::Watch(options) => watch::run(&options),
+        Command::List(options) => list::run(&options),
+        Command::Replay(options) => replay::run(&options),
+        Command::Report(options) => report::run(&options),
+        Command::Trace(options) => trace::run(&options),
+        Command::Run(options) => run::run(&options),
+        Command::Doctor(options) => doctor::run(&options),
+        Command::Serve(options) => serve::run(&options),
+        Command::Completions { shell } => manual::completions(shell),
+        Command::Man => manual::page(),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        if is_closed_pipe(&error) {
+            return status::DONE;
+        }
+        say::error(format_args!("{error:#}"));
+        if let Some(kfd_events::Error::NoDriver { .. } | kfd_events::Error::Topology { .. }) =
+            error.downcast_ref()
+        {
+            say::note(
+                "to try the tool without a GPU, add --simulate; `kfd-watch doctor` tells more",
+            );
+        }
+        status::FAILED
+    }))
+}
+
+/// Whether whoever read our output has had enough.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+}

@@ -1,0 +1,70 @@
+//! One JSON object a line.
+
+use kfd_events::analysis::{Ending, Stall};
+use kfd_events::{BootTime, EvictionTrigger, GpuId, Item, Pid, Text};
+use serde::Serialize;
+
+use super::{Lines, clock, pid_of};
+
+/// The library's keys, and those that take the stream's background.
+#[derive(Serialize)]
+struct Object<'a, T> {
+    #[serde(flatten)]
+    body: T,
+    time: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    process: Option<Text>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    simulated: bool,
+}
+
+#[derive(Serialize)]
+struct Alert {
+    event: &'static str,
+    time_ns: BootTime,
+    /// A stall is of all of its process's GPUs.
+    gpu_id: Option<GpuId>,
+    pid: Option<Pid>,
+    since_ns: BootTime,
+    duration_ns: u64,
+    trigger: Option<EvictionTrigger>,
+    retries: u64,
+    ending: Ending,
+}
+
+fn write(lines: &mut Lines, body: impl Serialize, time: Option<BootTime>, pid: Option<Pid>) {
+    let Lines { buffer, clock, background, .. } = lines;
+    let object = Object {
+        body,
+        time: clock::unix_nanos(time, background.offset).map(|nanos| clock.format(nanos)),
+        process: background.name(pid).cloned(),
+        file: background.file.as_deref(),
+        simulated: background.simulated,
+    };
+    // Neither these types nor a `Vec` can fail.
+    let _ = serde_json::to_writer(&mut *buffer, &object);
+    buffer.push(b'\n');
+}
+
+pub(super) fn item(lines: &mut Lines, item: &Item) {
+    write(lines, item, item.time(), pid_of(item));
+}
+
+pub(super) fn stall(lines: &mut Lines, event: &'static str, stall: &Stall) {
+    let Stall { pid, start, end, trigger, retries, ending, .. } = *stall;
+    let duration_ns = end.as_nanos() - start.as_nanos();
+    let alert = Alert {
+        event,
+        time_ns: end,
+        gpu_id: None,
+        pid,
+        since_ns: start,
+        duration_ns,
+        trigger,
+        retries,
+        ending,
+    };
+    write(lines, alert, Some(end), pid);
+}

@@ -1,0 +1,136 @@
+//! The messages between `run` and its child, before the child becomes the command.
+#![allow(unsafe_code)]
+
+use std::io::{IoSlice, IoSliceMut};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+
+use kfd_events::GpuId;
+use kfd_events::for_kfd_watch::Descriptor;
+use nix::errno::Errno;
+use nix::fcntl::{self, FcntlArg, FdFlag};
+use nix::sys::socket::{
+    self, AddressFamily, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag, SockType,
+};
+use serde::{Deserialize, Serialize};
+
+/// The kernel's limit on the descriptors in one message.
+const MOST_AT_ONCE: usize = 253;
+
+#[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Message {
+    /// The GPU of each descriptor that comes with this.
+    Descriptors(Vec<u32>),
+    /// The child could not subscribe, and is exiting.
+    Failed(String),
+    /// The driver may still hold the child's old state, so it must not become the command.
+    Lingering,
+    Ready,
+    Go,
+    GiveUp,
+    /// The errno with which executing the command failed.
+    NotExecuted(i32),
+}
+
+#[derive(Debug)]
+pub struct Wire(OwnedFd);
+
+impl Wire {
+    pub fn pair() -> nix::Result<(Self, Self)> {
+        let (one, other) = socket::socketpair(
+            AddressFamily::Unix,
+            SockType::SeqPacket,
+            None,
+            SockFlag::SOCK_CLOEXEC,
+        )?;
+        Ok((Self(one), Self(other)))
+    }
+
+    /// Takes over the descriptor that the previous stage left open, and closes it on the next `exec`.
+    pub fn inherit(fd: RawFd) -> Option<Self> {
+        socket::getsockname::<socket::UnixAddr>(fd).ok().filter(|_| fd > 2)?;
+        // SAFETY: it is an open socket, and nothing else in this fresh process knows of it.
+        let wire = Self(unsafe { OwnedFd::from_raw_fd(fd) });
+        fcntl::fcntl(&wire.0, FcntlArg::F_SETFD(FdFlag::FD_CLOEXEC)).ok()?;
+        Some(wire)
+    }
+
+    pub fn fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
+
+    /// A peer that is gone is no error here: its silence says so soon enough.
+    pub fn send(&self, message: &Message) {
+        let _ = self.send_with(message, &[]);
+    }
+
+    pub fn send_descriptors(&self, descriptors: &[Descriptor]) -> nix::Result<()> {
+        descriptors.chunks(MOST_AT_ONCE).try_for_each(|chunk| {
+            let (gpus, fds): (Vec<u32>, Vec<RawFd>) =
+                chunk.iter().map(|(gpu, fd)| (gpu.get(), fd.as_raw_fd())).unzip();
+            self.send_with(&Message::Descriptors(gpus), &[ControlMessage::ScmRights(&fds)])
+        })
+    }
+
+    fn send_with(&self, message: &Message, control: &[ControlMessage<'_>]) -> nix::Result<()> {
+        let bytes = serde_json::to_vec(message).map_err(|_| Errno::EINVAL)?;
+        socket::sendmsg::<()>(
+            self.fd(),
+            &[IoSlice::new(&bytes)],
+            control,
+            MsgFlags::MSG_NOSIGNAL,
+            None,
+        )
+        .map(drop)
+    }
+
+    /// The next message, with any descriptors added to `received`. `None` once the peer is gone.
+    pub fn receive(&self, received: &mut Vec<Descriptor>) -> Option<Message> {
+        let (mut bytes, mut control) =
+            (vec![0; 16 * 1024], nix::cmsg_space!([RawFd; MOST_AT_ONCE]));
+        let mut fds = Vec::new();
+        let len = loop {
+            let mut parts = [IoSliceMut::new(&mut bytes)];
+            match socket::recvmsg::<()>(
+                self.fd(),
+                &mut parts,
+                Some(&mut control),
+                MsgFlags::MSG_CMSG_CLOEXEC,
+            ) {
+                Err(Errno::EINTR) => {}
+                Err(_) => return None,
+                Ok(message) => {
+                    for part in message.cmsgs().into_iter().flatten() {
+                        if let ControlMessageOwned::ScmRights(raw) = part {
+                            // SAFETY: the kernel has just made these descriptors for us.
+                            fds.extend(
+                                raw.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }),
+                            );
+                        }
+                    }
+                    break message.bytes;
+                }
+            }
+        };
+        let message = serde_json::from_slice(&bytes[..len]).ok()?;
+        if let Message::Descriptors(gpus) = &message {
+            received.extend(gpus.iter().filter_map(|&id| GpuId::new(id)).zip(fds));
+        }
+        Some(message)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn more_descriptors_than_fit_one_message_all_arrive_with_their_gpus() {
+        let (giver, taker) = Wire::pair().unwrap();
+        let open = |id| (GpuId::new(id).unwrap(), std::fs::File::open("/dev/null").unwrap().into());
+        giver.send_descriptors(&(1..=300).map(open).collect::<Vec<Descriptor>>()).unwrap();
+        drop(giver);
+        let mut received = Vec::new();
+        while taker.receive(&mut received).is_some() {}
+        assert!(received.iter().map(|(gpu, _)| gpu.get()).eq(1..=300));
+    }
+}

@@ -1,0 +1,125 @@
+//! What each item does to the metrics.
+
+use anyhow::Result;
+use kfd_events::analysis::{Incidents, Pairer};
+use kfd_events::recording::Header;
+use kfd_events::{BootTime, Detail, Event, EventMask, Fact, Item, LossCause, Outcome, Pid};
+use prometheus::{Encoder, IntCounterVec, TextEncoder};
+
+use super::series::{ERRORS, NO_LABELS, Series};
+use super::stall_meter::StallMeter;
+
+pub struct Metrics {
+    pairer: Pairer,
+    incidents: Incidents,
+    meter: StallMeter,
+    series: Series,
+    watcher: Option<Pid>,
+    needs_settling: bool,
+}
+
+impl Metrics {
+    pub fn new(header: &Header) -> Result<Self> {
+        let mut series = Series::new(header)?;
+        series.add_devices(header);
+        Ok(Self {
+            pairer: Pairer::new(header),
+            incidents: Incidents::new(header),
+            meter: StallMeter::default(),
+            series,
+            watcher: header.watcher,
+            needs_settling: false,
+        })
+    }
+
+    pub fn push(&mut self, item: &Item) {
+        match item {
+            Item::Event(event) if event.pid.is_some() && event.pid == self.watcher => return,
+            Item::Event(event) => self.count(item.name(), event),
+            Item::Loss(loss) => self.series.add_loss(Some(loss.gpu), loss.cause, loss.count),
+            Item::Malformed(_) => {
+                let device = self.series.device(item.gpu());
+                device.iter().for_each(|device| {
+                    self.series.malformed_lines.with_label_values(&[&device.pci]).inc()
+                });
+            }
+            Item::Note(note) => match (&note.fact, self.series.device(item.gpu())) {
+                (Fact::GpuAdded(_), _) => self.series.unwatched.with_label_values(NO_LABELS).inc(),
+                (Fact::GpuRemoved(_), Some(device)) => {
+                    self.series.up.with_label_values(&[&device.pci]).set(0);
+                    for kind in EventMask::all().kinds() {
+                        self.series.coverage.with_label_values(&[&*device.pci, kind.name()]).set(0);
+                    }
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+        self.pairer.push(item, |span| self.series.add_span(span, &self.meter));
+    }
+
+    fn count(&mut self, name: &'static str, event: &Event) {
+        let series = &mut self.series;
+        let Some(&place) = event.line().gpu().and_then(|gpu| series.places.get(&gpu)) else {
+            return;
+        };
+        match series.devices[place].events.get(name) {
+            Some(events) => events.inc(),
+            // A vendor's driver can send what its version says it does not.
+            None => series.start_kind(place, name, event.kind()).inc(),
+        }
+        let device = &series.devices[place];
+        let is_new = self.incidents.push(event, |_| {});
+        let count_once = |counters: &IntCounterVec| {
+            counters.with_label_values(&[&device.pci]).inc_by(is_new.into())
+        };
+        match event.detail {
+            Detail::VmFault { .. } => count_once(&series.vm_faults),
+            Detail::ThermalThrottle { .. } => count_once(&series.throttles),
+            Detail::GpuPreReset { .. } | Detail::GpuPostReset { .. } => count_once(&series.resets),
+            Detail::MigrateEnd { outcome: Outcome::Failed(errno), .. } => {
+                let error = ERRORS[[libc::ENOMEM, libc::EINVAL]
+                    .iter()
+                    .position(|&known| known == errno)
+                    .unwrap_or(2)];
+                series.failed_migrations.with_label_values(&[&*device.pci, error]).inc();
+            }
+            Detail::MigrateEnd { migration, .. } => {
+                let bytes = &device.migrated_bytes[usize::from(!migration.is_to_gpu())];
+                bytes.iter().for_each(|bytes| bytes.inc_by(migration.range.size));
+            }
+            Detail::Dropped { count, .. } => {
+                series.add_loss(event.gpu, LossCause::KernelBuffer, Some(count))
+            }
+            Detail::QueueEviction { .. }
+            | Detail::QueueRestore { .. }
+            | Detail::ProcessEnd { .. } => self.needs_settling = true,
+            _ => {}
+        }
+    }
+
+    /// Whether there have been stalls since the last [`settle`](Self::settle).
+    pub fn needs_settling(&self) -> bool {
+        self.needs_settling
+    }
+
+    /// Brings stall time up to `now`, before which every event has been pushed.
+    pub fn settle(&mut self, now: BootTime) {
+        self.needs_settling = false;
+        self.pairer.settle(now, |span| self.series.add_span(span, &self.meter));
+        let unsettled = self.pairer.unsettled_stalls();
+        let stopped = self
+            .meter
+            .advance(&unsettled, now, |stall, nanos| self.series.add_stall_time(stall, nanos));
+        if self.series.sees_stalls {
+            self.series.stalled_processes.with_label_values(NO_LABELS).set(stopped as i64);
+        }
+    }
+
+    pub fn render(&self) -> Vec<u8> {
+        let mut page = Vec::new();
+        // It fails only for a family with no series, which `gather` leaves out.
+        let _ = TextEncoder::new().encode(&self.series.registry.gather(), &mut page);
+        page
+    }
+}

@@ -1,0 +1,299 @@
+//! The metric families. A series starts at zero if its events can be seen, and is left out if not.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::Result;
+use kfd_events::analysis::{Ending, Span, Stall};
+use kfd_events::recording::Header;
+use kfd_events::{EventKind, EventMask, EvictionTrigger, GpuId, LossCause, Processes};
+use prometheus::core::Collector;
+use prometheus::{
+    CounterVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec,
+    Opts, Registry,
+};
+
+use super::stall_meter::StallMeter;
+
+pub const NO_LABELS: &[&str] = &[];
+const TRIGGERS: [&str; 7] =
+    ["svm", "userptr", "ttm", "suspend", "criu_checkpoint", "criu_restore", "unknown"];
+const DIRECTIONS: [&str; 2] = ["to_gpu", "to_system"];
+pub const ERRORS: [&str; 3] = ["enomem", "einval", "other"];
+const FAULT_BUCKETS: [f64; 10] = [1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 1.0];
+const STALL_BUCKETS: [f64; 10] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 60.0];
+
+pub struct Series {
+    pub registry: Registry,
+    pub devices: Vec<Device>,
+    pub places: HashMap<GpuId, usize>,
+    events: IntCounterVec,
+    stall_seconds: CounterVec,
+    stall_durations: HistogramVec,
+    pub stalled_processes: IntGaugeVec,
+    fault_durations: HistogramVec,
+    migrated_bytes: IntCounterVec,
+    pub failed_migrations: IntCounterVec,
+    pub throttles: IntCounterVec,
+    pub vm_faults: IntCounterVec,
+    pub resets: IntCounterVec,
+    losses: IntCounterVec,
+    lost_events: IntCounterVec,
+    pub malformed_lines: IntCounterVec,
+    pub up: IntGaugeVec,
+    pub coverage: IntGaugeVec,
+    pub unwatched: IntGaugeVec,
+    pub sees_stalls: bool,
+}
+
+/// A device's label, and the series that are too busy to look up by label each time.
+#[derive(Default)]
+pub struct Device {
+    pub pci: String,
+    pub events: BTreeMap<&'static str, IntCounter>,
+    pub migrated_bytes: [Option<IntCounter>; 2],
+    fault_durations: Option<Histogram>,
+}
+
+fn registered<M: Collector + Clone + 'static>(
+    registry: &Registry,
+    metric: prometheus::Result<M>,
+) -> prometheus::Result<M> {
+    metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
+}
+
+impl Series {
+    pub fn new(header: &Header) -> Result<Self> {
+        let registry = Registry::new();
+        let counter = |name: &str, help: &str, labels: &[&str]| {
+            registered(&registry, IntCounterVec::new(Opts::new(name, help), labels))
+        };
+        let gauge = |name: &str, help: &str, labels: &[&str]| {
+            registered(&registry, IntGaugeVec::new(Opts::new(name, help), labels))
+        };
+        let histogram = |name: &str, help: &str, buckets: &[f64], labels: &[&str]| {
+            registered(
+                &registry,
+                HistogramVec::new(HistogramOpts::new(name, help).buckets(buckets.into()), labels),
+            )
+        };
+        let coverage = &header.coverage;
+        gauge(
+            "kfd_build_info",
+            "The exporter's version, and whether its events are simulated.",
+            &["version", "simulated"],
+        )?
+        .with_label_values(&[env!("CARGO_PKG_VERSION"), &coverage.simulated.to_string()])
+        .set(1);
+        gauge("kfd_coverage_all_processes", "1 if every process's events can be seen.", NO_LABELS)?
+            .with_label_values(NO_LABELS)
+            .set((coverage.processes == Processes::All).into());
+        let info = gauge(
+            "kfd_gpu_info",
+            "A GPU or partition that is watched.",
+            &["pci", "partition", "index", "gpu_id", "gfx"],
+        )?;
+        for gpu in &coverage.gpus {
+            let labels = [
+                gpu.pci.to_string(),
+                gpu.partition.to_string(),
+                gpu.index.to_string(),
+                gpu.id.to_string(),
+                gpu.gfx.clone().unwrap_or_default(),
+            ];
+            info.with_label_values(&labels).set(1);
+        }
+        let stall_help = "Time that processes were stopped, by the trigger that opened the stall.";
+        Ok(Self {
+            events: counter(
+                "kfd_events_total",
+                "Events from the driver, with repeats from each partition.",
+                &["pci", "kind"],
+            )?,
+            stall_seconds: registered(
+                &registry,
+                CounterVec::new(Opts::new("kfd_stall_seconds_total", stall_help), &["trigger"]),
+            )?,
+            stall_durations: histogram(
+                "kfd_stall_duration_seconds",
+                "How long each stall lasted.",
+                &STALL_BUCKETS,
+                NO_LABELS,
+            )?,
+            stalled_processes: gauge(
+                "kfd_stalled_processes",
+                "Processes whose queues are stopped now.",
+                NO_LABELS,
+            )?,
+            fault_durations: histogram(
+                "kfd_page_fault_duration_seconds",
+                "Time to serve a GPU page fault.",
+                &FAULT_BUCKETS,
+                &["pci"],
+            )?,
+            migrated_bytes: counter(
+                "kfd_migrated_bytes_total",
+                "Bytes in migrations that did not fail.",
+                &["pci", "direction"],
+            )?,
+            failed_migrations: counter(
+                "kfd_failed_migrations_total",
+                "Migrations that reported an error.",
+                &["pci", "error"],
+            )?,
+            throttles: counter("kfd_throttles_total", "Reports of throttling.", &["pci"])?,
+            vm_faults: counter(
+                "kfd_vm_faults_total",
+                "Illegal memory accesses, with repeats merged.",
+                &["pci"],
+            )?,
+            resets: counter("kfd_resets_total", "Resets, each once for all partitions.", &["pci"])?,
+            losses: counter(
+                "kfd_losses_total",
+                "Times that events were lost, or may have been.",
+                &["pci", "cause"],
+            )?,
+            lost_events: counter(
+                "kfd_lost_events_total",
+                "Events that are known to have been lost.",
+                &["pci", "cause"],
+            )?,
+            malformed_lines: counter(
+                "kfd_malformed_lines_total",
+                "Lines that could not be read.",
+                &["pci"],
+            )?,
+            up: gauge(
+                "kfd_gpu_up",
+                "0 once the device, or a partition of it, has gone.",
+                &["pci"],
+            )?,
+            coverage: gauge(
+                "kfd_coverage",
+                "1 if silence in this kind means that nothing happened.",
+                &["pci", "kind"],
+            )?,
+            unwatched: gauge(
+                "kfd_unwatched_gpus",
+                "GPUs that were refused, or appeared after the start.",
+                NO_LABELS,
+            )?,
+            registry,
+            devices: Vec::new(),
+            places: HashMap::new(),
+            sees_stalls: false,
+        })
+    }
+
+    pub fn add_devices(&mut self, header: &Header) {
+        let coverage = &header.coverage;
+        // Without privilege, only what belongs to no process can be trusted.
+        let visible = match coverage.processes {
+            Processes::All => EventMask::all(),
+            _ => EventMask::POWER | EventMask::GPU_PRE_RESET | EventMask::GPU_POST_RESET,
+        };
+        let mut devices = BTreeMap::new();
+        for gpu in &coverage.gpus {
+            let place = devices.len();
+            let (place, events) = devices.entry(gpu.pci).or_insert((place, visible));
+            *events &= coverage.reliable_events(gpu.id);
+            self.places.insert(gpu.id, *place);
+        }
+        self.devices.resize_with(devices.len(), Device::default);
+        for (pci, (place, events)) in devices {
+            let pci = pci.to_string();
+            self.devices[place].pci.clone_from(&pci);
+            self.up.with_label_values(&[&pci]).set(1);
+            self.malformed_lines.with_label_values(&[&pci]);
+            for cause in [LossCause::KernelBuffer, LossCause::Channel] {
+                self.losses.with_label_values(&[&*pci, cause.name()]);
+            }
+            self.lost_events.with_label_values(&[&*pci, LossCause::Channel.name()]);
+            for kind in EventMask::all().kinds() {
+                self.coverage
+                    .with_label_values(&[&*pci, kind.name()])
+                    .set(events.contains(kind.mask()).into());
+            }
+            events.kinds().for_each(|kind| _ = self.start_kind(place, kind.name(), Some(kind)));
+        }
+        let refused = coverage.gaps.iter().filter(|gap| gap.subject == kfd_events::GapSubject::Gpu);
+        self.unwatched
+            .with_label_values(NO_LABELS)
+            .set(refused.map(|gap| gap.gpus.len().max(1) as i64).sum());
+    }
+
+    /// Starts every series that rests on this kind at zero, and returns its count of events.
+    pub fn start_kind(
+        &mut self,
+        place: usize,
+        name: &'static str,
+        kind: Option<EventKind>,
+    ) -> &IntCounter {
+        let device = &mut self.devices[place];
+        let pci = &*device.pci;
+        match kind {
+            Some(EventKind::VmFault) => _ = self.vm_faults.with_label_values(&[pci]),
+            Some(EventKind::ThermalThrottle) => _ = self.throttles.with_label_values(&[pci]),
+            Some(EventKind::GpuPreReset) => _ = self.resets.with_label_values(&[pci]),
+            Some(EventKind::PageFaultEnd) => {
+                device.fault_durations = Some(self.fault_durations.with_label_values(&[pci]))
+            }
+            Some(EventKind::MigrateEnd) => {
+                device.migrated_bytes = DIRECTIONS.map(|direction| {
+                    Some(self.migrated_bytes.with_label_values(&[pci, direction]))
+                });
+                ERRORS
+                    .iter()
+                    .for_each(|error| _ = self.failed_migrations.with_label_values(&[pci, error]));
+            }
+            Some(EventKind::QueueRestore) => {
+                TRIGGERS
+                    .iter()
+                    .for_each(|trigger| _ = self.stall_seconds.with_label_values(&[trigger]));
+                self.stall_durations.with_label_values(NO_LABELS);
+                self.sees_stalls = true;
+            }
+            _ => {}
+        }
+        device.events.entry(name).or_insert_with(|| self.events.with_label_values(&[pci, name]))
+    }
+
+    pub fn device(&self, gpu: Option<GpuId>) -> Option<&Device> {
+        self.devices.get(*self.places.get(&gpu?)?)
+    }
+
+    pub fn add_stall_time(&self, stall: &Stall, nanos: u64) {
+        let known = stall.trigger.filter(|trigger| !matches!(trigger, EvictionTrigger::Unknown(_)));
+        if self.sees_stalls && nanos > 0 {
+            let label = known.map_or_else(|| "unknown".into(), |trigger| trigger.to_string());
+            self.stall_seconds.with_label_values(&[label]).inc_by(nanos as f64 / 1e9);
+        }
+    }
+
+    pub fn add_span(&self, span: Span, meter: &StallMeter) {
+        match span {
+            Span::PageFault(fault) => {
+                let device = self.device(fault.gpu.and_then(|gpu| gpu.gpu()));
+                if let Some(durations) = device.and_then(|device| device.fault_durations.as_ref()) {
+                    durations.observe(fault.end.duration_since(fault.start).as_secs_f64());
+                }
+            }
+            Span::Stall(stall) => {
+                self.add_stall_time(&stall, meter.uncounted(&stall));
+                if stall.ending == Ending::Restored
+                    || self.sees_stalls && stall.waited_until > stall.start
+                {
+                    let waited = stall.waited_until.duration_since(stall.start);
+                    self.stall_durations.with_label_values(NO_LABELS).observe(waited.as_secs_f64());
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn add_loss(&self, gpu: Option<GpuId>, cause: LossCause, count: Option<u64>) {
+        let Some(device) = self.device(gpu) else { return };
+        let labels = [&*device.pci, cause.name()];
+        self.losses.with_label_values(&labels).inc();
+        count.iter().for_each(|&count| self.lost_events.with_label_values(&labels).inc_by(count));
+    }
+}
