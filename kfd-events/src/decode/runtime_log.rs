@@ -8,6 +8,8 @@ use crate::{
 };
 
 pub(crate) const PREFIX: &str = "ROCr HMM event";
+pub(crate) const UNREAD: &str = "the runtime could not read an event";
+pub(crate) const GARBLED: &str = "a damaged log line; processes that share a log can garble it";
 
 const MIGRATION_CAUSES: &[&str] = &["PREFETCH", "PAGEFAULT_GPU", "PAGEFAULT_CPU", "TTM_EVICTION"];
 const EVICTION_CAUSES: &[&str] =
@@ -18,9 +20,9 @@ pub(crate) fn decode(bytes: &[u8]) -> Item {
     let text = str::from_utf8(bytes).unwrap_or_default();
     let Some((time, location, detail)) = parse(text) else {
         let reason = if text.starts_with("ROCr HMM event error") || text.ends_with("parse error") {
-            "the runtime could not read an event"
+            UNREAD
         } else {
-            "a damaged log line; processes that share a log can garble it"
+            GARBLED
         };
         return malformed(bytes, Origin::default(), reason);
     };

@@ -82,7 +82,7 @@ impl Stream {
                 |item| {
                     let (line_len, is_familiar) = match &item {
                         Item::Event(event) => {
-                            first_stamp = first_stamp.or(event.time);
+                            first_stamp = first_stamp.or(event.time.filter(|&time| time < now));
                             let is_known = !matches!(event.detail, Detail::Unknown { .. });
                             (event.line.as_bytes().len() + 1, is_known && event.extra_len == 0)
                         }
@@ -119,7 +119,7 @@ impl Stream {
         if garbled || total + self.longest_line > scratch.fifo_size {
             let mut loss = self.possible_loss(wanted, now);
             // Nothing is dropped from an empty buffer, so the first line came first.
-            loss.since = first_stamp.filter(|&stamp| stamp < now).unwrap_or(loss.since);
+            loss.since = first_stamp.unwrap_or(loss.since);
             sink(Item::Loss(loss));
         }
         self.last_read = now;

@@ -3,6 +3,7 @@
 use memchr::memmem;
 
 use super::fields::{Fields, unescape};
+use super::guess::{advice, looks_like_a_prompt, other_format};
 use super::{Format, Header, MAGIC, ReadError, VERSION, tags};
 use crate::decode::split::Piece;
 use crate::decode::{MAX_LINE, TOO_LONG, UNFINISHED, kernel_line, malformed, runtime_log};
@@ -15,17 +16,6 @@ const MAX_PREAMBLE: usize = 1000;
 const MAX_HEADER_BYTES: usize = 16 << 20;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 pub(crate) const DAMAGED: &str = "a damaged line of the recording";
-
-/// First bytes of what people pass by mistake, and what to do instead.
-const OTHER_FORMATS: &[(&[u8], &str)] = &[
-    (b"\x1f\x8b", "it is compressed with gzip; unpack it with `zcat`"),
-    (b"\x28\xb5\x2f\xfd", "it is compressed with zstd; pipe it through `zstdcat`"),
-    (b"\xfd7zXZ", "it is compressed with xz; pipe it through `xzcat`"),
-    (b"BZh", "it is compressed with bzip2; pipe it through `bzcat`"),
-    (b"PK\x03\x04", "it is a zip archive; unpack it first"),
-    (b"\xff\xfe", "it is UTF-16; convert it with `iconv -f utf-16 -t utf-8`"),
-    (b"\xfe\xff", "it is UTF-16; convert it with `iconv -f utf-16 -t utf-8`"),
-];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 enum Phase {
@@ -45,7 +35,8 @@ pub(super) struct Lines {
     preamble: Vec<Item>,
     header_bytes: usize,
     origin: Origin,
-    owner: Option<Pid>,
+    /// A process, and the number of the line that it owns.
+    owner: Option<(u64, Pid)>,
     number: u64,
     has_event: bool,
     ended: bool,
@@ -97,6 +88,9 @@ impl Lines {
         if line.is_empty() || self.failure.is_some() {
             return;
         }
+        if let Some(advice) = (self.number == 1).then(|| other_format(line)).flatten() {
+            return self.fail(ReadError::NotEvents { advice: advice.into() });
+        }
         if let Some(version) =
             line.strip_prefix(MAGIC.as_bytes()).and_then(|rest| rest.strip_prefix(b" "))
         {
@@ -124,12 +118,6 @@ impl Lines {
     }
 
     fn preamble_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
-        if self.number == 1
-            && let Some((_, advice)) =
-                OTHER_FORMATS.iter().find(|(start, _)| line.starts_with(start))
-        {
-            return self.fail(ReadError::NotEvents { advice: (*advice).into() });
-        }
         let mut is_event = false;
         self.bare_line(line, &mut |lines, item| {
             is_event |= matches!(&item, Item::Event(event) if event.kind().is_some());
@@ -207,24 +195,30 @@ impl Lines {
         Some(Some(match tag {
             b"read" => {
                 self.origin = tags::read_origin(fields);
+                // This can come between an owner and its line.
+                self.owner = self.owner.map(|(line, pid)| (line + 1, pid));
                 return Some(None);
             }
             b"owner" => {
-                self.owner = fields.pid("pid");
+                self.owner = fields.pid("pid").map(|pid| (self.number + 1, pid));
                 return Some(None);
             }
             b"k" => {
                 let raw = raw()?;
                 let mut item =
                     kernel_line::decode(&raw, raw.len(), self.origin, self.header.page_size());
-                if let (Item::Event(event), owner) = (&mut item, self.owner.take()) {
-                    event.pid = event.pid.or(owner);
+                if let (Item::Event(event), Some((line, pid))) = (&mut item, self.owner.take())
+                    && event.task().is_some()
+                    && line == self.number
+                {
+                    event.pid = Some(pid);
                 }
                 item
             }
             b"log" => runtime_log::decode(&raw()?),
             b"long" => malformed(&raw()?, self.origin, TOO_LONG),
             b"cut" => malformed(&raw()?, self.origin, UNFINISHED),
+            b"damaged" => malformed(&raw()?, Origin::default(), DAMAGED),
             b"loss" => Item::Loss(tags::read_loss(fields)?),
             b"flushed" => Item::Flushed(FlushId(fields.get("id")?)),
             _ => match tags::read_note(tag, fields)? {
@@ -272,22 +266,11 @@ impl Lines {
         }
         let is_bare = matches!(self.phase, Phase::Preamble | Phase::Bare);
         if self.failure.is_none() && is_bare && !self.has_event && self.bad + self.skipped > 0 {
-            self.fail(ReadError::NotEvents { advice: self.advice().into() });
+            self.fail(ReadError::NotEvents {
+                advice: advice(self.first_bad.as_ref().map_or(&[], |(_, line)| line)).into(),
+            });
         } else {
             self.preamble.drain(..).for_each(sink);
-        }
-    }
-
-    fn advice(&self) -> &'static str {
-        match self.first_bad.as_ref().map_or(&[][..], |(_, line)| line) {
-            [b'{' | b'[', ..] => "it looks like JSON, which cannot be read back; use `--record`",
-            [b'k', b' ', ..] | [b'r', b'e', b'a', b'd', b' ', ..] => {
-                "it looks like a recording without its first lines; pass the whole file"
-            }
-            line if line.contains(&b'\r') => {
-                "its lines end in CR alone; convert it with `tr '\\r' '\\n'`"
-            }
-            _ => "pass a recording, lines from an event descriptor, or an HSA_SVM_PROFILE log",
         }
     }
 
@@ -324,14 +307,4 @@ impl Lines {
 fn is_tag(word: &[u8]) -> bool {
     word.first().is_some_and(u8::is_ascii_lowercase)
         && word.iter().all(|&byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
-}
-
-/// `$ cat log`, `root@n17:~# cat log`, `PS C:\> type log`, or the fence of a Markdown block.
-fn looks_like_a_prompt(line: &[u8]) -> bool {
-    let mut words = line.split(|&byte| byte == b' ').take(3);
-    let ends_prompt = |word: &[u8]| {
-        matches!(word.last(), Some(b'$' | b'#' | b'%' | b'>')) || word.ends_with("❯".as_bytes())
-    };
-    kernel_line::claimed_kind(line).is_none()
-        && (line.starts_with(b"```") || words.any(ends_prompt))
 }

@@ -30,6 +30,7 @@
 //! ```
 
 mod fields;
+mod guess;
 mod header;
 mod lines;
 mod reader;

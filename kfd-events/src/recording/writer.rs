@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::fields::{Tag, escape};
-use super::{Header, MAGIC, VERSION, tags};
+use super::{DAMAGED, Header, MAGIC, VERSION, tags};
 use crate::decode::{TOO_LONG, UNFINISHED, runtime_log};
 use crate::model::line::Origin;
 use crate::{Fact, Item, Line, Note};
@@ -41,11 +41,13 @@ impl<W: Write> Writer<W> {
                 if event.task().is_some() && event.pid.is_some() {
                     Tag::new(&mut self.buffer, "owner").maybe("pid", event.pid);
                 }
-                self.raw("k", &event.line);
+                self.raw(if event.is_from_runtime_log() { "log" } else { "k" }, &event.line);
             }
             Item::Malformed(malformed) => match malformed.reason {
                 TOO_LONG => self.raw("long", &malformed.line),
                 UNFINISHED => self.raw("cut", &malformed.line),
+                DAMAGED => self.raw("damaged", &malformed.line),
+                runtime_log::UNREAD | runtime_log::GARBLED => self.raw("log", &malformed.line),
                 _ => self.raw("k", &malformed.line),
             },
             Item::Loss(loss) => tags::write_loss(&mut self.buffer, loss),
@@ -63,9 +65,7 @@ impl<W: Write> Writer<W> {
             self.origin = line.origin;
             tags::write_origin(&mut self.buffer, line.origin);
         }
-        let is_log =
-            line.lane().is_none() && line.as_bytes().starts_with(runtime_log::PREFIX.as_bytes());
-        self.buffer.extend_from_slice(if is_log && tag == "k" { b"log" } else { tag.as_bytes() });
+        self.buffer.extend_from_slice(tag.as_bytes());
         self.buffer.push(b' ');
         escape(&mut self.buffer, line.as_bytes(), true);
         self.buffer.push(b'\n');

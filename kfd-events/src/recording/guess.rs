@@ -1,0 +1,53 @@
+//! Guesses what text that holds no event is, so that a message can say what to do.
+
+use crate::decode::kernel_line;
+
+/// First bytes of what people pass by mistake, and what to do instead.
+const OTHER_FORMATS: &[(&[u8], &str)] = &[
+    (b"\x1f\x8b", "it is compressed with gzip; unpack it with `zcat`"),
+    (b"\x28\xb5\x2f\xfd", "it is compressed with zstd; pipe it through `zstdcat`"),
+    (b"\xfd7zXZ", "it is compressed with xz; pipe it through `xzcat`"),
+    (b"BZh", "it is compressed with bzip2; pipe it through `bzcat`"),
+    (b"PK\x03\x04", "it is a zip archive; unpack it first"),
+    (b"\xff\xfe", "it is UTF-16; convert it with `iconv -f utf-16 -t utf-8`"),
+    (b"\xfe\xff", "it is UTF-16; convert it with `iconv -f utf-16 -t utf-8`"),
+];
+
+/// What to do with a file whose first line shows that it cannot be read as it is.
+pub(super) fn other_format(first_line: &[u8]) -> Option<&'static str> {
+    let starts_a_line = |text: &[u8]| {
+        kernel_line::claimed_kind(text).is_some()
+            || text.starts_with(b"ROCr")
+            || text.starts_with(b"host ")
+    };
+    // A task name can hold a CR, but is short.
+    let has_cr_endings =
+        first_line.len() > 24 && first_line.split(|&byte| byte == b'\r').skip(1).any(starts_a_line);
+    let known = OTHER_FORMATS
+        .iter()
+        .find(|(start, _)| first_line.starts_with(start))
+        .map(|(_, advice)| *advice);
+    known
+        .or(has_cr_endings.then_some("its lines end in CR alone; convert it with `tr '\\r' '\\n'`"))
+}
+
+/// What to do with a file that has no readable line, going by the first.
+pub(super) fn advice(line: &[u8]) -> &'static str {
+    if line.starts_with(b"{") || line.starts_with(b"[") {
+        "it looks like JSON, which cannot be read back; use `--record`"
+    } else if line.starts_with(b"k ") || line.starts_with(b"read ") {
+        "it looks like a recording without its first lines; pass the whole file"
+    } else {
+        "pass a recording, lines from an event descriptor, or an HSA_SVM_PROFILE log"
+    }
+}
+
+/// `$ cat log`, `root@n17:~# cat log`, `PS C:\> type log`, or the fence of a Markdown block.
+pub(super) fn looks_like_a_prompt(line: &[u8]) -> bool {
+    let mut words = line.split(|&byte| byte == b' ').take(3);
+    let ends_prompt = |word: &[u8]| {
+        matches!(word.last(), Some(b'$' | b'#' | b'%' | b'>')) || word.ends_with("❯".as_bytes())
+    };
+    kernel_line::claimed_kind(line).is_none()
+        && (line.starts_with(b"```") || words.any(ends_prompt))
+}

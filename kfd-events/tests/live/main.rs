@@ -1,0 +1,7 @@
+//! The subscription, the collector and the profiler, on the simulator.
+
+mod collecting;
+mod faults;
+mod loss;
+mod regions;
+mod support;

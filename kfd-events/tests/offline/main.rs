@@ -1,0 +1,11 @@
+//! Decoding, files and analysis: everything that needs no descriptor.
+
+mod decoding;
+mod findings;
+mod inputs;
+mod properties;
+mod recordings;
+mod reports;
+mod stalls;
+mod support;
+mod topology;

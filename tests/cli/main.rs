@@ -1,0 +1,10 @@
+//! The command line, end to end, on files and on the simulator.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod files;
+mod host;
+mod run;
+mod serve;
+mod trace;
+mod watch;

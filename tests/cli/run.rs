@@ -1,0 +1,132 @@
+//! `run`: the command must not be able to tell. The rig's tests cover the real driver.
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+use serde_json::json;
+
+use crate::common::*;
+
+fn run(options: &str, script: &str) -> Command {
+    let mut command = tool(&format!("run {options} -- sh -c"));
+    command.arg(script);
+    command
+}
+
+#[test]
+fn the_command_keeps_its_streams_and_its_status() {
+    let outcome = run("--simulate=healthy", "cat; echo aside >&2; exit 7")
+        .feed("input")
+        .expect(7)
+        .says("no evictions");
+    assert!(outcome.stdout == "input" && outcome.stderr.starts_with("aside\n"));
+    run("--simulate", "kill -9 $$").finish().expect(137);
+    run("--simulate", "kill -40 $$").finish().expect(168);
+    tool("run --simulate -- /nonexistent").finish().expect(127).says("not found");
+    tool("run --simulate -- /dev/null").finish().expect(126);
+}
+
+#[test]
+fn the_command_starts_in_the_state_that_the_tool_did() {
+    let prefix = format!("{} run --simulate --report /dev/null --", tool_path());
+    for setup in [":", "trap '' PIPE INT HUP; exec <&-"] {
+        // glibc keeps the signals above these for itself.
+for show in [ "awk '/^Sig(Blk|Ign)/ { print substr($2, 9) }' /proc/self/status",
+            "ls /proc/self/fd",
+            "cut -d' ' -f18,19,40,41 /proc/self/stat",
+        ] {
+            let under = |prefix: &str| {
+                Command::new("sh")
+                    .args(["-c", &format!("{setup}; exec {prefix} {show}")])
+                    .finish()
+                    .expect(0)
+                    .stdout
+            };
+            assert_eq!(under(&prefix), under(""), "{setup}; {show}");
+        }
+    }
+}
+
+#[test]
+fn a_forwarded_sigterm_still_gets_a_report() {
+    let mut child = piped(&mut run("--simulate=healthy", "echo ready; exec sleep 100"));
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+    send(child.id(), Signal::SIGTERM);
+    outcome(child).expect(143).says("coverage");
+}
+
+#[test]
+fn a_failure_of_ours_costs_the_command_nothing() {
+    for options in [
+        "--sysfs /nonexistent",
+        "--simulate --record /dev/full",
+        "--simulate --report /nonexistent/r",
+    ] {
+        assert_eq!(
+            run(options, "echo ran; exit 5").finish().expect(5).says("warning").stdout,
+            "ran\n"
+        );
+    }
+    assert_eq!(
+        run("--sysfs /nonexistent --max-stall 1s", "echo ran").finish().expect(125).stdout,
+        ""
+    );
+}
+
+#[test]
+fn a_broken_limit_is_status_3_unless_the_command_failed() {
+    let wait_for_a_stall = "until grep -q ' R$' r; do sleep 0.05; done; sleep 0.2; exit";
+    for (own, expected) in [(0, 3), (9, 9)] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut command = run(
+            "--simulate=eviction-storm --record r --max-stall 1ms",
+            &format!("{wait_for_a_stall} {own}"),
+        );
+        command.current_dir(&folder).finish().expect(expected).says("--max-stall is broken");
+    }
+    run("--simulate=healthy --max-stall 1ms --max-resets 0", "true").finish().expect(0);
+}
+
+#[test]
+fn the_report_is_the_one_that_its_recording_gives() {
+    let folder = tempfile::tempdir().unwrap();
+    run("--simulate=ping-pong --format json --report live --record r", "sleep 0.3")
+        .current_dir(&folder)
+        .finish()
+        .expect(0);
+    let live: serde_json::Value =
+        serde_json::from_slice(&fs::read(folder.path().join("live")).unwrap()).unwrap();
+    let mut replayed = tool("report r --format json").current_dir(&folder).finish().document();
+    replayed["sources"][0]["file"] = json!(null);
+    assert_eq!(live, replayed);
+    assert_eq!(live["sources"][0]["coverage"]["processes"], "command");
+}
+
+#[test]
+fn each_rank_writes_its_own_file_and_one_line() {
+    let folder = tempfile::tempdir().unwrap();
+    for (rank, options) in [
+        ("0", "--record r.kfd"),
+        ("1", "--record r.kfd --max-throttles 0 --events queues"),
+        ("2", ""),
+    ] {
+        let outcome = run(&format!("--simulate=healthy {options}"), "true")
+            .current_dir(&folder)
+            .env("RANK", rank)
+            .env("WORLD_SIZE", "3")
+            .finish();
+        assert_eq!(outcome.says(&format!("rank {rank}: ")).stderr.lines().count(), 1);
+    }
+    let files: Vec<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let report = tool("report --format json").args(&files).finish().expect(0).document();
+    let mut ranks: Vec<_> = report["sources"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|source| source["rank"].as_u64().unwrap())
+        .collect();
+    ranks.sort();
+    assert!(ranks == [0, 1, 2] && folder.path().join("r.1.kfd").exists());
+}

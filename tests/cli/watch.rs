@@ -1,0 +1,123 @@
+//! `watch`, on the simulator.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read};
+use std::process::Command;
+
+use nix::sys::signal::Signal;
+
+use crate::common::*;
+
+#[test]
+fn a_recording_replays_to_exactly_what_was_printed_and_is_not_overwritten() {
+    let folder = tempfile::tempdir().unwrap();
+    let watch = |extra: &str| {
+        let mut command = tool(&format!(
+            "--simulate=ping-pong --count 30 --format json --record r.%r.%%.kfd {extra}"
+        ));
+        command
+            .current_dir(&folder)
+            .env("SLURM_PROCID", "5")
+            .env("HIP_VISIBLE_DEVICES", "1")
+            .env("SECRET", "hunter2")
+            .finish()
+    };
+    let live = watch("").expect(0).says("watching 2 simulated GPUs");
+    let file = folder.path().join("r.5.%.kfd");
+    let recorded = fs::read_to_string(&file).unwrap();
+    assert_eq!(tool("replay --format json").arg(&file).finish().expect(0).stdout, live.stdout);
+    assert!(
+        live.lines().len() == 30
+            && recorded.contains("HIP_VISIBLE_DEVICES")
+            && !recorded.contains("hunter2")
+    );
+
+    watch("").expect(1).says("--force");
+    assert_eq!(fs::read_to_string(&file).unwrap(), recorded);
+    watch("--force").expect(0);
+}
+
+#[test]
+fn each_scenario_leads_to_its_finding() {
+    for (scenario, count, finding) in [
+        ("healthy", 30, "no_evictions"),
+        ("eviction-storm", 54, "compaction"),
+        ("ping-pong", 60, "ping_pong"),
+        ("fault-reset", 15, "gpu_reset"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        tool(&format!("--simulate={scenario} --count {count} --record r"))
+            .current_dir(&folder)
+            .finish()
+            .expect(0);
+        let report =
+            tool("report r --format json").current_dir(&folder).finish().expect(0).document();
+        assert_eq!(ids(&report)[0], finding);
+    }
+}
+
+#[test]
+fn signals_a_deadline_and_a_closed_pipe_all_end_it_well() {
+    for signal in [Signal::SIGINT, Signal::SIGTERM] {
+        let folder = tempfile::tempdir().unwrap();
+        tool("--simulate --record r").current_dir(&folder).watching().stop(signal).expect(0);
+        assert!(fs::read_to_string(folder.path().join("r")).unwrap().ends_with(" whole=1\n"));
+    }
+    tool("watch --simulate --duration 50ms").finish().expect(0);
+
+    let mut running = tool("--simulate").watching();
+    BufReader::new(running.child.as_mut().unwrap().stdout.take().unwrap())
+        .read_line(&mut String::new())
+        .unwrap();
+    assert_eq!(running.wait().expect(0).stderr.lines().count(), 1);
+}
+
+#[test]
+fn a_recording_opens_while_it_is_written_and_after_kill_9() {
+    let folder = tempfile::tempdir().unwrap();
+    let running = tool("--simulate=ping-pong --record r").current_dir(&folder).watching();
+    let replay = || tool("replay r").current_dir(&folder).finish().expect(0).says("no end").stdout;
+    eventually(|| replay().lines().count() > 10);
+    let printed = running.stop(Signal::SIGKILL).stdout;
+    assert!(replay().starts_with(&printed));
+}
+
+#[test]
+fn a_full_disk_is_an_error_and_keeps_what_was_written() {
+    tool("--simulate --record /dev/full").finish().expect(1).says("No space left");
+    let folder = tempfile::tempdir().unwrap();
+    let script = format!("ulimit -f 4; exec {} --simulate=ping-pong --record r", tool_path());
+    Command::new("sh")
+        .args(["-c", &script])
+        .current_dir(&folder)
+        .finish()
+        .expect(1)
+        .says("what was written is kept");
+    assert!(tool("replay r").current_dir(&folder).finish().expect(0).stdout.lines().count() > 3);
+}
+
+#[test]
+fn only_a_terminal_gets_colour_and_a_summary() {
+    let piped = tool("--simulate=fault-reset --count 12").finish();
+    assert!(!piped.stdout.contains('\x1b') && piped.stderr.lines().count() == 1);
+
+    let terminal = nix::pty::openpty(None, None).unwrap();
+    let mut command = tool("--simulate=fault-reset --count 12");
+    command
+        .env("TERM", "xterm")
+        .env_remove("NO_COLOR")
+        .stdout(terminal.slave.try_clone().unwrap())
+        .stderr(terminal.slave);
+    assert!(command.status().unwrap().success());
+    drop(command);
+    let mut shown = Vec::new();
+    // A terminal that nobody holds ends with an error.
+    File::from(terminal.master).read_to_end(&mut shown).unwrap_err();
+    let shown = String::from_utf8(shown).unwrap();
+    assert!(
+        shown.contains("\x1b[31mvm_fault")
+            && shown.contains("12 events in")
+            && shown.contains("had 1 VM fault"),
+        "{shown}"
+    );
+}

@@ -1,0 +1,12 @@
+//! The library and the tool against the kernel's own event code. `tests/on-real-kernels` runs these
+//! inside the rig, one at a time, as root.
+
+#[path = "../common/mod.rs"]
+mod common;
+mod library;
+mod loss;
+mod real_module;
+mod rig;
+mod run;
+mod serve;
+mod watch;

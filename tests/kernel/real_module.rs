@@ -1,0 +1,61 @@
+//! `run`'s safety rule, on Debian's real `amdgpu.ko`. It has no GPU, so `pretend_gpu.c` answers the
+//! one request that needs one; opening the device and the driver's per-process state are real.
+
+use std::fs;
+use std::process::Command;
+
+use crate::common::*;
+use crate::rig::*;
+
+fn launch_at_once(user: User, count: usize, script: &str) {
+    let sysfs = open_folder();
+    let node = sysfs.path().join("topology/nodes/1");
+    fs::create_dir_all(&node).unwrap();
+    fs::write(node.join("gpu_id"), "6699\n").unwrap();
+    fs::write(node.join("properties"), "location_id 1280\n").unwrap();
+
+    let start = |_| {
+        let mut command = user.tool("run --sysfs . -- sh -c");
+        piped(command.arg(script).env("LD_PRELOAD", "/job/pretend_gpu.so").current_dir(&sysfs))
+    };
+    let outcomes: Vec<Outcome> = (0..count)
+        .map(start)
+        .collect::<Vec<_>>()
+        .into_iter()
+        .map(|child| outcome(child).expect(0))
+        .collect();
+    let watched = outcomes.iter().filter(|outcome| outcome.stderr.contains("coverage")).count();
+    println!("{user:?}: {watched} of {count} were watched");
+    assert_eq!(
+        watched,
+        count,
+        "{:#?}",
+        outcomes.iter().find(|outcome| !outcome.stderr.contains("coverage"))
+    );
+
+    let log = Command::new("dmesg").finish().stdout;
+    for sign in ["WARNING", "BUG", "Oops", "Call Trace", "duplicate filename", "kobject"] {
+        assert!(!log.contains(sign), "{log}");
+    }
+}
+
+#[test]
+#[ignore = "needs the rig with the real module"]
+fn two_hundred_commands_open_the_device_at_once() {
+    let entry = "/sys/class/kfd/kfd/proc/$$";
+    launch_at_once(
+        User::Nobody,
+        200,
+        &format!("[ ! -e {entry} ] && exec 3<>/dev/kfd && [ -e {entry} ]"),
+    );
+}
+
+#[test]
+#[ignore = "needs the rig with the real module"]
+fn so_do_commands_that_cannot_tell_their_own_entry_by_name() {
+    let entry = "/sys/class/kfd/kfd/proc/$pid";
+    let script = format!(
+        "read pid rest </proc/self/stat; [ ! -e {entry} ] && exec 3<>/dev/kfd && [ -e {entry} ]"
+    );
+    launch_at_once(User::InNamespaces, 20, &script);
+}

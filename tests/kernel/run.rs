@@ -1,0 +1,174 @@
+//! `run`. The shell's `echo` is built in, so its events are the command's own.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Command, Stdio};
+
+use nix::sys::signal::Signal;
+use serde_json::{Value, json};
+
+use crate::common::*;
+use crate::rig::*;
+
+const STALL: &str =
+    "echo 'queue_eviction trigger=1' >/dev/kfd-inject; echo queue_restore >/dev/kfd-inject";
+
+fn run(user: User, options: &str, script: &str) -> Command {
+    let mut command = user.tool(&format!("run --format json --report - {options} -- sh -c"));
+    command.arg(script);
+    command
+}
+
+fn processes(report: &Value) -> &[Value] {
+    report["processes"].as_array().unwrap()
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn the_first_and_last_events_are_caught_and_nobody_elses() {
+    let script = format!(
+        "echo page_fault_start >/dev/kfd-inject; echo 'queue_eviction pid=1' >/dev/kfd-inject; echo 'vmfault pid=1' >/dev/kfd-inject; \
+         echo vmfault >/dev/kfd-inject; {STALL}; echo 'queue_eviction trigger=1' >/dev/kfd-inject"
+    );
+    for user in User::ALL {
+        let report = run(user, "--max-stall 1h", &script).finish().expect(0).document();
+        let [process] = processes(&report) else { panic!("{user:?}: {report}") };
+        assert_has(process, &json!({"name": "sh", "basis": "events"}));
+        assert_has(&process["stalls"], &json!({"count": 1, "left_by_exit": 1, "open": 0}));
+        assert_eq!(
+            [&process["page_faults"]["count"], &report["gpus"][0]["vm_faults"]],
+            [1, 1],
+            "{user:?}"
+        );
+        assert_has(
+            &report["sources"][0]["coverage"],
+            &json!({"processes": "command", "unseen_children": false}),
+        );
+        run(user, "--max-stall 1ns", STALL).finish().expect(3).says("is broken");
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn the_command_inherits_nothing_of_ours() {
+    for user in User::ALL {
+        for show in [
+            "awk /^(Sig[BI]|CapEff)/{print(substr($2,9))} /proc/self/status",
+            "ls /proc/self/fd",
+            "awk {print$18,$19,$40,$41} /proc/self/stat",
+            "env",
+        ] {
+            let words: Vec<&str> = show.split(' ').collect();
+            let direct = user.command(words[0]).args(&words[1..]).finish().expect(0).stdout;
+            assert_eq!(
+                user.tool("run --").args(&words).finish().expect(0).stdout,
+                direct,
+                "{user:?}"
+            );
+        }
+        user.tool("run -- /nonexistent").finish().expect(127);
+        user.tool("run -- sh -c").arg("exit 42").finish().expect(42);
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn with_privilege_short_lived_and_orphaned_descendants_count() {
+    let script = format!("for n in $(seq 20); do sh -c \"{STALL}\"; done; (({STALL}) &) | cat");
+    let report = run(User::Root, "--max-stall 1h", &script).finish().expect(0).document();
+    assert_eq!(processes(&report).len(), 21);
+    assert!(processes(&report).iter().all(|process| process["stalls"]["count"] == 1));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn without_privilege_a_child_is_never_given_a_clean_result() {
+    let script = format!("({STALL}); exit 0");
+    for user in [User::Nobody, User::RootInPidNamespace, User::InContainer, User::InNamespaces] {
+        let report =
+            run(user, "--max-stall 1h", &script).finish().expect(3).says("children").document();
+        assert_eq!(
+            (ids(&report), &report["sources"][0]["coverage"]["unseen_children"]),
+            (vec![], &json!(true))
+        );
+        assert_eq!(
+            ids(&run(user, "--max-stall 1h --no-children", &script).finish().expect(0).document()),
+            ["no_evictions"]
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn without_privilege_children_get_their_figures_from_the_counters() {
+    let sysfs = sysfs_copy();
+    let count =
+        |pid: &str| format!("mkdir -p proc/{pid}/stats_1; echo 250 >proc/{pid}/stats_1/evicted_ms");
+    let script = format!(
+        "{}; sh -c '{}; until grep -q ^counters r; do sleep 0.1; done'; exit 0",
+        count("1"),
+        count("$$")
+    );
+    let report = run(User::Nobody, "--sysfs . --record r", &script)
+        .current_dir(&sysfs)
+        .finish()
+        .expect(0)
+        .document();
+    let [child] = processes(&report) else { panic!("{report}") };
+    assert_eq!(
+        [&child["basis"], &child["stalls"]["total_ns"]],
+        [&json!("counters"), &json!(250_000_000)]
+    );
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn sigterm_is_forwarded_and_our_death_is_not() {
+    for user in [User::Root, User::Nobody] {
+        let start = || {
+            let mut child = piped(
+                run(user, "", &format!("{STALL}; echo ready >&2; read line; echo survived"))
+                    .stdin(Stdio::piped()),
+            );
+            BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+            (child.stdin.take().unwrap(), child)
+        };
+        let (_input, child) = start();
+        send(child.id(), Signal::SIGTERM);
+        assert_eq!(outcome(child).expect(143).document()["processes"][0]["stalls"]["count"], 1);
+
+        let (mut input, mut child) = start();
+        child.kill().unwrap();
+        child.wait().unwrap();
+        input.write_all(b"\n").unwrap();
+        assert_eq!(outcome(child).stdout, "survived\n");
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn ranks_write_one_line_each_and_their_shared_reset_counts_once() {
+    let folder = open_folder();
+    let script = "echo >ready.$RANK; until [ -e done ]; do :; done";
+    let ranks = ["0", "1"].map(|rank| {
+        piped(
+            User::Nobody
+                .tool("run --record r -- sh -c")
+                .arg(script)
+                .env("RANK", rank)
+                .current_dir(&folder),
+        )
+    });
+    eventually(|| ["ready.0", "ready.1"].iter().all(|name| folder.path().join(name).exists()));
+    inject("gpu_pre_reset\ngpu_post_reset");
+    std::fs::write(folder.path().join("done"), "").unwrap();
+    for rank in ranks {
+        assert_eq!(outcome(rank).expect(0).says("had 1 reset").stderr.lines().count(), 1);
+    }
+    assert_eq!(
+        ids(&tool("report r.0 r.1 --format json").current_dir(&folder).finish().document())
+            .iter()
+            .filter(|&&id| id == "gpu_reset")
+            .count(),
+        1
+    );
+}
