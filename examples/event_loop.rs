@@ -14,7 +14,11 @@ async fn main() -> anyhow::Result<()> {
     if let Some(simulator) = &simulator {
         builder = builder.simulator(simulator);
     }
-    let mut subscription = AsyncFd::with_interest(builder.subscribe()?, Interest::READABLE)?;
+    let subscription = builder.subscribe()?;
+    // SAFETY: a subscription owns its descriptor, and never changes it.
+    #[allow(unsafe_code)]
+    let mut subscription =
+        unsafe { AsyncFd::register_with_interest(subscription, Interest::READABLE) }?;
     let _playback = simulator.map(|sim| sim.play(Scenario::EvictionStorm, None)).transpose()?;
 
     let mut seen = 0;

@@ -101,7 +101,7 @@ pub struct FormatOption {
 /// Where live events come from.
 #[derive(Debug, Clone, Args)]
 pub struct DriverOptions {
-    /// Read the built-in simulator, not /dev/kfd: tour, healthy, eviction-storm, ping-pong or fault-reset
+    /// Read the built-in simulator, not /dev/kfd: tour, healthy, eviction-storm, ping-pong, fault-reset or churn
     #[arg(long, value_name = "SCENARIO", num_args = 0..=1, require_equals = true, default_missing_value = "tour")]
     pub simulate: Option<Scenario>,
     /// The folder that holds topology/ and proc/

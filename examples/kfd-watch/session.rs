@@ -72,8 +72,9 @@ pub struct Pipeline {
 impl Pipeline {
     fn emit(recording: &mut Option<Recording>, consumer: &mut impl Consumer, item: &Item) {
         // The host's last readings explain the events before them, even if no more are wanted.
-let is_due = !consumer.is_done() || matches!(item, Item::Note(Note { fact: Fact::Evidence(_), .. }));
-if is_due && consumer.keeps(item) {
+        let is_due =
+            !consumer.is_done() || matches!(item, Item::Note(Note { fact: Fact::Evidence(_), .. }));
+        if is_due && consumer.keeps(item) {
             if let Some(recording) = recording {
                 recording.write(item);
             }

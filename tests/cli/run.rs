@@ -33,7 +33,8 @@ fn the_command_starts_in_the_state_that_the_tool_did() {
     let prefix = format!("{} run --simulate --report /dev/null --", tool_path());
     for setup in [":", "trap '' PIPE INT HUP; exec <&-"] {
         // glibc keeps the signals above these for itself.
-for show in [ "awk '/^Sig(Blk|Ign)/ { print substr($2, 9) }' /proc/self/status",
+        for show in [
+            "awk '/^Sig(Blk|Ign)/ { print substr($2, 9) }' /proc/self/status",
             "ls /proc/self/fd",
             "cut -d' ' -f18,19,40,41 /proc/self/stat",
         ] {

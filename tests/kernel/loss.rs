@@ -88,9 +88,9 @@ fn none_of_1000_bursts_loses_an_event_silently() {
 #[ignore = "needs the rig"]
 fn a_burst_with_room_for_one_more_line_and_a_steady_stream_raise_no_alarm() {
     let mut subscription = Subscription::builder().subscribe().unwrap();
-    // The longest line that the lane can have: 53 bytes, so 19 fit.
+    // The longest line that the lane can have: 54 bytes, so 18 fit.
     let fault = "page_fault_start ts=9000000000000000000 pid=4194304 addr=0xfffffffffffff";
-    for (count, delivered, alarms) in [(18, 18, 0), (19, 19, 1), (20, 19, 1)] {
+    for (count, delivered, alarms) in [(17, 17, 0), (18, 18, 1), (19, 18, 1)] {
         inject(&format!("{fault} repeat={count}"));
         let items = drain(&mut subscription);
         assert_eq!(

@@ -102,7 +102,8 @@ impl Subscription {
     }
 }
 
-/// Readable whenever [`read`](Subscription::read) has work to do.
+/// Readable whenever [`read`](Subscription::read) has work to do. It is the same descriptor for
+/// as long as the subscription lives.
 impl AsFd for Subscription {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.pump.ports.epoll.0.as_fd()

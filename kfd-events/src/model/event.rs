@@ -62,7 +62,6 @@ impl Event {
     }
 
     /// Whether this came from an `HSA_SVM_PROFILE` log, which drops some of the driver's fields.
-    #[cfg(feature = "serde")]
     pub(crate) fn is_from_runtime_log(&self) -> bool {
         self.line.as_bytes().starts_with(b"ROCr")
     }

@@ -21,7 +21,7 @@ const HEAP: u64 = 0x7f3a_0000_0000;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 #[non_exhaustive]
 pub enum Scenario {
-    /// A little of each of the others, in turn.
+    /// A little of each of the next four, in turn.
     #[default]
     Tour,
     /// A model is loaded, and nothing is wrong.
@@ -32,12 +32,20 @@ pub enum Scenario {
     PingPong,
     /// A hot GPU takes a VM fault, hangs and is reset.
     FaultReset,
+    /// Thousands of short-lived processes a second, to load a monitor.
+    Churn,
 }
 
 impl Scenario {
     /// Every scenario.
-    pub const ALL: &[Self] =
-        &[Self::Tour, Self::Healthy, Self::EvictionStorm, Self::PingPong, Self::FaultReset];
+    pub const ALL: &[Self] = &[
+        Self::Tour,
+        Self::Healthy,
+        Self::EvictionStorm,
+        Self::PingPong,
+        Self::FaultReset,
+        Self::Churn,
+    ];
 
     /// The name that `FromStr` accepts.
     pub const fn name(self) -> &'static str {
@@ -47,6 +55,7 @@ impl Scenario {
             Self::EvictionStorm => "eviction-storm",
             Self::PingPong => "ping-pong",
             Self::FaultReset => "fault-reset",
+            Self::Churn => "churn",
         }
     }
 }
@@ -119,12 +128,13 @@ struct Stage {
 
 impl Stage {
     fn play(&mut self, scenario: Scenario) -> Option<()> {
-        self.round += 1;
+        self.round = self.round.wrapping_add(1);
         match scenario {
             Scenario::Healthy => self.healthy(),
             Scenario::EvictionStorm => self.eviction_storm(),
             Scenario::PingPong => self.ping_pong(),
             Scenario::FaultReset => self.fault_and_reset(),
+            Scenario::Churn => self.short_lived_process(),
             Scenario::Tour => {
                 self.healthy()?;
                 self.eviction_storm()?;
@@ -199,14 +209,45 @@ impl Stage {
         self.everywhere(&Detail::queue_eviction(EvictionTrigger::Suspend));
         self.pause(400_000)?;
         self.raise(gpu, &Detail::gpu_post_reset(self.round));
-        if self.fixed_pid.is_none() {
-            self.everywhere(&Detail::process_end(tid, NAME));
+        self.pause(100_000)?;
+        self.leave(NAME);
+        self.pause(1_400_000)
+    }
+
+    /// About a hundred events. Every other process ends without a word, as on older drivers.
+    fn short_lived_process(&mut self) -> Option<()> {
+        const NAME: &str = "worker";
+        self.enter(10_000 + self.round % 4_000_000, NAME)?;
+        for _ in 0..22 {
+            self.fresh = (self.fresh + MIB) % (1 << 39);
+            let range = AddressRange { start: HEAP + self.fresh, size: MIB };
+            let migration = Migration::new(
+                range,
+                Location::System,
+                self.gpus[0],
+                MigrationTrigger::PageFaultGpu,
+            );
+            self.raise(0, &Detail::page_fault_start(range.start, Access::Read));
+            self.raise(0, &Detail::migrate_start(migration, None, None));
+            self.raise(0, &Detail::migrate_end(migration, Outcome::Succeeded));
+            self.raise(0, &Detail::page_fault_end(range.start, Resolution::Migrated));
         }
-        self.pause(1_500_000)?;
+        self.raise(0, &Detail::page_fault_start(HEAP, Access::Read));
+        self.everywhere(&Detail::queue_eviction(EvictionTrigger::Svm));
+        self.everywhere(&Detail::queue_restore(false));
+        self.everywhere(&Detail::queue_eviction(EvictionTrigger::Userptr));
+        if self.round.is_multiple_of(2) {
+            self.leave(NAME);
+        }
+        self.simulator.state().host.names.remove(&self.pid);
+        self.pause(100)
+    }
+
+    fn leave(&self, name: &str) {
         if self.fixed_pid.is_none() {
+            self.everywhere(&Detail::process_end(Tid::new(self.pid.get()), name));
             self.simulator.state().host.names.remove(&self.pid);
         }
-        Some(())
     }
 
     /// Makes this the process whose events follow, and starts it if it is new.

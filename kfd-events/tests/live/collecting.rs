@@ -186,6 +186,9 @@ fn every_scenario_replays_to_exactly_what_was_seen() {
         let reader = Reader::new(&file[..]).unwrap();
         assert_eq!(reader.header(), &header);
         assert_eq!(reader.map(Result::unwrap).take(seen.len()).collect::<Vec<_>>(), seen);
-        assert!(names(&seen).contains(&"process_name"), "{scenario}");
+        assert!(
+            scenario == Scenario::Churn || names(&seen).contains(&"process_name"),
+            "{scenario}"
+        );
     }
 }

@@ -173,7 +173,7 @@ fn a_panicking_consumer_leaves_nothing_behind() {
         let collector = on(&simulator).start().unwrap();
         simulator.raise(0, Pid::this(), &eviction());
         let consumer = std::thread::spawn(move || {
-            collector.receiver().iter().for_each(|_| std::panic::resume_unwind(Box::new(())))
+            assert_eq!(collector.receiver().recv().unwrap().name(), "what the consumer expected")
         });
         assert!(consumer.join().is_err());
         assert_eq!(entries("/proc/self/fd"), descriptors);

@@ -249,8 +249,8 @@ fn a_limit_is_met_only_where_coverage_proves_it() {
         .migrate(SECOND, 1, 2, "0->a", 0)
         .raw(1, 10, "page_faults", "7 1 -42 @1(a) R")
         .report();
-    let limits: [(fn(u64) -> Limit, u64); 5] = [
-        (Limit::MigratedBytes, 8192),
+    let limits = [
+        (Limit::MigratedBytes as fn(u64) -> Limit, 8192),
         (Limit::PageFaults, 1),
         (Limit::VmFaults, 3),
         (Limit::Throttles, 1),

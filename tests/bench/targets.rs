@@ -1,0 +1,38 @@
+//! Measures each target beside its baseline, in one run. `cargo bench --bench targets [-- NAME...]`
+
+mod baseline;
+mod collecting;
+mod decoding;
+mod files;
+mod lines;
+mod measure;
+mod overload;
+mod processes;
+mod regions;
+
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("decode", decoding::against_sscanf),
+    ("full-buffers", collecting::full_buffers),
+    ("rocm-smi", collecting::against_rocm_smi),
+    ("wake-up", collecting::one_event_a_wake_up),
+    ("loss", overload::loss_on_a_busy_host),
+    ("region", regions::empty_region),
+    ("replay", files::replay),
+    ("report", files::report),
+    ("serve", processes::serve_memory),
+    ("rig", processes::on_the_rig),
+];
+
+fn main() {
+    let asked: Vec<String> =
+        std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let names: Vec<&str> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
+    assert!(asked.iter().all(|name| names.contains(&name.as_str())), "choose from {names:?}");
+    for (name, run) in BENCHMARKS
+        .iter()
+        .filter(|(name, _)| asked.is_empty() || asked.iter().any(|asked| asked == name))
+    {
+        println!("\n== {name}");
+        run();
+    }
+}
