@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use kfd_events::sim::{Scenario, Simulator};
-use kfd_events::words::Nanos;
+
 use kfd_events::{Collector, Pid, Profiler};
 
 fn main() -> anyhow::Result<()> {
@@ -23,11 +23,8 @@ fn main() -> anyhow::Result<()> {
         let region = profiler.region("step");
         std::thread::sleep(Duration::from_millis(200));
         if let Some(result) = profiler.result(region.end()) {
-            println!(
-                "step {step}: stopped {} of {}",
-                Nanos(result.stall_ns),
-                Nanos(result.total_ns)
-            );
+            let [stopped, total] = [result.stall_ns, result.total_ns].map(Duration::from_nanos);
+            println!("step {step}: stopped {stopped:.1?} of {total:.1?}");
         }
     }
     let (report, recorded) = profiler.finish();

@@ -169,6 +169,18 @@ mod tests {
     }
 
     #[test]
+    fn the_commands_and_options_are_as_listed() {
+        let line = |command: &clap::Command| {
+            let options = command
+                .get_arguments()
+                .filter_map(|option| Some(format!(" --{}", option.get_long()?)));
+            format!("{}{}\n", command.get_name(), options.collect::<String>())
+        };
+        let found: String = Cli::command().get_subcommands().map(line).collect();
+        assert_eq!(found, include_str!("../../docs/api/kfd-watch.txt"));
+    }
+
+    #[test]
     fn a_command_moves_to_the_front_but_a_value_with_its_name_does_not() {
         let moved = |line: &str| {
             command_first(line.split(' ').map(Into::into).collect()).join(" ".as_ref())

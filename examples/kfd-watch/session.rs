@@ -4,8 +4,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use crossbeam_channel::{Receiver, Select};
+use kfd_events::for_kfd_watch::Count;
 use kfd_events::recording::Header;
-use kfd_events::words::Count;
 use kfd_events::{Collector, Coverage, Fact, GapSubject, Item, Note, Observer, Processes};
 
 use crate::output::Recording;

@@ -56,7 +56,7 @@ pub mod recording;
 #[cfg(feature = "simulator")]
 pub mod sim;
 mod sys;
-pub mod words;
+mod words;
 
 pub use coverage::{Coverage, DriverVersion, Gap, GapSubject, Processes, Scope};
 pub use crossbeam_channel::Receiver;

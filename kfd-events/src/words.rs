@@ -1,11 +1,4 @@
 //! Sizes and times for people, as the library's own messages show them.
-//!
-//! ```
-//! use kfd_events::words::{Bytes, Nanos};
-//!
-//! assert_eq!(Bytes(3 << 19).to_string(), "1.50 MiB");
-//! assert_eq!(Nanos(3_530_000_000).to_string(), "3.53 s");
-//! ```
 
 use std::fmt;
 
@@ -74,5 +67,19 @@ impl fmt::Display for Count<'_> {
             Self(count, noun) if noun.ends_with('s') => write!(f, "{count} {noun}es"),
             Self(count, noun) => write!(f, "{count} {noun}s"),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn three_digits_in_the_largest_unit() {
+        assert_eq!([1023, 3 << 19].map(|bytes| Bytes(bytes).to_string()), ["1023 B", "1.50 MiB"]);
+        assert_eq!(
+            [999_999, 3_530_000_000].map(|nanos| Nanos(nanos).to_string()),
+            ["1.00 ms", "3.53 s"]
+        );
     }
 }

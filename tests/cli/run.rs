@@ -120,7 +120,11 @@ fn each_rank_writes_its_own_file_and_one_line() {
             .finish();
         assert_eq!(outcome.says(&format!("rank {rank}: ")).stderr.lines().count(), 1);
     }
-    let files: Vec<_> = fs::read_dir(&folder).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let files: Vec<_> = fs::read_dir(&folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .filter(|path| path.extension().is_some_and(|ending| ending == "kfd"))
+        .collect();
     let report = tool("report --format json").args(&files).finish().expect(0).document();
     let mut ranks: Vec<_> = report["sources"]
         .as_array()

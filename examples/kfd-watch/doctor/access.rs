@@ -89,7 +89,9 @@ fn group_remedy() -> Option<String> {
             node.gid()
         ));
     }
-    let Some(group) = Group::from_gid(Gid::from_raw(node.gid())).ok().flatten() else {
+    // In a static binary the look-up would load the host's libraries, of another glibc.
+    let look_up = || Group::from_gid(Gid::from_raw(node.gid())).ok().flatten();
+    let Some(group) = (!cfg!(target_feature = "crt-static")).then(look_up).flatten() else {
         return Some(format!(
             "add group {0} to this process (for a container: --group-add {0})",
             node.gid()

@@ -6,7 +6,7 @@ use kfd_events::analysis::{
     Basis, Confidence, Ending, Finding, GpuReport, KindCoverage, LongStall, ProcessReport,
     RegionReport, Report, Severity, Source,
 };
-use kfd_events::words::{Bytes, Count, ErrorNumber, Nanos};
+use kfd_events::for_kfd_watch::{Bytes, Count, ErrorNumber, Nanos};
 use kfd_events::{EventKind, Processes, Text};
 
 use super::clock::{self, Clock};

@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use kfd_events::analysis::{Ending, Stall};
-use kfd_events::words::{Count, Nanos};
+use kfd_events::for_kfd_watch::{Count, Nanos};
 use kfd_events::{BootTime, Detail, Fact, Item, Location, Pid, Text};
 
 use super::style::Tone;

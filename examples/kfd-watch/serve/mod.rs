@@ -6,7 +6,7 @@ mod series;
 mod stall_meter;
 
 use std::collections::VecDeque;
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::{SocketAddr, TcpListener};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -22,7 +22,7 @@ use metrics::Metrics;
 
 #[derive(Debug, Args)]
 pub struct Options {
-    /// Where to listen: HOST:PORT, a port on loopback, or :PORT on every interface
+    /// Where to listen: IP:PORT, a port on loopback, or :PORT on every interface
     #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9863", value_parser = address)]
     listen: SocketAddr,
     /// Stop after this long, such as 500ms, 2s or 1h
@@ -34,14 +34,14 @@ pub struct Options {
     driver: DriverOptions,
 }
 
+/// Names are not looked up, which a static binary cannot do safely.
 fn address(text: &str) -> Result<SocketAddr, String> {
-    let whole = match text.rfind(':') {
-        None => format!("127.0.0.1:{text}"),
-        Some(0) => format!("0.0.0.0{text}"),
-        Some(_) => text.into(),
+    let whole = match text.rsplit_once(':').unwrap_or(("localhost", text)) {
+        ("localhost", port) => format!("127.0.0.1:{port}"),
+        ("", port) => format!("0.0.0.0:{port}"),
+        _ => text.into(),
     };
-    let found = whole.to_socket_addrs().ok().and_then(|mut all| all.next());
-    found.ok_or_else(|| "give an address and a port, such as 127.0.0.1:9863".into())
+    whole.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:9863".into())
 }
 
 /// Where a rendered page goes.

@@ -9,6 +9,8 @@ pub(crate) struct Cursor<'a> {
 
 const NOT_HEX: u8 = 0xff;
 const EACH_BYTE: u64 = u64::MAX / 0xff;
+const POWERS_OF_TEN: [u64; 9] =
+    [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
 
 const HEX_VALUES: [u8; 256] = {
     let (mut table, mut value) = ([NOT_HEX; 256], 0);
@@ -74,14 +76,13 @@ impl<'a> Cursor<'a> {
 
     #[inline(always)]
     fn more_hex(&mut self, start: usize, mut value: u64) -> Option<u64> {
-        loop {
-            let digit = HEX_VALUES[usize::from(self.peek())];
-            if digit == NOT_HEX {
-                return (1..=16).contains(&(self.at - start)).then_some(value);
-            }
+        while let Some(&byte) = self.bytes.get(self.at)
+            && let digit @ 0..16 = HEX_VALUES[usize::from(byte)]
+        {
             value = value << 4 | u64::from(digit);
             self.at += 1;
         }
+        (1..=16).contains(&(self.at - start)).then_some(value)
     }
 
     /// `%x`.
@@ -96,30 +97,40 @@ impl<'a> Cursor<'a> {
         self.more_decimal(self.at, 0)
     }
 
-    /// `%lld` that usually has eight digits or more, as a time does.
+    /// `%lld` that usually has several digits, as a time or a pid does.
     #[inline(always)]
     pub(crate) fn long_decimal(&mut self) -> Option<u64> {
         let start = self.at;
-        let value = self.ahead().and_then(eight_decimal_digits).inspect(|_| self.at += 8);
-        self.more_decimal(start, value.unwrap_or(0))
+        let Some(&digits) = self.ahead() else { return self.decimal() };
+        let digits = u128::from_le_bytes(digits);
+        let (count, value) = leading_decimal(digits as u64);
+        if count < 8 {
+            self.at += count;
+            return (count > 0).then_some(value);
+        }
+        let (count, more) = leading_decimal((digits >> 64) as u64);
+        self.at += 8 + count;
+        let value = value * POWERS_OF_TEN[count] + more;
+        if count < 8 { Some(value) } else { self.more_decimal(start, value) }
     }
 
     #[inline(always)]
     fn more_decimal(&mut self, start: usize, mut value: u64) -> Option<u64> {
-        loop {
-            let digit = self.peek().wrapping_sub(b'0');
-            if digit > 9 {
-                // Nineteen digits cannot overflow.
-                return (1..=19).contains(&(self.at - start)).then_some(value);
-            }
-            value = value.wrapping_mul(10).wrapping_add(digit.into());
+        while let Some(&digit @ b'0'..=b'9') = self.bytes.get(self.at) {
+            value = value.wrapping_mul(10).wrapping_add((digit - b'0').into());
             self.at += 1;
         }
+        // Nineteen digits cannot overflow.
+        (1..=19).contains(&(self.at - start)).then_some(value)
     }
 
     /// `%d`.
     #[inline(always)]
     pub(crate) fn signed(&mut self) -> Option<i32> {
+        if let Some(&[digit @ b'0'..=b'9', ..b'0']) = self.ahead() {
+            self.at += 1;
+            return Some((digit - b'0').into());
+        }
         let negative = self.expect(b"-").is_some();
         let magnitude = i64::try_from(self.decimal()?).ok()?;
         (if negative { -magnitude } else { magnitude }).try_into().ok()
@@ -133,26 +144,18 @@ fn bytes_within(word: u64, low: u8, high: u8) -> u64 {
     at_least(low) & !at_least(high + 1)
 }
 
+/// How many digits `word` starts with, the first in its lowest byte, and their value.
 #[inline(always)]
-fn all_marked(marks: u64, word: u64) -> bool {
-    marks & !word & (EACH_BYTE * 0x80) == EACH_BYTE * 0x80
-}
-
-/// Joins eight digit values, the first in the top byte, by pairs, then fours, then all.
-#[inline(always)]
-fn join_digits(digits: u64, base: u64) -> u64 {
-    const PAIRS: u64 = 0x00ff_00ff_00ff_00ff;
-    const FOURS: u64 = 0x0000_ffff_0000_ffff;
-    let pairs = (digits >> 8 & PAIRS) * base + (digits & PAIRS);
-    let fours = (pairs >> 16 & FOURS) * base.pow(2) + (pairs & FOURS);
-    (fours >> 32) * base.pow(4) + (fours & 0xffff_ffff)
-}
-
-#[inline(always)]
-fn eight_decimal_digits(bytes: &[u8; 8]) -> Option<u64> {
-    let word = u64::from_be_bytes(*bytes);
-    all_marked(bytes_within(word, b'0', b'9'), word)
-        .then(|| join_digits(word & (EACH_BYTE * 0x0f), 10))
+fn leading_decimal(word: u64) -> (usize, u64) {
+    let values = word ^ (EACH_BYTE * 0x30);
+    // A carry can spoil only the bytes after the first that is no digit.
+    let others = (values.wrapping_add(EACH_BYTE * 0x76) | values) & (EACH_BYTE * 0x80);
+    let count = others.trailing_zeros() / 8;
+    let digits = values.unbounded_shl(64 - 8 * count);
+    // Each multiplication joins neighbours: into pairs, then fours, then all eight.
+    let pairs = digits.wrapping_mul(10 << 8 | 1) >> 8 & 0x00ff_00ff_00ff_00ff;
+    let fours = pairs.wrapping_mul(100 << 16 | 1) >> 16 & 0x0000_ffff_0000_ffff;
+    (count as usize, fours.wrapping_mul(10_000 << 32 | 1) >> 32)
 }
 
 #[inline(always)]
@@ -161,7 +164,10 @@ fn eight_hex_digits(bytes: &[u8; 8]) -> Option<u64> {
     let marks = bytes_within(word, b'0', b'9') | bytes_within(word, b'a', b'f');
     // Bit 6 tells a letter, whose low four bits are 9 less than its value.
     let digits = (word & (EACH_BYTE * 0x0f)) + (word >> 6 & EACH_BYTE) * 9;
-    all_marked(marks, word).then(|| join_digits(digits, 16))
+    let pairs = (digits >> 4 | digits) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs >> 8 | pairs) & 0x0000_ffff_0000_ffff;
+    let are_all_hex = marks & !word & (EACH_BYTE * 0x80) == EACH_BYTE * 0x80;
+    are_all_hex.then_some((fours >> 16 | fours) & 0xffff_ffff)
 }
 
 #[cfg(test)]
@@ -174,13 +180,13 @@ mod tests {
             for byte in 0..=u8::MAX {
                 let mut digits = *b"90817263";
                 digits[place] = byte;
-                let expected = |radix, allowed: &[u8]| {
-                    allowed.contains(&byte).then(|| {
-                        u64::from_str_radix(str::from_utf8(&digits).unwrap(), radix).unwrap()
-                    })
-                };
-                assert_eq!(eight_decimal_digits(&digits), expected(10, b"0123456789"));
-                assert_eq!(eight_hex_digits(&digits), expected(16, b"0123456789abcdef"));
+                let as_hex = b"0123456789abcdef"
+                    .contains(&byte)
+                    .then(|| u64::from_str_radix(str::from_utf8(&digits).unwrap(), 16).unwrap());
+                let count = if byte.is_ascii_digit() { 8 } else { place };
+                let value = str::from_utf8(&digits[..count]).unwrap().parse().unwrap_or(0);
+                assert_eq!(leading_decimal(u64::from_le_bytes(digits)), (count, value));
+                assert_eq!(eight_hex_digits(&digits), as_hex);
             }
         }
     }

@@ -1,14 +1,16 @@
 //! The grammar of one line, for every driver. The shape of a line decides, never a version.
 
+use std::mem::ManuallyDrop;
+
 use kfd_sys as c;
 
 use super::cursor::Cursor;
-use crate::model::line::Origin;
+use crate::model::line::{Origin, SHORT_LINE};
 use crate::model::text::SmallBytes;
 use crate::{
     Access, AddressRange, BootTime, Detail, Event, EventKind, EvictionTrigger, GpuId, Item, Lane,
-    Line, Location, Malformed, Migration, MigrationTrigger, Outcome, Pid, Resolution, Text,
-    ThrottleReasons, Tid, UnmapTrigger,
+    Line, Location, Migration, MigrationTrigger, Outcome, Pid, Resolution, Text, ThrottleReasons,
+    Tid, UnmapTrigger,
 };
 
 const NO_ID: &str = "does not start with an event id";
@@ -20,27 +22,82 @@ const HIGHEST_ID: u32 = 0xff;
 /// A thread id is at most `400000`, so a longer first field of id 12 is a time.
 const LONGEST_TID: usize = 6;
 
-/// Decodes the first `len` bytes of `bytes`. If more follow, they must start with white space.
-#[inline(always)]
-pub(crate) fn decode(bytes: &[u8], len: usize, origin: Origin, page_size: u64) -> Item {
-    let mut parser = Parser {
-        cursor: Cursor::new(bytes),
-        line: &bytes[..len],
-        origin,
-        page_size,
-        time: origin.read_at,
-        gpu: origin.gpu,
-        pid: None,
+/// Hands `sink` the line in the first `len` bytes if it is of a kind that comes in storms, in the
+/// form that today's drivers give it, and returns whether it was. Any further bytes must start with
+/// white space.
+// Each arm builds its own item and passes it on through a pointer, so that it is never copied.
+#[inline(never)]
+pub(crate) fn decode_common(
+    bytes: &[u8],
+    len: usize,
+    origin: &Origin,
+    page_size: u64,
+    sink: &mut dyn FnMut(Item),
+) -> bool {
+    let mut padded;
+    let window = match bytes.first_chunk() {
+        _ if len >= SHORT_LINE => return false,
+        Some(window) => window,
+        None => {
+            padded = [b'\n'; SHORT_LINE];
+            padded[..len].copy_from_slice(&bytes[..len]);
+            &padded
+        }
     };
-    let decoded = parser.line();
-    let line = Line { bytes: SmallBytes::prefix_of(bytes, len), origin };
-    match decoded {
+    let line = &window[..len];
+    let mut parser = Parser::new(window, line, origin, page_size);
+    parser.cursor.rewind(2);
+    macro_rules! attempt {
+        ($id:expr) => {
+            // These kinds own nothing, and a drop would keep the detail out of registers.
+            if let Some(detail) = parser.stamped_detail($id).map(ManuallyDrop::new)
+                && parser.at_end()
+                && origin.lane.is_none_or(|lane| belongs(&detail, lane))
+            {
+                let Parser { time, gpu, pid, .. } = parser;
+                let detail = ManuallyDrop::into_inner(detail);
+                sink(Item::Event(Event {
+                    time,
+                    gpu,
+                    pid,
+                    detail,
+                    line: Line { bytes: SmallBytes::prefix_of(window, len), origin: *origin },
+                    extra_len: 0,
+                    local_gpu: None,
+                }));
+                return true;
+            }
+        };
+    }
+    match window {
+        [b'5', b' ', ..] => attempt!(c::KFD_SMI_EVENT_MIGRATE_START),
+        [b'6', b' ', ..] => attempt!(c::KFD_SMI_EVENT_MIGRATE_END),
+        [b'7', b' ', ..] => attempt!(c::KFD_SMI_EVENT_PAGE_FAULT_START),
+        [b'8', b' ', ..] => attempt!(c::KFD_SMI_EVENT_PAGE_FAULT_END),
+        [b'9', b' ', ..] => attempt!(c::KFD_SMI_EVENT_QUEUE_EVICTION),
+        [b'a', b' ', ..] => attempt!(c::KFD_SMI_EVENT_QUEUE_RESTORE),
+        [b'b', b' ', ..] => attempt!(c::KFD_SMI_EVENT_UNMAP_FROM_GPU),
+        _ => {}
+    }
+    false
+}
+
+/// Decodes any line.
+pub(crate) fn decode(line: &[u8], origin: &Origin, page_size: u64) -> Item {
+    let mut parser = Parser::new(line, line, origin, page_size);
+    match parser.line() {
         Ok((detail, extra_len)) => {
             let Parser { time, gpu, pid, .. } = parser;
+            let line = Line::new(line, *origin);
             Item::Event(Event { time, gpu, pid, detail, line, extra_len, local_gpu: None })
         }
-        Err(reason) => Item::Malformed(Malformed { line, reason }),
+        Err(reason) => super::malformed(line, *origin, reason),
     }
+}
+
+#[inline(always)]
+fn belongs(detail: &Detail, lane: Lane) -> bool {
+    detail.kind().map_or(!lane.has_names(), |kind| lane.events().contains(kind.mask()))
 }
 
 /// The kind that a line claims to be, whether or not the rest can be read.
@@ -54,7 +111,7 @@ pub(crate) fn claimed_kind(line: &[u8]) -> Option<EventKind> {
 struct Parser<'a> {
     cursor: Cursor<'a>,
     line: &'a [u8],
-    origin: Origin,
+    origin: &'a Origin,
     page_size: u64,
     time: Option<BootTime>,
     gpu: Option<GpuId>,
@@ -62,8 +119,14 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    /// The detail, and the length of what follows it.
+    /// `window` starts with `line`.
     #[inline(always)]
+    fn new(window: &'a [u8], line: &'a [u8], origin: &'a Origin, page_size: u64) -> Self {
+        let (time, gpu) = (origin.read_at, origin.gpu);
+        Self { cursor: Cursor::new(window), line, origin, page_size, time, gpu, pid: None }
+    }
+
+    /// The detail, and the length of what follows it.
     fn line(&mut self) -> Result<(Detail, u16), &'static str> {
         let id = self.cursor.hex32().filter(|id| (1..=HIGHEST_ID).contains(id)).ok_or(NO_ID)?;
         if self.cursor.expect(b" ").is_none() && !self.at_end() {
@@ -75,15 +138,15 @@ impl<'a> Parser<'a> {
             [b' ', extra @ ..] => extra.trim_ascii_start().len() as u16,
             _ => return Err(BAD_FIELDS),
         };
-        let belongs = |lane: Lane| match detail.kind() {
-            Some(kind) => lane.events().contains(kind.mask()),
-            None => !lane.has_names(),
-        };
-        if self.origin.lane.is_none_or(belongs) { Ok((detail, extra_len)) } else { Err(FOREIGN) }
+        if self.origin.lane.is_none_or(|lane| belongs(&detail, lane)) {
+            Ok((detail, extra_len))
+        } else {
+            Err(FOREIGN)
+        }
     }
 
     #[inline(always)]
-    fn detail(&mut self, id: u32) -> Option<Detail> {
+    fn stamped_detail(&mut self, id: u32) -> Option<Detail> {
         Some(match id {
             c::KFD_SMI_EVENT_MIGRATE_START => {
                 let (range, from, to) = self.route()?;
@@ -132,13 +195,15 @@ impl<'a> Parser<'a> {
                 let trigger = UnmapTrigger::from_code(self.cursor.signed()?);
                 Detail::UnmapFromGpu { range, trigger }
             }
-            _ => return self.rare_detail(id),
+            _ => return None,
         })
     }
 
-    #[inline(always)]
-    fn rare_detail(&mut self, id: u32) -> Option<Detail> {
+    fn detail(&mut self, id: u32) -> Option<Detail> {
         Some(match id {
+            c::KFD_SMI_EVENT_MIGRATE_START..=c::KFD_SMI_EVENT_UNMAP_FROM_GPU => {
+                self.stamped_detail(id)?
+            }
             c::KFD_SMI_EVENT_VMFAULT => {
                 let tid = Tid::new(self.cursor.hex32()?);
                 self.cursor.expect(b":")?;
@@ -174,7 +239,6 @@ impl<'a> Parser<'a> {
     }
 
     /// A rescheduled restore if the last field is this GPU's id, else a drop count.
-    #[inline(always)]
     fn id_14(&mut self) -> Option<Detail> {
         self.stamp()?;
         let field = self.cursor.position();
@@ -197,7 +261,6 @@ impl<'a> Parser<'a> {
         }
     }
 
-    #[inline(always)]
     fn drop_count(&mut self) -> Option<Detail> {
         self.stamp()?;
         // The line names the listener, which did nothing.
@@ -205,7 +268,6 @@ impl<'a> Parser<'a> {
         Some(Detail::Dropped { count: self.cursor.decimal()? })
     }
 
-    #[inline(always)]
     fn unknown(&mut self, id: u32) -> Detail {
         (self.time, self.pid) = (self.origin.read_at, None);
         self.cursor.rewind(self.line.len());
@@ -217,7 +279,7 @@ impl<'a> Parser<'a> {
     fn stamp(&mut self) -> Option<()> {
         self.time = Some(BootTime::from_nanos(self.cursor.long_decimal()?));
         self.cursor.expect(b" -")?;
-        self.pid = Pid::new(self.cursor.decimal()?.try_into().ok()?);
+        self.pid = Pid::new(self.cursor.long_decimal()?.try_into().ok()?);
         self.cursor.expect(b" ")
     }
 
@@ -291,7 +353,6 @@ impl<'a> Parser<'a> {
     }
 
     /// `%x` or `%x %s`.
-    #[inline(always)]
     fn number_and_text(&mut self) -> Option<(u32, Text)> {
         let number = self.cursor.hex32()?;
         if !self.at_end() {
@@ -300,14 +361,12 @@ impl<'a> Parser<'a> {
         Some((number, self.text()))
     }
 
-    #[inline(always)]
     fn text(&mut self) -> Text {
         let text = Text::new(self.rest());
         self.cursor.rewind(self.line.len());
         text
     }
 
-    #[inline(always)]
     fn first_field_len(&self) -> usize {
         self.rest().iter().take_while(|&&byte| byte != b' ').count()
     }
@@ -319,6 +378,6 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn at_end(&self) -> bool {
-        self.rest().is_empty()
+        self.cursor.position() >= self.line.len()
     }
 }

@@ -83,13 +83,13 @@ impl Decoder {
         self.splitter.feed(
             bytes,
             #[inline(always)]
-            |piece| {
-                sink(match piece {
-                    Piece::Line { bytes, len } => {
-                        kernel_line::decode(bytes, len, origin, page_size)
+            |piece| match piece {
+                Piece::Line { bytes, len } => {
+                    if !kernel_line::decode_common(bytes, len, &origin, page_size, &mut sink) {
+                        sink(kernel_line::decode(&bytes[..len], &origin, page_size));
                     }
-                    Piece::TooLong(start) => malformed(start, origin, TOO_LONG),
-                });
+                }
+                Piece::TooLong(start) => sink(malformed(start, origin, TOO_LONG)),
             },
         );
     }

@@ -85,7 +85,7 @@ impl Builder {
     }
 
     /// Gives a collector's thread the lowest real-time priority, if allowed, so that a busy host
-    /// does not make it lose events. Off by default.
+    /// does not make it lose events. It takes one more thread, and is off by default.
     pub fn real_time(self, real_time: bool) -> Self {
         Self { real_time, ..self }
     }

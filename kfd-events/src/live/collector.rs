@@ -54,7 +54,7 @@ impl Collector {
     }
 
     pub(crate) fn start(ports: Arc<Ports>, builder: &Builder) -> Result<Self, Error> {
-        let (outbox, receiver) = Outbox::new(builder.capacity, Arc::clone(&ports));
+        let (outbox, receiver) = Outbox::new(builder, Arc::clone(&ports))?;
         let pump = Pump::new(Arc::clone(&ports));
         let mut collector = Self { ports, orders: Arc::default(), receiver, threads: Vec::new() };
 

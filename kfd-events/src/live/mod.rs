@@ -2,6 +2,7 @@
 
 pub(crate) mod builder;
 pub(crate) mod collector;
+mod courier;
 pub(crate) mod driver;
 pub(crate) mod handover;
 mod hotplug;

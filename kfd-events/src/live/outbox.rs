@@ -7,12 +7,13 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crossbeam_channel::{Receiver, Sender};
+use crossbeam_channel::Receiver;
 
+use super::courier::Courier;
 use super::ports::Ports;
 use super::pump::Sink;
 use super::stream::share;
-use crate::{BootTime, EventMask, FlushId, Item, Lane, Loss, LossCause, Note};
+use crate::{BootTime, Builder, Error, EventMask, FlushId, Item, Lane, Loss, LossCause, Note};
 
 const BULK: usize = 0;
 const STALLS: usize = 1;
@@ -40,7 +41,7 @@ struct Debt {
 
 #[derive(Debug)]
 pub(super) struct Outbox {
-    sender: Sender<Item>,
+    courier: Courier,
     ports: Arc<Ports>,
     limits: [usize; 4],
     /// How far below its limit the channel must fall before a tier resumes.
@@ -55,13 +56,16 @@ pub(super) struct Outbox {
 }
 
 impl Outbox {
-    pub(super) fn new(capacity: usize, ports: Arc<Ports>) -> (Self, Receiver<Item>) {
-        let step = RESERVE + 2 * ports.slots.len();
+    pub(super) fn new(
+        builder: &Builder,
+        ports: Arc<Ports>,
+    ) -> Result<(Self, Receiver<Item>), Error> {
+        let (capacity, step) = (builder.capacity, RESERVE + 2 * ports.slots.len());
         // The last step is for `close`. It is never filled: a sender that meets a full channel
         // spins, and at real-time priority it then starves the consumer that it waits for.
-        let (sender, receiver) = crossbeam_channel::bounded(capacity + 4 * step);
+        let (courier, receiver) = Courier::new(capacity + 4 * step, builder.real_time)?;
         let outbox = Self {
-            sender,
+            courier,
             limits: [BULK, STALLS, FAULTS, RESETS].map(|tier| capacity + tier * step),
             slack: capacity.div_ceil(4),
             length_bound: 0,
@@ -72,13 +76,13 @@ impl Outbox {
             flushes_sent: 0,
             ports,
         };
-        (outbox, receiver)
+        Ok((outbox, receiver))
     }
 
     #[inline(always)]
     fn is_below(&mut self, level: usize) -> bool {
         if self.length_bound >= level {
-            self.length_bound = self.sender.len();
+            self.length_bound = self.courier.len();
         }
         self.length_bound < level
     }
@@ -86,8 +90,7 @@ impl Outbox {
     #[inline(always)]
     fn send(&mut self, item: Item) {
         self.length_bound += 1;
-        // There is room, and the collector holds a receiver for as long as this runs.
-        let _ = self.sender.try_send(item);
+        self.courier.push(item);
     }
 
     #[inline(never)]
@@ -125,11 +128,12 @@ impl Outbox {
 
     pub(super) fn has_backlog(&self) -> bool {
         self.overflowing.contains(&true)
+            || self.courier.is_behind()
             || !self.notes.is_empty()
             || self.flushes_sent < self.flushes_due
     }
 
-    /// Sends as much of the backlog as there is room for.
+    /// Ends a round: sends its items, and as much of the backlog as there is room for.
     pub(super) fn catch_up(&mut self) {
         for tier in [FAULTS, STALLS, BULK] {
             if self.overflowing[tier] && self.is_below(self.limits[tier] - self.slack + 1) {
@@ -140,6 +144,7 @@ impl Outbox {
         if !self.overflowing.contains(&true) && self.notes.is_empty() {
             self.send_markers(self.limits[STALLS]);
         }
+        self.courier.dispatch();
     }
 
     /// Sends the last counts, for which there is always room, and disconnects.
@@ -147,7 +152,7 @@ impl Outbox {
         for tier in [FAULTS, STALLS, BULK] {
             self.pay(tier);
         }
-        let level = self.sender.capacity().unwrap_or(0) - RESERVE / 4;
+        let level = self.courier.capacity() - RESERVE / 4;
         self.send_notes(level);
         self.send_markers(level);
     }

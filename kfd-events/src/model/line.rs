@@ -3,6 +3,9 @@
 use super::text::SmallBytes;
 use crate::{BootTime, GpuId, Lane};
 
+/// Lines up to this long need no allocation.
+pub(crate) const SHORT_LINE: usize = kfd_sys::KFD_SMI_EVENT_MSG_SIZE as usize - 1;
+
 /// The descriptor and moment of a read. A file of bare lines has none of the three.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub(crate) struct Origin {
@@ -14,7 +17,7 @@ pub(crate) struct Origin {
 /// The raw line behind an item. Every line that today's drivers send is held without allocating.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Line {
-    pub(crate) bytes: SmallBytes<94>,
+    pub(crate) bytes: SmallBytes<SHORT_LINE>,
     pub(crate) origin: Origin,
 }
 

@@ -4,38 +4,38 @@ use std::borrow::Cow;
 use std::fmt::{self, Write};
 
 /// A byte string that allocates only when it is longer than `N`.
+// Not an enum, which the compiler copies piece by piece at a third of the cost of decoding.
 #[derive(Clone)]
-pub(crate) enum SmallBytes<const N: usize> {
-    Inline { len: u8, bytes: [u8; N] },
-    Heap(Box<[u8]>),
+pub(crate) struct SmallBytes<const N: usize> {
+    /// Boxed twice, to be one word.
+    long: Option<Box<Box<[u8]>>>,
+    short: [u8; N],
+    short_len: u8,
 }
 
 impl<const N: usize> SmallBytes<N> {
-    /// Keeps the first `len` bytes of `source`. A longer source allows a faster, fixed-size copy.
+    /// Keeps the first `len` bytes of `window`, with a copy of fixed size.
     #[inline(always)]
-    pub(crate) fn prefix_of(source: &[u8], len: usize) -> Self {
-        match source.first_chunk() {
-            Some(&bytes) if len <= N => Self::Inline { len: len as u8, bytes },
-            _ => Self::new(&source[..len]),
-        }
+    pub(crate) fn prefix_of(window: &[u8; N], len: usize) -> Self {
+        const { assert!(N <= u8::MAX as usize) };
+        Self { long: None, short: *window, short_len: len.min(N) as u8 }
     }
 
     #[inline]
     pub(crate) fn new(source: &[u8]) -> Self {
-        const { assert!(N <= u8::MAX as usize) };
-        if source.len() > N {
-            return Self::Heap(source.into());
+        let mut this = Self::prefix_of(&[0; N], source.len());
+        match this.short.get_mut(..source.len()) {
+            Some(short) => short.copy_from_slice(source),
+            None => this.long = Some(Box::new(source.into())),
         }
-        let mut bytes = [0; N];
-        bytes[..source.len()].copy_from_slice(source);
-        Self::Inline { len: source.len() as u8, bytes }
+        this
     }
 
     #[inline]
     pub(crate) fn as_bytes(&self) -> &[u8] {
-        match self {
-            Self::Inline { len, bytes } => &bytes[..usize::from(*len)],
-            Self::Heap(bytes) => bytes,
+        match &self.long {
+            None => &self.short[..usize::from(self.short_len)],
+            Some(long) => long,
         }
     }
 }
@@ -65,7 +65,7 @@ impl<const N: usize> fmt::Debug for SmallBytes<N> {
 /// assert_eq!(name.as_bytes().len(), 9);
 /// ```
 #[derive(Clone, PartialEq, Eq)]
-pub struct Text(SmallBytes<38>);
+pub struct Text(SmallBytes<31>);
 
 impl Text {
     /// Copies the bytes.

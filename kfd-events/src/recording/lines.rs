@@ -62,24 +62,26 @@ impl Lines {
         // Nearly every line is a clean event, and takes this path alone.
         let start = match (self.phase, bytes) {
             (Phase::Bare, _) => Some(0),
-            (Phase::Recording, [b'k', b' ', b'5'..=b'9' | b'a' | b'b', b' ', ..]) => Some(2),
+            (Phase::Recording, [b'k', b' ', ..]) => Some(2),
+            (Phase::Recording, [b'r', b'e', b'a', b'd', b' ', ..]) if len > 5 => {
+                return self.begin_read(Fields(&bytes[5..len]));
+            }
             _ => None,
         };
-        if let Some(start) = start
-            && (start + 1..=MAX_LINE).contains(&len)
-        {
-            let item = kernel_line::decode(
-                &bytes[start..],
-                len - start,
-                self.origin,
-                self.header.page_size(),
-            );
-            // An escape can hide only in extra fields, or make the line unreadable.
-            if matches!(&item, Item::Event(event) if event.extra_len == 0) && self.has_event {
-                return sink(item);
-            }
+        let is_done = start.is_some_and(|start| {
+            let (origin, page_size) = (&self.origin, self.header.page_size());
+            self.has_event
+                && kernel_line::decode_common(
+                    &bytes[start..],
+                    len.saturating_sub(start),
+                    origin,
+                    page_size,
+                    sink,
+                )
+        });
+        if !is_done {
+            self.take_with_care(&bytes[..len], sink);
         }
-        self.take_with_care(&bytes[..len], sink);
     }
 
     #[inline(never)]
@@ -101,6 +103,12 @@ impl Lines {
             Phase::Header | Phase::Recording => self.recorded_line(line, sink),
             Phase::Bare => self.bare_line(line, &mut |lines, item| lines.emit(item, sink)),
         }
+    }
+
+    fn begin_read(&mut self, fields: Fields<'_>) {
+        self.origin = tags::read_origin(fields);
+        // This can come between an owner and its line.
+        self.owner = self.owner.map(|(line, pid)| (line + 1, pid));
     }
 
     fn begin_recording(&mut self, rest: &[u8]) {
@@ -134,8 +142,7 @@ impl Lines {
         if line.len() > MAX_LINE {
             return emit(self, malformed(&line[..MAX_LINE], Origin::default(), TOO_LONG));
         }
-        let item =
-            kernel_line::decode(line, line.len(), Origin::default(), self.header.page_size());
+        let item = kernel_line::decode(line, &Origin::default(), self.header.page_size());
         if matches!(item, Item::Event(_)) {
             return emit(self, item);
         }
@@ -194,9 +201,7 @@ impl Lines {
         let raw = || Some(unescape(rest)).filter(|raw| raw.len() <= MAX_LINE);
         Some(Some(match tag {
             b"read" => {
-                self.origin = tags::read_origin(fields);
-                // This can come between an owner and its line.
-                self.owner = self.owner.map(|(line, pid)| (line + 1, pid));
+                self.begin_read(fields);
                 return Some(None);
             }
             b"owner" => {
@@ -205,8 +210,7 @@ impl Lines {
             }
             b"k" => {
                 let raw = raw()?;
-                let mut item =
-                    kernel_line::decode(&raw, raw.len(), self.origin, self.header.page_size());
+                let mut item = kernel_line::decode(&raw, &self.origin, self.header.page_size());
                 if let (Item::Event(event), Some((line, pid))) = (&mut item, self.owner.take())
                     && event.task().is_some()
                     && line == self.number

@@ -1,9 +1,11 @@
 //! The lines of a recording's body other than raw ones, written and read side by side.
 
 use super::fields::{Fields, Tag};
+use crate::decode::cursor::Cursor;
 use crate::model::line::Origin;
 use crate::{
-    AddressRange, Counters, Evidence, Fact, Lane, Loss, LossCause, Note, RegionMark, Text,
+    AddressRange, BootTime, Counters, Evidence, Fact, GpuId, Lane, Loss, LossCause, Note,
+    RegionMark, Text,
 };
 
 const MAX_READINGS: usize = 128;
@@ -16,21 +18,22 @@ pub(super) fn write_origin(out: &mut Vec<u8>, origin: Origin) {
         .maybe("lane", origin.lane);
 }
 
-/// There can be one of these for every event, so it is read in one pass.
 pub(super) fn read_origin(fields: Fields<'_>) -> Origin {
-    let number = |digits: &[u8]| crate::decode::cursor::Cursor::new(digits).long_decimal();
-    let mut origin = Origin::default();
-    for (key, value) in fields.pairs() {
-        match key {
-            b"at" => origin.read_at = number(value).map(crate::BootTime::from_nanos),
-            b"gpu" => {
-                origin.gpu = number(value).and_then(|id| crate::GpuId::new(id.try_into().ok()?))
-            }
-            b"lane" => origin.lane = read_lane(value),
-            _ => {}
-        }
-    }
-    origin
+    // There can be one of these for every event, so the form that we write is tried first.
+    let as_written = || {
+        let mut cursor = Cursor::new(fields.0);
+        cursor.expect(b"at=")?;
+        let read_at = Some(BootTime::from_nanos(cursor.long_decimal()?));
+        cursor.expect(b" gpu=")?;
+        let gpu = GpuId::new(cursor.decimal()?.try_into().ok()?);
+        cursor.expect(b" lane=")?;
+        Some(Origin { read_at, gpu, lane: Some(read_lane(&fields.0[cursor.position()..])?) })
+    };
+    as_written().unwrap_or_else(|| Origin {
+        read_at: fields.time("at"),
+        gpu: fields.gpu("gpu"),
+        lane: fields.word("lane").and_then(|name| read_lane(name.as_bytes())),
+    })
 }
 
 fn read_lane(name: &[u8]) -> Option<Lane> {

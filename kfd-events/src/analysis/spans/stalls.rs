@@ -18,7 +18,9 @@ use crate::{
 const MAX_PROCESSES: usize = 12_000;
 const MAX_TRACKS: usize = 64_000;
 /// Held stalls wait for the same stall from the process's other GPUs.
-const MAX_HELD: usize = 100_000;
+const MAX_HELD: usize = 20_000;
+/// Tracks and held stalls are counted after this many queue events.
+const COUNT_INTERVAL: usize = 8192;
 const MAX_RESETS: usize = 1024;
 /// The driver retries every few milliseconds, but one attempt can block for seconds.
 const RETRY_PATIENCE_NS: u64 = 5 * SECOND_NS;
@@ -133,8 +135,7 @@ pub(super) struct StallTracker {
     lane_times: Map<Option<GpuId>, BootTime>,
     clock: Clock,
     watcher: Option<Pid>,
-    /// At least the number of tracks and held stalls.
-    load: usize,
+    uncounted_events: usize,
 }
 
 impl StallTracker {
@@ -144,7 +145,7 @@ impl StallTracker {
             lane_times: Map::default(),
             clock: Clock { now: BootTime::BOOT, resets: BTreeSet::new() },
             watcher: header.watcher,
-            load: 0,
+            uncounted_events: 0,
         }
     }
 
@@ -179,7 +180,7 @@ impl StallTracker {
         {
             self.interrupt(gpu);
         }
-        if self.processes.len() > MAX_PROCESSES || self.load > 2 * (MAX_HELD + MAX_TRACKS) {
+        if self.processes.len() > MAX_PROCESSES || self.uncounted_events >= COUNT_INTERVAL {
             self.shed_load(sink);
         }
     }
@@ -208,7 +209,7 @@ impl StallTracker {
         if pid.is_some() && pid == self.watcher {
             return;
         }
-        self.load += 1;
+        self.uncounted_events += 1;
         let run = if event.local_gpu.is_some() { run_tag(event.line.as_bytes()) } else { 0 };
         let Process { tracks, held, exit, .. } = self.process(pid, time);
         // Another process has the pid now, or another run has the log.
@@ -316,7 +317,7 @@ impl StallTracker {
                 process.held.release(cutoff, |stall| sink(Span::Stall(stall)));
             }
         }
-        self.load = count(|p| p.tracks.len() + p.held.len(), &self.processes);
+        self.uncounted_events = 0;
     }
 
     pub(super) fn settle(&mut self, now: BootTime, sink: &mut dyn FnMut(Span)) {
