@@ -130,12 +130,14 @@ pub fn replay() {
     verdict("under 20 MB, the same at ten times the size", tenfold < 20.0 && tenfold <= once * 1.1);
 }
 
-fn read_and_decode(path: &std::path::Path) -> f64 {
+fn read_and_decode(path: &std::path::Path, decodes: bool) -> f64 {
     let (mut file, mut buffer, mut decoder) =
         (File::open(path).unwrap(), vec![0; 1 << 16], Decoder::new());
     cpu_of(|| {
         while let len @ 1.. = file.read(&mut buffer).unwrap() {
-            decoder.feed(&buffer[..len], None, |item| _ = black_box(&item));
+            if decodes {
+                decoder.feed(&buffer[..len], None, |item| _ = black_box(&item));
+            }
         }
     }) / 1e9
 }
@@ -147,9 +149,17 @@ pub fn report() {
         let bare = (input == Input::Recorded).then(|| file_of(Input::Typical, EVENTS));
         let [floor, ours] = medians(
             3,
-            [&mut || read_and_decode(bare.as_ref().unwrap_or(&file).path()), &mut || {
-                seconds(tool("report").arg(file.path()), |_, _| {})
-            }],
+            [
+                &mut || match &bare {
+                    None => read_and_decode(file.path(), true),
+                    // Decoding alone is timed on the bare lines, and reading on the file itself.
+                    Some(bare) => {
+                        read_and_decode(bare.path(), true) - read_and_decode(bare.path(), false)
+                            + read_and_decode(file.path(), false)
+                    }
+                },
+                &mut || seconds(tool("report").arg(file.path()), |_, _| {}),
+            ],
         );
         println!(
             "{input:?}, 10 million events: read and decode {floor:.2} s, report {ours:.2} s: {:.1} times",

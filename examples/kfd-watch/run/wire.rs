@@ -3,6 +3,7 @@
 
 use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::time::{Duration, Instant};
 
 use kfd_events::GpuId;
 use kfd_events::for_kfd_watch::Descriptor;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 /// The kernel's limit on the descriptors in one message.
 const MOST_AT_ONCE: usize = 253;
+const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Message {
@@ -67,7 +69,16 @@ impl Wire {
         descriptors.chunks(MOST_AT_ONCE).try_for_each(|chunk| {
             let (gpus, fds): (Vec<u32>, Vec<RawFd>) =
                 chunk.iter().map(|(gpu, fd)| (gpu.get(), fd.as_raw_fd())).unzip();
-            self.send_with(&Message::Descriptors(gpus), &[ControlMessage::ScmRights(&fds)])
+            let (message, began) = (Message::Descriptors(gpus), Instant::now());
+            loop {
+                match self.send_with(&message, &[ControlMessage::ScmRights(&fds)]) {
+                    // A user may have only so many in flight, and other ranks are sending theirs.
+                    Err(Errno::ETOOMANYREFS) if began.elapsed() < PATIENCE => {
+                        std::thread::sleep(Duration::from_millis(5))
+                    }
+                    result => return result,
+                }
+            }
         })
     }
 

@@ -1,4 +1,4 @@
-//! Guesses what text that holds no event is, so that a message can say what to do.
+//! Guesses at text that is no event: a prompt, a decorated paste, or another kind of file.
 
 use crate::decode::kernel_line;
 
@@ -50,4 +50,30 @@ pub(super) fn looks_like_a_prompt(line: &[u8]) -> bool {
     };
     kernel_line::claimed_kind(line).is_none()
         && (line.starts_with(b"```") || words.any(ends_prompt))
+}
+
+/// The line without the no-break spaces of a web page and the colours of a terminal, if it has any.
+pub(super) fn without_decoration(line: &[u8]) -> Option<Vec<u8>> {
+    let (mut plain, mut rest) = (Vec::new(), line);
+    while let [first, after @ ..] = rest {
+        let colour_len =
+            |codes: &[u8]| codes.iter().position(|byte| !matches!(byte, b'0'..=b'9' | b';'));
+        rest = match rest {
+            [0xc2, 0xa0, after @ ..] => {
+                plain.push(b' ');
+                after
+            }
+            [0x1b, b'[', codes @ ..]
+                if let Some(len) = colour_len(codes)
+                    && matches!(codes[len], b'm' | b'K') =>
+            {
+                &codes[len + 1..]
+            }
+            _ => {
+                plain.push(*first);
+                after
+            }
+        };
+    }
+    (plain.len() < line.len()).then_some(plain)
 }

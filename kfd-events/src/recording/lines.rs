@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 use super::fields::{Fields, unescape};
-use super::guess::{advice, looks_like_a_prompt, other_format};
+use super::guess::{advice, looks_like_a_prompt, other_format, without_decoration};
 use super::{Format, Header, MAGIC, ReadError, VERSION, tags};
 use crate::decode::split::Piece;
 use crate::decode::{MAX_LINE, TOO_LONG, UNFINISHED, kernel_line, malformed, runtime_log};
@@ -35,8 +35,8 @@ pub(super) struct Lines {
     preamble: Vec<Item>,
     header_bytes: usize,
     origin: Origin,
-    /// A process, and the number of the line that it owns.
-    owner: Option<(u64, Pid)>,
+    /// The process of the thread that the next raw line names.
+    owner: Option<Pid>,
     number: u64,
     has_event: bool,
     ended: bool,
@@ -62,9 +62,9 @@ impl Lines {
         // Nearly every line is a clean event, and takes this path alone.
         let start = match (self.phase, bytes) {
             (Phase::Bare, _) => Some(0),
-            (Phase::Recording, [b'k', b' ', ..]) => Some(2),
+            (Phase::Recording, [b'k', b' ', ..]) if self.owner.is_none() => Some(2),
             (Phase::Recording, [b'r', b'e', b'a', b'd', b' ', ..]) if len > 5 => {
-                return self.begin_read(Fields(&bytes[5..len]));
+                return self.origin = tags::read_origin(Fields(&bytes[5..len]));
             }
             _ => None,
         };
@@ -105,12 +105,6 @@ impl Lines {
         }
     }
 
-    fn begin_read(&mut self, fields: Fields<'_>) {
-        self.origin = tags::read_origin(fields);
-        // This can come between an owner and its line.
-        self.owner = self.owner.map(|(line, pid)| (line + 1, pid));
-    }
-
     fn begin_recording(&mut self, rest: &[u8]) {
         let version = rest.split(|&byte| byte == b' ').next().unwrap_or_default();
         if self.phase != Phase::Preamble {
@@ -145,6 +139,9 @@ impl Lines {
         let item = kernel_line::decode(line, &Origin::default(), self.header.page_size());
         if matches!(item, Item::Event(_)) {
             return emit(self, item);
+        }
+        if let Some(plain) = without_decoration(line) {
+            return self.bare_line(plain.trim_ascii(), emit);
         }
         let log_line = memmem::rfind(line, runtime_log::PREFIX.as_bytes());
         if log_line != Some(0) && looks_like_a_prompt(line) {
@@ -197,25 +194,24 @@ impl Lines {
 
     /// `Some(None)` for a line that is no item; `None` for a damaged one.
     fn recorded_item(&mut self, tag: &[u8], rest: &[u8]) -> Option<Option<Item>> {
-        let fields = Fields(rest);
+        let (fields, owner) = (Fields(rest), self.owner.take());
         let raw = || Some(unescape(rest)).filter(|raw| raw.len() <= MAX_LINE);
         Some(Some(match tag {
             b"read" => {
-                self.begin_read(fields);
+                (self.origin, self.owner) = (tags::read_origin(fields), owner);
                 return Some(None);
             }
             b"owner" => {
-                self.owner = fields.pid("pid").map(|pid| (self.number + 1, pid));
+                self.owner = fields.pid("pid");
                 return Some(None);
             }
             b"k" => {
                 let raw = raw()?;
                 let mut item = kernel_line::decode(&raw, &self.origin, self.header.page_size());
-                if let (Item::Event(event), Some((line, pid))) = (&mut item, self.owner.take())
+                if let Item::Event(event) = &mut item
                     && event.task().is_some()
-                    && line == self.number
                 {
-                    event.pid = Some(pid);
+                    event.pid = owner;
                 }
                 item
             }
@@ -294,6 +290,9 @@ impl Lines {
         if let Some((number, _)) = &self.first_bad {
             remarks
                 .push(format!("{}, the first at line {number}", Count(self.bad, "malformed line")));
+        }
+        if at_end && !is_recording && !self.has_event && self.bad + self.skipped == 0 {
+            remarks.push("it is empty".into());
         }
         if self.skipped > 0 {
             remarks.push(format!("skipped {} of pasted text", Count(self.skipped, "line")));

@@ -44,6 +44,12 @@ fn pasting_and_editors_change_nothing() {
 }
 
 #[test]
+fn a_log_from_a_web_page_or_from_grep_in_colour_is_the_same_log() {
+    assert_eq!(read(LOG.replace(' ', "\u{a0}")), read(LOG));
+    assert_eq!(read(LOG.replace("QUEUE", "\x1b[01;31m\x1b[KQUEUE\x1b[m\x1b[K")), read(LOG));
+}
+
+#[test]
 fn a_pipe_that_gives_one_byte_at_a_time_changes_nothing() {
     struct Trickle<'a>(&'a [u8]);
     impl std::io::Read for Trickle<'_> {
