@@ -106,7 +106,13 @@ impl Family {
         self.tick(notes);
         let has_unseen = match &self.kind {
             Kind::Single { in_proc, minds_children, had_children } => {
-                notes.extend(self.announced.drain().map(|pid| Note::now(Fact::ProcessExit(pid))));
+                // It may have executed something else since its first event.
+                let last = in_proc.and_then(|(_, command)| process_status(command));
+                for pid in self.announced.drain() {
+                    let name =
+                        last.as_ref().map(|status| Fact::ProcessName(pid, status.name.clone()));
+                    notes.extend(name.into_iter().chain([Fact::ProcessExit(pid)]).map(Note::now));
+                }
                 *minds_children && (*had_children || child.reaped_an_orphan || in_proc.is_none())
             }
             Kind::Tree(descendants) => {
