@@ -118,11 +118,13 @@ impl Page<'_> {
 
     /// Says which input, where there are several.
     fn tag(&self, source: usize) -> String {
-        match &self.report.sources[..] {
-            [_] => String::new(),
-            sources => {
-                format!("[{}] ", Text::new(sources[source].file.as_deref().unwrap_or("live")))
+        let (sources, own) = (&self.report.sources, &self.report.sources[source]);
+        match own.rank {
+            _ if sources.len() == 1 => String::new(),
+            Some(rank) if sources.iter().filter(|other| other.rank == own.rank).count() == 1 => {
+                format!("[rank {rank}] ")
             }
+            _ => format!("[{}] ", Text::new(own.file.as_deref().unwrap_or("live"))),
         }
     }
 

@@ -139,7 +139,7 @@ fn launch(wire: &Wire, entries: Option<&[Entry]>, words: &[OsString]) -> Message
 fn wait_until_gone(entries: &[Entry]) -> bool {
     let deadline =
         Instant::now() + if entries.len() == 1 { PATIENCE } else { PATIENCE_WHEN_UNSURE };
-    // One look-up each: a listing that races with removals can skip an entry that is still there.
+
     let remains = |(name, inode): &Entry| {
         let entry = fs::metadata(Path::new(Topology::SYSFS).join("proc").join(name));
         entry.map_or_else(

@@ -1,4 +1,4 @@
-//! Every rule, as data. `docs/report.md` gives the published reports that they rest on.
+//! Every rule, as data. Keep the tables in `docs/report.md` in step with it.
 
 use super::Severity::{self, Critical, Info, Warning};
 use super::{Device, Hit, Job, Run, causes, signs};

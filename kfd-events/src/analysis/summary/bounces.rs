@@ -58,15 +58,15 @@ impl Segments {
     /// Returns how many segments it added.
     #[inline(always)]
     fn record(&mut self, start: u64, end: u64, step: Step) -> usize {
-        match self.by_start.range_mut(..end).next_back() {
-            Some((&first, segment)) if (first, segment.end) == (start, end) => segment.record(step),
-            Some((_, segment)) if segment.end > start => {
-                return self.record_overlap(start, end, step);
-            }
-            _ if start < end => return self.insert(start, end, step),
-            _ => {}
+        if let Some(same) = self.by_start.get_mut(&start).filter(|segment| segment.end == end) {
+            same.record(step);
+            return 0;
         }
-        0
+        match self.by_start.range(..end).next_back() {
+            _ if start >= end => 0,
+            Some((_, segment)) if segment.end > start => self.record_overlap(start, end, step),
+            _ => self.insert(start, end, step),
+        }
     }
 
     fn insert(&mut self, start: u64, end: u64, step: Step) -> usize {
