@@ -22,36 +22,33 @@ const HIGHEST_ID: u32 = 0xff;
 /// A thread id is at most `400000`, so a longer first field of id 12 is a time.
 const LONGEST_TID: usize = 6;
 
-/// Hands `sink` the line in the first `len` bytes if it is of a kind that comes in storms, in the
-/// form that today's drivers give it, and returns whether it was. Any further bytes must start with
-/// white space.
+/// Hands `sink` the line that `bytes` start with, and returns its length, if it is whole and of a
+/// kind that comes in storms, in the form that today's drivers give it.
 // Each arm builds its own item and passes it on through a pointer, so that it is never copied.
 #[inline(never)]
 pub(crate) fn decode_common(
     bytes: &[u8],
-    len: usize,
     origin: &Origin,
     page_size: u64,
     sink: &mut dyn FnMut(Item),
-) -> bool {
+) -> Option<usize> {
     let mut padded;
     let window = match bytes.first_chunk() {
-        _ if len >= SHORT_LINE => return false,
         Some(window) => window,
         None => {
-            padded = [b'\n'; SHORT_LINE];
-            padded[..len].copy_from_slice(&bytes[..len]);
+            padded = [0; SHORT_LINE];
+            padded[..bytes.len()].copy_from_slice(bytes);
             &padded
         }
     };
-    let line = &window[..len];
-    let mut parser = Parser::new(window, line, origin, page_size);
+    let mut parser = Parser::new(window, origin, page_size);
     parser.cursor.rewind(2);
     macro_rules! attempt {
         ($id:expr) => {
             // These kinds own nothing, and a drop would keep the detail out of registers.
             if let Some(detail) = parser.stamped_detail($id).map(ManuallyDrop::new)
-                && parser.at_end()
+                && let len = parser.cursor.position()
+                && window.get(len) == Some(&b'\n')
                 && origin.lane.is_none_or(|lane| belongs(&detail, lane))
             {
                 let Parser { time, gpu, pid, .. } = parser;
@@ -65,7 +62,7 @@ pub(crate) fn decode_common(
                     extra_len: 0,
                     local_gpu: None,
                 }));
-                return true;
+                return Some(len);
             }
         };
     }
@@ -79,12 +76,12 @@ pub(crate) fn decode_common(
         [b'b', b' ', ..] => attempt!(c::KFD_SMI_EVENT_UNMAP_FROM_GPU),
         _ => {}
     }
-    false
+    None
 }
 
 /// Decodes any line.
 pub(crate) fn decode(line: &[u8], origin: &Origin, page_size: u64) -> Item {
-    let mut parser = Parser::new(line, line, origin, page_size);
+    let mut parser = Parser::new(line, origin, page_size);
     match parser.line() {
         Ok((detail, extra_len)) => {
             let Parser { time, gpu, pid, .. } = parser;
@@ -110,6 +107,7 @@ pub(crate) fn claimed_kind(line: &[u8]) -> Option<EventKind> {
 
 struct Parser<'a> {
     cursor: Cursor<'a>,
+    /// In `decode_common`, which uses none of the methods that look at its end, it runs on.
     line: &'a [u8],
     origin: &'a Origin,
     page_size: u64,
@@ -119,11 +117,10 @@ struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
-    /// `window` starts with `line`.
     #[inline(always)]
-    fn new(window: &'a [u8], line: &'a [u8], origin: &'a Origin, page_size: u64) -> Self {
+    fn new(line: &'a [u8], origin: &'a Origin, page_size: u64) -> Self {
         let (time, gpu) = (origin.read_at, origin.gpu);
-        Self { cursor: Cursor::new(window), line, origin, page_size, time, gpu, pid: None }
+        Self { cursor: Cursor::new(line), line, origin, page_size, time, gpu, pid: None }
     }
 
     /// The detail, and the length of what follows it.
@@ -161,8 +158,12 @@ impl<'a> Parser<'a> {
             c::KFD_SMI_EVENT_MIGRATE_END => {
                 let (range, from, to) = self.route()?;
                 let trigger = MigrationTrigger::from_code(self.cursor.signed()?);
-                let outcome =
-                    self.optional(Cursor::signed).map_or(Outcome::NotReported, Outcome::from_code);
+                let outcome = self
+                    .optional(
+                        #[inline(always)]
+                        |cursor| cursor.signed(),
+                    )
+                    .map_or(Outcome::NotReported, Outcome::from_code);
                 Detail::MigrateEnd { migration: Migration { range, from, to, trigger }, outcome }
             }
             c::KFD_SMI_EVENT_PAGE_FAULT_START => {
@@ -345,7 +346,7 @@ impl<'a> Parser<'a> {
     fn optional<T>(&mut self, read: impl FnOnce(&mut Cursor<'a>) -> Option<T>) -> Option<T> {
         let before = self.cursor.position();
         self.cursor.expect(b" ")?;
-        let value = read(&mut self.cursor).filter(|_| matches!(self.rest(), [] | [b' ', ..]));
+        let value = read(&mut self.cursor).filter(|_| matches!(self.cursor.peek(), b' ' | b'\n'));
         if value.is_none() {
             self.cursor.rewind(before);
         }

@@ -7,7 +7,7 @@ pub(crate) mod split;
 
 use crate::model::line::Origin;
 use crate::{BootTime, GpuId, Item, Lane, Line, Malformed};
-use split::{Piece, Splitter};
+use split::{LineSink, Splitter};
 
 /// The longest line that is decoded. Today's drivers stop at 95 bytes.
 pub(crate) const MAX_LINE: usize = 1024;
@@ -77,21 +77,10 @@ impl Decoder {
 
     /// Decodes every line that `bytes` completes. `read_at` is the time of the kinds that have none.
     #[inline]
-    pub fn feed(&mut self, bytes: &[u8], read_at: Option<BootTime>, mut sink: impl FnMut(Item)) {
+    pub fn feed(&mut self, bytes: &[u8], read_at: Option<BootTime>, sink: impl FnMut(Item)) {
         self.origin.read_at = read_at;
-        let (origin, page_size) = (self.origin, self.page_size);
-        self.splitter.feed(
-            bytes,
-            #[inline(always)]
-            |piece| match piece {
-                Piece::Line { bytes, len } => {
-                    if !kernel_line::decode_common(bytes, len, &origin, page_size, &mut sink) {
-                        sink(kernel_line::decode(&bytes[..len], &origin, page_size));
-                    }
-                }
-                Piece::TooLong(start) => sink(malformed(start, origin, TOO_LONG)),
-            },
-        );
+        let Self { origin, page_size, .. } = *self;
+        self.splitter.feed(bytes, &mut Feed { origin, page_size, sink });
     }
 
     /// Ends the input. What was left without a newline may be cut short, so it is malformed.
@@ -104,5 +93,26 @@ impl Decoder {
 impl Default for Decoder {
     fn default() -> Self {
         Self::new()
+    }
+}
+
+struct Feed<F> {
+    origin: Origin,
+    page_size: u64,
+    sink: F,
+}
+
+impl<F: FnMut(Item)> LineSink for Feed<F> {
+    #[inline(always)]
+    fn try_ahead(&mut self, bytes: &[u8]) -> Option<usize> {
+        kernel_line::decode_common(bytes, &self.origin, self.page_size, &mut self.sink)
+    }
+
+    fn line(&mut self, line: &[u8]) {
+        (self.sink)(kernel_line::decode(line, &self.origin, self.page_size));
+    }
+
+    fn too_long(&mut self, start: &[u8]) {
+        (self.sink)(malformed(start, self.origin, TOO_LONG));
     }
 }

@@ -1,11 +1,13 @@
 //! Cuts a byte stream into lines, in constant memory.
 
-/// One line, or what could be kept of it.
-pub(crate) enum Piece<'a> {
-    /// The first `len` bytes are a whole line. The rest start with its newline.
-    Line { bytes: &'a [u8], len: usize },
-    /// The start of a line that is over the limit. The rest of it is skipped.
-    TooLong(&'a [u8]),
+/// Takes lines, without their newlines.
+pub(crate) trait LineSink {
+    /// Takes the line that `bytes` start with, if it can without being told where that ends, and
+    /// returns its length.
+    fn try_ahead(&mut self, bytes: &[u8]) -> Option<usize>;
+    fn line(&mut self, line: &[u8]);
+    /// Takes the start of a line that is over the limit. The rest of it is skipped.
+    fn too_long(&mut self, start: &[u8]);
 }
 
 #[derive(Debug, Clone)]
@@ -21,46 +23,37 @@ impl Splitter {
     }
 
     #[inline(always)]
-    pub(crate) fn feed(&mut self, bytes: &[u8], mut sink: impl FnMut(Piece<'_>)) {
-        let mut start = 0;
-        if self.skipping || !self.partial.is_empty() {
-            start = memchr::memchr(b'\n', bytes).map_or(bytes.len(), |end| end + 1);
-            self.carry(&bytes[..start], &mut sink);
-        }
-        let whole = &bytes[start..];
-        start = 0;
-        for end in memchr::memchr_iter(b'\n', whole) {
-            let (bytes, len) = (&whole[start..], end - start);
-            sink(match len <= self.limit {
-                true => Piece::Line { bytes, len },
-                false => Piece::TooLong(&bytes[..self.limit]),
-            });
-            start = end + 1;
-        }
-        if start < whole.len() {
-            self.carry(&whole[start..], &mut sink);
+    pub(crate) fn feed(&mut self, mut bytes: &[u8], sink: &mut impl LineSink) {
+        while !bytes.is_empty() {
+            let is_line_start = !self.skipping && self.partial.is_empty();
+            let taken = if is_line_start { sink.try_ahead(bytes) } else { None };
+            let len = taken.unwrap_or_else(|| self.take(bytes, sink));
+            bytes = bytes.get(len + 1..).unwrap_or_default();
         }
     }
 
-    /// Takes part of a line that is split over reads. Only its last byte can be a newline.
+    /// Takes `bytes` up to their first newline, or all of them, and returns how many that is.
     #[inline(never)]
-    fn carry(&mut self, part: &[u8], sink: &mut dyn FnMut(Piece<'_>)) {
-        let text = part.strip_suffix(b"\n").unwrap_or(part);
-        let ends = text.len() < part.len();
-        if !self.skipping {
-            let room = self.limit - self.partial.len();
+    fn take(&mut self, bytes: &[u8], sink: &mut dyn LineSink) -> usize {
+        let end = memchr::memchr(b'\n', bytes);
+        let text = &bytes[..end.unwrap_or(bytes.len())];
+        let room = self.limit - self.partial.len();
+        if !self.skipping && end.is_some() && self.partial.is_empty() && text.len() <= room {
+            sink.line(text);
+        } else if !self.skipping {
             self.partial.extend_from_slice(&text[..text.len().min(room)]);
             if text.len() > room {
-                sink(Piece::TooLong(&self.partial));
+                sink.too_long(&self.partial);
                 self.skipping = true;
-            } else if ends {
-                sink(Piece::Line { bytes: &self.partial, len: self.partial.len() });
+            } else if end.is_some() {
+                sink.line(&self.partial);
             }
         }
-        if ends || self.skipping {
+        if end.is_some() || self.skipping {
             self.partial.clear();
         }
-        self.skipping &= !ends;
+        self.skipping &= end.is_none();
+        text.len()
     }
 
     /// Ends the stream, and returns the last line if it had no newline.

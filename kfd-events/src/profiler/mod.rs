@@ -1,5 +1,6 @@
 //! Named stretches of a program's own work, and what happened in each.
 
+mod marks;
 mod worker;
 
 use std::fmt;
@@ -9,7 +10,8 @@ use std::thread::JoinHandle;
 
 use crate::analysis::{RegionReport, Report};
 use crate::live::threads::spawn;
-use crate::{AddressRange, Builder, Collector, Coverage, Error, Fact, RegionMark, Scope};
+use crate::{AddressRange, Builder, Collector, Coverage, Error, Scope};
+use marks::Mark;
 use worker::Shared;
 
 type Synchronize = Box<dyn Fn() + Send + Sync>;
@@ -89,12 +91,11 @@ impl Profiler {
 
     /// Begins a region, which ends when it is dropped. Regions may nest and overlap; each covers
     /// the whole process for its time.
-    pub fn region(&self, name: impl Into<Arc<str>>) -> Region<'_> {
-        let name = name.into();
+    pub fn region(&self, name: impl AsRef<str>) -> Region<'_> {
+        let name = name.as_ref();
         self.synchronize();
-        let id =
-            self.shared.mark(|id| Fact::RegionStart(RegionMark { id, name: Arc::clone(&name) }));
-        Region { profiler: self, id, name: Some(name) }
+        let id = self.shared.mark(|id, batch| Mark::Start { id, name: batch.name(name) });
+        Region { profiler: self, id }
     }
 
     /// What happened in a region. It first waits for all that the kernel has queued.
@@ -106,14 +107,14 @@ impl Profiler {
 
     /// Names a buffer, so that the report can say which one bounces. It replaces any name that
     /// overlaps it, from now on.
-    pub fn name_range(&self, range: AddressRange, name: impl Into<Arc<str>>) {
-        let name = Some(name.into());
-        self.shared.mark(|_| Fact::RangeName(range, name));
+    pub fn name_range(&self, range: AddressRange, name: impl AsRef<str>) {
+        let name = name.as_ref();
+        self.shared.mark(|_, batch| Mark::Range { range, name: Some(batch.name(name)) });
     }
 
     /// Ends any name that overlaps the range, as when its buffer is freed.
     pub fn forget_range(&self, range: AddressRange) {
-        self.shared.mark(|_| Fact::RangeName(range, None));
+        self.shared.mark(|_, _| Mark::Range { range, name: None });
     }
 
     /// Stops, and returns the report, and whether the recording was written whole.
@@ -149,7 +150,6 @@ impl Drop for Profiler {
 pub struct Region<'a> {
     profiler: &'a Profiler,
     id: u64,
-    name: Option<Arc<str>>,
 }
 
 impl Region<'_> {
@@ -165,9 +165,7 @@ impl Drop for Region<'_> {
         if !std::thread::panicking() {
             self.profiler.synchronize();
         }
-        if let Some(name) = self.name.take() {
-            self.profiler.shared.mark(|_| Fact::RegionEnd(RegionMark { id: self.id, name }));
-        }
+        self.profiler.shared.mark(|_, _| Mark::End { id: self.id });
     }
 }
 

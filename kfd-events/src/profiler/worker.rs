@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::RecvTimeoutError;
 
+use super::marks::{Batch, Mark, OpenRegions};
 use crate::analysis::{RegionReport, Summary};
 use crate::live::threads::lock;
 use crate::recording::{Header, Writer};
@@ -32,7 +33,7 @@ pub(super) struct Shared {
 
 #[derive(Default)]
 struct Marks {
-    waiting: Vec<Note>,
+    waiting: Batch,
     count: u64,
 }
 
@@ -40,7 +41,8 @@ struct State {
     observer: Observer,
     output: Output,
     /// Swapped with the waiting marks, so that neither side allocates.
-    spare: Vec<Note>,
+    spare: Batch,
+    open: OpenRegions,
     flushed: u64,
 }
 
@@ -74,8 +76,13 @@ impl Shared {
         let header = Header::capture(collector.coverage());
         let recording = recording.map(|output| Writer::new(output, &header)).transpose();
         let output = Output { summary: Some(Summary::new(&header)), recording };
-        let mut state =
-            State { observer: collector.observer(), output, spare: Vec::new(), flushed: 0 };
+        let mut state = State {
+            observer: collector.observer(),
+            output,
+            spare: Batch::default(),
+            open: OpenRegions::default(),
+            flushed: 0,
+        };
         state.tick();
         Self {
             collector,
@@ -87,16 +94,16 @@ impl Shared {
         }
     }
 
-    /// Queues a fact, which is given a number of its own, and returns that number.
+    /// Queues a mark, which is given a number of its own, and returns that number.
     #[inline]
-    pub(super) fn mark(&self, fact: impl FnOnce(u64) -> Fact) -> u64 {
+    pub(super) fn mark(&self, make: impl FnOnce(u64, &mut Batch) -> Mark) -> u64 {
         let mut marks = lock(&self.marks);
         marks.count += 1;
         let id = marks.count;
         // The clock is read under the lock. The worker takes the lock after it receives an event,
         // so it finds every mark that is older than the event.
-        marks.waiting.push(Note::now(fact(id)));
-        let waiting = marks.waiting.len();
+        let mark = make(id, &mut marks.waiting);
+        let waiting = marks.waiting.push(mark);
         drop(marks);
         if waiting.is_multiple_of(MARKS_WORTH_A_WAKE) {
             self.relieve(waiting);
@@ -108,7 +115,7 @@ impl Shared {
     fn relieve(&self, waiting: usize) {
         if self.collector.flush().is_err() {
             // After a fork there is no worker, and nobody to report to.
-            lock(&self.marks).waiting.clear();
+            lock(&self.marks).waiting = Batch::default();
         } else if waiting >= MAX_MARKS {
             self.take_marks(&mut lock(&self.state));
         }
@@ -116,9 +123,7 @@ impl Shared {
 
     fn take_marks(&self, state: &mut State) {
         std::mem::swap(&mut lock(&self.marks).waiting, &mut state.spare);
-        for note in state.spare.drain(..) {
-            state.output.push(&Item::Note(note));
-        }
+        state.spare.drain(&mut state.open, |note| state.output.push(&Item::Note(note)));
     }
 
     pub(super) fn work(&self) {

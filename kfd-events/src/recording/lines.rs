@@ -5,7 +5,7 @@ use memchr::memmem;
 use super::fields::{Fields, unescape};
 use super::guess::{advice, looks_like_a_prompt, other_format, without_decoration};
 use super::{Format, Header, MAGIC, ReadError, VERSION, tags};
-use crate::decode::split::Piece;
+use crate::decode::split::LineSink;
 use crate::decode::{MAX_LINE, TOO_LONG, UNFINISHED, kernel_line, malformed, runtime_log};
 use crate::model::line::Origin;
 use crate::words::Count;
@@ -52,41 +52,30 @@ impl Lines {
         matches!(self.phase, Phase::Recording | Phase::Bare)
     }
 
+    /// Nearly every line is a clean event, and takes this path alone.
     #[inline(always)]
-    pub(super) fn take(&mut self, piece: Piece<'_>, sink: &mut impl FnMut(Item)) {
-        self.number += 1;
-        let (bytes, len) = match piece {
-            Piece::Line { bytes, len } => (bytes, bytes[..len].trim_ascii_end().len()),
-            Piece::TooLong(start) => (start, start.len()),
+    fn try_ahead(&mut self, bytes: &[u8], sink: &mut impl FnMut(Item)) -> Option<usize> {
+        let mut decode = |raw: &[u8]| {
+            kernel_line::decode_common(raw, &self.origin, self.header.page_size(), sink)
         };
-        // Nearly every line is a clean event, and takes this path alone.
-        let start = match (self.phase, bytes) {
-            (Phase::Bare, _) => Some(0),
-            (Phase::Recording, [b'k', b' ', ..]) if self.owner.is_none() => Some(2),
-            (Phase::Recording, [b'r', b'e', b'a', b'd', b' ', ..]) if len > 5 => {
-                return self.origin = tags::read_origin(Fields(&bytes[5..len]));
+        let len = match (self.phase, bytes) {
+            _ if !self.has_event || self.owner.is_some() => return None,
+            (Phase::Bare, _) => decode(bytes)?,
+            (Phase::Recording, [b'k', b' ', raw @ ..]) => "k ".len() + decode(raw)?,
+            (Phase::Recording, [b'r', b'e', b'a', b'd', b' ', fields @ ..]) => {
+                let len;
+                (self.origin, len) = tags::read_origin_as_written(fields)?;
+                "read ".len() + len
             }
-            _ => None,
+            _ => return None,
         };
-        let is_done = start.is_some_and(|start| {
-            let (origin, page_size) = (&self.origin, self.header.page_size());
-            self.has_event
-                && kernel_line::decode_common(
-                    &bytes[start..],
-                    len.saturating_sub(start),
-                    origin,
-                    page_size,
-                    sink,
-                )
-        });
-        if !is_done {
-            self.take_with_care(&bytes[..len], sink);
-        }
+        self.number += 1;
+        Some(len)
     }
 
-    #[inline(never)]
-    fn take_with_care(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
-        let line = line.strip_prefix(BOM).unwrap_or(line).trim_ascii_start();
+    fn take(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
+        self.number += 1;
+        let line = line.strip_prefix(BOM).unwrap_or(line).trim_ascii();
         if line.is_empty() || self.failure.is_some() {
             return;
         }
@@ -261,7 +250,7 @@ impl Lines {
             let is_whole = last.trim_ascii_end().ends_with(b" whole=1");
             self.torn = !is_whole;
             if !is_recording || is_whole {
-                self.take(Piece::Line { bytes: &last, len: last.len() }, sink);
+                self.take(&last, sink);
             }
         }
         let is_bare = matches!(self.phase, Phase::Preamble | Phase::Bare);
@@ -304,6 +293,24 @@ impl Lines {
             ));
         }
         remarks
+    }
+}
+
+/// Lines, and where their items go.
+pub(super) struct Feed<'a, F>(pub(super) &'a mut Lines, pub(super) &'a mut F);
+
+impl<F: FnMut(Item)> LineSink for Feed<'_, F> {
+    #[inline(always)]
+    fn try_ahead(&mut self, bytes: &[u8]) -> Option<usize> {
+        self.0.try_ahead(bytes, self.1)
+    }
+
+    fn line(&mut self, line: &[u8]) {
+        self.0.take(line, self.1);
+    }
+
+    fn too_long(&mut self, start: &[u8]) {
+        self.0.take(start, self.1);
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Read};
 
 use super::Header;
-use super::lines::Lines;
+use super::lines::{Feed, Lines};
 use crate::Item;
 use crate::decode::split::Splitter;
 
@@ -130,11 +130,7 @@ impl<R: Read> Reader<R> {
                 self.at_end = true;
                 self.lines.finish(self.splitter.finish(), sink);
             }
-            Ok(len) => self.splitter.feed(
-                &self.buffer[..len],
-                #[inline(always)]
-                |piece| self.lines.take(piece, sink),
-            ),
+            Ok(len) => self.splitter.feed(&self.buffer[..len], &mut Feed(&mut self.lines, sink)),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) => self.lines.failure = Some(error.into()),
         }

@@ -19,21 +19,21 @@ pub(super) fn write_origin(out: &mut Vec<u8>, origin: Origin) {
 }
 
 pub(super) fn read_origin(fields: Fields<'_>) -> Origin {
-    // There can be one of these for every event, so the form that we write is tried first.
-    let as_written = || {
-        let mut cursor = Cursor::new(fields.0);
-        cursor.expect(b"at=")?;
-        let read_at = Some(BootTime::from_nanos(cursor.long_decimal()?));
-        cursor.expect(b" gpu=")?;
-        let gpu = GpuId::new(cursor.decimal()?.try_into().ok()?);
-        cursor.expect(b" lane=")?;
-        Some(Origin { read_at, gpu, lane: Some(read_lane(&fields.0[cursor.position()..])?) })
-    };
-    as_written().unwrap_or_else(|| Origin {
-        read_at: fields.time("at"),
-        gpu: fields.gpu("gpu"),
-        lane: fields.word("lane").and_then(|name| read_lane(name.as_bytes())),
-    })
+    let lane = fields.word("lane").and_then(|name| read_lane(name.as_bytes()));
+    Origin { read_at: fields.time("at"), gpu: fields.gpu("gpu"), lane }
+}
+
+/// A short cut, since there can be one of these for every event. It returns the fields' length too.
+pub(super) fn read_origin_as_written(bytes: &[u8]) -> Option<(Origin, usize)> {
+    let mut cursor = Cursor::new(bytes);
+    cursor.expect(b"at=")?;
+    let read_at = Some(BootTime::from_nanos(cursor.long_decimal()?));
+    cursor.expect(b" gpu=")?;
+    let gpu = GpuId::new(cursor.decimal()?.try_into().ok()?);
+    cursor.expect(b" lane=")?;
+    let rest = &bytes[cursor.position()..];
+    let name = &rest[..memchr::memchr(b'\n', rest)?];
+    Some((Origin { read_at, gpu, lane: Some(read_lane(name)?) }, cursor.position() + name.len()))
 }
 
 fn read_lane(name: &[u8]) -> Option<Lane> {
