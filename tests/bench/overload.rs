@@ -87,7 +87,10 @@ pub fn loss_on_a_busy_host() {
     ] {
         println!("{name}: median {:.3} % lost, worst {:.3} %", runs[2], runs[4]);
     }
-    verdict("none with real-time priority (NaN: it was not allowed)", real_time[4] == 0.0);
+    if real_time[0].is_nan() {
+        println!("real-time priority is not allowed here");
+    }
+    verdict("none with real-time priority", real_time[4] == 0.0);
     verdict(
         "a quarter of the baseline without",
         normal[2] <= baseline[2] / 4.0 && normal[4] <= baseline[4] / 4.0,

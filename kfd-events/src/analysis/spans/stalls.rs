@@ -15,8 +15,8 @@ use crate::{
     Note, Pid,
 };
 
-const MAX_PROCESSES: usize = 12_000;
-const MAX_TRACKS: usize = 64_000;
+const MAX_PROCESSES: usize = 4000;
+const MAX_TRACKS: usize = 32_000;
 /// Held stalls wait for the same stall from the process's other GPUs.
 const MAX_HELD: usize = 20_000;
 /// Tracks and held stalls are counted after this many queue events.

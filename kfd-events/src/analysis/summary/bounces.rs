@@ -138,9 +138,11 @@ impl Bounces {
                 start = last;
             }
         }
-        if start < end {
-            self.segments += self.spaces.entry((pid, gpu, 0)).or_default().record(start, end, step);
-        }
+        // Without `entry`, which here costs a tenth of a whole report.
+        self.segments += match self.spaces.get_mut(&(pid, gpu, 0)) {
+            Some(space) => space.record(start, end, step),
+            None => self.spaces.entry((pid, gpu, 0)).or_default().record(start, end, step),
+        };
         // A space costs about as much as eight segments.
         if self.segments + 8 * self.spaces.len() > MAX_SEGMENTS {
             self.forget_half();
