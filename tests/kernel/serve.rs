@@ -27,6 +27,7 @@ fn counters_are_by_device_and_count_a_shared_event_once() {
     }
     inject("migrate_end pages=1 from=0x1a2b\nthermal_throttle\npage_fault_start\npage_fault_end");
     let metrics = server.scrape();
+    assert_eq!(metrics.sum("kfd_failed_migrations_total"), None, "these kernels report no errors");
     for (series, value) in [
         (r#"kfd_resets_total{pci="0000:05:00.0"}"#, 1.0),
         (r#"kfd_events_total{kind="gpu_pre_reset""#, 2.0),

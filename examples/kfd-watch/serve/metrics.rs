@@ -68,6 +68,11 @@ impl Metrics {
             // A vendor's driver can send what its version says it does not.
             None => series.start_kind(place, name, event.kind()).inc(),
         }
+        if let Detail::MigrateEnd { outcome: Outcome::Succeeded | Outcome::Failed(_), .. } =
+            event.detail
+        {
+            series.start_failures(place);
+        }
         let device = &series.devices[place];
         let is_new = self.incidents.push(event, |_| {});
         let count_once = |counters: &IntCounterVec| {

@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::Result;
 use kfd_events::analysis::{Ending, Span, Stall};
 use kfd_events::recording::Header;
-use kfd_events::{EventKind, EventMask, EvictionTrigger, GpuId, LossCause, Processes};
+use kfd_events::{
+    DriverVersion, EventKind, EventMask, EvictionTrigger, GpuId, LossCause, Processes,
+};
 use prometheus::core::Collector;
 use prometheus::{
     CounterVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec,
@@ -19,6 +21,8 @@ const TRIGGERS: [&str; 7] =
     ["svm", "userptr", "ttm", "suspend", "criu_checkpoint", "criu_restore", "unknown"];
 const DIRECTIONS: [&str; 2] = ["to_gpu", "to_system"];
 pub const ERRORS: [&str; 3] = ["enomem", "einval", "other"];
+/// Some drivers of the version before do too, which their first migration shows.
+const REPORTS_ERRORS: DriverVersion = DriverVersion { major: 1, minor: 18 };
 const FAULT_BUCKETS: [f64; 10] = [1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 1.0];
 const STALL_BUCKETS: [f64; 10] = [0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0, 60.0];
 
@@ -52,6 +56,7 @@ pub struct Device {
     pub events: BTreeMap<&'static str, IntCounter>,
     pub migrated_bytes: [Option<IntCounter>; 2],
     fault_durations: Option<Histogram>,
+    reports_errors: bool,
 }
 
 fn registered<M: Collector + Clone + 'static>(
@@ -214,6 +219,9 @@ impl Series {
                     .set(events.contains(kind.mask()).into());
             }
             events.kinds().for_each(|kind| _ = self.start_kind(place, kind.name(), Some(kind)));
+            if events.contains(EventMask::MIGRATE_END) && coverage.driver >= Some(REPORTS_ERRORS) {
+                self.start_failures(place);
+            }
         }
         let refused = coverage.gaps.iter().filter(|gap| gap.subject == kfd_events::GapSubject::Gpu);
         self.unwatched
@@ -241,9 +249,6 @@ impl Series {
                 device.migrated_bytes = DIRECTIONS.map(|direction| {
                     Some(self.migrated_bytes.with_label_values(&[pci, direction]))
                 });
-                ERRORS
-                    .iter()
-                    .for_each(|error| _ = self.failed_migrations.with_label_values(&[pci, error]));
             }
             Some(EventKind::QueueRestore) => {
                 TRIGGERS
@@ -255,6 +260,16 @@ impl Series {
             _ => {}
         }
         device.events.entry(name).or_insert_with(|| self.events.with_label_values(&[pci, name]))
+    }
+
+    /// Starts the failures at zero, once the driver is known to report them.
+    pub fn start_failures(&mut self, place: usize) {
+        let device = &mut self.devices[place];
+        if !std::mem::replace(&mut device.reports_errors, true) {
+            ERRORS.iter().for_each(|error| {
+                _ = self.failed_migrations.with_label_values(&[&*device.pci, error])
+            });
+        }
     }
 
     pub fn device(&self, gpu: Option<GpuId>) -> Option<&Device> {

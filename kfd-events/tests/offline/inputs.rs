@@ -83,7 +83,8 @@ fn a_runtime_log_is_typed_and_its_stall_time_is_a_lower_bound() {
     let process = &report.processes[0];
     assert_eq!((process.stalls.total_ns, process.stalls.lower_bound), (7 * MS, true));
     assert_eq!(process.page_faults.p50_ns, Some(300_000));
-    assert!(report.sources[0].coverage.notes[0].contains("lower bound"));
+    let notes = &report.sources[0].coverage.notes;
+    assert!(notes[0].contains("lower bound") && notes[1].contains("whether a migration failed"));
 }
 
 #[test]

@@ -92,6 +92,10 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
         "figures from counters are read once a second, and miss open stalls and brief processes",
     );
     note_if(
+        digest.processes.iter().any(|totals| totals.get(Sum::UnreportedMigrations) > 0),
+        "this input does not say whether a migration failed, so none counts as failed",
+    );
+    note_if(
         seen.gpus_added > 0,
         &format!("{} appeared and went unwatched", Count(seen.gpus_added, "GPU")),
     );

@@ -172,7 +172,8 @@ impl Summary {
                 totals.add(Sum::FailedMigrations, 1);
                 add_under(&mut totals.failures, *errno, 1);
             }
-            Detail::MigrateEnd { migration, .. } => {
+            Detail::MigrateEnd { migration, outcome } => {
+                totals.add(Sum::UnreportedMigrations, (*outcome == Outcome::NotReported).into());
                 let direction =
                     if migration.is_to_gpu() { Sum::BytesToGpu } else { Sum::BytesToSystem };
                 totals.add(Sum::Migrations, 1);

@@ -51,6 +51,8 @@ pub(crate) enum Sum {
     Migrations,
     UnpairedMigrations,
     FailedMigrations,
+    /// Migrations of which the driver did not say how they went.
+    UnreportedMigrations,
     VramMigrations,
     BytesToGpu,
     BytesToSystem,
