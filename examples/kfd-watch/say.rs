@@ -2,15 +2,16 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use kfd_events::Text;
+use kfd_events::for_kfd_watch::lock;
 
 /// Messages that wait to become one line.
 static HELD: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
 fn held<T>(action: impl FnOnce(&mut Option<Vec<String>>) -> T) -> T {
-    action(&mut HELD.lock().unwrap_or_else(PoisonError::into_inner))
+    action(&mut lock(&HELD))
 }
 
 /// A line with no prefix.

@@ -6,4 +6,5 @@ pub use crate::host::procfs::{
     ProcessStatus, Totals, children_of, host_readings, process_status, process_totals,
 };
 pub use crate::live::handover::{Descriptor, Handover};
+pub use crate::live::threads::lock;
 pub use crate::words::{Bytes, Count, ErrorNumber, Nanos};

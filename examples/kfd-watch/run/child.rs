@@ -5,11 +5,12 @@ use std::ffi::OsString;
 use std::io;
 use std::mem::MaybeUninit;
 use std::process::Command;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use crossbeam_channel::Receiver;
 use kfd_events::Pid;
+use kfd_events::for_kfd_watch::lock;
 use nix::errno::Errno;
 use nix::sys::signal::{self, SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
@@ -82,7 +83,7 @@ impl Child {
                 let Ok(signal) = Signal::try_from(info.ssi_signo.cast_signed()) else { continue };
                 if signal == Signal::SIGCHLD {
                     let _ = sender.try_send(());
-                } else if let Some(pid) = *target.lock().unwrap_or_else(PoisonError::into_inner) {
+                } else if let Some(pid) = *lock(&target) {
                     // A key at the terminal signals the whole process group.
                     let is_from_keyboard = info.ssi_code == libc::SI_KERNEL
                         && matches!(signal, Signal::SIGINT | Signal::SIGQUIT);
@@ -112,7 +113,7 @@ impl Child {
     /// Waits for it to end, and returns its status as a shell would.
     pub fn reap(self) -> u8 {
         wait(Some(self.pid), libc::WNOWAIT);
-        *self.target.lock().unwrap_or_else(PoisonError::into_inner) = None;
+        *lock(&self.target) = None;
         wait(Some(self.pid), 0).map_or(crate::status::FAILED, |(_, status)| status)
     }
 }

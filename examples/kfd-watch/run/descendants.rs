@@ -3,11 +3,11 @@
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::thread;
 
 use anyhow::{Context, Result, ensure};
-use kfd_events::for_kfd_watch::process_status;
+use kfd_events::for_kfd_watch::{lock, process_status};
 use kfd_events::{BootTime, Pid, Text, Tid};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -76,7 +76,7 @@ impl Descendants {
     /// The tree, with everything that the kernel has told so far.
     pub fn tree(&self) -> MutexGuard<'_, Tree> {
         let (socket, tree) = &*self.0;
-        let mut tree = tree.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tree = lock(tree);
         let mut message = [0; 256];
         loop {
             match socket::recvfrom::<NetlinkAddr>(socket.as_raw_fd(), &mut message) {

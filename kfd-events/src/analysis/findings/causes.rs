@@ -4,10 +4,10 @@ use super::{Hit, Job};
 use crate::EvictionTrigger::{self, Svm, Ttm, Userptr};
 use crate::analysis::Basis;
 use crate::analysis::summary::processes::Sum;
+use crate::model::units::SECOND_NS;
 use crate::words::{Bytes, Count, Nanos};
 
 const MILLISECOND: u64 = 1_000_000;
-const SECOND: u64 = 1000 * MILLISECOND;
 /// Reported cases moved hundreds of thousands of pages; an idle host moves a few hundred.
 const MANY_PAGES: u64 = 10_000;
 
@@ -30,7 +30,7 @@ impl Job<'_> {
         let is_a_share = self.report.stalls.share.is_none_or(|share| share >= 0.01);
         let is_felt = match self.report.basis {
             Basis::Events => self.longest_ns() >= 250 * MILLISECOND,
-            Basis::Counters => self.stopped_ns() >= SECOND,
+            Basis::Counters => self.stopped_ns() >= SECOND_NS,
         };
         is_felt || (is_a_share && self.stopped_ns() >= 15 * MILLISECOND)
     }
@@ -107,8 +107,10 @@ pub(super) fn swapped_out(job: &Job) -> Option<Hit> {
     // The host's swap traffic says nothing of a process that is known to have none in swap.
     let host_swaps = job.reading("swapped_kb").is_none()
         && job.growth("pswpin").max(job.growth("pswpout")) >= MANY_PAGES;
-    let never_ends =
-        job.totals.unclosed.is_some_and(|stall| stall.retries > 0 && stall.waited_ns() >= SECOND);
+    let never_ends = job
+        .totals
+        .unclosed
+        .is_some_and(|stall| stall.retries > 0 && stall.waited_ns() >= SECOND_NS);
     hit_if(
         job.is_mostly(&[Svm]) && never_ends && (swapped.is_some() || host_swaps),
         [
@@ -186,7 +188,7 @@ pub(super) fn compaction(job: &Job) -> Option<Hit> {
 pub(super) fn pinned_memory_reclaimed(job: &Job) -> Option<Hit> {
     let scanned = job.growth("pgscan_kswapd").saturating_add(job.growth("pgscan_direct"));
     hit_if(
-        job.is_mostly(&[Userptr]) && job.longest_ns() >= SECOND && scanned >= MANY_PAGES,
+        job.is_mostly(&[Userptr]) && job.longest_ns() >= SECOND_NS && scanned >= MANY_PAGES,
         [job.rose("pgscan_kswapd"), job.rose("pgscan_direct"), job.rose("allocstall")],
     )
 }

@@ -7,6 +7,7 @@ use super::buckets::Buckets;
 use super::latency::Latencies;
 use crate::analysis::hash::{Map, median};
 use crate::analysis::{Ending, Stall};
+use crate::model::units::SECOND_NS;
 use crate::{Counters, EvictionTrigger, Pid, Text};
 
 const MAX_PROCESSES: usize = 1024;
@@ -88,7 +89,7 @@ pub(crate) struct Totals {
 }
 
 /// An exit that takes longer than this is no proof that its eviction was harmless.
-const LONGEST_EXIT_NS: u64 = 5 * crate::model::units::SECOND_NS;
+const LONGEST_EXIT_NS: u64 = 5 * SECOND_NS;
 
 impl Totals {
     pub(crate) fn get(&self, sum: Sum) -> u64 {
@@ -101,7 +102,6 @@ impl Totals {
     }
 
     pub(super) fn add_stall(&mut self, stall: Stall) {
-        const SECOND: u64 = crate::model::units::SECOND_NS;
         let (duration, waited) = (stall.duration_ns(), stall.waited_ns());
         self.add(Sum::WaitedNanos, waited);
         self.add(Sum::Retries, stall.retries);
@@ -110,10 +110,10 @@ impl Totals {
                 self.add(Sum::Closed, 1);
                 self.add(Sum::ClosedNanos, duration);
                 self.add(Sum::Interrupted, (stall.ending == Ending::Interrupted).into());
-                let nearly_up = duration.saturating_add(SECOND / 50);
+                let nearly_up = duration.saturating_add(SECOND_NS / 50);
                 self.add(
                     Sum::WholeSecondStalls,
-                    (nearly_up >= SECOND && nearly_up % SECOND <= SECOND / 25).into(),
+                    (nearly_up >= SECOND_NS && nearly_up % SECOND_NS <= SECOND_NS / 25).into(),
                 );
                 self.longest_closed_ns = self.longest_closed_ns.max(duration);
             }
