@@ -1,13 +1,10 @@
-//! The commands, and the options that several of them share.
+//! The command line.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
 
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
-use kfd_events::sim::{Scenario, Simulator};
-use kfd_events::{Builder, Collector, Error, EventMask, GpuSelector, Topology};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::{doctor, list, replay, report, run, serve, trace, watch};
+use crate::commands::{doctor, list, replay, report, run, serve, trace, watch};
 
 /// Shows why an AMD GPU job stalls: queue evictions, page migrations, faults, resets and throttling,
 /// from the KFD driver's own events.
@@ -81,82 +78,6 @@ fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
         index += 1 + usize::from(takes_next_word(word));
     }
     words
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Format {
-    /// For people
-    Text,
-    /// For programs: one object a line for events, else one document
-    Json,
-}
-
-#[derive(Debug, Args)]
-pub struct FormatOption {
-    /// The form of the output
-    #[arg(long, value_enum, default_value = "text", ignore_case = true)]
-    pub format: Format,
-}
-
-/// Where live events come from.
-#[derive(Debug, Clone, Args)]
-pub struct DriverOptions {
-    /// Read the built-in simulator, not /dev/kfd: tour, healthy, eviction-storm, ping-pong, fault-reset or churn
-    #[arg(long, value_name = "SCENARIO", num_args = 0..=1, require_equals = true, default_missing_value = "tour")]
-    pub simulate: Option<Scenario>,
-    /// The folder that holds topology/ and proc/
-    #[arg(long, value_name = "DIR", default_value = Topology::SYSFS, conflicts_with = "simulate")]
-    pub sysfs: PathBuf,
-}
-
-impl DriverOptions {
-    pub fn topology(&self) -> Result<Topology, Error> {
-        match self.simulate {
-            Some(_) => Ok(Simulator::new().topology()),
-            None => Topology::read_from(&self.sysfs),
-        }
-    }
-
-    /// The tool looks at the topology on its own timer, so that an idle host wakes it just once.
-    pub fn builder(&self, subscribe: &EventOptions) -> (Builder, Option<Simulator>) {
-        let builder = Collector::builder()
-            .sysfs(&self.sysfs)
-            .events(subscribe.events())
-            .gpus(subscribe.gpu.iter().copied())
-            .real_time(true)
-            .topology_thread(false);
-        match self.simulate.map(|_| Simulator::new()) {
-            Some(simulator) => (builder.simulator(&simulator), Some(simulator)),
-            None => (builder, None),
-        }
-    }
-}
-
-/// Which events of which GPUs.
-#[derive(Debug, Clone, Default, Args)]
-pub struct EventOptions {
-    /// Kinds of event, or the groups all (default), health, power, memory, queues and process
-    #[arg(long, value_name = "LIST")]
-    pub events: Vec<EventMask>,
-    /// GPUs, by index (3), GPU id (0x1a2b or id:6699) or PCI address
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    pub gpu: Vec<GpuSelector>,
-}
-
-impl EventOptions {
-    pub fn events(&self) -> EventMask {
-        self.events.iter().copied().reduce(EventMask::union).unwrap_or(EventMask::all())
-    }
-}
-
-#[derive(Debug, Args)]
-pub struct RecordOptions {
-    /// Also keep a recording; %h, %p, %r and %j expand to host, pid, rank and job
-    #[arg(long, value_name = "FILE")]
-    pub record: Option<PathBuf>,
-    /// Overwrite an existing recording
-    #[arg(long)]
-    pub force: bool,
 }
 
 #[cfg(test)]

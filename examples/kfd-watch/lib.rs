@@ -1,29 +1,18 @@
 //! `kfd-watch`: arguments and presentation over the `kfd-events` library.
 
 mod cli;
-mod doctor;
-mod input;
-mod limits;
-mod list;
-mod manual;
-mod output;
-mod print;
-mod replay;
-mod report;
-mod run;
-mod say;
-mod selection;
-mod serve;
+mod commands;
+mod options;
 mod session;
-mod signals;
-mod trace;
-mod values;
-mod watch;
+mod terminal;
 
 use std::io;
 use std::process::ExitCode;
 
-use cli::Command;
+use clap::CommandFactory;
+use cli::{Cli, Command};
+use commands::{doctor, list, manual, replay, report, run, serve, trace, watch};
+use terminal::{say, signals};
 
 /// The exit statuses of the tool's own, besides clap's 2 for wrong usage.
 mod status {
@@ -47,8 +36,8 @@ pub fn main() -> ExitCode {
         Command::Run(options) => run::run(&options),
         Command::Doctor(options) => doctor::run(&options),
         Command::Serve(options) => serve::run(&options),
-        Command::Completions { shell } => manual::completions(shell),
-        Command::Man => manual::page(),
+        Command::Completions { shell } => manual::completions(Cli::command(), shell),
+        Command::Man => manual::page(Cli::command()),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         if is_closed_pipe(&error) {

@@ -8,8 +8,8 @@ use kfd_events::for_kfd_watch::Count;
 use kfd_events::recording::Header;
 use kfd_events::{Collector, Coverage, Fact, GapSubject, Item, Note, Observer, Processes};
 
-use crate::output::Recording;
-use crate::say;
+use crate::options::output::Recording;
+use crate::terminal::say;
 
 const BUSY_TICK: Duration = Duration::from_secs(1);
 const IDLE_TICK: Duration = Duration::from_secs(2);

@@ -7,4 +7,4 @@ pub use crate::host::procfs::{
 };
 pub use crate::live::handover::{Descriptor, Handover};
 pub use crate::live::threads::lock;
-pub use crate::words::{Bytes, Count, ErrorNumber, Nanos};
+pub use crate::model::words::{Bytes, Count, ErrorNumber, Nanos};

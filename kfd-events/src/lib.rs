@@ -43,26 +43,20 @@
 //! The library never prints, exits, installs a signal handler or panics on input.
 
 pub mod analysis;
-mod coverage;
 mod decode;
-mod error;
 #[doc(hidden)]
 pub mod for_kfd_watch;
 mod host;
 mod live;
 mod model;
-mod profiler;
 pub mod recording;
+mod session;
 #[cfg(feature = "simulator")]
 pub mod sim;
 mod sys;
-mod words;
 
-pub use coverage::{Coverage, DriverVersion, Gap, GapSubject, Processes, Scope};
 pub use crossbeam_channel::Receiver;
 pub use decode::Decoder;
-pub use error::{Error, ParseError};
-pub use host::gpu::{Gpu, GpuSelector, PciAddress};
 pub use host::observer::Observer;
 pub use host::topology::{SkippedNode, Topology};
 pub use live::builder::Builder;
@@ -71,7 +65,10 @@ pub use live::subscription::Subscription;
 pub use model::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
+pub use model::coverage::{Coverage, DriverVersion, Gap, GapSubject, Processes, Scope};
+pub use model::error::{Error, ParseError};
 pub use model::event::{Detail, Event, Migration};
+pub use model::gpu::{Gpu, GpuSelector, PciAddress};
 pub use model::item::{FlushId, Item, Loss, LossCause, Malformed};
 pub use model::kind::{EventKind, EventMask};
 pub use model::lane::Lane;
@@ -80,4 +77,4 @@ pub use model::note::{Counters, Evidence, Fact, Note, RegionMark};
 pub use model::text::Text;
 pub use model::throttle::ThrottleReasons;
 pub use model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
-pub use profiler::{Profiler, ProfilerBuilder, Region, RegionId};
+pub use session::profiler::{Profiler, ProfilerBuilder, Region, RegionId};

@@ -8,7 +8,7 @@ use nix::errno::Errno;
 use nix::fcntl::{self, FcntlArg, FdFlag, OFlag};
 use nix::sys::stat::Mode;
 
-use crate::{GpuId, Pid, Tid};
+use crate::model::units::{GpuId, Pid, Tid};
 
 mod ioctl {
     use kfd_sys as c;

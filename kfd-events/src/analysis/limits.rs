@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::summary::Digest;
 use super::summary::processes::Sum;
 use super::{GpuReport, KindCoverage, ProcessReport, Report, Source};
-use crate::EventMask;
-use crate::words::{Bytes, Count, Nanos};
+use crate::model::kind::EventMask;
+use crate::model::words::{Bytes, Count, Nanos};
 
 /// The most that a run may cost.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -61,7 +61,7 @@ impl Proof {
 
     fn doubt(&self, source: &Source, events: EventMask, limit: Limit) -> Option<String> {
         let is_device_wide = matches!(limit, Limit::Throttles(_) | Limit::Resets(_));
-        let is_recording = source.format == crate::recording::Format::Recording;
+        let is_recording = source.format == crate::model::header::Format::Recording;
         if let Some(blind_spot) = self.blind_spot.filter(|_| !(is_device_wide && is_recording)) {
             return Some(blind_spot.into());
         }

@@ -23,12 +23,12 @@
 //! Beneath that, a [`Pairer`] joins starts with ends, [`Incidents`] merges the repeats of a fault
 //! or reset, and [`StallAlerts`] tells of stalls while they last.
 
-mod findings;
+pub(crate) mod findings;
 mod hash;
-mod limits;
-mod report;
-mod spans;
-mod summary;
+pub(crate) mod limits;
+pub(crate) mod report;
+pub(crate) mod spans;
+pub(crate) mod summary;
 
 pub use findings::{Confidence, Finding, Severity};
 pub use limits::{Limit, Verdict};

@@ -5,13 +5,17 @@ use std::mem::ManuallyDrop;
 use kfd_sys as c;
 
 use super::cursor::Cursor;
-use crate::model::line::{Origin, SHORT_LINE};
-use crate::model::text::SmallBytes;
-use crate::{
-    Access, AddressRange, BootTime, Detail, Event, EventKind, EvictionTrigger, GpuId, Item, Lane,
-    Line, Location, Migration, MigrationTrigger, Outcome, Pid, Resolution, Text, ThrottleReasons,
-    Tid, UnmapTrigger,
+use crate::model::codes::{
+    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
+use crate::model::event::{Detail, Event, Migration};
+use crate::model::item::Item;
+use crate::model::kind::EventKind;
+use crate::model::lane::Lane;
+use crate::model::line::{Line, Origin, SHORT_LINE};
+use crate::model::text::{SmallBytes, Text};
+use crate::model::throttle::ThrottleReasons;
+use crate::model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
 
 const NO_ID: &str = "does not start with an event id";
 const BAD_FIELDS: &str = "the fields do not fit this kind of event";

@@ -5,13 +5,14 @@ pub(crate) mod kernel_line;
 pub(crate) mod runtime_log;
 pub(crate) mod split;
 
-use crate::model::line::Origin;
-use crate::{BootTime, GpuId, Item, Lane, Line, Malformed};
+use crate::model::item::{Item, Malformed};
+use crate::model::lane::Lane;
+use crate::model::line::{Line, Origin};
+use crate::model::units::{BootTime, DEFAULT_PAGE_SIZE, GpuId};
 use split::{LineSink, Splitter};
 
 /// The longest line that is decoded. Today's drivers stop at 95 bytes.
 pub(crate) const MAX_LINE: usize = 1024;
-pub(crate) const DEFAULT_PAGE_SIZE: u64 = 4096;
 
 pub(crate) const TOO_LONG: &str = "longer than 1024 bytes; the rest of the line is skipped";
 pub(crate) const UNFINISHED: &str = "the line has no end";

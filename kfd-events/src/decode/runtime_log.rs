@@ -1,11 +1,13 @@
 //! The lines that the ROCm runtime writes to the file named by `HSA_SVM_PROFILE`, old and new.
 
 use super::malformed;
-use crate::model::line::Origin;
-use crate::{
-    Access, AddressRange, BootTime, Detail, Event, EvictionTrigger, GpuId, Item, Line, Location,
-    Migration, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
+use crate::model::codes::{
+    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
+use crate::model::event::{Detail, Event, Migration};
+use crate::model::item::Item;
+use crate::model::line::{Line, Origin};
+use crate::model::units::{AddressRange, BootTime, GpuId, Location};
 
 pub(crate) const PREFIX: &str = "ROCr HMM event";
 pub(crate) const UNREAD: &str = "the runtime could not read an event";

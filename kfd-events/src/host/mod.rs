@@ -1,11 +1,10 @@
 //! What this host has and allows, read from sysfs and `/proc`.
 
-pub(crate) mod gpu;
+mod header;
 pub(crate) mod identity;
 pub(crate) mod observer;
 pub(crate) mod procfs;
 pub(crate) mod sampler;
-pub(crate) mod support;
 pub(crate) mod topology;
 
 use std::fs;
@@ -36,5 +35,5 @@ pub(crate) fn keyed_number(text: &str, key: &str) -> Option<u64> {
 
 pub(crate) fn page_size() -> u64 {
     let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE);
-    size.ok().flatten().map_or(crate::decode::DEFAULT_PAGE_SIZE, |size| size as u64)
+    size.ok().flatten().map_or(crate::model::units::DEFAULT_PAGE_SIZE, |size| size as u64)
 }

@@ -7,11 +7,13 @@ use nix::time::ClockId;
 
 use super::procfs::{Presence, Probe, Readings};
 use super::sampler::Sampler;
-use crate::live::driver::Driver;
-use crate::model::units::{SECOND_NS, clock_nanos};
-use crate::{
-    BootTime, Coverage, Detail, Event, Evidence, Fact, Gpu, Item, Note, Pid, Processes, Text,
-};
+use crate::model::coverage::{Coverage, Processes};
+use crate::model::event::{Detail, Event};
+use crate::model::gpu::Gpu;
+use crate::model::item::Item;
+use crate::model::note::{Evidence, Fact, Note};
+use crate::model::text::Text;
+use crate::model::units::{BootTime, Pid, SECOND_NS, clock_nanos};
 
 const MAX_PROCESSES: usize = 4096;
 /// Reading a process's mappings takes a lock of its own, so it is done seldom and for few.
@@ -47,9 +49,9 @@ struct Process {
 }
 
 impl Observer {
-    pub(crate) fn new(driver: &dyn Driver, coverage: &Coverage) -> Self {
+    pub(crate) fn new(probe: Box<dyn Probe>, coverage: &Coverage) -> Self {
         let mut observer = Self {
-            probe: driver.probe(),
+            probe,
             gpus: coverage.gpus.clone(),
             processes: HashMap::new(),
             latest: None,
@@ -59,7 +61,9 @@ impl Observer {
             sampler: Sampler::default(),
             wants_evidence: true,
         };
-        let is_shut_out = |gap: &crate::Gap| gap.subject == crate::GapSubject::OtherProcesses;
+        let is_shut_out = |gap: &crate::model::coverage::Gap| {
+            gap.subject == crate::model::coverage::GapSubject::OtherProcesses
+        };
         if coverage.processes == Processes::Own && coverage.gaps.iter().any(is_shut_out) {
             let this = super::identity::has_host_pids().then(Pid::this);
             observer.sample_counters(move |pid| Some(pid) != this);

@@ -5,7 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::{identity, keyed_number, numbered_entries, page_size, read_value, topology};
-use crate::{Gpu, Pid, Text, Tid};
+use crate::model::gpu::Gpu;
+use crate::model::text::Text;
+use crate::model::units::{Pid, Tid};
 
 /// The `/proc/vmstat` counters that findings use. `allocstall` sums one for each memory zone.
 const VMSTAT: &[&str] = &[

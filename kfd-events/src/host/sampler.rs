@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::procfs::Totals;
-use crate::{BootTime, Counters, Pid};
+use crate::model::note::Counters;
+use crate::model::units::{BootTime, Pid};
 
 #[derive(Debug, Default)]
 pub(super) struct Sampler {

@@ -3,9 +3,10 @@
 use std::path::Path;
 use std::{fmt, fs, io};
 
-use super::gpu::Traits;
 use super::{keyed_number, numbered_entries, read_value};
-use crate::{Error, Gpu, GpuId, GpuSelector, PciAddress};
+use crate::model::error::Error;
+use crate::model::gpu::{Gpu, GpuSelector, PciAddress, Traits};
+use crate::model::units::GpuId;
 
 /// Architectures whose memory is the host's.
 const APUS: &[&str] = &[

@@ -8,10 +8,13 @@ use nix::errno::Errno;
 
 use super::driver::{Device, Driver, Kernel};
 use super::ports::Ports;
-use crate::{
-    Collector, Coverage, Error, EventMask, Gap, GapSubject, GpuSelector, Processes, Scope,
-    Subscription, Topology,
-};
+use crate::host::topology::Topology;
+use crate::live::collector::Collector;
+use crate::live::subscription::Subscription;
+use crate::model::coverage::{Coverage, Gap, GapSubject, Processes, Scope};
+use crate::model::error::Error;
+use crate::model::gpu::GpuSelector;
+use crate::model::kind::EventMask;
 
 const OPEN_RETRY: Duration = Duration::from_millis(50);
 const MAX_CAPACITY: usize = 1 << 24;
@@ -66,12 +69,6 @@ impl Builder {
         Self { driver: Arc::new(Kernel { sysfs: folder.into() }), ..self }
     }
 
-    /// Reads this simulator instead of the real driver.
-    #[cfg(feature = "simulator")]
-    pub fn simulator(self, simulator: &crate::sim::Simulator) -> Self {
-        Self { driver: Arc::new(simulator.clone()), ..self }
-    }
-
     /// Sets how long to keep trying while a reset or suspend locks the driver. The default is 5 s.
     pub fn open_timeout(self, open_timeout: Duration) -> Self {
         Self { open_timeout, ..self }
@@ -107,7 +104,7 @@ impl Builder {
     }
 
     fn ports(&self) -> Result<Arc<Ports>, Error> {
-        Ports::open(self.connect()?, self.scope, crate::Pid::this())
+        Ports::open(self.connect()?, self.scope, crate::model::units::Pid::this())
     }
 
     /// Opens the device and settles what can be asked of it.

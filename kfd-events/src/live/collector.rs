@@ -12,7 +12,13 @@ use super::outbox::Outbox;
 use super::ports::Ports;
 use super::pump::Pump;
 use super::threads::spawn;
-use crate::{Builder, Coverage, Error, EventMask, FlushId, Gap, GapSubject, Item, Observer, sys};
+use crate::host::observer::Observer;
+use crate::live::builder::Builder;
+use crate::model::coverage::{Coverage, Gap, GapSubject};
+use crate::model::error::Error;
+use crate::model::item::{FlushId, Item};
+use crate::model::kind::EventMask;
+use crate::sys;
 
 /// How often a backlog is offered again; the channel cannot signal that it has room.
 const BACKLOG_RETRY: Duration = Duration::from_millis(5);
@@ -95,7 +101,7 @@ impl Collector {
 
     /// An observer for this collector's items.
     pub fn observer(&self) -> Observer {
-        Observer::new(&*self.ports.driver, &self.coverage())
+        Observer::new(self.ports.driver.probe(), &self.coverage())
     }
 
     /// Changes the kinds that are delivered, and notes the change in the stream. Events of a kind

@@ -9,7 +9,8 @@ use std::thread::{self, JoinHandle};
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 
 use super::threads::spawn;
-use crate::{Error, Item};
+use crate::model::error::Error;
+use crate::model::item::Item;
 
 /// Items wait this many at a time: sent one by one, they would wake a quick consumer again and again.
 const BATCH: usize = 512;

@@ -7,9 +7,12 @@ use std::path::PathBuf;
 use nix::errno::Errno;
 
 use crate::host::procfs::{Probe, Procfs};
+use crate::host::topology::Topology;
 use crate::host::{self, identity, topology};
+use crate::model::coverage::{DriverVersion, Scope};
+use crate::model::error::Error;
+use crate::model::units::GpuId;
 use crate::sys::{self, KfdNode};
-use crate::{DriverVersion, Error, GpuId, Scope, Topology};
 
 pub(crate) trait Driver: Debug + Send + Sync {
     fn open(&self) -> nix::Result<Box<dyn Device>>;

@@ -10,7 +10,12 @@ use super::builder::Connection;
 use super::driver::{Device, Port};
 use super::ports::Ports;
 use super::threads::lock;
-use crate::{Builder, Collector, DriverVersion, Error, GpuId, Lane, Pid, Processes, Scope};
+use crate::live::builder::Builder;
+use crate::live::collector::Collector;
+use crate::model::coverage::{DriverVersion, Processes, Scope};
+use crate::model::error::Error;
+use crate::model::lane::Lane;
+use crate::model::units::{GpuId, Pid};
 
 /// An event descriptor with no mask yet, and its GPU.
 pub type Descriptor = (GpuId, OwnedFd);

@@ -1,7 +1,8 @@
 //! Notices GPUs that come and go. Their descriptors just fall silent.
 
 use super::driver::Driver;
-use crate::{GpuId, Topology};
+use crate::host::topology::Topology;
+use crate::model::units::GpuId;
 
 #[derive(Debug)]
 pub(super) struct Hotplug {

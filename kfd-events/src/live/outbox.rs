@@ -13,7 +13,13 @@ use super::courier::Courier;
 use super::ports::Ports;
 use super::pump::Sink;
 use super::stream::share;
-use crate::{BootTime, Builder, Error, EventMask, FlushId, Item, Lane, Loss, LossCause, Note};
+use crate::live::builder::Builder;
+use crate::model::error::Error;
+use crate::model::item::{FlushId, Item, Loss, LossCause};
+use crate::model::kind::EventMask;
+use crate::model::lane::Lane;
+use crate::model::note::Note;
+use crate::model::units::BootTime;
 
 const BULK: usize = 0;
 const STALLS: usize = 1;

@@ -3,7 +3,9 @@
 
 use nix::unistd;
 
-use crate::{Detail, Pid, Tid, sys};
+use crate::model::event::Detail;
+use crate::model::units::{Pid, Tid};
+use crate::sys;
 
 const REMEMBERED_THREADS: usize = 64;
 

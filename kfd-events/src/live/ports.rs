@@ -10,7 +10,12 @@ use super::builder::Connection;
 use super::driver::{Device, Driver, Port};
 use super::hotplug::Hotplug;
 use super::threads::lock;
-use crate::{Coverage, Error, EventMask, Fact, Gap, GapSubject, GpuId, Lane, Note, Pid, Scope};
+use crate::model::coverage::{Coverage, Gap, GapSubject, Scope};
+use crate::model::error::Error;
+use crate::model::kind::EventMask;
+use crate::model::lane::Lane;
+use crate::model::note::{Fact, Note};
+use crate::model::units::{GpuId, Pid};
 
 /// The epoll token of the wake-up descriptor. A slot's token is its index.
 pub(super) const WAKE: u64 = u64::MAX;
@@ -155,11 +160,11 @@ impl Ports {
             self.open_lanes(gpu.id, events)?;
         }
         // A new lane has the privilege of this moment, which may be less than at the start.
-        if coverage.processes == crate::Processes::All
+        if coverage.processes == crate::model::coverage::Processes::All
             && !coverage.events.contains(events)
             && !self.driver.is_privileged()
         {
-            coverage.processes = crate::Processes::Own;
+            coverage.processes = crate::model::coverage::Processes::Own;
             let reason = "CAP_SYS_ADMIN was dropped before more kinds were added";
             coverage.add_gap(Gap::new(GapSubject::OtherProcesses, false, reason));
         }

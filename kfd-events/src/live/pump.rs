@@ -10,13 +10,16 @@ use super::ownership::Ownership;
 use super::ports::{Mail, Ports, WAKE};
 use super::stream::{Scratch, Stream};
 use crate::host::identity;
-use crate::{BootTime, Fact, Item, Scope};
+use crate::model::coverage::Scope;
+use crate::model::item::Item;
+use crate::model::note::Fact;
+use crate::model::units::BootTime;
 
 /// Takes the items of a round.
 pub(super) trait Sink {
     /// `slot` is the index of the GPU and lane that the item belongs to.
     fn item(&mut self, slot: usize, item: Item);
-    fn note(&mut self, note: crate::Note);
+    fn note(&mut self, note: crate::model::note::Note);
 }
 
 #[derive(Debug)]

@@ -8,7 +8,12 @@ use nix::errno::Errno;
 
 use super::driver::Port;
 use super::ports::Slot;
-use crate::{BootTime, Decoder, Detail, EventMask, GpuId, Item, Lane, Loss, LossCause};
+use crate::decode::Decoder;
+use crate::model::event::Detail;
+use crate::model::item::{Item, Loss, LossCause};
+use crate::model::kind::EventMask;
+use crate::model::lane::Lane;
+use crate::model::units::{BootTime, GpuId};
 
 const SMALL_FIFO: usize = 1024;
 const LARGE_FIFO: usize = 8192;

@@ -8,7 +8,13 @@ use nix::errno::Errno;
 
 use super::ports::Ports;
 use super::pump::{Pump, Sink};
-use crate::{Builder, Coverage, Error, EventMask, Item, Note, Observer};
+use crate::host::observer::Observer;
+use crate::live::builder::Builder;
+use crate::model::coverage::Coverage;
+use crate::model::error::Error;
+use crate::model::item::Item;
+use crate::model::kind::EventMask;
+use crate::model::note::Note;
 
 /// A subscription that starts no thread: one descriptor to wait on, and a read that never blocks.
 ///
@@ -98,7 +104,7 @@ impl Subscription {
 
     /// An observer for this subscription's items.
     pub fn observer(&self) -> Observer {
-        Observer::new(&*self.pump.ports.driver, &self.coverage())
+        Observer::new(self.pump.ports.driver.probe(), &self.coverage())
     }
 }
 

@@ -3,11 +3,12 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::text::Printable;
-use crate::words::{Bytes, Count, ErrorNumber, Nanos};
-use crate::{
-    AddressRange, Counters, Detail, Event, Fact, Item, Location, Loss, Malformed, Migration,
-    Outcome,
-};
+use crate::model::codes::Outcome;
+use crate::model::event::{Detail, Event, Migration};
+use crate::model::item::{Item, Loss, Malformed};
+use crate::model::note::{Counters, Fact};
+use crate::model::units::{AddressRange, Location};
+use crate::model::words::{Bytes, Count, ErrorNumber, Nanos};
 
 /// Always in MiB, so that a column of them can be compared at a glance.
 impl Display for AddressRange {

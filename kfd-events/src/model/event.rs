@@ -1,9 +1,13 @@
 //! One line of the driver's, typed.
 
-use crate::{
-    Access, AddressRange, BootTime, EventKind, EvictionTrigger, GpuId, Line, Location,
-    MigrationTrigger, Outcome, Pid, Resolution, Text, ThrottleReasons, Tid, UnmapTrigger,
+use crate::model::codes::{
+    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
+use crate::model::kind::EventKind;
+use crate::model::line::Line;
+use crate::model::text::Text;
+use crate::model::throttle::ThrottleReasons;
+use crate::model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
 
 /// Something that the driver reported.
 #[derive(Debug, Clone, PartialEq, Eq)]

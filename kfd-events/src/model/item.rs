@@ -1,6 +1,11 @@
 //! One element of the stream.
 
-use crate::{BootTime, Detail, Event, EventMask, Fact, GpuId, Lane, Line, Note};
+use crate::model::event::{Detail, Event};
+use crate::model::kind::EventMask;
+use crate::model::lane::Lane;
+use crate::model::line::Line;
+use crate::model::note::{Fact, Note};
+use crate::model::units::{BootTime, GpuId};
 
 /// One element of a stream, whether live, simulated or replayed.
 #[derive(Debug, Clone, PartialEq, Eq)]

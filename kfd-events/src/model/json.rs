@@ -2,10 +2,16 @@
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::{
-    Access, AddressRange, BootTime, Detail, Event, EventMask, EvictionTrigger, Fact, Item,
-    Location, Migration, MigrationTrigger, Outcome, PciAddress, Resolution, Text, UnmapTrigger,
+use crate::model::codes::{
+    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
+use crate::model::event::{Detail, Event, Migration};
+use crate::model::gpu::PciAddress;
+use crate::model::item::Item;
+use crate::model::kind::EventMask;
+use crate::model::note::Fact;
+use crate::model::text::Text;
+use crate::model::units::{AddressRange, BootTime, Location};
 
 /// Writes `key => value` pairs into a map.
 macro_rules! put {

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use kfd_sys as c;
 use static_assertions::const_assert_eq;
 
-use crate::ParseError;
+use crate::model::error::ParseError;
 
 /// A kind of event that can be subscribed to. `kind as u32` is the driver's id for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

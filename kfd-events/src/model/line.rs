@@ -1,7 +1,8 @@
 //! A line as it was read, and where it came from.
 
 use super::text::SmallBytes;
-use crate::{BootTime, GpuId, Lane};
+use crate::model::lane::Lane;
+use crate::model::units::{BootTime, GpuId};
 
 /// Lines up to this long need no allocation.
 pub(crate) const SHORT_LINE: usize = kfd_sys::KFD_SMI_EVENT_MSG_SIZE as usize - 1;

@@ -1,8 +1,12 @@
 //! What the stream carries: plain data, with no I/O.
 
 pub(crate) mod codes;
+pub(crate) mod coverage;
 mod describe;
+pub(crate) mod error;
 pub(crate) mod event;
+pub(crate) mod gpu;
+pub(crate) mod header;
 pub(crate) mod item;
 #[cfg(feature = "serde")]
 pub(crate) mod json;
@@ -10,6 +14,8 @@ pub(crate) mod kind;
 pub(crate) mod lane;
 pub(crate) mod line;
 pub(crate) mod note;
+mod support;
 pub(crate) mod text;
 pub(crate) mod throttle;
 pub(crate) mod units;
+pub(crate) mod words;

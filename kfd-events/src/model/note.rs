@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use crate::{AddressRange, BootTime, EventMask, GpuId, Pid, Text};
+use crate::model::kind::EventMask;
+use crate::model::text::Text;
+use crate::model::units::{AddressRange, BootTime, GpuId, Pid};
 
 /// A [`Fact`], and when it was noticed.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -126,6 +126,7 @@ impl fmt::Debug for BootTime {
 }
 
 pub(crate) const SECOND_NS: u64 = 1_000_000_000;
+pub(crate) const DEFAULT_PAGE_SIZE: u64 = 4096;
 
 /// Reads a clock that every supported kernel has, so the call cannot fail.
 pub(crate) fn clock_nanos(clock: ClockId) -> u64 {

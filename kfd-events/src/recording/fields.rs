@@ -5,7 +5,8 @@ use std::fmt::Display;
 use std::io::Write;
 use std::str::FromStr;
 
-use crate::{BootTime, EventMask, GpuId, Pid};
+use crate::model::kind::EventMask;
+use crate::model::units::{BootTime, GpuId, Pid};
 
 /// Linux's own limit on an argument. Escaped, it still fits a line that the reader accepts.
 const LONGEST_VALUE: usize = 128 * 1024;

@@ -1,100 +1,13 @@
-//! What a recording says about where it was made.
-
-use std::env;
+//! The lines of a recording's header, written and read side by side.
 
 use super::fields::{Fields, Tag};
-use crate::decode::DEFAULT_PAGE_SIZE;
-use crate::host::gpu::Traits;
-use crate::host::observer::wall_clock_offset;
-use crate::host::{page_size, read_value};
-use crate::{BootTime, Coverage, DriverVersion, Gap, GapSubject, Gpu, GpuId, Pid, Processes, Text};
-
-/// Launchers' variables, the innermost first: torchrun runs inside srun.
-const RANK_VARIABLES: &[&str] =
-    &["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "FLUX_TASK_RANK", "SLURM_PROCID"];
-const JOB_VARIABLES: &[&str] =
-    &["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "TORCHELASTIC_RUN_ID"];
-
-/// A kind of input.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
-#[non_exhaustive]
-pub enum Format {
-    /// A recording, or a live stream.
-    Recording,
-    /// Lines copied from an event descriptor. They do not say what was subscribed to or lost.
-    #[default]
-    KernelLines,
-    /// A log that the ROCm runtime wrote for `HSA_SVM_PROFILE`. It has no pids, and shows a retry
-    /// as a restore.
-    RuntimeLog,
-}
-
-/// Where, when and how a stream was collected. Inputs other than recordings leave nearly all unset.
-#[derive(Debug, Clone, PartialEq, Eq, Default)]
-#[non_exhaustive]
-pub struct Header {
-    /// The kind of input.
-    pub format: Format,
-    /// The host's name.
-    pub host: Option<String>,
-    /// The kernel's id for that boot. Times and pids compare only within one.
-    pub boot_id: Option<String>,
-    /// The kernel's release.
-    pub kernel: Option<String>,
-    /// The scheduler's id for the job.
-    pub job: Option<String>,
-    /// The rank within the job.
-    pub rank: Option<u32>,
-    /// The command that was watched, or else the one that watched.
-    pub command: Vec<Text>,
-    /// Of the environment, only `HSA_XNACK` and `*_VISIBLE_DEVICES`.
-    pub environment: Vec<(String, String)>,
-    /// What could be seen at the start.
-    pub coverage: Coverage,
-    /// When collection began.
-    pub started: Option<BootTime>,
-    /// `CLOCK_REALTIME` minus `CLOCK_BOOTTIME` at that moment, in nanoseconds.
-    pub wall_clock_offset: Option<i64>,
-    /// A process that only watches. A reset evicts it too, which reports leave out.
-    pub watcher: Option<Pid>,
-    page_size: Option<u64>,
-}
+use crate::model::coverage::{DriverVersion, Gap, GapSubject, Processes};
+use crate::model::gpu::{Gpu, Traits};
+use crate::model::header::Header;
+use crate::model::text::Text;
+use crate::model::units::GpuId;
 
 impl Header {
-    /// Describes this process and host, now.
-    pub fn capture(coverage: Coverage) -> Self {
-        let lossy = |text: &std::ffi::OsStr| text.to_string_lossy().into_owned();
-        let first_set = |names: &[&str]| {
-            names.iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
-        };
-        let mut environment: Vec<(String, String)> = env::vars_os()
-            .map(|(name, value)| (lossy(&name), lossy(&value)))
-            .filter(|(name, _)| name == "HSA_XNACK" || name.ends_with("_VISIBLE_DEVICES"))
-            .collect();
-        environment.sort();
-        Self {
-            format: Format::Recording,
-            host: nix::unistd::gethostname().ok().map(|name| lossy(&name)),
-            boot_id: read_value("/proc/sys/kernel/random/boot_id"),
-            kernel: read_value("/proc/sys/kernel/osrelease"),
-            job: first_set(JOB_VARIABLES),
-            rank: RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok()),
-            command: env::args_os().map(|word| Text::new(word.as_encoded_bytes())).collect(),
-            environment,
-            started: Some(BootTime::now()),
-            wall_clock_offset: Some(wall_clock_offset()),
-            watcher: None,
-            page_size: Some(if coverage.simulated { DEFAULT_PAGE_SIZE } else { page_size() }),
-            coverage,
-        }
-    }
-
-    /// The size of the pages that the raw lines count in; 4096 unless the input says otherwise.
-    pub fn page_size(&self) -> u64 {
-        self.page_size.unwrap_or(DEFAULT_PAGE_SIZE)
-    }
-
     pub(super) fn write(&self, out: &mut Vec<u8>) {
         let coverage = &self.coverage;
         Tag::new(out, "host")

@@ -4,12 +4,16 @@ use memchr::memmem;
 
 use super::fields::{Fields, unescape};
 use super::guess::{advice, looks_like_a_prompt, other_format, without_decoration};
-use super::{Format, Header, MAGIC, ReadError, VERSION, tags};
+use super::reader::ReadError;
+use super::{MAGIC, VERSION, tags};
 use crate::decode::split::LineSink;
 use crate::decode::{MAX_LINE, TOO_LONG, UNFINISHED, kernel_line, malformed, runtime_log};
+use crate::model::header::{Format, Header};
+use crate::model::item::{FlushId, Item};
 use crate::model::line::Origin;
-use crate::words::Count;
-use crate::{Fact, FlushId, Item, Pid};
+use crate::model::note::Fact;
+use crate::model::units::Pid;
+use crate::model::words::Count;
 
 /// How many unreadable lines may precede a recording's first line.
 const MAX_PREAMBLE: usize = 1000;
@@ -100,7 +104,8 @@ impl Lines {
             return self.fail(ReadError::Joined { line: self.number });
         }
         if str::from_utf8(version).ok().and_then(|text| text.parse().ok()) != Some(VERSION) {
-            let version = crate::Text::new(&version[..version.len().min(20)]).to_string();
+            let version =
+                crate::model::text::Text::new(&version[..version.len().min(20)]).to_string();
             return self.fail(ReadError::NewerVersion { version });
         }
         self.skipped += std::mem::take(&mut self.preamble).len() as u64;

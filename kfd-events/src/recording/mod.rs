@@ -35,9 +35,9 @@ mod header;
 mod lines;
 mod reader;
 mod tags;
-mod writer;
+pub(crate) mod writer;
 
-pub use header::{Format, Header};
+pub use crate::model::header::{Format, Header};
 pub(crate) use lines::DAMAGED;
 pub use reader::{ReadError, Reader};
 pub use writer::Writer;

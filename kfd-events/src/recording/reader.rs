@@ -3,10 +3,10 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
-use super::Header;
 use super::lines::{Feed, Lines};
-use crate::Item;
 use crate::decode::split::Splitter;
+use crate::model::header::Header;
+use crate::model::item::Item;
 
 const BUFFER: usize = 64 * 1024;
 /// Room for the longest value that a writer keeps, with every byte escaped.

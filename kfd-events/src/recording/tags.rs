@@ -2,11 +2,12 @@
 
 use super::fields::{Fields, Tag};
 use crate::decode::cursor::Cursor;
+use crate::model::item::{Loss, LossCause};
+use crate::model::lane::Lane;
 use crate::model::line::Origin;
-use crate::{
-    AddressRange, BootTime, Counters, Evidence, Fact, GpuId, Lane, Loss, LossCause, Note,
-    RegionMark, Text,
-};
+use crate::model::note::{Counters, Evidence, Fact, Note, RegionMark};
+use crate::model::text::Text;
+use crate::model::units::{AddressRange, BootTime, GpuId};
 
 const MAX_READINGS: usize = 128;
 const LONGEST_READING_NAME: usize = 64;

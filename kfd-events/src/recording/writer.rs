@@ -3,10 +3,12 @@
 use std::io::{self, Write};
 
 use super::fields::{Tag, escape};
-use super::{DAMAGED, Header, MAGIC, VERSION, tags};
+use super::{DAMAGED, MAGIC, VERSION, tags};
 use crate::decode::{TOO_LONG, UNFINISHED, runtime_log};
-use crate::model::line::Origin;
-use crate::{Fact, Item, Line, Note};
+use crate::model::header::Header;
+use crate::model::item::Item;
+use crate::model::line::{Line, Origin};
+use crate::model::note::{Fact, Note};
 
 const BUFFER: usize = 64 * 1024;
 

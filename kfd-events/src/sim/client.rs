@@ -12,8 +12,13 @@ use nix::unistd;
 
 use super::{Dialect, Simulator};
 use crate::host::procfs::Probe;
+use crate::host::topology::Topology;
 use crate::live::driver::{Device, Driver, Port};
-use crate::{BootTime, Detail, DriverVersion, Error, GpuId, Pid, Scope, Topology, sys};
+use crate::model::coverage::{DriverVersion, Scope};
+use crate::model::error::Error;
+use crate::model::event::Detail;
+use crate::model::units::{BootTime, GpuId, Pid};
+use crate::sys;
 
 /// Enough for the largest buffer, and little enough that a user's allowance covers 64 GPUs.
 const PIPE_SIZE: i32 = 16 * 1024;
@@ -108,7 +113,7 @@ impl Driver for Simulator {
     }
 
     fn page_size(&self) -> u64 {
-        crate::decode::DEFAULT_PAGE_SIZE
+        crate::model::units::DEFAULT_PAGE_SIZE
     }
 
     fn probe(&self) -> Box<dyn Probe> {

@@ -1,9 +1,12 @@
 //! Constructors for the events that a simulator raises.
 
-use crate::{
-    Access, AddressRange, Detail, EvictionTrigger, Location, Migration, MigrationTrigger, Outcome,
-    Resolution, Text, ThrottleReasons, Tid, UnmapTrigger,
+use crate::model::codes::{
+    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
+use crate::model::event::{Detail, Migration};
+use crate::model::text::Text;
+use crate::model::throttle::ThrottleReasons;
+use crate::model::units::{AddressRange, Location, Tid};
 
 impl Migration {
     /// A migration for a [`Simulator`](super::Simulator) to raise.

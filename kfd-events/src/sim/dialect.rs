@@ -4,11 +4,12 @@ use kfd_sys as c;
 
 use super::client::Client;
 use super::names_a_task;
-use crate::decode::DEFAULT_PAGE_SIZE as PAGE;
-use crate::{
-    AddressRange, BootTime, Detail, DriverVersion, EventKind, GpuId, Location, Migration, Outcome,
-    Pid,
-};
+use crate::model::codes::Outcome;
+use crate::model::coverage::DriverVersion;
+use crate::model::event::{Detail, Migration};
+use crate::model::kind::EventKind;
+use crate::model::units::DEFAULT_PAGE_SIZE as PAGE;
+use crate::model::units::{AddressRange, BootTime, GpuId, Location, Pid};
 
 /// A generation of the driver. The release numbers other than 6.1 and 6.12 are approximate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

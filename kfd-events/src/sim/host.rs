@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::Simulator;
 use crate::host::procfs::{Presence, Probe, Readings, Totals};
-use crate::{Gpu, Pid, Text, Tid};
+use crate::model::gpu::Gpu;
+use crate::model::text::Text;
+use crate::model::units::{Pid, Tid};
 
 #[derive(Debug)]
 pub(super) struct Host {

@@ -28,9 +28,13 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 pub use dialect::Dialect;
 pub use scenario::{Playback, Scenario};
 
-use crate::host::gpu::Traits;
+use crate::host::topology::Topology;
+use crate::live::builder::Builder;
 use crate::live::threads::lock;
-use crate::{BootTime, Detail, EventKind, Gpu, GpuId, PciAddress, Pid, Topology};
+use crate::model::event::Detail;
+use crate::model::gpu::{Gpu, PciAddress, Traits};
+use crate::model::kind::EventKind;
+use crate::model::units::{BootTime, GpuId, Pid};
 use client::Client;
 
 const MAX_GPUS: usize = 255;
@@ -198,6 +202,14 @@ impl Simulator {
             node.clients.clear();
             state.generation += 1;
         }
+    }
+}
+
+impl Builder {
+    /// Reads this simulator instead of the real driver.
+    pub fn simulator(mut self, simulator: &Simulator) -> Self {
+        self.driver = Arc::new(simulator.clone());
+        self
     }
 }
 

@@ -9,10 +9,14 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::Simulator;
 use crate::live::threads::spawn;
-use crate::{
-    Access, AddressRange, Detail, Error, EvictionTrigger, Location, Migration, MigrationTrigger,
-    Outcome, ParseError, Pid, Resolution, Text, ThrottleReasons, Tid, UnmapTrigger,
+use crate::model::codes::{
+    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
+use crate::model::error::{Error, ParseError};
+use crate::model::event::{Detail, Migration};
+use crate::model::text::Text;
+use crate::model::throttle::ThrottleReasons;
+use crate::model::units::{AddressRange, Location, Pid, Tid};
 
 const MIB: u64 = 1 << 20;
 const HEAP: u64 = 0x7f3a_0000_0000;

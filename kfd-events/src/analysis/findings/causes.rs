@@ -1,11 +1,11 @@
 //! The tests that explain why a process was held up.
 
 use super::{Hit, Job};
-use crate::EvictionTrigger::{self, Svm, Ttm, Userptr};
-use crate::analysis::Basis;
+use crate::analysis::report::figures::Basis;
 use crate::analysis::summary::processes::Sum;
+use crate::model::codes::EvictionTrigger::{self, Svm, Ttm, Userptr};
 use crate::model::units::SECOND_NS;
-use crate::words::{Bytes, Count, Nanos};
+use crate::model::words::{Bytes, Count, Nanos};
 
 const MILLISECOND: u64 = 1_000_000;
 /// Reported cases moved hundreds of thousands of pages; an idle host moves a few hundred.

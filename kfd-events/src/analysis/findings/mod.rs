@@ -7,7 +7,7 @@ mod signs;
 use super::summary::Digest;
 use super::summary::processes::Totals;
 use super::{GpuReport, Incident, ProcessReport, Source};
-use crate::Pid;
+use crate::model::units::Pid;
 use rules::{RULES, Rule, Test};
 
 /// An answer, with what it rests on. Its texts are safe for a terminal.

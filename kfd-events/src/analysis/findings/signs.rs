@@ -1,11 +1,17 @@
 //! The tests of the rules that stand by themselves.
 
 use super::{Device, Hit, Job, Run};
+use crate::analysis::report::figures::{Bounce, KindCoverage};
+use crate::analysis::spans::Ending;
 use crate::analysis::summary::processes::Sum;
-use crate::analysis::{Bounce, Ending, KindCoverage};
+use crate::model::codes::EvictionTrigger;
+use crate::model::coverage::Processes;
+use crate::model::event::Detail;
+use crate::model::kind::EventMask;
+use crate::model::text::Text;
+use crate::model::throttle::ThrottleReasons;
 use crate::model::units::SECOND_NS;
-use crate::words::{Bytes, Count, ErrorNumber, Nanos};
-use crate::{Detail, EventMask, EvictionTrigger, Processes, Text, ThrottleReasons};
+use crate::model::words::{Bytes, Count, ErrorNumber, Nanos};
 
 /// Fewer round trips are a program that fetches its results a few times.
 const PING_PONG_TRIPS: u64 = 5;
@@ -40,8 +46,9 @@ pub(super) fn hang(job: &Job) -> Option<Hit> {
 }
 
 pub(super) fn open_stall(job: &Job) -> Option<Hit> {
-    let is_unretried =
-        |stall: &crate::analysis::Stall| stall.retries == 0 || stall.waited_until < stall.end;
+    let is_unretried = |stall: &crate::analysis::spans::Stall| {
+        stall.retries == 0 || stall.waited_until < stall.end
+    };
     let stall =
         job.totals.unclosed.filter(|stall| stall.ending == Ending::Open && is_unretried(stall))?;
     let is_like_an_exit = stall.trigger == Some(EvictionTrigger::Userptr) && stall.retries == 0;

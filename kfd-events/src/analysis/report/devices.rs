@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::{GpuReport, Incident};
-use crate::{Detail, Gpu, GpuId, PciAddress};
+use crate::analysis::report::figures::GpuReport;
+use crate::analysis::spans::incidents::Incident;
+use crate::model::event::Detail;
+use crate::model::gpu::{Gpu, PciAddress};
+use crate::model::units::GpuId;
 
 /// Later incidents are still counted, but cannot be matched with another input's.
 const MAX_KEPT: usize = 2048;

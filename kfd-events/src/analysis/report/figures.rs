@@ -2,9 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use crate::analysis::Ending;
-use crate::recording::Format;
-use crate::{BootTime, EventKind, EvictionTrigger, GpuId, PciAddress, Pid, Processes, Text};
+use crate::analysis::spans::Ending;
+use crate::model::codes::EvictionTrigger;
+use crate::model::coverage::Processes;
+use crate::model::gpu::PciAddress;
+use crate::model::header::Format;
+use crate::model::kind::EventKind;
+use crate::model::text::Text;
+use crate::model::units::{BootTime, GpuId, Pid};
 
 /// Gives each part the same derives, and room to grow.
 macro_rules! parts {

@@ -1,7 +1,7 @@
 //! Puts the summaries of one or more inputs together.
 
 pub(super) mod devices;
-pub(super) mod figures;
+pub(crate) mod figures;
 mod process;
 mod source;
 
@@ -10,7 +10,7 @@ use std::cmp::Reverse;
 use super::limits::Proof;
 use super::summary::Digest;
 use super::{Finding, GpuReport, ProcessReport, RegionReport, Source, Summary, findings};
-use crate::Text;
+use crate::model::text::Text;
 
 /// What happened, what it cost, and what to do. Each list has the worst first.
 #[derive(Debug, Clone, PartialEq, Default)]

@@ -1,12 +1,14 @@
 //! Turns a process's running totals into its figures.
 
+use crate::analysis::report::figures::{
+    Basis, KindCoverage, LongStall, Migrations, PageFaults, ProcessReport, Source, Stalls,
+};
+use crate::analysis::spans::Stall;
 use crate::analysis::summary::Digest;
 use crate::analysis::summary::processes::{Sum, Totals};
-use crate::analysis::{
-    Basis, KindCoverage, LongStall, Migrations, PageFaults, ProcessReport, Source, Stall, Stalls,
-};
+use crate::model::codes::EvictionTrigger;
+use crate::model::kind::EventKind;
 use crate::model::units::SECOND_NS;
-use crate::{EventKind, EvictionTrigger};
 
 const MAX_BOUNCES: usize = 16;
 

@@ -1,11 +1,13 @@
 //! Describes one input: what it is, and what it could not see.
 
+use crate::analysis::report::figures::{KindCoverage, Source, SourceCoverage, Timeline};
 use crate::analysis::summary::Digest;
 use crate::analysis::summary::processes::Sum;
-use crate::analysis::{KindCoverage, Source, SourceCoverage, Timeline};
-use crate::recording::Format;
-use crate::words::Count;
-use crate::{BootTime, EventMask, GapSubject, Processes};
+use crate::model::coverage::{GapSubject, Processes};
+use crate::model::header::Format;
+use crate::model::kind::EventMask;
+use crate::model::units::BootTime;
+use crate::model::words::Count;
 
 const TIMELINE_COLUMNS: usize = 60;
 

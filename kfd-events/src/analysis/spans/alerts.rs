@@ -5,8 +5,10 @@ use std::time::Duration;
 use super::stalls::StallTracker;
 use super::{Ending, Stall};
 use crate::analysis::hash::Map;
-use crate::recording::Header;
-use crate::{BootTime, Detail, Event, Item, Pid};
+use crate::model::event::{Detail, Event};
+use crate::model::header::Header;
+use crate::model::item::Item;
+use crate::model::units::{BootTime, Pid};
 
 const MAX_ALERTS: usize = 1024;
 
@@ -62,7 +64,9 @@ impl StallAlerts {
     #[inline]
     pub fn push(&mut self, item: &Item, mut sink: impl FnMut(StallAlert)) {
         let is_memory = |event: &Event| {
-            event.kind().is_some_and(|kind| crate::EventMask::MEMORY.contains(kind.mask()))
+            event
+                .kind()
+                .is_some_and(|kind| crate::model::kind::EventMask::MEMORY.contains(kind.mask()))
         };
         if !matches!(item, Item::Event(event) if is_memory(event)) {
             self.judge(item, &mut sink);

@@ -4,7 +4,8 @@ use std::hash::Hash;
 
 use super::{Span, Unmatched};
 use crate::analysis::hash::{Map, median};
-use crate::{BootTime, EventKind, GpuId, Location, Pid};
+use crate::model::kind::EventKind;
+use crate::model::units::{BootTime, GpuId, Location, Pid};
 
 /// Older drivers send no end when no page could be moved, so starts pile up for ever.
 const MAX_OPEN: usize = 24_000;

@@ -2,9 +2,10 @@
 
 use std::collections::VecDeque;
 
-use crate::model::units::SECOND_NS;
-use crate::recording::Header;
-use crate::{BootTime, Detail, Event, GpuId, PciAddress, Pid};
+use crate::model::event::{Detail, Event};
+use crate::model::gpu::PciAddress;
+use crate::model::header::Header;
+use crate::model::units::{BootTime, GpuId, Pid, SECOND_NS};
 
 const MAX_RECENT: usize = 256;
 const SAME_MOMENT_NS: u64 = SECOND_NS;

@@ -9,11 +9,13 @@ mod union;
 use halves::Halves;
 use stalls::StallTracker;
 
-use crate::recording::Header;
-use crate::{
-    Access, BootTime, Detail, Event, EventKind, EventMask, EvictionTrigger, GpuId, Item, Lane,
-    Location, Migration, Outcome, Pid, Resolution,
-};
+use crate::model::codes::{Access, EvictionTrigger, Outcome, Resolution};
+use crate::model::event::{Detail, Event, Migration};
+use crate::model::header::Header;
+use crate::model::item::Item;
+use crate::model::kind::{EventKind, EventMask};
+use crate::model::lane::Lane;
+use crate::model::units::{BootTime, GpuId, Location, Pid};
 
 /// Something that took time, or half of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -249,8 +251,8 @@ pub(super) fn gap(item: &Item) -> Option<(Option<GpuId>, EventMask)> {
             Some((event.gpu, event.line.lane().map_or(EventMask::all(), Lane::events)))
         }
         Item::Note(note) => match note.fact {
-            crate::Fact::GpuRemoved(gpu) => Some((Some(gpu), EventMask::all())),
-            crate::Fact::Subscribed(events) => Some((None, events.complement())),
+            crate::model::note::Fact::GpuRemoved(gpu) => Some((Some(gpu), EventMask::all())),
+            crate::model::note::Fact::Subscribed(events) => Some((None, events.complement())),
             _ => None,
         },
         _ => None,

@@ -8,12 +8,13 @@ use super::union::{Union, unite};
 use super::{Ending, Span, Stall, Unmatched, gap};
 use crate::analysis::hash::{Map, median};
 use crate::decode::runtime_log::run_tag;
-use crate::model::units::SECOND_NS;
-use crate::recording::Header;
-use crate::{
-    BootTime, Detail, Event, EventKind, EventMask, EvictionTrigger, Fact, GpuId, Item, Location,
-    Note, Pid,
-};
+use crate::model::codes::EvictionTrigger;
+use crate::model::event::{Detail, Event};
+use crate::model::header::Header;
+use crate::model::item::Item;
+use crate::model::kind::{EventKind, EventMask};
+use crate::model::note::{Fact, Note};
+use crate::model::units::{BootTime, GpuId, Location, Pid, SECOND_NS};
 
 const MAX_PROCESSES: usize = 4000;
 const MAX_TRACKS: usize = 32_000;

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::Stall;
-use crate::BootTime;
+use crate::model::units::BootTime;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Union {

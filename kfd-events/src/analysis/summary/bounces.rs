@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::names::RangeNames;
-use crate::analysis::Bounce;
 use crate::analysis::hash::{Map, median};
-use crate::{AddressRange, BootTime, Location, Migration, MigrationTrigger, Pid};
+use crate::analysis::report::figures::Bounce;
+use crate::model::codes::MigrationTrigger;
+use crate::model::event::Migration;
+use crate::model::units::{AddressRange, BootTime, Location, Pid};
 
 const MAX_SEGMENTS: usize = 100_000;
 /// Going to a GPU and coming back once is how results are fetched.

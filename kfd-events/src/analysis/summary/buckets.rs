@@ -1,6 +1,6 @@
 //! Amounts over time, in fixed memory.
 
-use crate::BootTime;
+use crate::model::units::BootTime;
 
 const COUNT: u64 = 256;
 

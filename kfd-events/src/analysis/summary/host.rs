@@ -1,7 +1,8 @@
 //! The host's readings over time.
 
 use super::buckets::Buckets;
-use crate::{BootTime, Evidence};
+use crate::model::note::Evidence;
+use crate::model::units::BootTime;
 
 const MAX_SAMPLES: usize = 1024;
 const MAX_OFFSETS: usize = 1024;

@@ -20,11 +20,13 @@ use seen::Seen;
 
 use super::report::devices::DeviceLog;
 use super::{Bounce, Ending, Incidents, KindCoverage, Pairer, RegionReport, Span, Stall};
-use crate::recording::Header;
-use crate::{
-    BootTime, Detail, Event, EventKind, EventMask, Fact, Item, Migration, MigrationTrigger, Note,
-    Outcome, Pid, UnmapTrigger,
-};
+use crate::model::codes::{MigrationTrigger, Outcome, UnmapTrigger};
+use crate::model::event::{Detail, Event, Migration};
+use crate::model::header::Header;
+use crate::model::item::Item;
+use crate::model::kind::{EventKind, EventMask};
+use crate::model::note::{Fact, Note};
+use crate::model::units::{BootTime, Pid};
 
 /// Device events wait this many at a time to be sorted, so that the order of lanes cannot matter.
 const SORTED_AT_ONCE: usize = 16_384;

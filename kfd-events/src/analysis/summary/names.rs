@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use crate::{AddressRange, BootTime};
+use crate::model::units::{AddressRange, BootTime};
 
 const MAX_CURRENT: usize = 65_536;
 /// An event is read soon after it is raised, so only recently ended names can still apply.

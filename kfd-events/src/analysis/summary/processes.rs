@@ -6,9 +6,12 @@ use std::collections::BTreeMap;
 use super::buckets::Buckets;
 use super::latency::Latencies;
 use crate::analysis::hash::{Map, median};
-use crate::analysis::{Ending, Stall};
+use crate::analysis::spans::{Ending, Stall};
+use crate::model::codes::EvictionTrigger;
+use crate::model::note::Counters;
+use crate::model::text::Text;
+use crate::model::units::Pid;
 use crate::model::units::SECOND_NS;
-use crate::{Counters, EvictionTrigger, Pid, Text};
 
 const MAX_PROCESSES: usize = 1024;
 const MAX_NAMES: usize = 32_768;
@@ -149,7 +152,11 @@ impl Totals {
         }
     }
 
-    pub(super) fn add_counters(&mut self, counters: &Counters, time: crate::BootTime) {
+    pub(super) fn add_counters(
+        &mut self,
+        counters: &Counters,
+        time: crate::model::units::BootTime,
+    ) {
         self.add(Sum::Samples, 1);
         self.add(Sum::MemorySamples, counters.page_faults.is_some().into());
         self.add(Sum::ClosedNanos, counters.stalled_ns);
@@ -160,7 +167,7 @@ impl Totals {
         if counters.stalled_ns > 0 {
             // The driver adds a stall when it ends, which may be long after it began.
             let earliest = counters.since.as_nanos().saturating_sub(counters.stalled_ns);
-            self.when_stalled.add_span(crate::BootTime::from_nanos(earliest), time);
+            self.when_stalled.add_span(crate::model::units::BootTime::from_nanos(earliest), time);
         }
     }
 

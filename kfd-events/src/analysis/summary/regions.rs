@@ -7,8 +7,10 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use crate::analysis::hash::{Map, median};
-use crate::analysis::{Ending, RegionReport, Stall};
-use crate::{BootTime, RegionMark};
+use crate::analysis::report::figures::RegionReport;
+use crate::analysis::spans::{Ending, Stall};
+use crate::model::note::RegionMark;
+use crate::model::units::BootTime;
 
 /// The latest half of this many regions can always be asked about one by one.
 const MAX_ENDED: usize = 65_536;

@@ -1,10 +1,16 @@
 //! Works out how much of each kind a stream can vouch for.
 
-use crate::analysis::KindCoverage;
+use crate::analysis::report::figures::KindCoverage;
 use crate::analysis::spans::gap;
 use crate::decode::kernel_line::claimed_kind;
-use crate::recording::{DAMAGED, Format, Header};
-use crate::{Detail, EventKind, EventMask, Fact, GapSubject, Item, Lane, Processes};
+use crate::model::coverage::{GapSubject, Processes};
+use crate::model::event::Detail;
+use crate::model::header::{Format, Header};
+use crate::model::item::Item;
+use crate::model::kind::{EventKind, EventMask};
+use crate::model::lane::Lane;
+use crate::model::note::Fact;
+use crate::recording::DAMAGED;
 
 #[derive(Debug, Default)]
 pub(crate) struct Seen {

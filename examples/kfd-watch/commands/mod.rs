@@ -1,0 +1,11 @@
+//! One file or folder for each command.
+
+pub mod doctor;
+pub mod list;
+pub mod manual;
+pub mod replay;
+pub mod report;
+pub mod run;
+pub mod serve;
+pub mod trace;
+pub mod watch;

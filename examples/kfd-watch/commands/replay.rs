@@ -1,0 +1,74 @@
+//! `replay`: prints a file's events as `watch` would have.
+
+use std::io::{self, IsTerminal};
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Args;
+use crossbeam_channel::Receiver;
+use kfd_events::Item;
+
+use crate::options::input::{Input, InputOptions};
+use crate::options::selection::{Filter, Window};
+use crate::status;
+use crate::terminal::print::{PrintOptions, Printer};
+use crate::terminal::{say, signals};
+
+#[derive(Debug, Args)]
+pub struct Options {
+    #[command(flatten)]
+    print: PrintOptions,
+    #[command(flatten)]
+    input: InputOptions,
+}
+
+pub fn run(options: &Options) -> Result<u8> {
+    let stop = signals::stop_requests(status::DONE)?;
+    let mut printer = Printer::new(&options.print);
+    let mut status = status::DONE;
+    for path in &options.input.files {
+        let replayed = replay(path, &options.input, &mut printer, &stop);
+        printer.flush()?;
+        // One bad file does not cost the others.
+        if let Err(error) = replayed {
+            say::error(format_args!("{error:#}"));
+            status = status::FAILED;
+        }
+        if printer.is_done() || !stop.is_empty() {
+            break;
+        }
+    }
+    Ok(status)
+}
+
+fn replay(
+    path: &Path,
+    options: &InputOptions,
+    printer: &mut Printer,
+    stop: &Receiver<()>,
+) -> Result<()> {
+    let mut input = Input::open(path, !io::stdout().is_terminal())?;
+    let mut header = input.header().clone();
+    let filter = Filter::new(&options.filter, &mut header)?;
+    let mut window = Window::new(&options.window, &header)?;
+    printer.begin(&header, (options.files.len() > 1).then_some(&input.name));
+    if header.coverage.simulated {
+        say::note(format_args!("{} was recorded from the simulator", input.name));
+    }
+    let mut more = true;
+    while more && !printer.is_done() {
+        more = input.read(stop, |item| {
+            window.advance(item.time());
+            let is_inside = match &item {
+                Item::Loss(loss) => window.overlaps(loss.since, loss.until),
+                _ => window.is_inside(),
+            };
+            if filter.keeps(&item) {
+                printer.push(&item, is_inside);
+            }
+        })?;
+        printer.write_out();
+    }
+    input.warn_of_remarks();
+    Ok(())
+}

@@ -1,0 +1,76 @@
+//! `report`: what happened in files, what it cost and what to do.
+
+use std::io;
+use std::path::Path;
+
+use anyhow::Result;
+use clap::Args;
+use crossbeam_channel::Receiver;
+use kfd_events::analysis::{Report, Summary};
+
+use crate::options::input::{Input, InputOptions};
+use crate::options::layout::LayoutOptions;
+use crate::options::limits::LimitOptions;
+use crate::options::selection::{Filter, Window};
+use crate::terminal::signals;
+use crate::terminal::style::Style;
+
+#[derive(Debug, Args)]
+pub struct Options {
+    #[command(flatten)]
+    layout: LayoutOptions,
+    #[command(flatten)]
+    input: InputOptions,
+    #[command(flatten)]
+    limits: LimitOptions,
+}
+
+pub fn run(options: &Options) -> Result<u8> {
+    let stop = signals::stop_requests(options.limits.status_if_unproved())?;
+    let mut failure = None;
+    // Lazily, so that only one file's working memory is held at a time.
+    let summaries = options.input.files.iter().map(|path| summarise(path, &options.input, &stop));
+    let report = Report::new(
+        summaries.map_while(|summary| summary.map_err(|error| failure = Some(error)).ok()),
+    );
+    failure.map_or(Ok(()), Err)?;
+    let written = options.layout.write(io::stdout().lock(), &report, Style::of(&io::stdout()));
+    // A closed pipe must not hide a broken limit.
+    let status = options.limits.judge(&report);
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(anyhow::Error::new(error).context("cannot write the report"))
+        }
+        _ => Ok(status),
+    }
+}
+
+fn summarise(path: &Path, options: &InputOptions, stop: &Receiver<()>) -> Result<Summary> {
+    let mut input = Input::open(path, true)?;
+    let mut header = input.header().clone();
+    let filter = Filter::new(&options.filter, &mut header)?;
+    let mut window = Window::new(&options.window, &header)?;
+    let is_whole = window.is_whole();
+    let mut summary = Summary::new(&header);
+    summary.set_file(&input.name);
+    summary.set_window(window.since, window.until);
+    while input.read(
+        stop,
+        #[inline(always)]
+        |item| {
+            if !is_whole {
+                window.advance(item.time());
+                summary.set_window(window.since, window.until);
+                if item.time().is_none() && !window.is_inside() {
+                    return;
+                }
+            }
+            if filter.keeps(&item) {
+                summary.push(&item);
+            }
+        },
+    )? {}
+    input.warn_of_remarks();
+    input.remarks().into_iter().for_each(|remark| summary.remark(remark));
+    Ok(summary)
+}

@@ -1,0 +1,70 @@
+//! Where the report and the recording go. A file that fails costs a warning, and nothing else.
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use kfd_events::analysis::Report;
+use kfd_events::recording::Header;
+
+use super::Options;
+use crate::options::output::{self, Recording};
+use crate::session::Session;
+use crate::terminal::say;
+use crate::terminal::style::Style;
+
+/// Where a rank records when it was given no file.
+const RANK_RECORDING: &str = "kfd-watch.%j.%r.%p.kfd";
+
+/// Opened before the command starts, so that a wrong name is told at once.
+pub struct Outputs {
+    report: Option<(PathBuf, Box<dyn Write>)>,
+    recording: Option<PathBuf>,
+}
+
+impl Outputs {
+    pub fn open(options: &Options, header: &Header, is_rank: bool, session: &mut Session) -> Self {
+        let own =
+            |pattern: &Path| if is_rank { output::for_each_rank(pattern) } else { pattern.into() };
+        let fallback = (is_rank && options.report.is_none()).then(|| RANK_RECORDING.into());
+        let force = options.record.force;
+        session.pipeline.recording =
+            options.record.record.as_deref().map(own).or(fallback).and_then(|pattern| {
+                Recording::create(&pattern, force, header)
+                    .inspect_err(|error| say::warning(format_args!("not recording: {error:#}")))
+                    .ok()
+            });
+        let recording = session.pipeline.recording.as_ref().map(|recording| recording.path.clone());
+        let report = options.report.as_deref().and_then(|pattern| {
+            let path = output::expand(&own(pattern), header);
+            let is_the_recording =
+                recording.as_ref().is_some_and(|recording| output::is_same_file(recording, &path));
+            let file = output::create(&path, force && !is_the_recording);
+            Some((path, file.inspect_err(|error| say::warning(format_args!("{error:#}"))).ok()?))
+        });
+        Self { report, recording }
+    }
+
+    pub fn write(&mut self, options: &Options, report: &Report, is_rank: bool) {
+        let written = self.report.take().and_then(|(path, file)| {
+            let failed = |error: &io::Error| {
+                say::warning(format_args!("cannot write {}: {error}", path.display()))
+            };
+            options.layout.write(file, report, Style::default()).inspect_err(failed).ok()?;
+            Some(path)
+        });
+        if is_rank {
+            let headline = report
+                .findings
+                .first()
+                .map_or("nothing that was seen calls for action", |finding| &finding.summary);
+            let files: Vec<String> = written
+                .iter()
+                .chain(&self.recording)
+                .map(|path| path.display().to_string())
+                .collect();
+            say::note(format_args!("{headline} [{}]", files.join(", ")));
+        } else if written.is_none() {
+            let _ = options.layout.write(io::stderr().lock(), report, Style::of(&io::stderr()));
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! The `--max-*` options of `run` and `report`.
+
+use std::time::Duration;
+
+use clap::Args;
+use kfd_events::analysis::{Limit, Report, Verdict};
+
+use crate::options::values;
+use crate::status;
+use crate::terminal::say;
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "Limits (status 3 if one is broken, or cannot be proved)")]
+pub struct LimitOptions {
+    /// The most that any process may be stopped, in total
+    #[arg(long, value_name = "TIME", value_parser = values::duration)]
+    max_stall: Option<Duration>,
+    /// The most that may be migrated, both ways together, such as 512MiB
+    #[arg(long, value_name = "SIZE", value_parser = values::bytes)]
+    max_migrated: Option<u64>,
+    /// The most recoverable page faults
+    #[arg(long, value_name = "N")]
+    max_page_faults: Option<u64>,
+    /// The most VM faults (illegal accesses)
+    #[arg(long, value_name = "N")]
+    max_vm_faults: Option<u64>,
+    /// The most throttling events
+    #[arg(long, value_name = "N")]
+    max_throttles: Option<u64>,
+    /// The most GPU resets
+    #[arg(long, value_name = "N")]
+    max_resets: Option<u64>,
+}
+
+impl LimitOptions {
+    fn limits(&self) -> impl Iterator<Item = (&'static str, Limit)> {
+        [
+            ("--max-stall", self.max_stall.map(Limit::Stall)),
+            ("--max-migrated", self.max_migrated.map(Limit::MigratedBytes)),
+            ("--max-page-faults", self.max_page_faults.map(Limit::PageFaults)),
+            ("--max-vm-faults", self.max_vm_faults.map(Limit::VmFaults)),
+            ("--max-throttles", self.max_throttles.map(Limit::Throttles)),
+            ("--max-resets", self.max_resets.map(Limit::Resets)),
+        ]
+        .into_iter()
+        .filter_map(|(flag, limit)| Some((flag, limit?)))
+    }
+
+    /// The status for a run that ends without a verdict.
+    pub fn status_if_unproved(&self) -> u8 {
+        if self.limits().next().is_some() { status::OVER_LIMIT } else { status::DONE }
+    }
+
+    /// Tells of each limit that did not hold, and returns the exit status.
+    pub fn judge(&self, report: &Report) -> u8 {
+        let mut status = status::DONE;
+        for (flag, limit) in self.limits() {
+            match report.check(limit) {
+                Verdict::Met => continue,
+                Verdict::Broken(reason) => say::note(format_args!("{flag} is broken: {reason}")),
+                Verdict::Unproved(reason) => {
+                    say::note(format_args!("{flag} cannot be proved: {reason}"))
+                }
+            }
+            status = status::OVER_LIMIT;
+        }
+        status
+    }
+}

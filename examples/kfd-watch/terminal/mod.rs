@@ -1,0 +1,8 @@
+//! Standard output, standard error and signals.
+
+pub mod clock;
+pub mod print;
+pub mod say;
+pub mod signals;
+pub mod startup;
+pub mod style;

@@ -1,0 +1,103 @@
+//! One aligned line an item: time, GPU, process, kind, and the rest in words.
+
+use std::fmt::Display;
+use std::io::Write;
+
+use kfd_events::analysis::{Ending, Stall};
+use kfd_events::for_kfd_watch::{Count, Nanos};
+use kfd_events::{BootTime, Detail, Fact, Item, Location, Pid, Text};
+
+use super::{Lines, clock, pid_of};
+use crate::terminal::style::Tone;
+
+struct Row<'a> {
+    time: Option<BootTime>,
+    gpu: Option<Location>,
+    pid: Option<Pid>,
+    kind: &'a str,
+    tone: Tone,
+    words: &'a dyn Display,
+}
+
+fn write(lines: &mut Lines, row: &Row) {
+    let Lines { buffer, style, clock, background, .. } = lines;
+    let time = match (clock::unix_nanos(row.time, background.offset), row.time) {
+        (Some(nanos), _) => clock.format(nanos).to_owned(),
+        (None, Some(time)) => clock::since_boot(time, 6),
+        (None, None) => "-".into(),
+    };
+    let gpu = match row.gpu {
+        Some(Location::Gpu(id)) => match background.indices.get(&id) {
+            Some(index) => format!("GPU {index}"),
+            None => format!("{:#x}", id.get()),
+        },
+        Some(Location::LocalGpu(number)) => format!("GPU {number}"),
+        _ => "-".into(),
+    };
+    let process = match (background.name(row.pid), row.pid) {
+        (Some(name), Some(pid)) => format!("{name}[{pid}]"),
+        (None, Some(pid)) => format!("[{pid}]"),
+        (_, None) => "-".into(),
+    };
+    if let Some(file) = &background.file {
+        let _ = write!(buffer, "{}: ", Text::new(file));
+    }
+    let (time, kind) = (style.paint(Tone::Faint, time), style.paint(row.tone, row.kind));
+    let _ = writeln!(buffer, "{time:>15}  {gpu:<6}  {process:<24} {kind:<16}  {}", row.words);
+}
+
+fn tone(item: &Item) -> Tone {
+    match item {
+        Item::Event(event) => match event.detail {
+            Detail::MigrateEnd { outcome, .. } if outcome.failed() => Tone::Bad,
+            Detail::VmFault { .. } | Detail::GpuPreReset { .. } | Detail::Dropped { .. } => {
+                Tone::Bad
+            }
+            Detail::ThermalThrottle { .. }
+            | Detail::QueueEviction { .. }
+            | Detail::QueueRestore { rescheduled: true, .. } => Tone::Wary,
+            Detail::QueueRestore { .. } | Detail::GpuPostReset { .. } => Tone::Good,
+            Detail::MigrateStart { .. } | Detail::MigrateEnd { .. } => Tone::Cool,
+            _ => Tone::Plain,
+        },
+        Item::Note(note) if !matches!(note.fact, Fact::GpuRemoved(_)) => Tone::Strong,
+        _ => Tone::Bad,
+    }
+}
+
+pub(super) fn item(lines: &mut Lines, item: &Item) {
+    let gpu = match item {
+        Item::Event(event) => event.location(),
+        _ => item.gpu().map(Location::Gpu),
+    };
+    write(
+        lines,
+        &Row {
+            time: item.time(),
+            gpu,
+            pid: pid_of(item),
+            kind: item.name(),
+            tone: tone(item),
+            words: item,
+        },
+    );
+}
+
+pub(super) fn stall(lines: &mut Lines, kind: &str, stall: &Stall) {
+    let (took, retries) =
+        (Nanos(stall.end.as_nanos() - stall.start.as_nanos()), Count(stall.retries, "retry"));
+    let cause = stall.trigger.map_or("its start was not seen", |trigger| trigger.meaning());
+    let (tone, words) = match stall.ending {
+        Ending::Open => {
+            (Tone::Bad, format!("stopped for {took} and still retrying ({retries}): {cause}"))
+        }
+        Ending::Restored => (Tone::Good, format!("running again after {took} and {retries}")),
+        Ending::Exit => (Tone::Wary, format!("exited while stopped, after {took}")),
+        Ending::Reset => (Tone::Bad, format!("ended by a reset or suspend after {took}")),
+        _ => (Tone::Wary, format!("lost track of it after {took}")),
+    };
+    write(
+        lines,
+        &Row { time: Some(stall.end), gpu: None, pid: stall.pid, kind, tone, words: &words },
+    );
+}

@@ -1,0 +1,58 @@
+//! What a stream says about where it was made.
+
+use crate::model::coverage::Coverage;
+use crate::model::text::Text;
+use crate::model::units::{BootTime, DEFAULT_PAGE_SIZE, Pid};
+
+/// A kind of input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Format {
+    /// A recording, or a live stream.
+    Recording,
+    /// Lines copied from an event descriptor. They do not say what was subscribed to or lost.
+    #[default]
+    KernelLines,
+    /// A log that the ROCm runtime wrote for `HSA_SVM_PROFILE`. It has no pids, and shows a retry
+    /// as a restore.
+    RuntimeLog,
+}
+
+/// Where, when and how a stream was collected. Inputs other than recordings leave nearly all unset.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct Header {
+    /// The kind of input.
+    pub format: Format,
+    /// The host's name.
+    pub host: Option<String>,
+    /// The kernel's id for that boot. Times and pids compare only within one.
+    pub boot_id: Option<String>,
+    /// The kernel's release.
+    pub kernel: Option<String>,
+    /// The scheduler's id for the job.
+    pub job: Option<String>,
+    /// The rank within the job.
+    pub rank: Option<u32>,
+    /// The command that was watched, or else the one that watched.
+    pub command: Vec<Text>,
+    /// Of the environment, only `HSA_XNACK` and `*_VISIBLE_DEVICES`.
+    pub environment: Vec<(String, String)>,
+    /// What could be seen at the start.
+    pub coverage: Coverage,
+    /// When collection began.
+    pub started: Option<BootTime>,
+    /// `CLOCK_REALTIME` minus `CLOCK_BOOTTIME` at that moment, in nanoseconds.
+    pub wall_clock_offset: Option<i64>,
+    /// A process that only watches. A reset evicts it too, which reports leave out.
+    pub watcher: Option<Pid>,
+    pub(crate) page_size: Option<u64>,
+}
+
+impl Header {
+    /// The size of the pages that the raw lines count in; 4096 unless the input says otherwise.
+    pub fn page_size(&self) -> u64 {
+        self.page_size.unwrap_or(DEFAULT_PAGE_SIZE)
+    }
+}

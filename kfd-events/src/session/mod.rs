@@ -1,0 +1,3 @@
+//! The one live pipeline, and the profiler on top of it.
+
+pub(crate) mod profiler;

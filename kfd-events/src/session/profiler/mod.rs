@@ -1,0 +1,193 @@
+//! Named stretches of a program's own work, and what happened in each.
+
+mod marks;
+mod worker;
+
+use std::fmt;
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+
+use crate::analysis::report::Report;
+use crate::analysis::report::figures::RegionReport;
+use crate::live::builder::Builder;
+use crate::live::collector::Collector;
+use crate::live::threads::spawn;
+use crate::model::coverage::{Coverage, Scope};
+use crate::model::error::Error;
+use crate::model::units::AddressRange;
+use marks::Mark;
+use worker::Shared;
+
+type Synchronize = Box<dyn Fn() + Send + Sync>;
+
+/// Attributes this process's events to regions of its work. Any thread may use it.
+///
+/// ```
+/// use kfd_events::{Collector, Detail, EvictionTrigger, Pid, Profiler, sim::Simulator};
+///
+/// let simulator = Simulator::new();
+/// let profiler = Profiler::builder().collector(Collector::builder().simulator(&simulator)).start()?;
+///
+/// let region = profiler.region("load weights");
+/// simulator.raise(0, Pid::this(), &Detail::queue_eviction(EvictionTrigger::Userptr));
+/// std::thread::sleep(std::time::Duration::from_millis(2));
+/// simulator.raise(0, Pid::this(), &Detail::queue_restore(false));
+/// let result = profiler.result(region.end()).expect("a recent region");
+/// assert!(result.complete && result.stall_ns >= 2_000_000);
+///
+/// let (report, _) = profiler.finish();
+/// assert_eq!(report.regions[0].name, "load weights");
+/// # Ok::<(), kfd_events::Error>(())
+/// ```
+pub struct Profiler {
+    shared: Arc<Shared>,
+    synchronize: Option<Synchronize>,
+    worker: Option<JoinHandle<()>>,
+}
+
+/// Chooses how a [`Profiler`] works.
+#[must_use]
+pub struct ProfilerBuilder {
+    collector: Builder,
+    synchronize: Option<Synchronize>,
+    recording: Option<Box<dyn Write + Send>>,
+}
+
+impl ProfilerBuilder {
+    /// Sets what to collect, and from where. The scope is always this process.
+    pub fn collector(self, collector: Builder) -> Self {
+        Self { collector, ..self }
+    }
+
+    /// Calls this at the beginning and the end of every region, before the clock is read.
+    ///
+    /// GPU work is asynchronous, so without something like `hipDeviceSynchronize` here a region
+    /// covers the time in which work was submitted, not the time in which it ran.
+    pub fn synchronize(self, synchronize: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { synchronize: Some(Box::new(synchronize)), ..self }
+    }
+
+    /// Also writes a [recording](crate::recording), with the regions and range names in it.
+    pub fn record(self, output: impl Write + Send + 'static) -> Self {
+        Self { recording: Some(Box::new(output)), ..self }
+    }
+
+    /// Starts a collector, and a thread that consumes its items.
+    pub fn start(self) -> Result<Profiler, Error> {
+        let collector = self.collector.scope(Scope::ThisProcess).topology_thread(false).start()?;
+        let shared = Arc::new(Shared::new(collector, self.recording));
+        let for_worker = Arc::clone(&shared);
+        let worker = Some(spawn("kfd-profiler", move || for_worker.work())?);
+        Ok(Profiler { shared, synchronize: self.synchronize, worker })
+    }
+}
+
+impl Profiler {
+    /// Starts choosing how to profile.
+    pub fn builder() -> ProfilerBuilder {
+        ProfilerBuilder { collector: Collector::builder(), synchronize: None, recording: None }
+    }
+
+    /// What can be seen.
+    pub fn coverage(&self) -> Coverage {
+        self.shared.collector.coverage()
+    }
+
+    /// Begins a region, which ends when it is dropped. Regions may nest and overlap; each covers
+    /// the whole process for its time.
+    pub fn region(&self, name: impl AsRef<str>) -> Region<'_> {
+        let name = name.as_ref();
+        self.synchronize();
+        let id = self.shared.mark(|id, batch| Mark::Start { id, name: batch.name(name) });
+        Region { profiler: self, id }
+    }
+
+    /// What happened in a region. It first waits for all that the kernel has queued.
+    ///
+    /// `None` if more than 32,768 regions have ended since, or after a `fork`.
+    pub fn result(&self, region: RegionId) -> Option<RegionReport> {
+        self.shared.result(region.0)
+    }
+
+    /// Names a buffer, so that the report can say which one bounces. It replaces any name that
+    /// overlaps it, from now on.
+    pub fn name_range(&self, range: AddressRange, name: impl AsRef<str>) {
+        let name = name.as_ref();
+        self.shared.mark(|_, batch| Mark::Range { range, name: Some(batch.name(name)) });
+    }
+
+    /// Ends any name that overlaps the range, as when its buffer is freed.
+    pub fn forget_range(&self, range: AddressRange) {
+        self.shared.mark(|_, _| Mark::Range { range, name: None });
+    }
+
+    /// Stops, and returns the report, and whether the recording was written whole.
+    pub fn finish(mut self) -> (Report, io::Result<()>) {
+        let (summary, recorded) = self.stop();
+        (Report::new(summary), recorded)
+    }
+
+    fn stop(&mut self) -> (Option<crate::analysis::summary::Summary>, io::Result<()>) {
+        match self.worker.take() {
+            Some(worker) => self.shared.stop(worker),
+            None => (None, Ok(())),
+        }
+    }
+
+    fn synchronize(&self) {
+        if let Some(synchronize) = &self.synchronize {
+            synchronize();
+        }
+    }
+}
+
+/// Ends the recording, if there is one.
+impl Drop for Profiler {
+    fn drop(&mut self) {
+        let _ = self.stop();
+    }
+}
+
+/// A region that has begun. It may end on another thread.
+#[derive(Debug)]
+#[must_use = "the region ends when this is dropped"]
+pub struct Region<'a> {
+    profiler: &'a Profiler,
+    id: u64,
+}
+
+impl Region<'_> {
+    /// Ends the region, and returns what [`Profiler::result`] needs.
+    pub fn end(self) -> RegionId {
+        RegionId(self.id)
+    }
+}
+
+impl Drop for Region<'_> {
+    fn drop(&mut self) {
+        // A second panic, from the caller's function, would abort.
+        if !std::thread::panicking() {
+            self.profiler.synchronize();
+        }
+        self.profiler.shared.mark(|_, _| Mark::End { id: self.id });
+    }
+}
+
+/// A region that has ended.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct RegionId(u64);
+
+impl fmt::Debug for Profiler {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Profiler").finish_non_exhaustive()
+    }
+}
+
+impl fmt::Debug for ProfilerBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ProfilerBuilder")
+            .field("collector", &self.collector)
+            .finish_non_exhaustive()
+    }
+}
