@@ -46,7 +46,7 @@ pub mod analysis;
 mod decode;
 #[doc(hidden)]
 pub mod for_kfd_watch;
-mod host;
+pub mod host;
 mod live;
 mod model;
 pub mod recording;
@@ -57,10 +57,12 @@ mod sys;
 
 pub use crossbeam_channel::Receiver;
 pub use decode::Decoder;
+pub use host::family::{Family, Member};
 pub use host::observer::Observer;
 pub use host::topology::{SkippedNode, Topology};
 pub use live::builder::Builder;
 pub use live::collector::Collector;
+pub use live::handover::Handover;
 pub use live::subscription::Subscription;
 pub use model::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
@@ -74,6 +76,7 @@ pub use model::kind::{EventKind, EventMask};
 pub use model::lane::Lane;
 pub use model::line::Line;
 pub use model::note::{Counters, Evidence, Fact, Note, RegionMark};
+pub use model::process::{Candidate, Identity, Namesakes};
 pub use model::text::Text;
 pub use model::throttle::ThrottleReasons;
 pub use model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use super::summary::Digest;
-use super::summary::processes::Sum;
-use super::{GpuReport, KindCoverage, ProcessReport, Report, Source};
+use super::summary::digest::Digest;
+use super::summary::totals::{Sum, Totals};
+use super::trust::{BlindSpot, Objection, Trust};
+use crate::analysis::report::Report;
+use crate::analysis::report::figures::{GpuReport, ProcessReport};
 use crate::model::kind::EventMask;
 use crate::model::words::{Bytes, Count, Nanos};
 
@@ -29,138 +31,208 @@ pub enum Limit {
 /// Whether a [`Limit`] held. The text says why not, for a person.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Verdict {
-    /// It held, and everything that it rests on was seen.
+    /// Even the most that is possible is within it.
     Met,
-    /// What was seen is already over it.
+    /// What is certain is already over it.
     Broken(String),
-    /// What was seen is within it, but not everything was seen.
+    /// What is certain is within it, but more is possible.
     Unproved(String),
 }
 
-/// What a verdict needs to know of an input beyond its figures.
+/// What is certain of one figure, and how much is possible or why nothing bounds it.
+#[derive(Debug, Clone, Copy, PartialEq)]
+struct Bounds {
+    certain: u64,
+    possible: Result<u64, Objection>,
+}
+
+/// The bounds of every figure that a limit can be set on, for one input.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct Proof {
-    blind_spot: Option<&'static str>,
-    missed_part_of_a_stall: bool,
-    /// Time stopped of the worst process, if every eviction that may have been harmless was not.
-    most_stopped_ns: u64,
+    /// Of the worst process.
+    stall: Bounds,
+    most_stopped: String,
+    /// Why the possible stall time is more than the certain.
+    stall_doubt: Option<Objection>,
+    migrated: Bounds,
+    page_faults: Bounds,
+    vm_faults: Bounds,
+    throttles: Bounds,
+    resets: Bounds,
 }
 
 impl Proof {
-    pub(super) fn of(digest: &Digest) -> Self {
-        let all = || digest.processes.iter().chain(&digest.other_processes);
-        let at_worst = all().map(|totals| {
-            totals.get(Sum::WaitedNanos).saturating_add(totals.get(Sum::DoubtfulNanos))
-        });
-        Self {
-            blind_spot: digest.seen.blind_spot(&digest.header),
-            missed_part_of_a_stall: all().any(|totals| totals.missed_part_of_a_stall()),
-            most_stopped_ns: at_worst.max().unwrap_or(0),
-        }
-    }
+    /// `processes` are the figures of the digest's rows, in their order.
+    pub(super) fn of(digest: &Digest, processes: &[ProcessReport], gpus: &[GpuReport]) -> Self {
+        let trust = &digest.trust;
+        let bounds = |events: EventMask, certain: u64, doubtful: u64| Bounds {
+            certain,
+            possible: trust.objection(events).map_or(Ok(certain.saturating_add(doubtful)), Err),
+        };
+        let of_rows = |may_be_stranger: bool, figure: fn(&Totals) -> u64| {
+            let rows = digest.processes.iter().zip(processes);
+            let rows = rows.filter(|row| row.1.may_be_stranger == may_be_stranger).map(|row| row.0);
+            let rest = digest.rest.iter().filter(|_| !may_be_stranger).map(|rest| &rest.sum);
+            rows.chain(rest).map(figure).fold(0, u64::saturating_add)
+        };
+        let of_gpus = |figure: fn(&GpuReport) -> u64| gpus.iter().map(figure).sum::<u64>();
 
-    fn doubt(&self, source: &Source, events: EventMask, limit: Limit) -> Option<String> {
-        let is_device_wide = matches!(limit, Limit::Throttles(_) | Limit::Resets(_));
-        let is_recording = source.format == crate::model::header::Format::Recording;
-        if let Some(blind_spot) = self.blind_spot.filter(|_| !(is_device_wide && is_recording)) {
-            return Some(blind_spot.into());
-        }
-        for kind in events.kinds() {
-            match source.coverage.kinds.get(&kind).copied().unwrap_or_default() {
-                KindCoverage::Complete => {}
-                KindCoverage::Lossy => return Some(format!("{kind} events may have been lost")),
-                KindCoverage::NotCollected => {
-                    return Some(format!("{kind} events were not collected"));
-                }
-                KindCoverage::Unknown => {
-                    return Some(format!("{kind} events may not arrive from every GPU"));
-                }
-            }
-        }
-        match limit {
-            _ if !source.coverage.finished => Some("the recording has no end".into()),
-            Limit::Stall(_) if self.missed_part_of_a_stall => {
-                Some("the start or end of a stall was missed".into())
-            }
-            Limit::Stall(most) if u128::from(self.most_stopped_ns) > most.as_nanos() => {
-                Some(format!(
-                    "with an eviction that was never undone, it may be {}",
-                    Nanos(self.most_stopped_ns)
-                ))
-            }
-            _ => None,
+        let faults = |totals: &Totals| totals.best_of(Sum::PageFaults, Sum::CountedPageFaults);
+        let resident = |totals: &Totals| totals.get(Sum::ResidentBytes);
+        let trusts_residency =
+            !digest.doubts_residency && trust.objection(EventMask::UNMAP_FROM_GPU).is_none();
+        let doubtful_bytes = [
+            of_rows(true, Totals::bytes_moved),
+            of_rows(true, resident),
+            if trusts_residency { 0 } else { of_rows(false, resident) },
+        ];
+        let doubtful_bytes = doubtful_bytes.into_iter().fold(0, u64::saturating_add);
+        let vm_faults = of_gpus(|gpu| gpu.vm_faults);
+        let unowned = match Trust::may_show_strangers(digest.header()) {
+            true => digest.devices.unowned_faults.min(vm_faults),
+            false => 0,
+        };
+        let (certain, most_stopped) = most_stopped(digest, processes);
+        Self {
+            stall: Bounds { certain, possible: most_possibly_stopped(digest, processes) },
+            most_stopped,
+            stall_doubt: trust.objection(EventMask::QUEUES),
+            migrated: bounds(
+                EventMask::MIGRATE_END,
+                of_rows(false, Totals::bytes_moved),
+                doubtful_bytes,
+            ),
+            page_faults: bounds(
+                EventMask::PAGE_FAULT_START,
+                of_rows(false, faults),
+                of_rows(true, faults),
+            ),
+            vm_faults: bounds(EventMask::VM_FAULT, vm_faults - unowned, unowned),
+            throttles: bounds(EventMask::POWER, of_gpus(|gpu| gpu.throttles), 0),
+            resets: bounds(EventMask::GPU_PRE_RESET, of_gpus(|gpu| gpu.resets), 0),
         }
     }
+}
+
+/// The longest that some one process was certainly stopped, and who that is.
+fn most_stopped(digest: &Digest, processes: &[ProcessReport]) -> (u64, String) {
+    // Without the lines between them, an eviction and a restore need not belong together.
+    if digest.trust.blind_spots().contains(&BlindSpot::LinesMissing) {
+        return Default::default();
+    }
+    let of_row = |(totals, process): (&Totals, &ProcessReport)| {
+        let summed_earlier = digest.rest.as_ref().and_then(|rest| rest.stalls.get(&totals.id));
+        let stopped =
+            process.stalls.stopped_ns.saturating_add(summed_earlier.map_or(0, |times| times.0));
+        // Of several processes that shared a figure, one had at least an even part of it.
+        let even_part = match &totals.who {
+            Some(who) if who.has_unknown_candidates => 0,
+            _ => stopped / process.candidates.len().max(1) as u64,
+        };
+        let counted = process.candidates.iter().filter_map(|candidate| candidate.counted_ns).max();
+        counted.unwrap_or(0).min(stopped).max(even_part)
+    };
+    let rows = digest.processes.iter().zip(processes).map(|row| (of_row(row), row.1));
+    let listed = rows.max_by_key(|row| row.0).map(|(nanos, process)| (nanos, process.title()));
+    let unlisted = digest
+        .rest
+        .iter()
+        .flat_map(|rest| &rest.stalls)
+        .filter_map(|(id, times)| Some((times.0, id.pid()?)));
+    listed.max(unlisted.max().map(|(nanos, pid)| (nanos, format!("pid {pid}")))).unwrap_or_default()
+}
+
+fn most_possibly_stopped(digest: &Digest, processes: &[ProcessReport]) -> Result<u64, Objection> {
+    if let Some(objection) = digest.trust.objection_to_stalls() {
+        return Err(objection);
+    }
+    // A process that has no bound of its own was still stopped for no longer than it was watched.
+    let observed_ns = digest.observed.map_or(0, |(first, last)| last.nanos_since(first));
+    let listed = processes.iter().map(|process| process.stalls.possible_ns.unwrap_or(observed_ns));
+    let unlisted = digest.rest.iter().map(|rest| {
+        let most = rest.stalls.values().map(|times| times.1).max().unwrap_or(0);
+        most.saturating_add(rest.forgotten_ns).min(observed_ns)
+    });
+    Ok(listed.chain(unlisted).fold(digest.unnamed_possible_ns, u64::max))
 }
 
 impl Report {
     /// Judges one limit. Loss in kinds that the limit does not rest on makes no difference.
     pub fn check(&self, limit: Limit) -> Verdict {
-        let of_processes = |figure: fn(&ProcessReport) -> [Option<u64>; 2]| {
-            self.processes.iter().flat_map(figure).flatten().fold(0, u64::saturating_add)
-        };
-        let of_gpus = |figure: fn(&GpuReport) -> u64| self.gpus.iter().map(figure).sum::<u64>();
-        let counted = |found: u64, most: u64, noun: &str| {
-            (found > most).then(|| format!("{}, over {most}", Count(found, noun)))
-        };
-        let (events, excess) = match limit {
+        let count = |noun: &'static str| move |count: u64| Count(count, noun).to_string();
+        match limit {
+            _ if self.proofs.is_empty() => Verdict::Unproved("there is no input".into()),
             Limit::Stall(most) => {
-                let most = u64::try_from(most.as_nanos()).unwrap_or(u64::MAX);
-                let worst = self.processes.iter().find(|process| process.stalls.stopped_ns > most);
-                let excess = |process: &ProcessReport| {
-                    format!(
-                        "{} was stopped for {}, over {}",
-                        process.title(),
-                        Nanos(process.stalls.stopped_ns),
-                        Nanos(most)
-                    )
-                };
-                (EventMask::QUEUES, worst.map(excess))
+                self.check_stall(u64::try_from(most.as_nanos()).unwrap_or(u64::MAX))
             }
-            Limit::MigratedBytes(most) => {
-                let found = of_processes(|process| {
-                    [process.migrations.bytes_to_gpu, process.migrations.bytes_to_system]
-                });
-                let excess = (found > most)
-                    .then(|| format!("{} migrated, over {}", Bytes(found), Bytes(most)));
-                (EventMask::MIGRATE_END, excess)
-            }
+            Limit::MigratedBytes(most) => self.check_sum(
+                most,
+                |proof| proof.migrated,
+                |bytes| format!("{} migrated", Bytes(bytes)),
+            ),
             Limit::PageFaults(most) => {
-                let found = of_processes(|process| [process.page_faults.count, None]);
-                (EventMask::PAGE_FAULT_START, counted(found, most, "page fault"))
+                self.check_sum(most, |proof| proof.page_faults, count("page fault"))
             }
             Limit::VmFaults(most) => {
-                (EventMask::VM_FAULT, counted(of_gpus(|gpu| gpu.vm_faults), most, "VM fault"))
+                self.check_sum(most, |proof| proof.vm_faults, count("VM fault"))
             }
             Limit::Throttles(most) => {
-                (EventMask::POWER, counted(of_gpus(|gpu| gpu.throttles), most, "throttle"))
+                self.check_sum(most, |proof| proof.throttles, count("throttle"))
             }
-            Limit::Resets(most) => {
-                (EventMask::GPU_PRE_RESET, counted(of_gpus(|gpu| gpu.resets), most, "reset"))
-            }
-        };
-        let doubt = || {
-            self.proofs
-                .iter()
-                .zip(&self.sources)
-                .find_map(|(proof, source)| proof.doubt(source, events, limit))
-        };
-        match excess {
-            Some(excess) => Verdict::Broken(excess),
-            None if self.sources.is_empty() => Verdict::Unproved("there is no input".into()),
-            None => doubt().map_or(Verdict::Met, Verdict::Unproved),
+            Limit::Resets(most) => self.check_sum(most, |proof| proof.resets, count("reset")),
         }
     }
-}
 
-impl ProcessReport {
-    /// How to refer to the process, such as `python3 (pid 4242)`. It is safe for a terminal.
-    pub fn title(&self) -> String {
-        match (&self.name, self.pid) {
-            (Some(name), Some(pid)) => format!("{name} (pid {pid})"),
-            (Some(name), None) => name.to_string(),
-            (None, Some(pid)) => format!("pid {pid}"),
-            (None, None) => "the process".into(),
+    fn check_stall(&self, most: u64) -> Verdict {
+        if let Some(Proof { stall, most_stopped, .. }) = self
+            .proofs
+            .iter()
+            .max_by_key(|proof| proof.stall.certain)
+            .filter(|proof| proof.stall.certain > most)
+        {
+            let (stopped, most) = (Nanos(stall.certain), Nanos(most));
+            return Verdict::Broken(format!(
+                "{most_stopped} was stopped for {stopped}, over {most}"
+            ));
+        }
+        let doubt = |proof: &Proof| match proof.stall.possible {
+            Err(objection) => Some(objection.to_string()),
+            Ok(possible) if possible <= most => None,
+            Ok(possible) => {
+                let reason = match proof.stall_doubt {
+                    Some(objection) => objection.to_string(),
+                    None => "the start, the end or the owner of a stall is not known".into(),
+                };
+                Some(format!(
+                    "{reason}, so a process may have been stopped for {}",
+                    Nanos(possible)
+                ))
+            }
+        };
+        self.proofs.iter().find_map(doubt).map_or(Verdict::Met, Verdict::Unproved)
+    }
+
+    /// Judges a figure that adds up over all inputs.
+    fn check_sum(
+        &self,
+        most: u64,
+        figure: fn(&Proof) -> Bounds,
+        words: impl Fn(u64) -> String,
+    ) -> Verdict {
+        let all = || self.proofs.iter().map(figure);
+        let certain = all().map(|bounds| bounds.certain).fold(0, u64::saturating_add);
+        let possible =
+            all().try_fold(0, |sum: u64, bounds| Ok(sum.saturating_add(bounds.possible?)));
+        match possible {
+            _ if certain > most => {
+                Verdict::Broken(format!("{}, over the limit of {}", words(certain), words(most)))
+            }
+            Ok(possible) if possible <= most => Verdict::Met,
+            Ok(possible) => Verdict::Unproved(format!(
+                "with the events whose owner or effect is not known, there may have been {}",
+                words(possible)
+            )),
+            Err::<_, Objection>(objection) => Verdict::Unproved(objection.to_string()),
         }
     }
 }

@@ -23,21 +23,32 @@
 //! Beneath that, a [`Pairer`] joins starts with ends, [`Incidents`] merges the repeats of a fault
 //! or reset, and [`StallAlerts`] tells of stalls while they last.
 
+pub(crate) mod filter;
 pub(crate) mod findings;
+mod gap;
 mod hash;
 pub(crate) mod limits;
+pub(crate) mod processes;
 pub(crate) mod report;
+pub(crate) mod residency;
 pub(crate) mod spans;
 pub(crate) mod summary;
+pub(crate) mod trust;
 
+pub use filter::Filter;
 pub use findings::{Confidence, Finding, Severity};
 pub use limits::{Limit, Verdict};
+pub use processes::ProcessTable;
 pub use report::Report;
 pub use report::figures::{
-    Basis, Bounce, GpuReport, KindCoverage, LongStall, Migrations, PageFaults, ProcessReport,
-    RegionReport, Source, SourceCoverage, Stalls, Timeline,
+    Basis, Bounce, CandidateReport, GpuReport, KindCoverage, LongStall, Migrations, PageFaults,
+    ProcessReport, RegionReport, Source, SourceCoverage, Stalls, Timeline,
 };
+pub use residency::Residency;
 pub use spans::alerts::{StallAlert, StallAlerts};
 pub use spans::incidents::{Incident, Incidents};
-pub use spans::{Ending, MigrationSpan, PageFaultSpan, Pairer, Span, Stall, Unmatched};
+pub use spans::{
+    Ending, MigrationSpan, PageFaultSpan, Pairer, PossibleStall, Span, Stall, Unmatched,
+};
 pub use summary::Summary;
+pub use trust::{BlindSpot, Trust};

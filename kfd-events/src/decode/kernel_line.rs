@@ -9,17 +9,13 @@ use crate::model::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
 use crate::model::event::{Detail, Event, Migration};
-use crate::model::item::Item;
+use crate::model::item::{Flaw, Item};
 use crate::model::kind::EventKind;
 use crate::model::lane::Lane;
 use crate::model::line::{Line, Origin, SHORT_LINE};
 use crate::model::text::{SmallBytes, Text};
 use crate::model::throttle::ThrottleReasons;
 use crate::model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
-
-const NO_ID: &str = "does not start with an event id";
-const BAD_FIELDS: &str = "the fields do not fit this kind of event";
-const FOREIGN: &str = "this kind does not belong on this lane; a task name may have forged it";
 
 /// Masks have room for ids up to 63. A little more is tolerated, but not every hex word.
 const HIGHEST_ID: u32 = 0xff;
@@ -65,6 +61,7 @@ pub(crate) fn decode_common(
                     line: Line { bytes: SmallBytes::prefix_of(window, len), origin: *origin },
                     extra_len: 0,
                     local_gpu: None,
+                    is_renumbered: false,
                 }));
                 return Some(len);
             }
@@ -90,7 +87,16 @@ pub(crate) fn decode(line: &[u8], origin: &Origin, page_size: u64) -> Item {
         Ok((detail, extra_len)) => {
             let Parser { time, gpu, pid, .. } = parser;
             let line = Line::new(line, *origin);
-            Item::Event(Event { time, gpu, pid, detail, line, extra_len, local_gpu: None })
+            Item::Event(Event {
+                time,
+                gpu,
+                pid,
+                detail,
+                line,
+                extra_len,
+                local_gpu: None,
+                is_renumbered: false,
+            })
         }
         Err(reason) => super::malformed(line, *origin, reason),
     }
@@ -128,21 +134,22 @@ impl<'a> Parser<'a> {
     }
 
     /// The detail, and the length of what follows it.
-    fn line(&mut self) -> Result<(Detail, u16), &'static str> {
-        let id = self.cursor.hex32().filter(|id| (1..=HIGHEST_ID).contains(id)).ok_or(NO_ID)?;
+    fn line(&mut self) -> Result<(Detail, u16), Flaw> {
+        let id =
+            self.cursor.hex32().filter(|id| (1..=HIGHEST_ID).contains(id)).ok_or(Flaw::NoId)?;
         if self.cursor.expect(b" ").is_none() && !self.at_end() {
-            return Err(NO_ID);
+            return Err(Flaw::NoId);
         }
-        let detail = self.detail(id).ok_or(BAD_FIELDS)?;
+        let detail = self.detail(id).ok_or(Flaw::BadFields)?;
         let extra_len = match self.rest() {
             [] => 0,
             [b' ', extra @ ..] => extra.trim_ascii_start().len() as u16,
-            _ => return Err(BAD_FIELDS),
+            _ => return Err(Flaw::BadFields),
         };
         if self.origin.lane.is_none_or(|lane| belongs(&detail, lane)) {
             Ok((detail, extra_len))
         } else {
-            Err(FOREIGN)
+            Err(Flaw::WrongLane)
         }
     }
 

@@ -5,6 +5,7 @@ pub(crate) mod kernel_line;
 pub(crate) mod runtime_log;
 pub(crate) mod split;
 
+use crate::model::item::Flaw;
 use crate::model::item::{Item, Malformed};
 use crate::model::lane::Lane;
 use crate::model::line::{Line, Origin};
@@ -14,11 +15,9 @@ use split::{LineSink, Splitter};
 /// The longest line that is decoded. Today's drivers stop at 95 bytes.
 pub(crate) const MAX_LINE: usize = 1024;
 
-pub(crate) const TOO_LONG: &str = "longer than 1024 bytes; the rest of the line is skipped";
-pub(crate) const UNFINISHED: &str = "the line has no end";
-
-pub(crate) fn malformed(bytes: &[u8], origin: Origin, reason: &'static str) -> Item {
-    Item::Malformed(Malformed { line: Line::new(bytes, origin), reason })
+pub(crate) fn malformed(bytes: &[u8], origin: Origin, flaw: Flaw) -> Item {
+    let claimed_kind = kernel_line::claimed_kind(bytes);
+    Item::Malformed(Malformed { line: Line::new(bytes, origin), flaw, claimed_kind })
 }
 
 /// Turns the bytes of one event descriptor into items, however they are split over reads.
@@ -87,7 +86,7 @@ impl Decoder {
     /// Ends the input. What was left without a newline may be cut short, so it is malformed.
     #[inline]
     pub fn finish(&mut self) -> Option<Item> {
-        self.splitter.finish().map(|bytes| malformed(&bytes, self.origin, UNFINISHED))
+        self.splitter.finish().map(|bytes| malformed(&bytes, self.origin, Flaw::Unfinished))
     }
 }
 
@@ -114,6 +113,6 @@ impl<F: FnMut(Item)> LineSink for Feed<F> {
     }
 
     fn too_long(&mut self, start: &[u8]) {
-        (self.sink)(malformed(start, self.origin, TOO_LONG));
+        (self.sink)(malformed(start, self.origin, Flaw::TooLong));
     }
 }

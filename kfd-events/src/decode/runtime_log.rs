@@ -5,13 +5,11 @@ use crate::model::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
 use crate::model::event::{Detail, Event, Migration};
-use crate::model::item::Item;
+use crate::model::item::{Flaw, Item};
 use crate::model::line::{Line, Origin};
 use crate::model::units::{AddressRange, BootTime, GpuId, Location};
 
 pub(crate) const PREFIX: &str = "ROCr HMM event";
-pub(crate) const UNREAD: &str = "the runtime could not read an event";
-pub(crate) const GARBLED: &str = "a damaged log line; processes that share a log can garble it";
 
 const MIGRATION_CAUSES: &[&str] = &["PREFETCH", "PAGEFAULT_GPU", "PAGEFAULT_CPU", "TTM_EVICTION"];
 const EVICTION_CAUSES: &[&str] =
@@ -22,9 +20,9 @@ pub(crate) fn decode(bytes: &[u8]) -> Item {
     let text = str::from_utf8(bytes).unwrap_or_default();
     let Some((time, location, detail)) = parse(text) else {
         let reason = if text.starts_with("ROCr HMM event error") || text.ends_with("parse error") {
-            UNREAD
+            Flaw::RuntimeCouldNotRead
         } else {
-            GARBLED
+            Flaw::GarbledLog
         };
         return malformed(bytes, Origin::default(), reason);
     };
@@ -35,17 +33,12 @@ pub(crate) fn decode(bytes: &[u8]) -> Item {
         detail,
         line: Line::new(bytes, Origin::default()),
         extra_len: 0,
+        is_renumbered: false,
         local_gpu: match location {
             Location::LocalGpu(number) => number.try_into().ok(),
             _ => None,
         },
     })
-}
-
-/// A number that differs between the runs that wrote to one log: the GPU's handle is a pointer.
-pub(crate) fn run_tag(line: &[u8]) -> u64 {
-    let handle = memchr::memmem::find(line, b"(0x").map_or(&[][..], |at| &line[at + 3..]);
-    super::cursor::Cursor::new(handle).hex().unwrap_or(0)
 }
 
 fn parse(text: &str) -> Option<(BootTime, Location, Detail)> {

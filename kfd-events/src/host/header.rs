@@ -39,6 +39,8 @@ impl Header {
             started: Some(BootTime::now()),
             wall_clock_offset: Some(wall_clock_offset()),
             watcher: None,
+            pids: Vec::new(),
+            counts_lines: true,
             page_size: Some(if coverage.simulated { DEFAULT_PAGE_SIZE } else { page_size() }),
             coverage,
         }

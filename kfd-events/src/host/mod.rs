@@ -1,11 +1,23 @@
-//! What this host has and allows, read from sysfs and `/proc`.
+//! What this host allows, and its processes, as sysfs and `/proc` show them.
 
+mod attribution;
+pub(crate) mod family;
 mod header;
-pub(crate) mod identity;
+pub(crate) mod listing;
+pub(crate) mod namespaces;
 pub(crate) mod observer;
-pub(crate) mod procfs;
-pub(crate) mod sampler;
+pub(crate) mod probe;
+pub(crate) mod process;
+pub(crate) mod readings;
+mod roster;
+mod sampler;
+mod sharing;
 pub(crate) mod topology;
+
+pub use listing::{Totals, process_totals};
+pub use namespaces::{has_host_pids, has_host_users, is_privileged};
+pub use process::{ProcessStatus, children_of, process_identity, process_status};
+pub use readings::host_readings;
 
 use std::fs;
 use std::path::Path;
@@ -14,6 +26,11 @@ use std::str::FromStr;
 /// The value of a one-line file, or `None` if it cannot be had.
 pub(crate) fn read_value<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
     fs::read_to_string(path).ok()?.trim().parse().ok()
+}
+
+/// A file that holds names, which need not be UTF-8.
+pub(crate) fn read_lossy(path: impl AsRef<Path>) -> Option<String> {
+    fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// The entries of a folder whose names are numbers, in order.

@@ -1,38 +1,54 @@
 //! Adds what the host knows to a live stream.
 
-use std::collections::HashMap;
 use std::fmt;
+use std::time::Duration;
 
 use nix::time::ClockId;
 
-use super::procfs::{Presence, Probe, Readings};
-use super::sampler::Sampler;
-use crate::model::coverage::{Coverage, Processes};
+use super::attribution::{Attribution, Numbering, Owner};
+use super::family::{Audience, Subject};
+use super::probe::Probe;
+use super::roster::{Known, Notes, Roster, Standing};
+use super::sampler::{Recovery, Sampler};
+use super::sharing::Sharing;
+use crate::model::codes::EvictionTrigger;
+use crate::model::coverage::{Coverage, GapSubject, Processes};
 use crate::model::event::{Detail, Event};
 use crate::model::gpu::Gpu;
 use crate::model::item::Item;
+use crate::model::kind::EventMask;
 use crate::model::note::{Evidence, Fact, Note};
-use crate::model::text::Text;
-use crate::model::units::{BootTime, Pid, SECOND_NS, clock_nanos};
+use crate::model::units::{BootTime, GpuId, Pid, SECOND_NS, clock_nanos};
 
-const MAX_PROCESSES: usize = 4096;
 /// Reading a process's mappings takes a lock of its own, so it is done seldom and for few.
 const INSPECTION_INTERVAL_NS: u64 = 5 * SECOND_NS;
 const INSPECTIONS_A_TICK: usize = 8;
+/// Smaller changes of the wall clock are the noise of measuring it.
+const CLOCK_STEP_NS: u64 = 10_000_000;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
+/// A stopped process is looked at this many times in the age of its stall. If it is killed, the
+/// time since the last look is only possible stall time.
+const LOOKS_PER_AGE: u32 = 20;
 
-/// Adds [`Note`]s to a live stream: process names and exits, the wall clock, the host's memory
-/// counters, and the driver's counters for processes whose events cannot be seen.
+/// Ties a live stream's events to their processes, and adds [`Note`]s: who those are and when they
+/// exit, the wall clock, the host's memory counters, and the driver's counters for processes whose
+/// events cannot be seen.
 ///
-/// Reports need these for their findings. Every look-up happens here, on the consumer's side, so a
-/// recording of its output replays without any. The [`recording`](crate::recording) module has an
-/// example.
+/// A [`Session`](crate::Session) runs one for you. Every look-up happens here, on the consumer's
+/// side, so a recording of its output replays without any.
 pub struct Observer {
-    probe: Box<dyn Probe>,
+    attribution: Attribution,
+    sharing: Sharing,
+    recovery: Recovery,
     gpus: Vec<Gpu>,
-    processes: HashMap<Pid, Process>,
-    /// The process of the last event, which spares most events the table.
-    latest: Option<Pid>,
+    /// The number and GPU of the last line, its owner, and up to which stamp that holds.
+    latest: Option<(Pid, Option<GpuId>, Option<Pid>, BootTime)>,
     events_flow: bool,
+    has_begun: bool,
+    /// The wall clock's offset, as it was last told.
+    offset: i64,
+    /// A process that only watches. Nobody waits for it to be restored.
+    pub(crate) watcher: Option<Pid>,
     /// The last readings of an idle host, kept as the baseline for when events begin.
     baseline: Option<Note>,
     sampled: Option<Box<dyn FnMut(Pid) -> bool + Send>>,
@@ -40,32 +56,41 @@ pub struct Observer {
     wants_evidence: bool,
 }
 
-#[derive(Debug, Default)]
-struct Process {
-    name: Option<Text>,
-    active: bool,
-    evicted: bool,
-    inspected: Option<BootTime>,
-}
-
 impl Observer {
-    pub(crate) fn new(probe: Box<dyn Probe>, coverage: &Coverage) -> Self {
+    /// `subject` is the process that the kernel's own filter limits the stream to, if any.
+    pub(crate) fn new(
+        probe: Box<dyn Probe>,
+        coverage: &Coverage,
+        subject: Option<Subject>,
+    ) -> Self {
+        let audience = match subject.filter(|_| !coverage.simulated) {
+            Some(subject) if probe.has_host_pids() => {
+                Audience::One(Subject { host_pid: Some(subject.pid), ..subject })
+            }
+            Some(subject) => Audience::One(subject),
+            None => Audience::Pids(Vec::new()),
+        };
+        let this = probe.has_host_pids().then(Pid::this);
         let mut observer = Self {
-            probe,
+            attribution: Attribution::new(
+                Roster::new(probe, audience),
+                Numbering::expected(coverage),
+            ),
+            sharing: Sharing::default(),
+            recovery: Recovery::default(),
             gpus: coverage.gpus.clone(),
-            processes: HashMap::new(),
             latest: None,
             events_flow: false,
+            has_begun: false,
+            offset: wall_clock_offset(),
+            watcher: None,
             baseline: None,
             sampled: None,
             sampler: Sampler::default(),
             wants_evidence: true,
         };
-        let is_shut_out = |gap: &crate::model::coverage::Gap| {
-            gap.subject == crate::model::coverage::GapSubject::OtherProcesses
-        };
-        if coverage.processes == Processes::Own && coverage.gaps.iter().any(is_shut_out) {
-            let this = super::identity::has_host_pids().then(Pid::this);
+        let is_shut_out = coverage.gaps.iter().any(|gap| gap.subject == GapSubject::OtherProcesses);
+        if coverage.processes == Processes::Own && is_shut_out {
             observer.sample_counters(move |pid| Some(pid) != this);
         }
         observer
@@ -83,121 +108,299 @@ impl Observer {
         self.wants_evidence = false;
     }
 
-    /// Passes `item` to `sink`, after any notes that it needs.
+    /// Narrows a stream of every process. It has to be called before the first item.
+    pub(crate) fn limit_to(&mut self, audience: Audience) {
+        if matches!(self.attribution.roster.audience, Audience::Pids(_)) {
+            self.attribution.roster.audience = audience;
+        }
+    }
+
+    /// Passes `item` to `sink`, after any notes that it needs. An event that turns out to be of a
+    /// process that the stream is not about is left out.
     #[inline]
     pub fn observe(&mut self, mut item: Item, mut sink: impl FnMut(Item)) {
         if let Item::Event(event) = &mut item {
-            self.events_flow = true;
-            let is_routine = event.pid.is_some()
-                && event.pid == self.latest
-                && !matches!(event.detail, Detail::QueueEviction { .. });
-            if !is_routine {
-                self.look_up(event, &mut sink);
+            if !std::mem::replace(&mut self.events_flow, true) {
+                let time = event.time.unwrap_or_else(BootTime::now);
+                self.tell_offset(time, false, &mut |note| sink(Item::Note(note)));
+            }
+            let is_queue_line =
+                matches!(event.detail, Detail::QueueEviction { .. } | Detail::QueueRestore { .. });
+            if let Some((number, gpu, owner, until)) = self.latest
+                && (Some(number), gpu) == (event.pid, event.gpu)
+                && event.time <= Some(until)
+                && !is_queue_line
+            {
+                event.set_owner(owner);
+                return sink(item);
             }
         }
-        sink(item);
-    }
-
-    fn look_up(&mut self, event: &mut Event, sink: &mut dyn FnMut(Item)) {
-        if let (None, Some((thread, _))) = (event.pid, event.task()) {
-            // A first thread has its process's number, even after it is gone.
-            let known = Pid::new(thread.get()).filter(|pid| self.processes.contains_key(pid));
-            event.pid = known.or_else(|| self.probe.process_of(thread));
-        }
-        self.latest = event.pid;
-        if let Some(process) = event.pid.and_then(|pid| self.meet(pid, sink)) {
-            process.evicted |= matches!(event.detail, Detail::QueueEviction { .. });
+        if self.look_into(&mut item, &mut |note| sink(Item::Note(note))) {
+            sink(item);
         }
     }
 
-    fn meet(&mut self, pid: Pid, sink: &mut dyn FnMut(Item)) -> Option<&mut Process> {
-        if !self.processes.contains_key(&pid) && self.processes.len() < MAX_PROCESSES {
-            let mut process = Process::default();
-            if let Presence::Running(name) = self.probe.process(pid) {
-                process.name = Some(name.clone());
-                sink(Item::Note(Note::now(Fact::ProcessName(pid, name))));
+    /// Returns whether to pass the item on.
+    #[inline(never)]
+    fn look_into(&mut self, item: &mut Item, notes: Notes) -> bool {
+        self.begin(notes);
+        let roster = &mut self.attribution.roster;
+        match (item, &roster.audience) {
+            (Item::Event(event), _) => return self.attribute(event, notes),
+            (Item::Loss(loss), _) if loss.events.intersects(EventMask::QUEUES) => {
+                // A report gives up the open evictions here, since their restores may be lost.
+                roster.known.values_mut().for_each(|known| {
+                    (known.activity.open, known.activity.silent_since) = (0, None)
+                });
+                let is_listed = |known: &Known| {
+                    known.is_watched && matches!(known.standing, Standing::Listed(_))
+                };
+                self.recovery.doubt(
+                    roster.known.iter().filter(|(_, known)| is_listed(known)).map(|(pid, _)| *pid),
+                );
             }
-            self.processes.insert(pid, process);
+            // The caller knows the subject by another pid than the stream may.
+            (Item::Note(Note { time, fact: Fact::ProcessExit(pid) }), &Audience::One(subject))
+                if subject.pid == *pid =>
+            {
+                subject.host_pid.into_iter().for_each(|pid| roster.exited(pid, *time, notes));
+                return false;
+            }
+            _ => {}
         }
-        let process = self.processes.get_mut(&pid)?;
-        process.active = true;
-        Some(process)
+        true
+    }
+
+    /// Tells of the processes that were asked for by pid, so that their silence can mean something.
+    fn begin(&mut self, notes: Notes) {
+        if std::mem::replace(&mut self.has_begun, true) {
+            return;
+        }
+        let roster = &mut self.attribution.roster;
+        roster.read_list(notes);
+        let expected = match &roster.audience {
+            Audience::Pids(pids) => {
+                pids.iter().copied().filter(|pid| roster.known.contains_key(pid)).collect()
+            }
+            Audience::One(subject) => Vec::from_iter(subject.host_pid),
+            Audience::Family(_) => Vec::new(),
+        };
+        for pid in expected {
+            let last_seen = roster.at(pid, BootTime::now()).last_seen;
+            // This makes the pid known to the stream even where nothing else can be told of it.
+            roster.announce(pid, notes);
+            if roster
+                .known
+                .get(&pid)
+                .is_some_and(|known| known.name.is_none() && known.exited.is_none())
+            {
+                notes(Note {
+                    time: last_seen,
+                    fact: Fact::ProcessIdentity(crate::model::process::Identity::new(pid)),
+                });
+            }
+        }
+    }
+
+    fn attribute(&mut self, event: &mut Event, notes: Notes) -> bool {
+        let time = event.time.unwrap_or_else(BootTime::now);
+        let listed_at = self.attribution.roster.listed_at;
+        let (number, mut holds_until) = (event.pid, BootTime::BOOT);
+        let owner = match (number, event.task()) {
+            (Some(number), None) => {
+                let owner;
+                (owner, holds_until) = self.attribution.of_number(number, event, time, notes);
+                Some(owner)
+            }
+            (None, Some((thread, _))) => self.attribution.of_thread(thread, event, time, notes),
+            _ => None,
+        };
+        let roster = &mut self.attribution.roster;
+        if roster.listed_at != listed_at {
+            self.latest = None;
+            self.sharing.review(false, roster, notes);
+        }
+        let owner = match (owner, number) {
+            (Some(Owner::Stranger), _) => return false,
+            (Some(Owner::Process(pid)), _) => {
+                roster.announce(pid, notes);
+                roster
+                    .known
+                    .get_mut(&pid)
+                    .filter(|_| Some(pid) != self.watcher)
+                    .into_iter()
+                    .for_each(|known| note_activity(known, &event.detail, time));
+                Some(pid)
+            }
+            (Some(Owner::OneOf { candidates, has_unknown }), Some(number)) => {
+                candidates.iter().for_each(|&pid| roster.announce(pid, notes));
+                for pid in &candidates {
+                    roster
+                        .known
+                        .get_mut(pid)
+                        .into_iter()
+                        .for_each(|known| note_activity(known, &event.detail, time));
+                }
+                let is_queue_line =
+                    event.kind().is_some_and(|kind| EventMask::QUEUES.contains(kind.mask()));
+                self.sharing.note_line(
+                    number,
+                    (&candidates, has_unknown),
+                    (time, is_queue_line),
+                    roster,
+                    notes,
+                );
+                None
+            }
+            _ => return true,
+        };
+        event.set_owner(owner);
+        self.latest = number.map(|number| (number, event.gpu, owner, holds_until));
+        true
+    }
+
+    /// How long to wait, at the most, between two calls of [`look`](Self::look).
+    pub(crate) fn longest_pause(&self) -> Option<Duration> {
+        let now = BootTime::now();
+        if self.sharing.wants_a_look(now) || self.recovery.lacks_baselines() {
+            return Some(SHORTEST_PAUSE);
+        }
+        let youngest = self
+            .attribution
+            .roster
+            .known
+            .values()
+            .filter_map(|known| known.activity.silent_since)
+            .max()?;
+        Some((now.duration_since(youngest) / LOOKS_PER_AGE).max(SHORTEST_PAUSE))
+    }
+
+    /// Takes the readings that cannot wait for a tick. Every event up to now must have been observed.
+    pub(crate) fn look(&mut self, notes: Notes) {
+        self.review(|known| known.activity.silent_since.is_some(), notes);
+        self.tell_offset(BootTime::now(), self.has_silent_stall(), notes);
+    }
+
+    /// Tells the wall clock if it has been stepped, or in any case if `is_due`.
+    #[inline(never)]
+    fn tell_offset(&mut self, time: BootTime, is_due: bool, notes: Notes) {
+        let offset = wall_clock_offset();
+        if is_due || offset.abs_diff(self.offset) >= CLOCK_STEP_NS {
+            self.offset = offset;
+            notes(Note { time, fact: Fact::WallClockOffset(offset) });
+        }
+    }
+
+    fn has_silent_stall(&self) -> bool {
+        self.attribution.roster.known.values().any(|known| known.activity.silent_since.is_some())
+    }
+
+    fn review(&mut self, is_picked: impl Fn(&Known) -> bool, notes: Notes) {
+        self.begin(notes);
+        self.latest = None;
+        let roster = &mut self.attribution.roster;
+        roster.read_list(notes);
+        roster.review(is_picked, notes);
+        self.sharing.review(true, roster, notes);
+        self.recovery.check(roster, notes);
     }
 
     /// Takes the periodic readings. Call it at the start, about once a second, and at the end.
     ///
     /// Returns whether anything is going on; while nothing is, a longer pause does no harm.
     pub fn tick(&mut self, mut sink: impl FnMut(Item)) -> bool {
+        let notes: Notes = &mut |note| sink(Item::Note(note));
         let now = BootTime::now();
-        let mut is_busy = std::mem::take(&mut self.events_flow);
-        if let Some(wanted) = &mut self.sampled {
-            let totals = self.probe.totals().into_iter().filter(|(pid, _)| wanted(*pid)).collect();
-            for counters in self.sampler.sample(now, totals) {
-                is_busy = true;
-                if let Some(process) = self.meet(counters.pid, &mut sink) {
-                    process.evicted |= counters.stalled_ns > 0;
-                }
-                sink(Item::Note(Note { time: now, fact: Fact::Counters(counters) }));
+        self.begin(notes);
+        let has_grown = self.sample(now, notes);
+        self.review(|_| true, notes);
+        self.attribution.roster.forget(now);
+        let has_events = std::mem::take(&mut self.events_flow) || has_grown;
+        // These notes are also the clock of alerts, and show that the host was awake.
+        let is_busy = has_events || self.has_silent_stall();
+        self.tell_offset(now, is_busy, notes);
+        if self.wants_evidence {
+            self.inspect(now, notes);
+            let readings = self.attribution.roster.probe.host_readings(&self.gpus);
+            let host = Note { time: now, fact: Fact::Evidence(Evidence { pid: None, readings }) };
+            match has_events {
+                true => self.baseline.take().into_iter().chain([host]).for_each(notes),
+                false => self.baseline = Some(host),
             }
-        }
-        let mut tell = |fact: Fact| sink(Item::Note(Note { time: now, fact }));
-        self.review_processes(now, &mut tell);
-
-        if is_busy {
-            tell(Fact::WallClockOffset(wall_clock_offset()));
-        }
-        let readings = self.wants_evidence.then(|| self.probe.host_readings(&self.gpus));
-        let host = readings.map(|readings| Note { time: now, fact: evidence(None, readings) });
-        if is_busy {
-            self.baseline.take().into_iter().chain(host).map(Item::Note).for_each(sink);
-        } else {
-            self.baseline = host;
         }
         is_busy || self.sampled.is_some()
     }
 
-    /// Tells of exits and new names, and inspects processes that were evicted.
-    fn review_processes(&mut self, now: BootTime, tell: &mut dyn FnMut(Fact)) {
-        let mut inspections = 0;
-        self.latest = None;
-        self.processes.retain(|&pid, process| {
-            let was_active = std::mem::take(&mut process.active);
-            let name = match self.probe.process(pid) {
-                Presence::Running(name) => name,
-                presence @ (Presence::Exited | Presence::Absent)
-                    if presence == Presence::Exited || process.name.is_some() =>
-                {
-                    tell(Fact::ProcessExit(pid));
-                    return false;
-                }
-                _ => return was_active,
-            };
-            if process.name.as_ref() != Some(&name) {
-                process.name = Some(name.clone());
-                tell(Fact::ProcessName(pid, name));
-            }
-            let is_due = process
+    /// Tells how the sampled processes' counters grew, and returns whether any is new or has grown.
+    fn sample(&mut self, now: BootTime, notes: Notes) -> bool {
+        let (Some(wanted), roster) = (&mut self.sampled, &mut self.attribution.roster) else {
+            return false;
+        };
+        let is_asked = |pid: &Pid| {
+            !matches!(roster.audience, Audience::Pids(_)) || roster.audience.includes(*pid)
+        };
+        let pids = roster.probe.entries().into_iter().map(|entry| entry.pid).filter(is_asked);
+        let totals =
+            pids.filter(|&pid| wanted(pid)).filter_map(|pid| Some((pid, roster.totals(pid)?)));
+        let grown = self.sampler.sample(now, totals.collect());
+        for &counters in &grown {
+            let known = roster.at(counters.pid, now);
+            known.is_watched = true;
+            known.activity.was_evicted |= counters.stalled_ns > 0;
+            roster.announce(counters.pid, notes);
+            notes(Note { time: now, fact: Fact::Counters(counters) });
+        }
+        !grown.is_empty()
+    }
+
+    /// Takes readings of a few of the processes that were evicted.
+    fn inspect(&mut self, now: BootTime, notes: Notes) {
+        let Roster { known, probe, .. } = &mut self.attribution.roster;
+        let is_due = |known: &&mut Known| {
+            let is_rested = known
+                .activity
                 .inspected
                 .is_none_or(|last| now.nanos_since(last) >= INSPECTION_INTERVAL_NS);
-            if self.wants_evidence && process.evicted && is_due && inspections < INSPECTIONS_A_TICK
-            {
-                (process.evicted, process.inspected) = (false, Some(now));
-                inspections += 1;
-                tell(evidence(Some(pid), self.probe.process_readings(pid)));
+            known.activity.was_evicted
+                && is_rested
+                && known.name.is_some()
+                && known.is_watched
+                && !known.has_left()
+        };
+        for known in known.values_mut().filter(is_due).take(INSPECTIONS_A_TICK) {
+            (known.activity.was_evicted, known.activity.inspected) = (false, Some(now));
+            if let Some(readings) = known.in_proc.map(|pid| probe.process_readings(pid)) {
+                let evidence = Evidence { pid: Some(known.identity.pid), readings };
+                notes(Note { time: now, fact: Fact::Evidence(evidence) });
             }
-            true
-        });
+        }
+    }
+}
+
+fn note_activity(known: &mut Known, detail: &Detail, time: BootTime) {
+    let (has_left, activity) = (known.has_left(), &mut known.activity);
+    activity.last_line = Some(time);
+    match *detail {
+        Detail::QueueEviction { trigger } if !has_left => {
+            (activity.open, activity.was_evicted) = (activity.open.saturating_add(1), true);
+            if trigger != EvictionTrigger::Userptr {
+                activity.silent_since = activity.silent_since.or(Some(time));
+            }
+        }
+        Detail::QueueRestore { rescheduled: false } => {
+            (activity.open, activity.was_restored) = (activity.open.saturating_sub(1), true);
+            activity.silent_since = activity.silent_since.filter(|_| activity.open > 0);
+        }
+        _ => {}
     }
 }
 
 impl fmt::Debug for Observer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Observer").field("probe", &self.probe).finish_non_exhaustive()
+        f.debug_struct("Observer")
+            .field("probe", &self.attribution.roster.probe)
+            .finish_non_exhaustive()
     }
-}
-
-fn evidence(pid: Option<Pid>, readings: Readings) -> Fact {
-    Fact::Evidence(Evidence { pid, readings })
 }
 
 /// The wall clock minus the boot clock, from the tightest of a few tries: this thread can be

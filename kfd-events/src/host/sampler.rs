@@ -1,9 +1,11 @@
-//! Turns the driver's running totals into growth, for processes whose events cannot be seen.
+//! Turns the driver's running totals into growth.
 
 use std::collections::HashMap;
 
-use super::procfs::Totals;
+use super::listing::Totals;
+use super::roster::{Notes, Roster};
 use crate::model::note::Counters;
+use crate::model::note::{Fact, Note};
 use crate::model::units::{BootTime, Pid};
 
 #[derive(Debug, Default)]
@@ -40,5 +42,50 @@ impl Sampler {
         }
         self.last = Some((now, totals.into_iter().collect()));
         grown
+    }
+}
+
+/// After a loss, waits for each process's counter to grow. That shows that its queues ran again,
+/// which no line can: a lost eviction may stay open in silence.
+#[derive(Debug, Default)]
+pub(super) struct Recovery {
+    /// For each process in doubt, its total since the last loss, once that has been read.
+    baselines: HashMap<Pid, Option<(BootTime, u64)>>,
+}
+
+impl Recovery {
+    pub(super) fn doubt(&mut self, processes: impl Iterator<Item = Pid>) {
+        self.baselines = processes.map(|pid| (pid, None)).collect();
+    }
+
+    pub(super) fn lacks_baselines(&self) -> bool {
+        self.baselines.values().any(Option::is_none)
+    }
+
+    pub(super) fn check(&mut self, roster: &mut Roster, notes: Notes) {
+        self.baselines.retain(|&pid, baseline| {
+            let Some(known) = roster.known.get_mut(&pid).filter(|known| !known.has_left()) else {
+                return false;
+            };
+            if !std::mem::take(&mut known.activity.was_restored) && baseline.is_some() {
+                return true;
+            }
+            let before = BootTime::now();
+            let Some(Totals { evicted_ms, .. }) = roster.totals(pid) else { return false };
+            let (since, earlier_ms) = *baseline.get_or_insert((before, evicted_ms));
+            let stalled_ns = evicted_ms.saturating_sub(earlier_ms).saturating_mul(1_000_000);
+            if stalled_ns > 0 {
+                let counters = Counters {
+                    pid,
+                    since,
+                    stalled_ns,
+                    page_faults: None,
+                    bytes_to_gpu: None,
+                    bytes_to_system: None,
+                };
+                notes(Note::now(Fact::Counters(counters)));
+            }
+            stalled_ns == 0
+        });
     }
 }

@@ -8,6 +8,7 @@ use nix::errno::Errno;
 
 use super::driver::{Device, Driver, Kernel};
 use super::ports::Ports;
+use crate::host::family::Subject;
 use crate::host::topology::Topology;
 use crate::live::collector::Collector;
 use crate::live::subscription::Subscription;
@@ -15,6 +16,7 @@ use crate::model::coverage::{Coverage, Gap, GapSubject, Processes, Scope};
 use crate::model::error::Error;
 use crate::model::gpu::GpuSelector;
 use crate::model::kind::EventMask;
+use crate::model::units::Pid;
 
 const OPEN_RETRY: Duration = Duration::from_millis(50);
 const MAX_CAPACITY: usize = 1 << 24;
@@ -104,7 +106,7 @@ impl Builder {
     }
 
     fn ports(&self) -> Result<Arc<Ports>, Error> {
-        Ports::open(self.connect()?, self.scope, crate::model::units::Pid::this())
+        Ports::open(self.connect()?, self.scope, Subject { pid: Pid::this(), host_pid: None })
     }
 
     /// Opens the device and settles what can be asked of it.

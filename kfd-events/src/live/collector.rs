@@ -101,7 +101,7 @@ impl Collector {
 
     /// An observer for this collector's items.
     pub fn observer(&self) -> Observer {
-        Observer::new(self.ports.driver.probe(), &self.coverage())
+        self.ports.observer()
     }
 
     /// Changes the kinds that are delivered, and notes the change in the stream. Events of a kind

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 
-use crate::host::procfs::{Probe, Procfs};
+use crate::host::probe::{Probe, Procfs};
 use crate::host::topology::Topology;
-use crate::host::{self, identity, topology};
+use crate::host::{self, namespaces, topology};
 use crate::model::coverage::{DriverVersion, Scope};
 use crate::model::error::Error;
 use crate::model::units::GpuId;
@@ -56,7 +56,7 @@ impl Driver for Kernel {
     }
 
     fn is_privileged(&self) -> bool {
-        identity::is_privileged()
+        namespaces::is_privileged()
     }
 
     fn is_simulated(&self) -> bool {

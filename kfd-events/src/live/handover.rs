@@ -1,5 +1,4 @@
-//! Lets one process subscribe and another read. A descriptor keeps showing the events of the
-//! process that asked for it, even after `exec`.
+//! Adopts the descriptors that another process made.
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Mutex;
@@ -10,6 +9,7 @@ use super::builder::Connection;
 use super::driver::{Device, Port};
 use super::ports::Ports;
 use super::threads::lock;
+use crate::host::family::Subject;
 use crate::live::builder::Builder;
 use crate::live::collector::Collector;
 use crate::model::coverage::{DriverVersion, Processes, Scope};
@@ -17,10 +17,16 @@ use crate::model::error::Error;
 use crate::model::lane::Lane;
 use crate::model::units::{GpuId, Pid};
 
-/// An event descriptor with no mask yet, and its GPU.
-pub type Descriptor = (GpuId, OwnedFd);
+type Descriptor = (GpuId, OwnedFd);
 
-/// An open `/dev/kfd`, on either side of a handover.
+/// Lets one process subscribe and another read, which needs no privilege. A descriptor keeps
+/// showing the events of the process that asked for it, even after `exec`.
+///
+/// Each side opens one of these. Passing the descriptors on is up to the caller.
+///
+/// A process that opens `/dev/kfd` while the driver still holds its state from before an `exec`
+/// can crash the kernel. So after giving, execute a program that does not open the device, and wait
+/// there until the process's entry has gone from `proc/` in [`Topology::SYSFS`](crate::Topology::SYSFS).
 #[derive(Debug)]
 pub struct Handover {
     builder: Builder,
@@ -40,7 +46,7 @@ impl Handover {
     }
 
     /// The giving side: one descriptor for each GPU and lane. The device is closed on return.
-    pub fn give(self) -> Result<Vec<Descriptor>, Error> {
+    pub fn give(self) -> Result<Vec<(GpuId, OwnedFd)>, Error> {
         let lanes = Lane::ALL.iter().filter(|lane| lane.events().intersects(self.builder.events));
         let (mut descriptors, mut failure) = (Vec::new(), None);
         for gpu in self.gpus() {
@@ -59,11 +65,20 @@ impl Handover {
     }
 
     /// The taking side: collects from descriptors that `giver` opened with the same choices.
-    pub fn take(mut self, giver: Pid, descriptors: Vec<Descriptor>) -> Result<Collector, Error> {
+    /// Inside a pid namespace, also pass its pid on the host if that is known.
+    pub fn take(
+        mut self,
+        giver: Pid,
+        host_pid: Option<Pid>,
+        descriptors: Vec<(GpuId, OwnedFd)>,
+    ) -> Result<Collector, Error> {
         let device = Given { device: self.connection.device, descriptors: Mutex::new(descriptors) };
         self.connection.device = Box::new(device);
         self.connection.coverage.processes = Processes::Command;
-        Collector::start(Ports::open(self.connection, Scope::ThisProcess, giver)?, &self.builder)
+        Collector::start(
+            Ports::open(self.connection, Scope::ThisProcess, Subject { pid: giver, host_pid })?,
+            &self.builder,
+        )
     }
 }
 

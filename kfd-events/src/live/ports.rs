@@ -10,6 +10,8 @@ use super::builder::Connection;
 use super::driver::{Device, Driver, Port};
 use super::hotplug::Hotplug;
 use super::threads::lock;
+use crate::host::family::Subject;
+use crate::host::observer::Observer;
 use crate::model::coverage::{Coverage, Gap, GapSubject, Scope};
 use crate::model::error::Error;
 use crate::model::kind::EventMask;
@@ -55,7 +57,7 @@ pub(crate) struct Ports {
     device: Box<dyn Device>,
     pub(super) scope: Scope,
     /// The process whose events `Scope::ThisProcess` means.
-    pub(super) subject: Pid,
+    pub(super) subject: Subject,
     creator: Pid,
 }
 
@@ -70,7 +72,7 @@ impl Ports {
     pub(crate) fn open(
         connection: Connection,
         scope: Scope,
-        subject: Pid,
+        subject: Subject,
     ) -> Result<Arc<Self>, Error> {
         let Connection { driver, device, topology, coverage } = connection;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)
@@ -207,6 +209,11 @@ impl Ports {
             }
             false => lock(&self.control).coverage.clone(),
         }
+    }
+
+    pub(super) fn observer(&self) -> Observer {
+        let subject = (self.scope == Scope::ThisProcess).then_some(self.subject);
+        Observer::new(self.driver.probe(), &self.coverage(), subject)
     }
 
     pub(super) fn add_gap(&self, gap: Gap) {

@@ -9,7 +9,7 @@ use nix::sys::epoll::{EpollEvent, EpollTimeout};
 use super::ownership::Ownership;
 use super::ports::{Mail, Ports, WAKE};
 use super::stream::{Scratch, Stream};
-use crate::host::identity;
+use crate::host::namespaces;
 use crate::model::coverage::Scope;
 use crate::model::item::Item;
 use crate::model::note::Fact;
@@ -35,13 +35,13 @@ pub(super) struct Pump {
 impl Pump {
     pub(super) fn new(ports: Arc<Ports>) -> Self {
         let page_size = ports.driver.page_size();
-        let can_filter = ports.driver.is_simulated() || identity::has_host_pids();
+        let can_filter = ports.driver.is_simulated() || namespaces::has_host_pids();
         Self {
             streams: ports.slots.iter().map(|slot| Stream::new(slot, page_size)).collect(),
             ready: vec![EpollEvent::empty(); ports.slots.len() + 1],
             scratch: Scratch::new(),
             ownership: (ports.scope == Scope::ThisProcess && can_filter)
-                .then(|| Ownership::new(ports.subject)),
+                .then(|| Ownership::new(ports.subject.pid)),
             ports,
         }
     }

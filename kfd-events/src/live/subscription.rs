@@ -104,7 +104,7 @@ impl Subscription {
 
     /// An observer for this subscription's items.
     pub fn observer(&self) -> Observer {
-        Observer::new(self.pump.ports.driver.probe(), &self.coverage())
+        self.pump.ports.observer()
     }
 }
 

@@ -119,7 +119,7 @@ impl Display for Loss {
 
 impl Display for Malformed {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: \"{}\"", self.reason, Printable(self.line.as_bytes()))
+        write!(f, "{}: \"{}\"", self.reason(), Printable(self.line.as_bytes()))
     }
 }
 
@@ -156,6 +156,15 @@ impl Display for Fact {
             }
             Self::RangeName(range, None) => write!(f, "{range} has no name"),
             Self::End => f.write_str("collection ended"),
+            Self::ProcessIdentity(identity) => write!(f, "process {} was looked up", identity.pid),
+            Self::ProcessLastSeen(pid) => write!(f, "process {pid} was last seen running"),
+            Self::ProcessExec(pid) => write!(f, "process {pid} let go of the GPU"),
+            Self::Namesakes(namesakes) => {
+                write!(f, "pid {} cannot be tied to one process", namesakes.namespace_pid)
+            }
+            Self::DescendantsRemain => f.write_str("descendants of the command are still running"),
+            Self::ChildrenLeftOut => f.write_str("the command's children were left out"),
+            Self::LinesMissing => f.write_str("lines were cut from the recording"),
         }
     }
 }

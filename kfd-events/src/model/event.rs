@@ -19,8 +19,9 @@ pub struct Event {
     /// The GPU that the line names, else the one whose descriptor delivered it. `None` only in a
     /// file that does not say.
     pub gpu: Option<GpuId>,
-    /// The process. Where the driver names only a thread, an [`Observer`](crate::Observer) fills
-    /// this in if it can.
+    /// The process, as the line numbers it. An [`Observer`](crate::Observer) makes this the pid on
+    /// the host, also where the driver names only a thread, or `None` if it cannot tell which
+    /// process is meant.
     pub pid: Option<Pid>,
     /// What happened.
     pub detail: Detail,
@@ -29,6 +30,8 @@ pub struct Event {
     pub(crate) extra_len: u16,
     /// A runtime log's own number for the GPU.
     pub(crate) local_gpu: Option<u16>,
+    /// Whether an observer has replaced the line's own number in `pid`.
+    pub(crate) is_renumbered: bool,
 }
 
 impl Event {
@@ -63,6 +66,35 @@ impl Event {
             | Detail::ProcessEnd { tid, task } => Some((*tid, task)),
             _ => None,
         }
+    }
+
+    /// The line's own number for the process, where an [`Observer`](crate::Observer) found that it
+    /// is not, or may not be, the pid on the host.
+    #[inline]
+    pub fn namespace_pid(&self) -> Option<Pid> {
+        self.is_renumbered.then(|| self.number_in_line()).flatten()
+    }
+
+    #[inline(never)]
+    fn number_in_line(&self) -> Option<Pid> {
+        let word = self.line.as_bytes().split(|&byte| byte == b' ').nth(2)?;
+        Pid::new(str::from_utf8(word.strip_prefix(b"-")?).ok()?.parse().ok()?)
+    }
+
+    /// Says whose event this is. `None` means that it cannot be told.
+    pub(crate) fn set_owner(&mut self, owner: Option<Pid>) {
+        self.is_renumbered |= self.pid.is_some() && self.pid != owner && self.task().is_none();
+        self.pid = owner;
+    }
+
+    /// A number that differs between the runs that wrote to one runtime log, and is otherwise 0.
+    /// It is the GPU's handle, which is a pointer.
+    pub(crate) fn run_tag(&self) -> u64 {
+        let handle = || {
+            let line = self.local_gpu.and_then(|_| str::from_utf8(self.line.as_bytes()).ok())?;
+            u64::from_str_radix(line.split_once("(0x")?.1.split_once(')')?.0, 16).ok()
+        };
+        handle().unwrap_or(0)
     }
 
     /// Whether this came from an `HSA_SVM_PROFILE` log, which drops some of the driver's fields.

@@ -47,7 +47,11 @@ pub struct Header {
     pub wall_clock_offset: Option<i64>,
     /// A process that only watches. A reset evicts it too, which reports leave out.
     pub watcher: Option<Pid>,
+    /// The only processes that the stream is about. Empty if it is not limited to a list.
+    pub pids: Vec<Pid>,
     pub(crate) page_size: Option<u64>,
+    /// Whether a recording ends with a count of its lines. The first release wrote none.
+    pub(crate) counts_lines: bool,
 }
 
 impl Header {

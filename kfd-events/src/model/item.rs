@@ -1,7 +1,7 @@
 //! One element of the stream.
 
 use crate::model::event::{Detail, Event};
-use crate::model::kind::EventMask;
+use crate::model::kind::{EventKind, EventMask};
 use crate::model::lane::Lane;
 use crate::model::line::Line;
 use crate::model::note::{Fact, Note};
@@ -112,7 +112,22 @@ impl LossCause {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Malformed {
     pub(crate) line: Line,
-    pub(crate) reason: &'static str,
+    pub(crate) flaw: Flaw,
+    /// The kind that the line's first word names, if it names one.
+    pub(crate) claimed_kind: Option<EventKind>,
+}
+
+/// Why a line could not be read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    NoId,
+    BadFields,
+    WrongLane,
+    TooLong,
+    Unfinished,
+    DamagedRecording,
+    RuntimeCouldNotRead,
+    GarbledLog,
 }
 
 impl Malformed {
@@ -123,7 +138,18 @@ impl Malformed {
 
     /// What is wrong with it, for a person.
     pub fn reason(&self) -> &str {
-        self.reason
+        match self.flaw {
+            Flaw::NoId => "does not start with an event id",
+            Flaw::BadFields => "the fields do not fit this kind of event",
+            Flaw::WrongLane => {
+                "this kind does not belong on this lane; a task name may have forged it"
+            }
+            Flaw::TooLong => "longer than 1024 bytes; the rest of the line is skipped",
+            Flaw::Unfinished => "the line has no end",
+            Flaw::DamagedRecording => "a damaged line of the recording",
+            Flaw::RuntimeCouldNotRead => "the runtime could not read an event",
+            Flaw::GarbledLog => "a damaged log line; processes that share a log can garble it",
+        }
     }
 }
 

@@ -79,7 +79,7 @@ impl Serialize for Item {
             ),
             Self::Malformed(malformed) => {
                 put_text(&mut map, "raw", malformed.line.as_bytes())?;
-                put!(map: "reason" => malformed.reason);
+                put!(map: "reason" => malformed.reason());
             }
             Self::Flushed(id) => put!(map: "id" => id.get()),
             Self::Note(note) => put_fact(&mut map, &note.fact)?,
@@ -144,6 +144,9 @@ fn put_event<M: SerializeMap>(map: &mut M, event: &Event) -> Result<(), M::Error
             put_text(map, "raw", event.line.as_bytes())?;
         }
     }
+    if let Some(number) = event.namespace_pid() {
+        put!(map: "namespace_pid" => number);
+    }
     if let Some(number) = event.local_gpu {
         put!(map: "local_gpu" => number);
     }
@@ -189,14 +192,29 @@ fn put_text<M: SerializeMap>(map: &mut M, key: &str, bytes: &[u8]) -> Result<(),
 
 fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
     match fact {
-        Fact::GpuAdded(_) | Fact::GpuRemoved(_) | Fact::UnseenChildren | Fact::End => {}
+        Fact::GpuAdded(_) | Fact::GpuRemoved(_) | Fact::End | Fact::LinesMissing => {}
+        Fact::UnseenChildren | Fact::DescendantsRemain | Fact::ChildrenLeftOut => {}
+        Fact::ProcessIdentity(identity) => put!(map:
+            "pid" => identity.pid,
+            "namespace_pid" => identity.namespace_pid,
+            "started_ns" => identity.started,
+            "parent" => identity.parent,
+            "cgroup" => identity.cgroup,
+        ),
+        Fact::Namesakes(namesakes) => put!(map:
+            "namespace_pid" => namesakes.namespace_pid,
+            "candidates" => namesakes.candidates,
+            "has_unknown" => namesakes.has_unknown,
+        ),
         Fact::Subscribed(events) => put!(map: "kinds" => events),
         Fact::WallClockOffset(offset) => put!(map: "offset_ns" => offset),
         Fact::ProcessName(pid, name) => {
             put!(map: "pid" => pid);
             put_text(map, "name", name.as_bytes())?;
         }
-        Fact::ProcessExit(pid) => put!(map: "pid" => pid),
+        Fact::ProcessExit(pid) | Fact::ProcessLastSeen(pid) | Fact::ProcessExec(pid) => {
+            put!(map: "pid" => pid)
+        }
         Fact::Counters(counters) => put!(map:
             "pid" => counters.pid,
             "since_ns" => counters.since,

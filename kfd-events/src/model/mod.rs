@@ -14,6 +14,7 @@ pub(crate) mod kind;
 pub(crate) mod lane;
 pub(crate) mod line;
 pub(crate) mod note;
+pub(crate) mod process;
 mod support;
 pub(crate) mod text;
 pub(crate) mod throttle;

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::model::kind::EventMask;
+use crate::model::process::{Identity, Namesakes};
 use crate::model::text::Text;
 use crate::model::units::{AddressRange, BootTime, GpuId, Pid};
 
@@ -56,6 +57,21 @@ pub enum Fact {
     RangeName(AddressRange, Option<Arc<str>>),
     /// Collection ended in good order.
     End,
+    /// Events with this pid are this process's from now on.
+    ProcessIdentity(Identity),
+    /// A process was last seen running at this time. It comes before the note of an exit or `exec`
+    /// that was only noticed later.
+    ProcessLastSeen(Pid),
+    /// The driver has dropped its state of a process that lives on, as it does after `exec`.
+    ProcessExec(Pid),
+    /// Events with this number could not be tied to one process.
+    Namesakes(Namesakes),
+    /// Descendants of the watched command were still running when it ended.
+    DescendantsRemain,
+    /// The watched command had children, which were left out on request.
+    ChildrenLeftOut,
+    /// The recording has fewer lines than were written to it.
+    LinesMissing,
 }
 
 impl Fact {
@@ -74,6 +90,27 @@ impl Fact {
             Self::RegionEnd(_) => "region_end",
             Self::RangeName(..) => "range_name",
             Self::End => "end",
+            Self::ProcessIdentity(_) => "process",
+            Self::ProcessLastSeen(_) => "process_last_seen",
+            Self::ProcessExec(_) => "process_exec",
+            Self::Namesakes(_) => "namesakes",
+            Self::DescendantsRemain => "descendants_remain",
+            Self::ChildrenLeftOut => "children_left_out",
+            Self::LinesMissing => "lines_missing",
+        }
+    }
+
+    /// The one process that this is about, if it is about one.
+    pub(crate) fn pid(&self) -> Option<Pid> {
+        match self {
+            Self::ProcessName(pid, _)
+            | Self::ProcessExit(pid)
+            | Self::ProcessLastSeen(pid)
+            | Self::ProcessExec(pid)
+            | Self::ProcessIdentity(Identity { pid, .. })
+            | Self::Counters(Counters { pid, .. }) => Some(*pid),
+            Self::Evidence(evidence) => evidence.pid,
+            _ => None,
         }
     }
 }

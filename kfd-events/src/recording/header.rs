@@ -21,6 +21,9 @@ impl Header {
             .text("id", self.job.as_ref())
             .maybe("rank", self.rank)
             .maybe("watcher", self.watcher);
+        for pid in &self.pids {
+            Tag::new(out, "only").put("pid", pid);
+        }
         for word in &self.command {
             Tag::new(out, "arg").text("value", Some(word.as_bytes()));
         }
@@ -32,7 +35,10 @@ impl Header {
             .put("processes", coverage.processes.name())
             .hex("events", coverage.events.bits());
         coverage.gaps.iter().for_each(|gap| write_gap(out, gap));
-        Tag::new(out, "begin").time("at", self.started).maybe("offset_ns", self.wall_clock_offset);
+        Tag::new(out, "begin")
+            .time("at", self.started)
+            .maybe("offset_ns", self.wall_clock_offset)
+            .maybe("counted", self.counts_lines.then_some(1));
     }
 
     /// Takes one line of a header. `Some(false)` for a tag of no header; `None` for a damaged line.
@@ -54,6 +60,7 @@ impl Header {
                 (self.job, self.rank) = (fields.string("id"), fields.get("rank"));
                 self.watcher = fields.pid("watcher");
             }
+            b"only" => self.pids.push(fields.pid("pid")?),
             b"arg" => self.command.push(Text::new(fields.bytes("value")?)),
             b"env" => self.environment.push((fields.string("name")?, fields.string("value")?)),
             b"gpu" => coverage.gpus.push(read_gpu(fields)?),
@@ -66,6 +73,7 @@ impl Header {
                     .unwrap_or_default();
             }
             b"begin" => {
+                self.counts_lines = fields.flag("counted");
                 (self.started, self.wall_clock_offset) =
                     (fields.time("at"), fields.get("offset_ns"))
             }

@@ -7,11 +7,11 @@ use super::guess::{advice, looks_like_a_prompt, other_format, without_decoration
 use super::reader::ReadError;
 use super::{MAGIC, VERSION, tags};
 use crate::decode::split::LineSink;
-use crate::decode::{MAX_LINE, TOO_LONG, UNFINISHED, kernel_line, malformed, runtime_log};
+use crate::decode::{MAX_LINE, kernel_line, malformed, runtime_log};
 use crate::model::header::{Format, Header};
-use crate::model::item::{FlushId, Item};
+use crate::model::item::{Flaw, FlushId, Item};
 use crate::model::line::Origin;
-use crate::model::note::Fact;
+use crate::model::note::{Fact, Note};
 use crate::model::units::Pid;
 use crate::model::words::Count;
 
@@ -19,7 +19,6 @@ use crate::model::words::Count;
 const MAX_PREAMBLE: usize = 1000;
 const MAX_HEADER_BYTES: usize = 16 << 20;
 const BOM: &[u8] = "\u{feff}".as_bytes();
-pub(crate) const DAMAGED: &str = "a damaged line of the recording";
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 enum Phase {
@@ -28,6 +27,14 @@ enum Phase {
     Header,
     Recording,
     Bare,
+}
+
+#[derive(Debug, Clone, Copy)]
+enum Owner {
+    /// The process of the thread that the line names.
+    OfThread(Pid),
+    /// The pid on the host for the line's number, or `None` if that could not be told.
+    OfNumber(Option<Pid>),
 }
 
 #[derive(Debug, Default)]
@@ -39,9 +46,10 @@ pub(super) struct Lines {
     preamble: Vec<Item>,
     header_bytes: usize,
     origin: Origin,
-    /// The process of the thread that the next raw line names.
-    owner: Option<Pid>,
+    /// Whose the next raw line is, if the recording says.
+    owner: Option<Owner>,
     number: u64,
+    blank: u64,
     has_event: bool,
     ended: bool,
     torn: bool,
@@ -80,6 +88,7 @@ impl Lines {
     fn take(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
         self.number += 1;
         let line = line.strip_prefix(BOM).unwrap_or(line).trim_ascii();
+        self.blank += u64::from(line.is_empty());
         if line.is_empty() || self.failure.is_some() {
             return;
         }
@@ -128,7 +137,7 @@ impl Lines {
 
     fn bare_line(&mut self, line: &[u8], emit: &mut dyn FnMut(&mut Self, Item)) {
         if line.len() > MAX_LINE {
-            return emit(self, malformed(&line[..MAX_LINE], Origin::default(), TOO_LONG));
+            return emit(self, malformed(&line[..MAX_LINE], Origin::default(), Flaw::TooLong));
         }
         let item = kernel_line::decode(line, &Origin::default(), self.header.page_size());
         if matches!(item, Item::Event(_)) {
@@ -175,18 +184,35 @@ impl Lines {
                 Some(false) => {}
             }
         }
+        if tag == b"end" {
+            self.check_line_count(Fields(rest), sink);
+        }
         match self.recorded_item(tag, rest) {
             Some(Some(item)) => self.emit(item, sink),
             Some(None) => {}
             None if looks_like_a_prompt(line) => self.skipped += 1,
             None => self.emit(
-                malformed(&line[..line.len().min(MAX_LINE)], Origin::default(), DAMAGED),
+                malformed(
+                    &line[..line.len().min(MAX_LINE)],
+                    Origin::default(),
+                    Flaw::DamagedRecording,
+                ),
                 sink,
             ),
         }
     }
 
-    /// `Some(None)` for a line that is no item; `None` for a damaged one.
+    /// Tells if someone has cut lines out, since what is left would look like a quiet time.
+    fn check_line_count(&self, end: Fields<'_>, sink: &mut dyn FnMut(Item)) {
+        let found = (self.number - 1).saturating_sub(self.blank + self.skipped);
+        if let (Some(written), Some(time)) = (end.get::<u64>("lines"), end.time("at"))
+            && found < written
+        {
+            sink(Item::Note(Note { time, fact: Fact::LinesMissing }));
+        }
+    }
+
+    /// `Some(None)` for a line that is not an item; `None` for a damaged one.
     fn recorded_item(&mut self, tag: &[u8], rest: &[u8]) -> Option<Option<Item>> {
         let (fields, owner) = (Fields(rest), self.owner.take());
         let raw = || Some(unescape(rest)).filter(|raw| raw.len() <= MAX_LINE);
@@ -196,23 +222,29 @@ impl Lines {
                 return Some(None);
             }
             b"owner" => {
-                self.owner = fields.pid("pid");
+                self.owner = fields.pid("pid").map(Owner::OfThread);
+                return Some(None);
+            }
+            b"renumbered" => {
+                self.owner = Some(Owner::OfNumber(fields.pid("pid")));
                 return Some(None);
             }
             b"k" => {
                 let raw = raw()?;
                 let mut item = kernel_line::decode(&raw, &self.origin, self.header.page_size());
-                if let Item::Event(event) = &mut item
-                    && event.task().is_some()
-                {
-                    event.pid = owner;
+                if let Item::Event(event) = &mut item {
+                    match (owner, event.task().is_some()) {
+                        (Some(Owner::OfThread(pid)), true) => event.set_owner(Some(pid)),
+                        (Some(Owner::OfNumber(pid)), false) => event.set_owner(pid),
+                        _ => {}
+                    }
                 }
                 item
             }
             b"log" => runtime_log::decode(&raw()?),
-            b"long" => malformed(&raw()?, self.origin, TOO_LONG),
-            b"cut" => malformed(&raw()?, self.origin, UNFINISHED),
-            b"damaged" => malformed(&raw()?, Origin::default(), DAMAGED),
+            b"long" => malformed(&raw()?, self.origin, Flaw::TooLong),
+            b"cut" => malformed(&raw()?, self.origin, Flaw::Unfinished),
+            b"damaged" => malformed(&raw()?, Origin::default(), Flaw::DamagedRecording),
             b"loss" => Item::Loss(tags::read_loss(fields)?),
             b"flushed" => Item::Flushed(FlushId(fields.get("id")?)),
             _ => match tags::read_note(tag, fields)? {

@@ -38,7 +38,6 @@ mod tags;
 pub(crate) mod writer;
 
 pub use crate::model::header::{Format, Header};
-pub(crate) use lines::DAMAGED;
 pub use reader::{ReadError, Reader};
 pub use writer::Writer;
 

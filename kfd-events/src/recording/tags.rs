@@ -6,8 +6,9 @@ use crate::model::item::{Loss, LossCause};
 use crate::model::lane::Lane;
 use crate::model::line::Origin;
 use crate::model::note::{Counters, Evidence, Fact, Note, RegionMark};
+use crate::model::process::{Candidate, Identity, Namesakes};
 use crate::model::text::Text;
-use crate::model::units::{AddressRange, BootTime, GpuId};
+use crate::model::units::{AddressRange, BootTime, GpuId, Pid};
 
 const MAX_READINGS: usize = 128;
 const LONGEST_READING_NAME: usize = 64;
@@ -67,7 +68,8 @@ pub(super) fn read_loss(fields: Fields<'_>) -> Option<Loss> {
     })
 }
 
-pub(super) fn write_note(out: &mut Vec<u8>, note: &Note) {
+/// `lines` is how many lines come before this one, which the end of a recording states.
+pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
     let mut line = Tag::new(out, note.fact.name());
     let tag = line.time("at", note.time);
     match &note.fact {
@@ -75,8 +77,24 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note) {
         Fact::Subscribed(events) => tag.hex("events", events.bits()),
         Fact::WallClockOffset(offset) => tag.put("offset_ns", offset),
         Fact::ProcessName(pid, name) => tag.put("pid", pid).text("name", Some(name.as_bytes())),
-        Fact::ProcessExit(pid) => tag.put("pid", pid),
-        Fact::UnseenChildren => tag,
+        Fact::ProcessExit(pid) | Fact::ProcessLastSeen(pid) | Fact::ProcessExec(pid) => {
+            tag.put("pid", pid)
+        }
+        Fact::ProcessIdentity(identity) => tag
+            .put("pid", identity.pid)
+            .maybe("namespace_pid", identity.namespace_pid)
+            .time("started", identity.started)
+            .maybe("parent", identity.parent)
+            .text("cgroup", identity.cgroup.as_ref().map(Text::as_bytes)),
+        Fact::Namesakes(namesakes) => namesakes.candidates.iter().fold(
+            tag.put("namespace_pid", namesakes.namespace_pid)
+                .put("unknown", u8::from(namesakes.has_unknown)),
+            write_candidate,
+        ),
+        Fact::UnseenChildren
+        | Fact::DescendantsRemain
+        | Fact::ChildrenLeftOut
+        | Fact::LinesMissing => tag,
         Fact::Counters(counters) => tag
             .put("pid", counters.pid)
             .time("since", counters.since)
@@ -94,7 +112,7 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note) {
             tag.hex("address", range.start).put("size", range.size).text("name", name.as_deref())
         }
         // The last key shows that the line is whole, even if its newline has been stripped.
-        Fact::End => tag.put("whole", 1),
+        Fact::End => tag.maybe("lines", lines).put("whole", 1),
     };
 }
 
@@ -108,7 +126,28 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
         b"wall_clock" => Fact::WallClockOffset(fields.get("offset_ns")?),
         b"process_name" => Fact::ProcessName(fields.pid("pid")?, Text::new(fields.bytes("name")?)),
         b"process_exit" => Fact::ProcessExit(fields.pid("pid")?),
+        b"process_last_seen" => Fact::ProcessLastSeen(fields.pid("pid")?),
+        b"process_exec" => Fact::ProcessExec(fields.pid("pid")?),
+        b"process" => Fact::ProcessIdentity(Identity {
+            pid: fields.pid("pid")?,
+            namespace_pid: fields.pid("namespace_pid"),
+            started: fields.time("started"),
+            parent: fields.pid("parent"),
+            cgroup: fields.bytes("cgroup").map(Text::new),
+        }),
+        b"namesakes" => Fact::Namesakes(Namesakes {
+            namespace_pid: fields.pid("namespace_pid")?,
+            has_unknown: fields.flag("unknown"),
+            candidates: fields
+                .pairs()
+                .filter(|(key, _)| *key == b"candidate")
+                .map(|(_, value)| read_candidate(value))
+                .collect::<Option<_>>()?,
+        }),
         b"unseen_children" => Fact::UnseenChildren,
+        b"descendants_remain" => Fact::DescendantsRemain,
+        b"children_left_out" => Fact::ChildrenLeftOut,
+        b"lines_missing" => Fact::LinesMissing,
         b"counters" => Fact::Counters(Counters {
             pid: fields.pid("pid")?,
             since: fields.time("since")?,
@@ -140,4 +179,20 @@ fn read_evidence(fields: Fields<'_>) -> Evidence {
         pid: fields.pid("pid"),
         readings: fields.pairs().filter_map(reading).take(MAX_READINGS).collect(),
     }
+}
+
+fn write_candidate<'a, 'b>(tag: &'a mut Tag<'b>, candidate: &Candidate) -> &'a mut Tag<'b> {
+    let Candidate { pid, watched, gone, stalled_ns } = *candidate;
+    let growth = stalled_ns.map(|nanos| nanos.to_string()).unwrap_or_default();
+    tag.put("candidate", format_args!("{pid},{},{},{growth}", u8::from(watched), u8::from(gone)))
+}
+
+fn read_candidate(value: &[u8]) -> Option<Candidate> {
+    let mut parts = str::from_utf8(value).ok()?.split(',');
+    Some(Candidate {
+        pid: Pid::new(parts.next()?.parse().ok()?)?,
+        watched: parts.next()? == "1",
+        gone: parts.next()? == "1",
+        stalled_ns: parts.next()?.parse().ok(),
+    })
 }

@@ -3,10 +3,9 @@
 use std::io::{self, Write};
 
 use super::fields::{Tag, escape};
-use super::{DAMAGED, MAGIC, VERSION, tags};
-use crate::decode::{TOO_LONG, UNFINISHED, runtime_log};
+use super::{MAGIC, VERSION, tags};
 use crate::model::header::Header;
-use crate::model::item::Item;
+use crate::model::item::{Flaw, Item};
 use crate::model::line::{Line, Origin};
 use crate::model::note::{Fact, Note};
 
@@ -22,6 +21,8 @@ pub struct Writer<W> {
     buffer: Vec<u8>,
     origin: Origin,
     ended: bool,
+    /// How many lines have left the buffer, if the recording counts them.
+    flushed_lines: Option<u64>,
     failure: Option<io::ErrorKind>,
 }
 
@@ -30,8 +31,14 @@ impl<W: Write> Writer<W> {
     pub fn new(output: W, header: &Header) -> io::Result<Self> {
         let mut buffer = format!("{MAGIC} {VERSION}\n").into_bytes();
         header.write(&mut buffer);
-        let mut writer =
-            Self { output, buffer, origin: Origin::default(), ended: false, failure: None };
+        let mut writer = Self {
+            output,
+            buffer,
+            origin: Origin::default(),
+            ended: false,
+            flushed_lines: header.counts_lines.then_some(0),
+            failure: None,
+        };
         writer.flush()?;
         Ok(writer)
     }
@@ -40,26 +47,33 @@ impl<W: Write> Writer<W> {
     pub fn write(&mut self, item: &Item) -> io::Result<()> {
         match item {
             Item::Event(event) => {
-                if event.task().is_some() && event.pid.is_some() {
+                if event.is_renumbered {
+                    Tag::new(&mut self.buffer, "renumbered").maybe("pid", event.pid);
+                } else if event.task().is_some() && event.pid.is_some() {
                     Tag::new(&mut self.buffer, "owner").maybe("pid", event.pid);
                 }
                 self.raw(if event.is_from_runtime_log() { "log" } else { "k" }, &event.line);
             }
-            Item::Malformed(malformed) => match malformed.reason {
-                TOO_LONG => self.raw("long", &malformed.line),
-                UNFINISHED => self.raw("cut", &malformed.line),
-                DAMAGED => self.raw("damaged", &malformed.line),
-                runtime_log::UNREAD | runtime_log::GARBLED => self.raw("log", &malformed.line),
+            Item::Malformed(malformed) => match malformed.flaw {
+                Flaw::TooLong => self.raw("long", &malformed.line),
+                Flaw::Unfinished => self.raw("cut", &malformed.line),
+                Flaw::DamagedRecording => self.raw("damaged", &malformed.line),
+                Flaw::RuntimeCouldNotRead | Flaw::GarbledLog => self.raw("log", &malformed.line),
                 _ => self.raw("k", &malformed.line),
             },
             Item::Loss(loss) => tags::write_loss(&mut self.buffer, loss),
             Item::Flushed(id) => _ = Tag::new(&mut self.buffer, "flushed").put("id", id.get()),
             Item::Note(note) => {
                 self.ended = note.fact == Fact::End;
-                tags::write_note(&mut self.buffer, note);
+                let lines = self.ended.then(|| self.lines()).flatten();
+                tags::write_note(&mut self.buffer, note, lines);
             }
         }
         if self.buffer.len() >= BUFFER || self.failure.is_some() { self.flush() } else { Ok(()) }
+    }
+
+    fn lines(&self) -> Option<u64> {
+        Some(self.flushed_lines? + memchr::memchr_iter(b'\n', &self.buffer).count() as u64)
     }
 
     fn raw(&mut self, tag: &str, line: &Line) {
@@ -79,6 +93,7 @@ impl<W: Write> Writer<W> {
             Some(kind) => Err(kind.into()),
             None => self.output.write_all(&self.buffer).and_then(|()| self.output.flush()),
         };
+        self.flushed_lines = self.lines();
         self.buffer.clear();
         self.failure = result.as_ref().err().map(io::Error::kind);
         result

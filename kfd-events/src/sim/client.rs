@@ -11,7 +11,7 @@ use nix::sys::stat::Mode;
 use nix::unistd;
 
 use super::{Dialect, Simulator};
-use crate::host::procfs::Probe;
+use crate::host::probe::Probe;
 use crate::host::topology::Topology;
 use crate::live::driver::{Device, Driver, Port};
 use crate::model::coverage::{DriverVersion, Scope};

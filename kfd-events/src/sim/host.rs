@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::Simulator;
-use crate::host::procfs::{Presence, Probe, Readings, Totals};
+use crate::host::probe::{Presence, Probe};
+use crate::host::readings::Readings;
 use crate::model::gpu::Gpu;
 use crate::model::text::Text;
 use crate::model::units::{Pid, Tid};
@@ -11,6 +12,8 @@ use crate::model::units::{Pid, Tid};
 #[derive(Debug)]
 pub(super) struct Host {
     pub(super) names: HashMap<Pid, Text>,
+    /// Whether a scenario makes up the pids, so that one without a name is a process that has gone.
+    pub(super) makes_up_pids: bool,
     pub(super) readings: BTreeMap<&'static str, u64>,
 }
 
@@ -19,13 +22,24 @@ impl Default for Host {
         let settings = [("vm.compaction_proactiveness", 20), ("vm.watermark_boost_factor", 15_000)];
         let counters =
             ["pgmigrate_success", "compact_daemon_wake", "compact_stall"].map(|name| (name, 0));
-        Self { names: HashMap::new(), readings: settings.into_iter().chain(counters).collect() }
+        Self {
+            names: HashMap::new(),
+            makes_up_pids: false,
+            readings: settings.into_iter().chain(counters).collect(),
+        }
     }
 }
 
 impl Probe for Simulator {
-    fn process(&self, pid: Pid) -> Presence {
-        self.state().host.names.get(&pid).cloned().map_or(Presence::Absent, Presence::Running)
+    fn presence(&self, pid: Pid) -> Presence {
+        let host = &self.state().host;
+        match host.names.get(&pid) {
+            Some(name) => {
+                Presence::Running { name: name.clone(), started: None, is_exiting: false }
+            }
+            None if host.makes_up_pids && pid != Pid::this() => Presence::Gone(None),
+            None => Presence::Hidden,
+        }
     }
 
     fn process_of(&self, thread: Tid) -> Option<Pid> {
@@ -34,13 +48,5 @@ impl Probe for Simulator {
 
     fn host_readings(&self, _gpus: &[Gpu]) -> Readings {
         self.state().host.readings.iter().map(|(&name, &value)| (name.into(), value)).collect()
-    }
-
-    fn process_readings(&self, _pid: Pid) -> Readings {
-        Readings::new()
-    }
-
-    fn totals(&self) -> Vec<(Pid, Totals)> {
-        Vec::new()
     }
 }

@@ -77,7 +77,7 @@ impl FromStr for Scenario {
         let name = text.to_ascii_lowercase().replace('_', "-");
         Self::ALL.iter().copied().find(|scenario| scenario.name() == name).ok_or_else(|| {
             let names: Vec<&str> = Self::ALL.iter().map(|scenario| scenario.name()).collect();
-            ParseError::new(format!("{text:?} is no scenario; use one of {}", names.join(", ")))
+            ParseError::new(format!("{text:?} is not a scenario; use one of {}", names.join(", ")))
         })
     }
 }
@@ -101,6 +101,7 @@ impl Simulator {
     /// Plays a scenario over and over, in real time, on a thread of its own. Its events belong to
     /// `pid`, or with `None` to made-up processes.
     pub fn play(&self, scenario: Scenario, pid: Option<Pid>) -> Result<Playback, Error> {
+        self.state().host.makes_up_pids |= pid.is_none();
         let (stop, stopped) = crossbeam_channel::bounded(0);
         let gpus = self.gpus().iter().map(|gpu| Location::Gpu(gpu.id)).collect();
         let mut stage = Stage {

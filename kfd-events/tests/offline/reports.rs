@@ -236,7 +236,7 @@ fn a_limit_is_met_only_where_coverage_proves_it() {
         calm().loss(9 * SECOND, "queues", 0x300).text(),
         calm().line("unseen_children at=5").text(),
         calm().line("gpu_added at=5 gpu=3").text(),
-        calm().queue("9", 50 * SECOND, 2).text(),
+        calm().queue("9", 50 * SECOND, 1).text(),
         calm().edit("0x7fffffffffffffff", "0x4f0").text(),
         calm().edit("begin", "gap subject=other_processes gpus= certain=1 reason=x\nbegin").text(),
         calm().0,

@@ -71,19 +71,21 @@ fn what_a_normal_exit_leaves_open_is_no_stall() {
         assert_eq!(ids(&report), ["no_evictions"]);
 
         let reused = tape.stall(50 * SECOND, 2 * MS, 0).report();
-        assert_eq!((stalls(&reused).left_by_exit, stalls(&reused).total_ns), (Some(1), 2 * MS));
+        let all = || reused.processes.iter().map(|process| &process.stalls);
+        assert_eq!(all().filter_map(|stalls| stalls.left_by_exit).sum::<u64>(), 1);
+        assert_eq!(all().map(|stalls| stalls.possible_ns).sum::<Option<u64>>(), Some(2 * MS));
     }
 }
 
 #[test]
-fn what_a_reset_leaves_open_is_named_once_and_stops_growing() {
+fn what_a_reset_leaves_open_is_named_once_and_lasts_to_the_end() {
     let tape = Tape::new().raw(SECOND, 10, "device", "3 1").queue("9", SECOND + 1, 3);
     let report = tape.raw(SECOND + 9, 11, "queues", format!("9 {} -42 b 3", SECOND + 5)).report();
     assert_eq!(
         (stalls(&report).left_by_reset, stalls(&report).open, stalls(&report).stopped_ns),
-        (Some(1), Some(0), 0)
+        (Some(1), Some(0), 99 * SECOND - 1)
     );
-    assert_eq!(ids(&report), ["gpu_reset"]);
+    assert_eq!(ids(&report), ["stopped_by_reset", "gpu_reset"]);
 }
 
 #[test]

@@ -86,7 +86,7 @@ fn subscribe_child(builder: Builder, options: &Options) -> Result<Option<(Collec
         }
     };
     let failure = match last_word {
-        Some(Message::Ready) => match handover.take(child.pid, descriptors) {
+        Some(Message::Ready) => match handover.take(child.pid, None, descriptors) {
             Ok(collector) => return Ok(Some((collector, Route::Own(child, wire)))),
             Err(error) => Some(Error::into(error)),
         },

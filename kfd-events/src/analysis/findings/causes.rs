@@ -2,7 +2,7 @@
 
 use super::{Hit, Job};
 use crate::analysis::report::figures::Basis;
-use crate::analysis::summary::processes::Sum;
+use crate::analysis::summary::totals::Sum;
 use crate::model::codes::EvictionTrigger::{self, Svm, Ttm, Userptr};
 use crate::model::units::SECOND_NS;
 use crate::model::words::{Bytes, Count, Nanos};
@@ -25,21 +25,29 @@ impl Job<'_> {
         self.report.stalls.longest.first().map_or(0, |stall| stall.duration_ns)
     }
 
-    /// Whether the stalls are worth a finding: one that a person would feel, or 1 % of the run.
+    fn is_share_of_life(&self, nanos: u64) -> bool {
+        nanos >= 15 * MILLISECOND && nanos >= self.report.observed_ns / 100
+    }
+
+    /// Whether the stalls are worth a finding: a stretch of them that a person would feel, or 1 %
+    /// of the process's own life.
     pub(super) fn is_held_up(&self) -> bool {
-        let is_a_share = self.report.stalls.share.is_none_or(|share| share >= 0.01);
-        let is_felt = match self.report.basis {
-            Basis::Events => self.longest_ns() >= 250 * MILLISECOND,
-            Basis::Counters => self.stopped_ns() >= SECOND_NS,
-        };
-        is_felt || (is_a_share && self.stopped_ns() >= 15 * MILLISECOND)
+        let is_felt = self.totals.certain_stretch.worst_excess_ns >= 250 * MILLISECOND
+            || (self.stopped_ns() >= SECOND_NS && self.totals.get(Sum::CountedNanos) >= SECOND_NS);
+        is_felt || self.is_share_of_life(self.stopped_ns())
+    }
+
+    /// Whether even the possible stall time is negligible, in every stretch of the process's life.
+    pub(super) fn is_in_the_clear(&self) -> bool {
+        self.totals.possible_stretch.worst_excess_ns < 50 * MILLISECOND
+            && self.report.stalls.possible_ns.is_some_and(|nanos| !self.is_share_of_life(nanos))
     }
 
     /// Puts the cost in front of a cause.
     pub(super) fn explain(&self, cause: &str, mut hit: Hit) -> Hit {
         let stalls = &self.report.stalls;
         let at_least = if stalls.lower_bound { "at least " } else { "" };
-        let observed = Nanos(self.run.source.observed_ns);
+        let observed = Nanos(self.report.observed_ns);
         hit.summary = format!(
             "{} was stopped {at_least}{} of {observed}",
             self.report.title(),
@@ -57,10 +65,14 @@ impl Job<'_> {
                 format!("{percent:.0} % of that time began with: {}", trigger.meaning()),
             );
         }
+        hit.evidence.extend(self.report.candidates.iter().filter_map(|candidate| {
+            let (pid, counted) = (candidate.pid?, Nanos(candidate.counted_ns?));
+            Some(format!("the driver's counter says that pid {pid} was stopped {counted}"))
+        }));
         hit
     }
 
-    fn is_mostly(&self, triggers: &[EvictionTrigger]) -> bool {
+    pub(super) fn is_mostly(&self, triggers: &[EvictionTrigger]) -> bool {
         let by_trigger = triggers
             .iter()
             .filter_map(|&trigger| self.totals.waited_by_trigger.get(&Some(trigger)));
@@ -122,7 +134,7 @@ pub(super) fn swapped_out(job: &Job) -> Option<Hit> {
 }
 
 pub(super) fn kernel_regression(job: &Job) -> Option<Hit> {
-    let kernel = job.run.digest.header.kernel.as_deref()?;
+    let kernel = job.run.digest.header().kernel.as_deref()?;
     let is_affected = kernel == "7.0.0-28" || kernel.starts_with("7.0.0-28-");
     let whole_seconds = job.totals.get(Sum::WholeSecondStalls);
     hit_if(
@@ -255,7 +267,7 @@ pub(super) fn thp_collapse(job: &Job) -> Option<Hit> {
 pub(super) fn unexplained(job: &Job) -> Option<Hit> {
     let why = match job.run.digest.host.has_samples() {
         true => "the host's memory counters point to no known cause",
-        false => "the input has none of the host's memory counters, which a recording would",
+        false => "this input has no memory counters; a recording has them, and can give a cause",
     };
     hit_if(true, [Some(why.into())])
 }

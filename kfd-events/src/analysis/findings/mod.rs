@@ -4,9 +4,12 @@ mod causes;
 mod rules;
 mod signs;
 
-use super::summary::Digest;
-use super::summary::processes::Totals;
-use super::{GpuReport, Incident, ProcessReport, Source};
+use super::summary::digest::Digest;
+use super::summary::totals::Totals;
+use super::trust::Trust;
+use crate::analysis::report::figures::{GpuReport, ProcessReport, Source};
+use crate::analysis::spans::incidents::Incident;
+use crate::model::codes::EvictionTrigger;
 use crate::model::units::Pid;
 use rules::{RULES, Rule, Test};
 
@@ -77,6 +80,8 @@ struct Job<'a> {
 struct Device<'a> {
     report: &'a GpuReport,
     incidents: Vec<&'a Incident>,
+    /// Whether a fault of an unknown process may be one that the input is not about.
+    shows_strangers: bool,
 }
 
 /// A rule's test has fired.
@@ -93,11 +98,11 @@ struct Hit {
 
 impl Run<'_> {
     fn has_gpu(&self, architectures: &[&str]) -> bool {
-        self.digest.header.coverage.gpus.iter().any(|gpu| gpu.is_one_of(architectures))
+        self.digest.header().coverage.gpus.iter().any(|gpu| gpu.is_one_of(architectures))
     }
 
     fn has_only_apus(&self) -> bool {
-        let gpus = &self.digest.header.coverage.gpus;
+        let gpus = &self.digest.header().coverage.gpus;
         !gpus.is_empty() && gpus.iter().all(|gpu| gpu.traits.is_apu)
     }
 
@@ -133,7 +138,8 @@ pub(super) fn find(
     let mut findings = Vec::new();
     for (totals, report) in digest.processes.iter().zip(processes) {
         let job = Job { run: &run, totals, report };
-        let mut needs_cause = job.is_held_up();
+        // The stalls of a reset have rules of their own.
+        let mut needs_cause = job.is_held_up() && !job.is_mostly(&[EvictionTrigger::Suspend]);
         for rule in RULES {
             let hit = match rule.test {
                 Test::Job(test) => test(&job),
@@ -148,8 +154,11 @@ pub(super) fn find(
                 .extend(hit.map(|hit| run.finding(rule, Hit { pid: report.pid, ..hit }, cost_ns)));
         }
     }
-    let devices: Vec<Device> =
-        gpus.iter().map(|report| Device { report, incidents: digest.devices.of(report) }).collect();
+    let shows_strangers = Trust::may_show_strangers(digest.header());
+    let devices: Vec<Device> = gpus
+        .iter()
+        .map(|report| Device { report, incidents: digest.devices.of(report), shows_strangers })
+        .collect();
     for rule in RULES {
         let hits: Vec<Hit> = match rule.test {
             Test::Device(test) => devices.iter().filter_map(test).collect(),

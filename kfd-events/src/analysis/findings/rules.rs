@@ -44,6 +44,8 @@ pub(super) const RULES: &[Rule] = &[
     rule("hang", Critical, Test::Job(signs::hang)),
     rule("eviction_before_reset", Critical, Test::Job(signs::eviction_before_reset))
         .remedy("boot with amdgpu.cwsr_enable=0"),
+    rule("stopped_by_reset", Critical, Test::Job(signs::stopped_by_reset))
+        .remedy("restart the process: the driver does not restore its queues after a reset"),
     rule("gpu_reset", Critical, Test::Device(signs::reset)),
     rule("vm_fault", Critical, Test::Device(signs::vm_fault))
         .remedy("run the program under rocgdb to find the kernel that goes out of bounds"),

@@ -1,9 +1,11 @@
 //! The tests of the rules that stand by themselves.
 
 use super::{Device, Hit, Job, Run};
-use crate::analysis::report::figures::{Bounce, KindCoverage};
+use crate::analysis::report::figures::Bounce;
 use crate::analysis::spans::Ending;
-use crate::analysis::summary::processes::Sum;
+use crate::analysis::spans::incidents::Incident;
+use crate::analysis::summary::totals::Sum;
+use crate::analysis::trust::BlindSpot;
 use crate::model::codes::EvictionTrigger;
 use crate::model::coverage::Processes;
 use crate::model::event::Detail;
@@ -30,61 +32,76 @@ fn opened_by(trigger: Option<EvictionTrigger>) -> String {
 }
 
 pub(super) fn hang(job: &Job) -> Option<Hit> {
-    let stall = job.totals.unclosed.filter(|stall| stall.retries > 0)?;
+    let stall = job.totals.unclosed?;
     let (title, waited) = (job.report.title(), Nanos(stall.waited_ns()));
     let is_long = stall.waited_ns() >= SECOND_NS;
     let summary = match stall.ending {
-        Ending::Open if stall.waited_until == stall.end => {
-            format!("{title} is still stopped after {waited}")
-        }
+        Ending::Open if stall.is_retried => format!("{title} is still stopped after {waited}"),
         Ending::Exit if is_long => format!("{title} was stopped for {waited}, and never ran again"),
         _ => return None,
     };
-    let retried =
-        format!("the driver kept failing to restore it ({})", Count(stall.retries, "retry"));
+    let retried = match stall.retries {
+        0 => "its queues were not restored before it exited".into(),
+        retries => format!("the driver kept failing to restore it ({})", Count(retries, "retry")),
+    };
     Some(Hit { is_mild: !is_long, ..hit(summary, [retried, opened_by(stall.trigger)]) })
 }
 
 pub(super) fn open_stall(job: &Job) -> Option<Hit> {
-    let is_unretried = |stall: &crate::analysis::spans::Stall| {
-        stall.retries == 0 || stall.waited_until < stall.end
-    };
     let stall =
-        job.totals.unclosed.filter(|stall| stall.ending == Ending::Open && is_unretried(stall))?;
+        job.totals.unclosed.filter(|stall| stall.ending == Ending::Open && !stall.is_retried)?;
+    let (title, took) = (job.report.title(), Nanos(stall.duration_ns()));
+    let is_certain = stall.waited_until == stall.end;
     let is_like_an_exit = stall.trigger == Some(EvictionTrigger::Userptr) && stall.retries == 0;
-    let summary = format!(
-        "{} has an eviction that is still open after {}",
-        job.report.title(),
-        Nanos(stall.duration_ns())
-    );
-    let reading = match is_like_an_exit {
-        true => "nothing is retrying it; a normal exit leaves one like it",
-        false => "nothing is retrying it; the process may have exited, or the restore was missed",
+    let summary = match is_certain {
+        true => format!("{title} is still stopped after {took}"),
+        false => format!("{title} has an eviction that is still open after {took}"),
+    };
+    let reading = match (is_certain, is_like_an_exit) {
+        (true, _) => "its queues have not been restored, and it has not exited",
+        (_, true) => "nothing is retrying it; a normal exit leaves one like it",
+        _ => "nothing is retrying it; the process may have exited, or the restore was missed",
     };
     let is_mild = is_like_an_exit || stall.duration_ns() < SECOND_NS;
     Some(Hit { is_mild, ..hit(summary, [reading.into(), opened_by(stall.trigger)]) })
 }
 
 pub(super) fn eviction_before_reset(job: &Job) -> Option<Hit> {
-    let stall = job
-        .totals
-        .unclosed
-        .filter(|stall| stall.ending == Ending::Reset && stall.waited_ns() > 0)?;
-    let is_cause =
-        stall.trigger != Some(EvictionTrigger::Suspend) && job.run.digest.devices.has_reset();
-    let summary = format!(
-        "an eviction of {} ended in a reset after {}",
-        job.report.title(),
-        Nanos(stall.waited_ns())
-    );
-    is_cause.then(|| Hit {
+    let stall =
+        job.totals.unclosed.filter(|stall| stall.trigger != Some(EvictionTrigger::Suspend))?;
+    let took = Nanos(stall.reset?.nanos_since(stall.start));
+    let summary = format!("an eviction of {} ended in a reset after {took}", job.report.title());
+    Some(Hit {
         without_remedy: !job.run.has_gpu(&["gfx1103"]),
         ..hit(summary, [opened_by(stall.trigger)])
     })
 }
 
+pub(super) fn stopped_by_reset(job: &Job) -> Option<Hit> {
+    let by_reset = job.totals.waited_by_trigger.get(&Some(EvictionTrigger::Suspend)).copied();
+    let stays_stopped =
+        job.totals.unclosed.filter(|stall| stall.ending == Ending::Reset && stall.is_ongoing());
+    let title = job.report.title();
+    match stays_stopped {
+        Some(stall) => {
+            let summary = format!(
+                "{title} has been stopped for {}, and a reset left it so",
+                Nanos(stall.waited_ns())
+            );
+            let evidence = "a reset of any GPU stops the queues of every process".into();
+            Some(Hit { is_mild: stall.waited_ns() < SECOND_NS, ..hit(summary, [evidence]) })
+        }
+        None if job.is_held_up() && job.is_mostly(&[EvictionTrigger::Suspend]) => {
+            let summary = format!("{title} was stopped for {} by a reset", Nanos(by_reset?));
+            let evidence = opened_by(Some(EvictionTrigger::Suspend));
+            Some(Hit { is_mild: true, without_remedy: true, ..hit(summary, [evidence]) })
+        }
+        None => None,
+    }
+}
+
 pub(super) fn ping_pong(job: &Job) -> Option<Hit> {
-    let all = job.run.digest.bounces.get(&job.report.pid)?;
+    let all = job.run.digest.bounces.get(&job.totals.id)?;
     let bounces: Vec<&Bounce> =
         all.iter().filter(|b| b.by_page_faults && b.round_trips >= PING_PONG_TRIPS).collect();
     let moved = bounces.iter().map(|bounce| bounce.bytes_moved()).fold(0, u64::saturating_add);
@@ -162,8 +179,11 @@ pub(super) fn vm_fault(device: &Device) -> Option<Hit> {
             _ => None,
         })
     };
+    let is_unowned = |fault: &Incident| device.shows_strangers && fault.pid.is_none();
     let evidence = faults().map(|(fault, tid, task)| {
-        format!("by the process of thread {tid} \"{task}\", in {}", Count(fault.reports, "report"))
+        let whose = if is_unowned(fault) { "; it may be an unwatched process's" } else { "" };
+        let reports = Count(fault.reports, "report");
+        format!("by the process of thread {tid} \"{task}\", in {reports}{whose}")
     });
     let pid = faults().next().and_then(|(first, ..)| first.pid);
     let pid = pid.filter(|_| faults().all(|(fault, ..)| fault.pid == pid));
@@ -198,51 +218,46 @@ pub(super) fn throttling(device: &Device) -> Option<Hit> {
     })
 }
 
-impl Run<'_> {
-    /// Whether silence in these kinds proves anything.
-    fn vouches_for(&self, events: EventMask) -> bool {
-        let is_complete =
-            |kind| self.source.coverage.kinds.get(&kind) == Some(&KindCoverage::Complete);
-        self.digest.seen.blind_spot(&self.digest.header).is_none()
-            && events.kinds().all(is_complete)
-    }
-}
-
 pub(super) fn no_evictions(run: &Run) -> Option<Hit> {
     let is_clear = |(totals, report)| {
         let job = Job { run, totals, report };
-        let unresolved =
-            [Sum::Open, Sum::LeftByReset, Sum::DoubtfulNanos].map(|sum| job.totals.get(sum));
-        !job.is_held_up() && !job.totals.missed_part_of_a_stall() && unresolved == [0; 3]
+        job.is_in_the_clear() && totals.get(Sum::Open) == 0 && totals.get(Sum::LeftByReset) == 0
     };
-    let is_proved = run.vouches_for(EventMask::QUEUES) && run.digest.other_processes.is_none();
+    let is_proved =
+        run.digest.trust.objection(EventMask::QUEUES).is_none() && run.digest.rest.is_none();
     if !is_proved || !run.digest.processes.iter().zip(run.processes).all(is_clear) {
         return None;
     }
-    let summary = match run.processes.iter().map(|process| process.stalls.stopped_ns).max() {
-        None | Some(0) => "no evictions stopped the GPU's work: look elsewhere".into(),
-        Some(most) => {
-            format!("evictions cost only {}, which rules them out: look elsewhere", Nanos(most))
-        }
+    let left_out = run.source.coverage.blind_spots.contains(&BlindSpot::ChildrenLeftOut);
+    let (whose, advice) = match left_out {
+        true => ("the command's own process", "its children were not watched"),
+        false => ("the GPU's work", "look elsewhere"),
+    };
+    let summary = match run.processes.iter().filter_map(|process| process.stalls.possible_ns).max()
+    {
+        None | Some(0) => format!("no evictions stopped {whose}: {advice}"),
+        Some(most) => format!(
+            "evictions cost {whose} at most {}, which rules them out: {advice}",
+            Nanos(most)
+        ),
     };
     Some(hit(summary, [format!("every eviction in {} was seen", Nanos(run.source.observed_ns))]))
 }
 
 pub(super) fn xnack_off(run: &Run) -> Option<Hit> {
-    let header = &run.digest.header;
+    let header = run.digest.header();
     // A watcher's environment says nothing of the jobs that it watches.
     let is_set_off = header.coverage.processes != Processes::All
         && header.environment.iter().any(|(name, value)| name == "HSA_XNACK" && value == "0");
-    let is_still = run
-        .digest
-        .processes
-        .iter()
-        .all(|totals| totals.get(Sum::PageFaults) + totals.get(Sum::Migrations) == 0);
+    let is_still = run.digest.processes.iter().all(|totals| {
+        totals.best_of(Sum::PageFaults, Sum::CountedPageFaults) == 0
+            && totals.get(Sum::Migrations) == 0
+    });
     let applies = run.has_gpu(&["gfx90a", "gfx942", "gfx950"]) && !run.has_only_apus();
     (is_set_off
         && is_still
         && applies
-        && run.vouches_for(EventMask::MIGRATIONS | EventMask::PAGE_FAULTS))
+        && run.digest.trust.objection(EventMask::MIGRATIONS | EventMask::PAGE_FAULTS).is_none())
     .then(|| {
         let evidence = "HSA_XNACK=0, and there was no page fault or migration".into();
         hit("any managed memory stayed on the host".into(), [evidence])
@@ -250,17 +265,17 @@ pub(super) fn xnack_off(run: &Run) -> Option<Hit> {
 }
 
 pub(super) fn events_lost(run: &Run) -> Option<Hit> {
-    let seen = &run.digest.seen;
-    let counted = (seen.lost_events > 0)
-        .then(|| format!("at least {} lost for certain", Count(seen.lost_events, "event")));
+    let trust = &run.digest.trust;
+    let counted = (trust.lost_events > 0)
+        .then(|| format!("at least {} lost for certain", Count(trust.lost_events, "event")));
     let evidence =
-        [format!("the stream marks {}", Count(seen.loss_items, "gap"))].into_iter().chain(counted);
-    (seen.loss_items > 0)
+        [format!("the stream marks {}", Count(trust.loss_items, "gap"))].into_iter().chain(counted);
+    (trust.loss_items > 0)
         .then(|| hit("events may be missing, so some figures are lower bounds".into(), evidence))
 }
 
 pub(super) fn gpu_removed(run: &Run) -> Option<Hit> {
-    let count = run.digest.seen.gpus_removed;
+    let count = run.digest.trust.gpus_removed;
     let evidence =
         "the driver stopped listing it: it was unplugged, unbound or fell off the bus".into();
     (count > 0).then(|| hit(format!("{} disappeared", Count(count, "GPU")), [evidence]))

@@ -14,10 +14,12 @@ const MAX_DEVICES: usize = 1024;
 
 type Device = (Option<PciAddress>, Option<GpuId>);
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct DeviceLog {
     counts: BTreeMap<Device, GpuReport>,
     incidents: Vec<Incident>,
+    /// The VM faults whose process could not be told.
+    pub(in crate::analysis) unowned_faults: u64,
 }
 
 /// The merged and the raw count that an incident goes into.
@@ -36,6 +38,8 @@ impl DeviceLog {
         let device = if is_listed { incident.device() } else { (None, None) };
         let (merged, raw) = counts_for(self.counts.entry(device).or_default(), &incident);
         (*merged, *raw) = (*merged + 1, *raw + incident.reports);
+        let is_fault = matches!(incident.detail, Detail::VmFault { .. });
+        self.unowned_faults += u64::from(is_fault && incident.pid.is_none());
         // A storm of faults must leave room for the reset that ends it.
         if self.incidents.len() < if incident.is_reset() { 2 * MAX_KEPT } else { MAX_KEPT } {
             self.incidents.push(incident);
@@ -72,7 +76,7 @@ impl DeviceLog {
         self.incidents.iter().filter(|incident| incident.device() == device).collect()
     }
 
-    pub(in crate::analysis) fn has_reset(&self) -> bool {
-        self.counts.values().any(|gpu| gpu.raw_resets > 0)
+    pub(super) fn is_empty(&self) -> bool {
+        self.incidents.is_empty()
     }
 }

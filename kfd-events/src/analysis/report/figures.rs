@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::analysis::spans::Ending;
+use crate::analysis::trust::BlindSpot;
 use crate::model::codes::EvictionTrigger;
 use crate::model::coverage::Processes;
 use crate::model::gpu::PciAddress;
@@ -42,6 +43,8 @@ parts! {
         pub start_unix_ns: Option<i64>,
         /// How long it lasts.
         pub observed_ns: u64,
+        /// For how much of that the host slept, which does not count as a stall.
+        pub slept_ns: u64,
         /// What it could see.
         pub coverage: SourceCoverage,
         /// When things happened.
@@ -52,6 +55,8 @@ parts! {
     pub struct SourceCoverage {
         /// Whose events.
         pub processes: Processes,
+        /// What it was meant to show and does not, the gravest first.
+        pub blind_spots: Vec<BlindSpot>,
         /// How much of each kind.
         pub kinds: BTreeMap<EventKind, KindCoverage>,
         /// Whether the command had children whose events could not be seen.
@@ -98,10 +103,19 @@ parts! {
     pub struct ProcessReport {
         /// The input's place in [`Report::sources`](super::Report::sources).
         pub source: usize,
-        /// `None` if the input has no pids, or for the sum of processes that were too many to list.
+        /// Its pid on the host. `None` if the input has no pids, if the lines could not be tied to
+        /// one process, or for the sum of processes that were too many to list.
         pub pid: Option<Pid>,
+        /// Its pid inside its own container.
+        pub namespace_pid: Option<Pid>,
         /// Its name.
         pub name: Option<Text>,
+        /// The processes that these figures may belong to, where several had that number.
+        pub candidates: Vec<CandidateReport>,
+        /// Whether they may also belong to a process that the input is not about.
+        pub may_be_stranger: bool,
+        /// How much of its life the input covers.
+        pub observed_ns: u64,
         /// Where the figures come from.
         pub basis: Basis,
         /// When its queues were stopped.
@@ -114,6 +128,18 @@ parts! {
         pub unmaps: Option<u64>,
         /// Up to 16 ranges that made two round trips or more, by bytes moved.
         pub ping_pong: Vec<Bounce>,
+        #[cfg_attr(feature = "serde", serde(skip))]
+        pub(crate) is_sum: bool,
+    }
+
+    /// One of the processes that a figure may belong to.
+    pub struct CandidateReport {
+        /// Its pid on the host.
+        pub pid: Option<Pid>,
+        /// Its name.
+        pub name: Option<Text>,
+        /// How long the driver's counter says that it was stopped while it shared the number.
+        pub counted_ns: Option<u64>,
     }
 
     /// Where a process's figures come from.
@@ -141,20 +167,21 @@ parts! {
         pub open: Option<u64>,
         /// Their time, up to the end of the input.
         pub open_ns: Option<u64>,
-        /// All time known to have been spent waiting: closed stalls, and others for as long as they
-        /// were retried or led up to a reset.
+        /// The certain time: that in which the queues were provably stopped.
         pub stopped_ns: u64,
-        /// That time as a fraction of the time observed.
+        /// The possible time: that in which this cannot be ruled out. `None` if nothing bounds it.
+        pub possible_ns: Option<u64>,
+        /// The certain time as a fraction of the whole input's.
         pub share: Option<f64>,
-        /// That time by the trigger that opened each stall; `unknown` if its start was missed.
+        /// The certain time by the trigger that opened each stall; `unknown` if its start was missed.
         pub stopped_ns_by_trigger: BTreeMap<String, u64>,
         /// Whether the true times may be longer.
         pub lower_bound: bool,
         /// Closed stalls that loss cut short.
         pub interrupted: Option<u64>,
-        /// Evictions that an exit left open. One is normal.
+        /// Evictions that an exit or an `exec` left open. One is normal.
         pub left_by_exit: Option<u64>,
-        /// Evictions that a reset or suspend left open.
+        /// Stalls that a reset left open.
         pub left_by_reset: Option<u64>,
         /// Restores whose eviction was missed, on all GPUs together.
         pub unpaired: Option<u64>,
@@ -186,7 +213,7 @@ parts! {
         pub failed_by_errno: BTreeMap<i32, u64>,
         /// Starts without an end, and ends without a start.
         pub unpaired: Option<u64>,
-        /// Bytes asked to move to a GPU, without the failed migrations.
+        /// Bytes asked to move to a GPU, without failed migrations and repeated prefetches.
         pub bytes_to_gpu: Option<u64>,
         /// The same, to the host.
         pub bytes_to_system: Option<u64>,
@@ -245,8 +272,10 @@ parts! {
         pub total_ns: u64,
         /// Events of any kind that were raised inside.
         pub events: u64,
-        /// Time stopped inside.
+        /// The certain stall time inside.
         pub stall_ns: u64,
+        /// The possible stall time inside. `None` if nothing bounds it.
+        pub possible_stall_ns: Option<u64>,
         /// Page faults that began inside.
         pub page_faults: u64,
         /// Migrations that ended inside.
@@ -255,7 +284,7 @@ parts! {
         pub bytes_to_gpu: u64,
         /// The same, to the host.
         pub bytes_to_system: u64,
-        /// Whether every kind that these rest on was collected, and none was lost meanwhile.
+        /// Whether every kind that these rest on was collected, and no figure is in doubt.
         pub complete: bool,
     }
 }

@@ -6,10 +6,15 @@ mod process;
 mod source;
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
+use super::findings;
 use super::limits::Proof;
-use super::summary::Digest;
-use super::{Finding, GpuReport, ProcessReport, RegionReport, Source, Summary, findings};
+use super::summary::digest::Digest;
+use crate::analysis::findings::Finding;
+use crate::analysis::report::figures::{GpuReport, ProcessReport, RegionReport, Source};
+use crate::analysis::summary::Summary;
+use crate::analysis::summary::totals::Sum;
 use crate::model::text::Text;
 
 /// What happened, what it cost, and what to do. Each list has the worst first.
@@ -36,13 +41,20 @@ impl Report {
     /// Ends the summaries and reports on them, keeping them apart.
     pub fn new(summaries: impl IntoIterator<Item = Summary>) -> Self {
         let mut digests: Vec<Digest> = Vec::new();
+        // For each boot, the inputs that have incidents which no earlier one saw.
+        let mut witnesses = HashMap::new();
         for summary in summaries {
             let mut digest = summary.finish();
-            let boot = &digest.header.boot_id;
-            for earlier in
-                digests.iter().filter(|earlier| boot.is_some() && earlier.header.boot_id == *boot)
+            if let Some(boot) =
+                digest.header().boot_id.clone().filter(|_| !digest.devices.is_empty())
             {
-                digest.devices.yield_to(&earlier.devices);
+                let witnesses: &mut Vec<usize> = witnesses.entry(boot).or_default();
+                witnesses
+                    .iter()
+                    .for_each(|&earlier| digest.devices.yield_to(&digests[earlier].devices));
+                if !digest.devices.is_empty() {
+                    witnesses.push(digests.len());
+                }
             }
             digests.push(digest);
         }
@@ -67,7 +79,10 @@ impl Report {
                 .findings
                 .extend(part.findings.into_iter().map(|finding| Finding { source, ..finding }));
         }
-        report.processes.sort_by_key(|process| Reverse(process.stalls.stopped_ns));
+        // The sum of many processes is not the worst process, so it goes last.
+        report
+            .processes
+            .sort_by_key(|process| (process.is_sum, Reverse(process.stalls.stopped_ns)));
         report.gpus.sort_by_key(|gpu| Reverse((gpu.resets, gpu.vm_faults, gpu.throttles)));
         report.regions.sort_by_key(|region| Reverse(region.stall_ns));
         report.findings.sort_by_key(|finding| Reverse((finding.severity, finding.cost_ns)));
@@ -81,14 +96,22 @@ impl Report {
             .iter()
             .map(|totals| process::describe(totals, digest, &source))
             .collect();
-        let gpus = digest.devices.reports(&digest.header.coverage.gpus);
+        let gpus = digest.devices.reports(&digest.header().coverage.gpus);
         let findings = findings::find(digest, &source, &processes, &gpus);
-        processes.extend(digest.other_processes.iter().map(|totals| ProcessReport {
-            name: Some(Text::new("(other processes)")),
-            ping_pong: Vec::new(),
-            ..process::describe(totals, digest, &source)
+        let proofs = vec![Proof::of(digest, &processes, &gpus)];
+        processes.extend(digest.rest.iter().map(|rest| {
+            let mut sum = process::describe(&rest.sum, digest, &source);
+            // Several processes can be stopped at once, for longer in all than the input lasts.
+            let doubtful_ns = rest.sum.get(Sum::DoubtfulNanos);
+            sum.stalls.possible_ns =
+                sum.stalls.possible_ns.map(|_| sum.stalls.stopped_ns.saturating_add(doubtful_ns));
+            ProcessReport {
+                name: Some(Text::new("(other processes)")),
+                ping_pong: Vec::new(),
+                is_sum: true,
+                ..sum
+            }
         }));
-        let proofs = vec![Proof::of(digest)];
         Self {
             sources: vec![source],
             processes,

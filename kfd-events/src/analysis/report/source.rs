@@ -1,33 +1,36 @@
 //! Describes one input: what it is, and what it could not see.
 
 use crate::analysis::report::figures::{KindCoverage, Source, SourceCoverage, Timeline};
-use crate::analysis::summary::Digest;
-use crate::analysis::summary::processes::Sum;
+use crate::analysis::summary::digest::Digest;
+use crate::analysis::summary::totals::Sum;
+use crate::analysis::trust::BlindSpot;
 use crate::model::coverage::{GapSubject, Processes};
 use crate::model::header::Format;
 use crate::model::kind::EventMask;
 use crate::model::units::BootTime;
-use crate::model::words::Count;
+use crate::model::words::{Bytes, Count, Nanos};
 
 const TIMELINE_COLUMNS: usize = 60;
 
 pub(super) fn describe(digest: &Digest) -> Source {
-    let Digest { header, seen, .. } = digest;
+    let (header, trust) = (digest.header(), &digest.trust);
     let (start, end) = digest.observed.unwrap_or((BootTime::BOOT, BootTime::BOOT));
     let [stall_ns, migrated_bytes, page_faults, device_events, loss_ns] =
         [&digest.stalled, &digest.migrated, &digest.faulted, &digest.troubled, &digest.lost]
             .map(|buckets| buckets.columns(start, end, TIMELINE_COLUMNS));
+    let blind_spots = trust.blind_spots();
     let mut coverage = SourceCoverage {
         processes: if header.format == Format::RuntimeLog {
             Processes::Own
         } else {
             header.coverage.processes
         },
-        kinds: EventMask::all().kinds().map(|kind| (kind, seen.kind(kind, header))).collect(),
-        unseen_children: seen.unseen_children,
-        finished: seen.ended,
-        losses: seen.loss_items,
-        malformed: seen.malformed,
+        kinds: EventMask::all().kinds().map(|kind| (kind, trust.kind(kind))).collect(),
+        unseen_children: blind_spots.contains(&BlindSpot::UnseenChildren),
+        blind_spots,
+        finished: trust.ended,
+        losses: trust.loss_items,
+        malformed: trust.malformed,
         notes: Vec::new(),
     };
     coverage.notes = notes(digest, &coverage);
@@ -41,13 +44,14 @@ pub(super) fn describe(digest: &Digest) -> Source {
         events: digest.events,
         start_unix_ns: digest.observed.and_then(|_| digest.host.unix_nanos(start)),
         observed_ns: end.nanos_since(start),
+        slept_ns: digest.slept_ns,
         coverage,
         timeline: Timeline { stall_ns, migrated_bytes, page_faults, device_events, loss_ns },
     }
 }
 
 fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
-    let Digest { header, seen, .. } = digest;
+    let (header, trust) = (digest.header(), &digest.trust);
     let list = |events: EventMask| events.to_string().replace(',', ", ");
     let mut notes = Vec::new();
     let mut note_if = |applies: bool, note: &str| notes.extend(applies.then(|| note.to_owned()));
@@ -61,10 +65,29 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
         header.format == Format::KernelLines,
         "bare kernel lines do not say what was subscribed to or lost, so every figure is a lower bound",
     );
-    if let Some(blind_spot) = seen.blind_spot(header).filter(|_| header.format == Format::Recording)
-    {
-        note_if(true, blind_spot);
-    }
+    // The other blind spots have notes of their own, with more detail.
+    let needs_note = |spot: &&BlindSpot| {
+        use BlindSpot::*;
+        matches!(
+            spot,
+            EmptyWindow
+                | ProcessNotSeen
+                | LinesMissing
+                | OtherProcesses
+                | UnseenChildren
+                | DescendantsRemain
+                | ChildrenLeftOut
+        )
+    };
+    coverage
+        .blind_spots
+        .iter()
+        .filter(needs_note)
+        .for_each(|spot| note_if(true, &spot.to_string()));
+    note_if(
+        digest.slept_ns > 0,
+        &format!("the host slept for {}, which does not count as a stall", Nanos(digest.slept_ns)),
+    );
     let lossy: EventMask = coverage
         .kinds
         .iter()
@@ -84,13 +107,13 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
         let bears_on_figures = match gap.subject {
             GapSubject::Events(events) => !EventMask::PROCESS.contains(events),
             GapSubject::Gpu => true,
-            GapSubject::RealTime => seen.loss_items > 0,
+            GapSubject::RealTime => trust.loss_items > 0,
             GapSubject::ForbiddenGpu | GapSubject::OtherProcesses => false,
         };
         note_if(bears_on_figures, &gap.to_string());
     }
     note_if(
-        digest.processes.iter().any(|totals| totals.get(Sum::Samples) > 0),
+        digest.processes.iter().any(|totals| !totals.is_from_events()),
         "figures from counters are read once a second, and miss open stalls and brief processes",
     );
     note_if(
@@ -98,16 +121,29 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
         "this input does not say whether a migration failed, so none counts as failed",
     );
     note_if(
-        seen.gpus_added > 0,
-        &format!("{} appeared and went unwatched", Count(seen.gpus_added, "GPU")),
+        trust.gpus_added > 0,
+        &format!("{} appeared and went unwatched", Count(trust.gpus_added, "GPU")),
     );
     note_if(
-        seen.unknown > 0,
-        &format!("{} from a newer driver", Count(seen.unknown, "unknown event")),
+        trust.unknown > 0,
+        &format!("{} from a newer driver", Count(trust.unknown, "unknown event")),
     );
     note_if(
-        digest.other_processes.is_some(),
+        digest.rest.is_some(),
         "there were too many processes to list; the least affected are summed as one",
+    );
+    note_if(digest.forgot_stalls, "too many stalls were open at once to follow them all");
+    let resident = digest
+        .processes
+        .iter()
+        .map(|totals| totals.get(Sum::ResidentBytes))
+        .fold(0, u64::saturating_add);
+    note_if(
+        resident > 0,
+        &format!(
+            "{} of prefetches were already on the GPU, and do not count as moved",
+            Bytes(resident)
+        ),
     );
     note_if(
         digest.forgot_ranges,

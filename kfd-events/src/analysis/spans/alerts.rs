@@ -3,28 +3,34 @@
 use std::time::Duration;
 
 use super::stalls::StallTracker;
-use super::{Ending, Stall};
+use super::{Ending, Span, Stall};
 use crate::analysis::hash::Map;
+use crate::analysis::processes::ProcessId;
 use crate::model::event::{Detail, Event};
 use crate::model::header::Header;
 use crate::model::item::Item;
-use crate::model::units::{BootTime, Pid};
+use crate::model::kind::EventMask;
+use crate::model::note::{Fact, Note};
+use crate::model::units::{BootTime, SECOND_NS};
 
+/// No line is read this long after a note that follows it.
+const LONGEST_DELAY_NS: u64 = 30 * SECOND_NS;
 const MAX_ALERTS: usize = 1024;
 
 /// A verdict on a long stall.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum StallAlert {
-    /// The stall has passed the threshold, and the driver is still trying to end it.
+    /// The stall has passed the threshold, and the process is still stopped.
     Ongoing(Stall),
     /// A stall that was announced is over, or can no longer be followed.
     Ended(Stall),
 }
 
-/// Announces each stall that is still being retried after a threshold, and then its end.
+/// Announces each stall whose certain time passes a threshold, and then its end.
 ///
-/// It goes by the events' stamps alone, so a replay gives the same alerts.
+/// It goes by the stream alone, so a replay gives the same alerts. A stall that nothing retries is
+/// announced at the next of the notes that an [`Observer`](crate::Observer) adds while one is open.
 ///
 /// ```
 /// use std::time::Duration;
@@ -44,9 +50,9 @@ pub enum StallAlert {
 pub struct StallAlerts {
     tracker: StallTracker,
     threshold: Duration,
-    announced: Map<Option<Pid>, Stall>,
+    announced: Map<ProcessId, Stall>,
     /// Another GPU's copy of a stall can be read after the stall's end was told.
-    told_until: Map<Option<Pid>, BootTime>,
+    told_until: Map<ProcessId, BootTime>,
 }
 
 impl StallAlerts {
@@ -64,9 +70,7 @@ impl StallAlerts {
     #[inline]
     pub fn push(&mut self, item: &Item, mut sink: impl FnMut(StallAlert)) {
         let is_memory = |event: &Event| {
-            event
-                .kind()
-                .is_some_and(|kind| crate::model::kind::EventMask::MEMORY.contains(kind.mask()))
+            event.kind().is_some_and(|kind| EventMask::MEMORY.contains(kind.mask()))
         };
         if !matches!(item, Item::Event(event) if is_memory(event)) {
             self.judge(item, &mut sink);
@@ -75,36 +79,75 @@ impl StallAlerts {
 
     fn judge(&mut self, item: &Item, sink: &mut dyn FnMut(StallAlert)) {
         self.tracker.push(item, &mut |_| {});
+        if !self.announced.is_empty() {
+            self.tell_ends(sink);
+        }
+        match item {
+            Item::Event(
+                event @ Event {
+                    detail: Detail::QueueRestore { rescheduled: true },
+                    time: Some(time),
+                    ..
+                },
+            ) => {
+                let process = self.tracker.table.of_event(event, *time);
+                self.announce(process, *time, sink);
+            }
+            Item::Note(Note { time, fact: Fact::WallClockOffset(_) | Fact::End }) => {
+                self.tracker.judge_suspensions();
+                let stopped =
+                    self.tracker.processes.iter().filter(|(_, queues)| !queues.tracks.is_empty());
+                let mut stopped: Vec<ProcessId> = stopped.map(|(process, _)| *process).collect();
+                stopped.sort();
+                stopped.into_iter().for_each(|process| self.announce(process, *time, sink));
+                let settled =
+                    BootTime::from_nanos(time.as_nanos().saturating_sub(LONGEST_DELAY_NS));
+                self.told_until.retain(|_, until| *until > settled);
+                self.tracker.settle(settled, &mut |_| {});
+            }
+            _ => {}
+        }
+    }
+
+    fn announce(&mut self, process: ProcessId, time: BootTime, sink: &mut dyn FnMut(StallAlert)) {
+        let StallTracker { processes, stream, .. } = &self.tracker;
+        if !self.announced.contains_key(&process)
+            && self.announced.len() < MAX_ALERTS
+            && self.told_until.get(&process).is_none_or(|&until| until < time)
+            && let Some(stall) = processes.get(&process).and_then(|queues| queues.ongoing(stream))
+            && let until = stall.waited_until.min(time).max(stall.start)
+            && until.duration_since(stall.start) >= self.threshold
+        {
+            let stall = Stall { end: until, waited_until: until, ..stall };
+            self.announced.insert(process, stall);
+            sink(StallAlert::Ongoing(stall));
+        }
+    }
+
+    fn tell_ends(&mut self, sink: &mut dyn FnMut(StallAlert)) {
+        let StallTracker { processes, stream, .. } = &self.tracker;
+        let is_over = |process: &ProcessId, announced: &mut Stall| {
+            processes.get(process).is_none_or(|queues| !queues.is_stopped_since(announced))
+        };
+        let mut over: Vec<(ProcessId, Stall)> = self.announced.extract_if(is_over).collect();
+        over.sort_by_key(|(process, _)| *process);
         if self.told_until.len() > MAX_ALERTS {
             self.told_until.clear();
         }
-        let tracker = &self.tracker;
-        let is_over = |pid: &Option<Pid>, _: &mut Stall| {
-            tracker.open_stall(*pid).is_none_or(|stall| stall.ending != Ending::Open)
-        };
-        for (pid, announced) in self.announced.extract_if(is_over) {
-            let lost = Stall { ending: Ending::Interrupted, ..announced };
-            let stall = tracker.stall_at(pid, announced.start).unwrap_or(lost);
-            self.told_until.insert(pid, stall.end);
-            sink(StallAlert::Ended(stall));
-        }
-
-        if let Item::Event(Event {
-            detail: Detail::QueueRestore { rescheduled: true },
-            time: Some(time),
-            pid,
-            ..
-        }) = *item
-            && !self.announced.contains_key(&pid)
-            && self.announced.len() < MAX_ALERTS
-            && self.told_until.get(&pid).is_none_or(|&until| until < time)
-            && let Some(stall) =
-                tracker.open_stall(pid).filter(|stall| stall.ending == Ending::Open)
-            && time.duration_since(stall.start) >= self.threshold
-        {
-            let stall = Stall { end: time, waited_until: time, ..stall };
-            self.announced.insert(pid, stall);
-            sink(StallAlert::Ongoing(stall));
+        for (process, announced) in over {
+            let mut ended = Stall { ending: Ending::Interrupted, is_ongoing: false, ..announced };
+            if let Some(queues) = processes.get(&process) {
+                queues.clone().finish(stream, &mut |span| match span {
+                    Span::Stall(stall)
+                        if stall.start <= announced.end && announced.end <= stall.waited_until =>
+                    {
+                        ended = stall
+                    }
+                    _ => {}
+                });
+            }
+            self.told_until.insert(process, ended.end);
+            sink(StallAlert::Ended(ended));
         }
     }
 }

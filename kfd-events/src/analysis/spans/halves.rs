@@ -4,15 +4,16 @@ use std::hash::Hash;
 
 use super::{Span, Unmatched};
 use crate::analysis::hash::{Map, median};
+use crate::analysis::processes::ProcessId;
 use crate::model::kind::EventKind;
-use crate::model::units::{BootTime, GpuId, Location, Pid};
+use crate::model::units::{BootTime, GpuId, Location};
 
 /// Older drivers send no end when no page could be moved, so starts pile up for ever.
 const MAX_OPEN: usize = 24_000;
 
-type Key<K> = (Option<Pid>, Option<Location>, K);
+type Key<K> = (ProcessId, Option<Location>, K);
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Halves<K, V> {
     start_kind: EventKind,
     end_kind: EventKind,
@@ -82,6 +83,6 @@ impl<K: Copy + Eq + Hash, V: Copy> Halves<K, V> {
 }
 
 #[inline(always)]
-fn unmatched<K>((pid, gpu, _): Key<K>, time: BootTime, kind: EventKind) -> Unmatched {
-    Unmatched { pid, gpu, time, kind }
+fn unmatched<K>((process, gpu, _): Key<K>, time: BootTime, kind: EventKind) -> Unmatched {
+    Unmatched { pid: process.pid(), gpu, time, kind, process }
 }

@@ -100,7 +100,7 @@ impl Incident {
 /// assert_eq!(reports, [2, 1]);
 /// # Ok::<(), kfd_events::recording::ReadError>(())
 /// ```
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Incidents {
     devices: Vec<(GpuId, PciAddress)>,
     recent: VecDeque<Incident>,

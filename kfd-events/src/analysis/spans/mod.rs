@@ -1,21 +1,27 @@
 //! Joins starts with ends.
 
-pub(super) mod alerts;
+pub(crate) mod alerts;
+pub(super) mod claims;
+mod evictions;
 mod halves;
-pub(super) mod incidents;
+mod held;
+pub(crate) mod incidents;
+mod namesakes;
+mod queues;
 mod stalls;
 mod union;
 
 use halves::Halves;
 use stalls::StallTracker;
 
+use super::gap::StreamGap;
+use super::processes::ProcessId;
 use crate::model::codes::{Access, EvictionTrigger, Outcome, Resolution};
 use crate::model::event::{Detail, Event, Migration};
 use crate::model::header::Header;
 use crate::model::item::Item;
 use crate::model::kind::{EventKind, EventMask};
-use crate::model::lane::Lane;
-use crate::model::units::{BootTime, GpuId, Location, Pid};
+use crate::model::units::{BootTime, Location, Pid};
 
 /// Something that took time, or half of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -29,6 +35,8 @@ pub enum Span {
     Migration(MigrationSpan),
     /// A start without an end, or an end without a start.
     Unmatched(Unmatched),
+    /// A process's queues may have been stopped, beyond the certain time of its stalls.
+    PossibleStall(PossibleStall),
 }
 
 /// A time in which a process was stopped on one GPU or more.
@@ -37,6 +45,8 @@ pub enum Span {
 pub struct Stall {
     /// The process, if the input names it.
     pub pid: Option<Pid>,
+    /// The number in the lines, if it could not be tied to one process.
+    pub namespace_pid: Option<Pid>,
     /// The first eviction, or the first retry if that was missed.
     pub start: BootTime,
     /// The moment of its [`ending`](Self::ending).
@@ -47,12 +57,38 @@ pub struct Stall {
     pub retries: u64,
     /// How it ended.
     pub ending: Ending,
-    /// Until when the process is known to have been kept waiting. That is [`end`](Self::end),
-    /// except for an eviction that nobody was retrying: a normal exit leaves one of those.
+    /// Until when the process was certainly stopped. That is earlier than [`end`](Self::end) for
+    /// an eviction that may have been harmless, such as the one that every exit leaves.
     pub waited_until: BootTime,
+    pub(crate) process: ProcessId,
+    pub(crate) is_ongoing: bool,
+    /// Whether the driver is still trying to end it.
+    pub(crate) is_retried: bool,
+    /// When one of its GPUs was reset, if this may have led to that.
+    pub(crate) reset: Option<BootTime>,
+}
+
+/// A time in which a process may or may not have been stopped.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PossibleStall {
+    /// The process, if the input names it.
+    pub pid: Option<Pid>,
+    /// The number in the lines, if it could not be tied to one process.
+    pub namespace_pid: Option<Pid>,
+    /// When the doubt begins.
+    pub start: BootTime,
+    /// When it ends.
+    pub end: BootTime,
+    pub(crate) process: ProcessId,
 }
 
 impl Stall {
+    /// Whether the process is known to be still stopped at [`end`](Self::end).
+    pub fn is_ongoing(&self) -> bool {
+        self.is_ongoing
+    }
+
     pub(super) fn duration_ns(&self) -> u64 {
         self.end.nanos_since(self.start)
     }
@@ -71,9 +107,9 @@ pub enum Ending {
     Interrupted,
     /// Every eviction was undone.
     Restored,
-    /// The process exited.
+    /// The process exited, or executed another program.
     Exit,
-    /// A GPU reset or a system suspend stopped the queues, and nothing restored them.
+    /// A GPU was reset, and nothing restored the queues. It lasts until the exit or the end.
     Reset,
     /// It has not ended.
     Open,
@@ -97,6 +133,7 @@ pub struct PageFaultSpan {
     pub access: Access,
     /// How it was served.
     pub resolution: Resolution,
+    pub(crate) process: ProcessId,
 }
 
 /// A migration from start to end.
@@ -115,6 +152,7 @@ pub struct MigrationSpan {
     pub migration: Migration,
     /// How it went.
     pub outcome: Outcome,
+    pub(crate) process: ProcessId,
 }
 
 /// An event whose other half never came.
@@ -129,6 +167,7 @@ pub struct Unmatched {
     pub time: BootTime,
     /// The half that did come.
     pub kind: EventKind,
+    pub(crate) process: ProcessId,
 }
 
 /// Pairs a stream's page faults, migrations and stalls.
@@ -153,11 +192,11 @@ pub struct Unmatched {
 /// assert_eq!((stall.start.as_nanos(), stall.end.as_nanos()), (100, 310));
 /// # Ok::<(), kfd_events::recording::ReadError>(())
 /// ```
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Pairer {
     faults: Halves<u64, Access>,
     migrations: Halves<Migration, ()>,
-    stalls: StallTracker,
+    pub(crate) stalls: StallTracker,
 }
 
 impl Pairer {
@@ -176,44 +215,96 @@ impl Pairer {
         let Item::Event(event @ Event { time: Some(time), .. }) = item else {
             return self.push_other(item, &mut sink);
         };
-        let (pid, gpu, end) = (event.pid, event.location(), *time);
-        self.stalls.note_time(end);
         match event.detail {
             Detail::PageFaultStart { address, access } => {
-                self.faults.start((pid, gpu, address), end, access, &mut sink);
+                let process = self.process_of(event, *time);
+                self.fault_started(process, event, *time, address, access, &mut sink);
             }
             Detail::PageFaultEnd { address, resolution } => {
-                let span = self.faults.end((pid, gpu, address), end).map(|(start, access)| {
-                    Span::PageFault(PageFaultSpan {
-                        pid,
-                        gpu,
-                        start,
-                        end,
-                        address,
-                        access,
-                        resolution,
-                    })
-                });
-                sink(span.unwrap_or_else(Span::Unmatched));
+                let process = self.process_of(event, *time);
+                let span = self.fault_ended(process, event, *time, address, resolution);
+                sink(span.map_or_else(Span::Unmatched, Span::PageFault));
             }
             Detail::MigrateStart { migration, .. } => {
-                self.migrations.start((pid, gpu, migration), end, (), &mut sink);
+                let process = self.process_of(event, *time);
+                self.migration_started(process, event, *time, migration, &mut sink);
             }
             Detail::MigrateEnd { migration, outcome } => {
-                let span = self.migrations.end((pid, gpu, migration), end).map(|(start, ())| {
-                    Span::Migration(MigrationSpan { pid, gpu, start, end, migration, outcome })
-                });
-                sink(span.unwrap_or_else(Span::Unmatched));
+                let process = self.process_of(event, *time);
+                let span = self.migration_ended(process, event, *time, migration, outcome);
+                sink(span.map_or_else(Span::Unmatched, Span::Migration));
             }
-            Detail::UnmapFromGpu { .. } => {}
+            Detail::UnmapFromGpu { .. } => self.stalls.note_time(*time),
             _ => self.push_other(item, &mut sink),
         }
     }
 
+    // A summary calls the next five itself, so that it looks at each event's kind only once.
+
+    #[inline(always)]
+    pub(super) fn process_of(&mut self, event: &Event, time: BootTime) -> ProcessId {
+        self.stalls.note_time(time);
+        self.stalls.table.of_event(event, time)
+    }
+
+    #[inline(always)]
+    pub(super) fn fault_started(
+        &mut self,
+        process: ProcessId,
+        event: &Event,
+        time: BootTime,
+        address: u64,
+        access: Access,
+        sink: &mut impl FnMut(Span),
+    ) {
+        self.faults.start((process, event.location(), address), time, access, sink);
+    }
+
+    #[inline(always)]
+    pub(super) fn fault_ended(
+        &mut self,
+        process: ProcessId,
+        event: &Event,
+        end: BootTime,
+        address: u64,
+        resolution: Resolution,
+    ) -> Result<PageFaultSpan, Unmatched> {
+        let (pid, gpu) = (event.pid, event.location());
+        let (start, access) = self.faults.end((process, gpu, address), end)?;
+        Ok(PageFaultSpan { pid, gpu, start, end, address, access, resolution, process })
+    }
+
+    #[inline(always)]
+    pub(super) fn migration_started(
+        &mut self,
+        process: ProcessId,
+        event: &Event,
+        time: BootTime,
+        migration: Migration,
+        sink: &mut impl FnMut(Span),
+    ) {
+        self.migrations.start((process, event.location(), migration), time, (), sink);
+    }
+
+    #[inline(always)]
+    pub(super) fn migration_ended(
+        &mut self,
+        process: ProcessId,
+        event: &Event,
+        end: BootTime,
+        migration: Migration,
+        outcome: Outcome,
+    ) -> Result<MigrationSpan, Unmatched> {
+        let (pid, gpu) = (event.pid, event.location());
+        let (start, ()) = self.migrations.end((process, gpu, migration), end)?;
+        Ok(MigrationSpan { pid, gpu, start, end, migration, outcome, process })
+    }
+
+    /// Takes any item but a memory event.
     #[inline(never)]
-    fn push_other(&mut self, item: &Item, sink: &mut dyn FnMut(Span)) {
+    pub(super) fn push_other(&mut self, item: &Item, sink: &mut dyn FnMut(Span)) {
         // A start from before a gap must not meet an end from after it.
-        if let Some((gpu, events)) = gap(item) {
+        if let Some(StreamGap { gpu, events, .. }) = StreamGap::of(item) {
             if events.intersects(EventMask::PAGE_FAULTS) {
                 self.faults.abandon(gpu, sink);
             }
@@ -232,29 +323,19 @@ impl Pairer {
 
     /// The stalls that have begun and are not settled, as they stand at the latest time seen.
     pub fn unsettled_stalls(&self) -> Vec<Stall> {
-        self.stalls.unsettled()
+        let stall = |span| if let Span::Stall(stall) = span { Some(stall) } else { None };
+        self.stalls.unsettled().into_iter().filter_map(stall).collect()
     }
 
     /// Ends the stream, and hands `sink` everything that is left.
     pub fn finish(mut self, mut sink: impl FnMut(Span)) {
-        self.faults.abandon(None, &mut sink);
-        self.migrations.abandon(None, &mut sink);
-        self.stalls.finish(&mut sink);
+        self.release_all(&mut sink);
     }
-}
 
-/// The GPU, if known, and the kinds for which `item` marks a gap in the stream.
-pub(super) fn gap(item: &Item) -> Option<(Option<GpuId>, EventMask)> {
-    match item {
-        Item::Loss(loss) => Some((Some(loss.gpu), loss.events)),
-        Item::Event(event @ Event { detail: Detail::Dropped { count: 1.. }, .. }) => {
-            Some((event.gpu, event.line.lane().map_or(EventMask::all(), Lane::events)))
-        }
-        Item::Note(note) => match note.fact {
-            crate::model::note::Fact::GpuRemoved(gpu) => Some((Some(gpu), EventMask::all())),
-            crate::model::note::Fact::Subscribed(events) => Some((None, events.complement())),
-            _ => None,
-        },
-        _ => None,
+    /// Like [`finish`](Self::finish), but the table of processes can still be asked afterwards.
+    pub(crate) fn release_all(&mut self, sink: &mut dyn FnMut(Span)) {
+        self.faults.abandon(None, sink);
+        self.migrations.abandon(None, sink);
+        self.stalls.finish(sink);
     }
 }

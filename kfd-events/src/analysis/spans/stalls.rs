@@ -1,366 +1,398 @@
-//! Follows each process's eviction depth on each GPU.
-//!
-//! The driver counts evictions: the queues run again only when every one has been undone.
+//! Follows every process's evictions and restores, and whatever else bears on them.
 
-use std::collections::BTreeSet;
+use std::collections::VecDeque;
 
-use super::union::{Union, unite};
-use super::{Ending, Span, Stall, Unmatched, gap};
+use super::claims::PATIENCE_NS;
+use super::evictions::Eviction;
+use super::held::Stretches;
+use super::queues::{Queues, Stream};
+use super::{Span, Stall, Unmatched};
+use crate::analysis::gap::StreamGap;
 use crate::analysis::hash::{Map, median};
-use crate::decode::runtime_log::run_tag;
+use crate::analysis::processes::{Change, Departure, ProcessId, ProcessTable, TEARDOWN_NS};
+use crate::analysis::trust::Trust;
 use crate::model::codes::EvictionTrigger;
 use crate::model::event::{Detail, Event};
 use crate::model::header::Header;
 use crate::model::item::Item;
 use crate::model::kind::{EventKind, EventMask};
-use crate::model::note::{Fact, Note};
+use crate::model::note::Fact;
 use crate::model::units::{BootTime, GpuId, Location, Pid, SECOND_NS};
 
 const MAX_PROCESSES: usize = 4000;
-const MAX_TRACKS: usize = 32_000;
+const MAX_OPEN: usize = 32_000;
 /// Held stalls wait for the same stall from the process's other GPUs.
 const MAX_HELD: usize = 20_000;
-/// Tracks and held stalls are counted after this many queue events.
+/// Open evictions and held stalls are counted after this many changes.
 const COUNT_INTERVAL: usize = 8192;
-const MAX_RESETS: usize = 1024;
-/// The driver retries every few milliseconds, but one attempt can block for seconds.
-const RETRY_PATIENCE_NS: u64 = 5 * SECOND_NS;
-/// The driver resets a GPU within about this long of a hang.
-const HANG_TIMEOUT_NS: u64 = 15 * SECOND_NS;
-/// Exits and resets are timed when they are noticed, so they compare only roughly with stamps.
-const SLACK_NS: u64 = SECOND_NS;
+const MAX_GAPS: usize = 256;
+const MAX_SLEEPS: usize = 1024;
+/// A watcher that is awake leaves a note every second while an eviction is open.
+const SHORTEST_SLEEP_NS: u64 = 2 * SECOND_NS;
+const NOTES_REMEMBERED: usize = 4;
 
-/// A stall that is open on one GPU.
-#[derive(Debug, Clone, Copy)]
-struct Track {
-    gpu: Option<Location>,
-    depth: u64,
-    start: BootTime,
-    trigger: Option<EvictionTrigger>,
-    retries: u64,
-    last_retry: Option<BootTime>,
-    last_event: BootTime,
-    suspended: Option<BootTime>,
-    /// Which run of a shared runtime log it belongs to.
-    run: u64,
+/// The queue lane of one GPU.
+#[derive(Debug, Clone, Copy, Default)]
+struct QueueLane {
+    last_line: Option<BootTime>,
+    has_gap: bool,
 }
 
-impl Track {
-    fn stall(
-        &self,
-        pid: Option<Pid>,
-        end: BootTime,
-        ending: Ending,
-        waited_until: BootTime,
-    ) -> Stall {
-        let (start, end) = (self.start, end.max(self.start));
-        let waited_until = waited_until.clamp(start, end);
-        Stall {
-            pid,
-            start,
-            end,
-            trigger: self.trigger,
-            retries: self.retries,
-            ending,
-            waited_until,
-        }
-    }
-
-    fn left_by_exit(&self, pid: Option<Pid>, exit: BootTime) -> Stall {
-        self.stall(pid, exit, Ending::Exit, self.last_retry.unwrap_or(self.start))
-    }
-
-    /// What this amounts to if no restore comes before `now`.
-    fn as_it_stands(&self, pid: Option<Pid>, exit: Option<BootTime>, clock: &Clock) -> Stall {
-        let retried = self.last_retry.unwrap_or(self.start);
-        let exit = exit.filter(|exit| exit.plus(SLACK_NS) >= self.last_event);
-        let reset = self.suspended.or_else(|| clock.resets.range(self.start..).next().copied());
-        let reset = reset.filter(|&reset| {
-            retried <= reset.plus(SLACK_NS) && exit.is_none_or(|exit| reset <= exit)
-        });
-        match (reset, exit) {
-            (Some(reset), _) => {
-                // Without a sign of life, it may as well be what an exit left long before.
-                let led_to_it =
-                    self.suspended.is_some() || reset.nanos_since(retried) <= HANG_TIMEOUT_NS;
-                self.stall(pid, reset, Ending::Reset, if led_to_it { reset } else { retried })
-            }
-            (None, Some(exit)) => self.left_by_exit(pid, exit),
-            (None, None) => {
-                let is_retried = self.last_retry.is_some()
-                    && clock.now.nanos_since(retried) <= RETRY_PATIENCE_NS;
-                self.stall(
-                    pid,
-                    clock.now,
-                    Ending::Open,
-                    if is_retried { clock.now } else { retried },
-                )
-            }
-        }
-    }
-}
-
-#[derive(Debug)]
-struct Process {
-    tracks: Vec<Track>,
-    held: Union,
-    exit: Option<BootTime>,
-    last_seen: BootTime,
-}
-
-impl Process {
-    /// What is open on any GPU is open together, and so is one stall.
-    fn open_stall(&self, pid: Option<Pid>, clock: &Clock) -> Option<Stall> {
-        self.tracks.iter().map(|track| track.as_it_stands(pid, self.exit, clock)).reduce(unite)
-    }
-
-    /// Gives out everything, with the open stalls as they stand.
-    fn release_all(&self, pid: Option<Pid>, clock: &Clock, sink: impl FnMut(Stall)) {
-        let mut all = self.held.clone();
-        self.open_stall(pid, clock).into_iter().for_each(|stall| all.insert(stall));
-        all.release(BootTime::MAX, sink);
-    }
-}
-
-#[derive(Debug)]
-struct Clock {
-    /// The latest time in the stream.
-    now: BootTime,
-    resets: BTreeSet<BootTime>,
-}
-
-#[derive(Debug)]
-pub(super) struct StallTracker {
-    processes: Map<Option<Pid>, Process>,
-    /// The last stamp on each GPU's lane, which is where a gap in it begins.
-    lane_times: Map<Option<GpuId>, BootTime>,
-    clock: Clock,
+#[derive(Debug, Clone)]
+pub(crate) struct StallTracker {
+    pub(crate) table: ProcessTable,
+    pub(super) processes: Map<ProcessId, Queues>,
+    pub(super) stream: Stream,
+    lanes: Map<Option<GpuId>, QueueLane>,
+    has_gap_on_all: bool,
+    /// When evictions may have been lost. A process that is first met later inherits the doubt.
+    gaps: Stretches,
+    /// Restored suspend evictions, each with whether the host was silent for long inside it.
+    /// They wait, because the line of a reset that explains them comes on another lane.
+    suspensions: Vec<(Stall, bool)>,
+    awake_at: VecDeque<BootTime>,
+    start: Option<BootTime>,
     watcher: Option<Pid>,
-    uncounted_events: usize,
+    shows_resets: bool,
+    pub(super) shows_strangers: bool,
+    changes: usize,
+    /// Whether there were too many open stalls to follow, which leaves no upper bound.
+    pub(crate) has_overflowed: bool,
 }
 
 impl StallTracker {
     pub(super) fn new(header: &Header) -> Self {
+        let shows_restores = Trust::would_show_restores(header);
+        let (resets, sleeps) = Default::default();
         Self {
+            table: ProcessTable::new(),
             processes: Map::default(),
-            lane_times: Map::default(),
-            clock: Clock { now: BootTime::BOOT, resets: BTreeSet::new() },
+            stream: Stream {
+                now: header.started.unwrap_or(BootTime::BOOT),
+                resets,
+                sleeps,
+                shows_restores,
+            },
+            lanes: Map::default(),
+            has_gap_on_all: false,
+            gaps: Stretches::default(),
+            suspensions: Vec::new(),
+            awake_at: VecDeque::new(),
+            start: header.started,
             watcher: header.watcher,
-            uncounted_events: 0,
+            shows_resets: shows_restores
+                && header.coverage.events.contains(EventMask::GPU_PRE_RESET),
+            shows_strangers: Trust::may_show_strangers(header),
+            changes: 0,
+            has_overflowed: false,
         }
     }
 
     #[inline(always)]
-    pub(super) fn note_time(&mut self, time: BootTime) {
-        self.clock.now = self.clock.now.max(time);
+    pub(crate) fn now(&self) -> BootTime {
+        self.stream.now
     }
 
+    #[inline(always)]
+    pub(super) fn note_time(&mut self, time: BootTime) {
+        self.stream.now = self.stream.now.max(time);
+    }
+
+    pub(crate) fn sleeps(&self) -> &Stretches {
+        &self.stream.sleeps
+    }
+
+    /// Since when a process that no line names may have been stopped.
+    pub(crate) fn first_gap(&self) -> Option<BootTime> {
+        self.gaps.iter().next().map(|gap| gap.0)
+    }
+
+    /// Takes any item but a memory event.
     pub(super) fn push(&mut self, item: &Item, sink: &mut dyn FnMut(Span)) {
-        let time = item.time().unwrap_or(self.clock.now);
+        let time = item.time().unwrap_or(self.stream.now);
         self.note_time(time);
         match item {
-            Item::Event(event) => match event.detail {
-                Detail::QueueEviction { .. } | Detail::QueueRestore { .. } => {
-                    self.queue_event(event, time, sink)
-                }
-                Detail::GpuPreReset { .. } => {
-                    self.clock.resets.insert(time);
-                    if self.clock.resets.len() > MAX_RESETS {
-                        self.clock.resets.pop_first();
-                    }
-                }
-                Detail::ProcessEnd { tid, .. } => {
-                    self.exit(event.pid.or(Pid::new(tid.get())), time)
-                }
-                _ => {}
-            },
-            Item::Note(Note { fact: Fact::ProcessExit(pid), .. }) => self.exit(Some(*pid), time),
-            _ => {}
+            Item::Event(event) if event.kind().is_some_and(is_queue_kind) => {
+                self.queue_event(event, time, sink);
+            }
+            _ => self.other_item(item, time),
         }
-        if let Some((gpu, _)) = gap(item).filter(|(_, events)| events.intersects(EventMask::QUEUES))
-        {
-            self.interrupt(gpu);
-        }
-        if self.processes.len() > MAX_PROCESSES || self.uncounted_events >= COUNT_INTERVAL {
+        self.changes += 1;
+        if self.processes.len() > MAX_PROCESSES || self.changes >= COUNT_INTERVAL {
             self.shed_load(sink);
         }
     }
 
-    fn process(&mut self, pid: Option<Pid>, time: BootTime) -> &mut Process {
-        let new =
-            || Process { tracks: Vec::new(), held: Union::default(), exit: None, last_seen: time };
-        let process = self.processes.entry(pid).or_insert_with(new);
-        process.last_seen = process.last_seen.max(time);
-        process
+    fn other_item(&mut self, item: &Item, time: BootTime) {
+        match self.table.learn(item, time) {
+            Some(Change::Exited(id, exit)) => self.queues(id, time).exit = Some(exit),
+            Some(Change::Detached(id, departure)) => self.queues(id, time).detach(departure),
+            None => {}
+        }
+        match item {
+            Item::Event(event @ Event { detail: Detail::GpuPreReset { .. }, .. }) => {
+                self.stream.resets.add(time, event.gpu);
+            }
+            Item::Note(note) => match &note.fact {
+                Fact::Namesakes(namesakes) => self.rule_on_namesakes(namesakes, time),
+                Fact::Counters(counters)
+                    if counters.stalled_ns > 0 && self.first_gap().is_some() =>
+                {
+                    let id = self.table.of_pid(Some(counters.pid), time);
+                    self.queues(id, time).ran_between(counters.since, time);
+                }
+                Fact::WallClockOffset(_) => {
+                    self.awake_at.push_front(time);
+                    self.awake_at.truncate(NOTES_REMEMBERED);
+                }
+                _ => {}
+            },
+            _ => {}
+        }
+        if let Some(gap) = StreamGap::of(item) {
+            self.shows_resets &= !gap.events.contains(EventMask::GPU_PRE_RESET);
+            if gap.events.intersects(EventMask::QUEUES) {
+                self.interrupt(gap, time);
+            }
+        }
     }
 
-    fn exit(&mut self, pid: Option<Pid>, time: BootTime) {
-        let process = self.process(pid, time);
-        // Each GPU reports it, and so does the observer.
-        process.exit = Some(process.exit.map_or(time, |exit| exit.min(time)));
+    /// The state of a process, which starts with the doubt of every gap in its life so far.
+    pub(crate) fn meet(&mut self, id: ProcessId) {
+        self.queues(id, self.stream.now);
+    }
+
+    pub(super) fn queues(&mut self, id: ProcessId, time: BootTime) -> &mut Queues {
+        let queues = self.processes.entry(id).or_insert_with(|| {
+            let (mut queues, life) = (Queues::new(id, time), self.table.life(id));
+            let born = life.and_then(|life| life.born).unwrap_or(BootTime::BOOT);
+            queues.exit = life.and_then(|life| life.exit);
+            for (since, until) in self.gaps.iter().filter(|gap| gap.1 >= born) {
+                queues.doubt(since.max(born), until);
+            }
+            queues
+        });
+        queues.last_seen = queues.last_seen.max(time);
+        queues
     }
 
     fn queue_event(&mut self, event: &Event, time: BootTime, sink: &mut dyn FnMut(Span)) {
-        // Only a recording says which GPU a gap is on, and it has few GPUs.
-        self.lane_times.insert(event.line.gpu(), time);
-        if self.lane_times.len() > MAX_PROCESSES {
-            self.lane_times.clear();
+        // Only a recording says which GPU a line was read from, and a real one has few GPUs.
+        if self.lanes.len() > MAX_PROCESSES {
+            self.lanes.clear();
         }
-        let (pid, gpu) = (event.pid, event.location());
-        if pid.is_some() && pid == self.watcher {
+        let lane = self.lanes.entry(event.line.gpu().or(event.gpu)).or_default();
+        lane.last_line = Some(time);
+        let follows_gap = lane.has_gap || self.has_gap_on_all;
+        let start = *self.start.get_or_insert(time);
+        if event.pid.is_some() && event.pid == self.watcher {
             return;
         }
-        self.uncounted_events += 1;
-        let run = if event.local_gpu.is_some() { run_tag(event.line.as_bytes()) } else { 0 };
-        let Process { tracks, held, exit, .. } = self.process(pid, time);
-        // Another process has the pid now, or another run has the log.
-        let exited = exit.take_if(|exit| time > exit.plus(SLACK_NS));
-        for track in tracks
-            .extract_if(.., |track| exited.is_some() || (track.gpu == gpu && track.run != run))
-        {
-            held.insert(track.left_by_exit(pid, exited.unwrap_or(track.last_event)));
+        let (mut id, gpu, run) =
+            (self.table.of_event(event, time), event.location(), event.run_tag());
+        if matches!(event.detail, Detail::QueueRestore { .. }) {
+            id = self.holder_of_eviction(id, event, time);
+        }
+        self.queues(id, time);
+        let (Some(queues), stream) = (self.processes.get_mut(&id), &self.stream) else { return };
+        if let Some(old) = queues.tracks.iter().find(|track| track.gpu == gpu && track.run != run) {
+            // Another run has begun to write to this runtime log.
+            let gone = Departure { noticed: old.last_line, last_seen: old.last_line };
+            let exit = queues.exit.replace(gone);
+            queues.close(stream, |track, _| track.gpu == gpu);
+            queues.exit = exit;
         }
 
-        let open = tracks.iter().position(|track| track.gpu == gpu);
-        let trigger = match event.detail {
-            Detail::QueueEviction { trigger } => Some(trigger),
-            Detail::QueueRestore { rescheduled: true } => None,
-            _ => {
-                let Some(index) = open else {
-                    return sink(Span::Unmatched(Unmatched {
-                        pid,
-                        gpu,
-                        time,
-                        kind: EventKind::QueueRestore,
-                    }));
-                };
-                let track = &mut tracks[index];
-                (track.depth, track.last_event) = (track.depth - 1, time);
-                if track.depth == 0 {
-                    held.insert(tracks.swap_remove(index).stall(pid, time, Ending::Restored, time));
-                }
-                return;
+        let rescheduled = match event.detail {
+            Detail::QueueEviction { trigger } => {
+                let eviction = queues.as_of_last_departure(Eviction::new(time, Some(trigger)));
+                let is_single = trigger == EvictionTrigger::Userptr && id.shared_number().is_none();
+                let track = queues.track(gpu, time, run);
+                let orphan = is_single.then(|| track.take_orphan(time)).flatten();
+                track.evict(eviction);
+                return orphan.iter().for_each(|orphan| queues.add_orphan(orphan, gpu, stream));
             }
+            _ => matches!(event.detail, Detail::QueueRestore { rescheduled: true }),
         };
-        let index = open.unwrap_or_else(|| {
-            tracks.reserve_exact(1);
-            // A retry at depth 0 means that listening began in the middle of a stall.
-            let depth = u64::from(trigger.is_none());
-            let (start, last_event) = (time, time);
-            tracks.push(Track {
-                gpu,
-                depth,
-                start,
-                trigger,
-                retries: 0,
-                last_retry: None,
-                last_event,
-                suspended: None,
-                run,
-            });
-            tracks.len() - 1
-        });
-        let track = &mut tracks[index];
-        track.last_event = time;
-        match trigger {
-            Some(trigger) => {
-                track.depth += 1;
-                track.suspended =
-                    track.suspended.or((trigger == EvictionTrigger::Suspend).then_some(time));
+        if !queues.has_track(gpu) {
+            // The eviction was lost, which the gap's doubt covers, or came before the stream began.
+            if let Some(since) = queues.last_running.or((!follows_gap).then_some(start)) {
+                let born = self.table.life(id).and_then(|life| life.born);
+                queues.held.add_doubt(born.map_or(since, |born| since.max(born)), time);
             }
-            None => (track.retries, track.last_retry) = (track.retries + 1, Some(time)),
+            if !rescheduled {
+                let (pid, kind) = (id.pid(), EventKind::QueueRestore);
+                return sink(Span::Unmatched(Unmatched { pid, gpu, time, kind, process: id }));
+            }
+            queues.track(gpu, time, run).evict(Eviction::new(time, None));
+        }
+        let track = queues.track(gpu, time, run);
+        if rescheduled {
+            return track.retry(time);
+        }
+        let undone = track.restore(time);
+        queues.drop_empty_tracks();
+        if let Some(undone) = undone {
+            self.add_restored(undone.restored(id, time));
         }
     }
 
-    /// A restore may be among the lost, so depth starts again at 0.
-    fn interrupt(&mut self, gpu: Option<GpuId>) {
-        let is_hit = |track: &mut Track| gpu.is_none() || track.gpu.and_then(Location::gpu) == gpu;
-        for (&pid, process) in &mut self.processes {
-            for track in process.tracks.extract_if(.., is_hit) {
-                let end = self
-                    .lane_times
-                    .get(&gpu)
-                    .map_or(track.last_event, |&time| time.max(track.last_event));
-                // One that an exit or a reset had already ended must not grow up to the gap.
-                let end = process.exit.into_iter().chain(track.suspended).fold(end, BootTime::min);
-                let is_doubtful = track.last_retry.is_none()
-                    && end.nanos_since(track.last_event) > RETRY_PATIENCE_NS;
-                let end = if is_doubtful { track.last_event } else { end };
-                process.held.insert(track.stall(pid, end, Ending::Interrupted, end));
+    fn add_restored(&mut self, stall: Stall) {
+        if stall.trigger != Some(EvictionTrigger::Suspend) {
+            return self.hold_restored(stall);
+        }
+        let awake = self.awake_at.iter().find(|&&time| time <= stall.end);
+        let silent_since = awake.map_or(stall.start, |&time| time.max(stall.start));
+        self.suspensions.push((stall, stall.end.nanos_since(silent_since) >= SHORTEST_SLEEP_NS));
+    }
+
+    fn hold_restored(&mut self, stall: Stall) {
+        let queues = self.queues(stall.process, stall.end);
+        match &mut queues.claims {
+            Some(claims) => claims.waiting.insert(stall),
+            None => queues.held.add_stall(stall),
+        }
+    }
+
+    /// Tells a reset from the host's sleep, which have the same trigger.
+    pub(super) fn judge_suspensions(&mut self) {
+        for (stall, was_silent) in std::mem::take(&mut self.suspensions) {
+            if self.stream.resets.is_near(&stall) {
+                self.hold_restored(stall);
+            } else if was_silent && self.shows_resets {
+                self.stream.sleeps.insert(stall.start, stall.end);
+                self.stream.sleeps.keep_latest(MAX_SLEEPS);
+            } else {
+                self.queues(stall.process, stall.end).held.add_doubt(stall.start, stall.end);
             }
+        }
+    }
+
+    /// A restore may be among the lost lines, so the count of evictions starts again at 0.
+    fn interrupt(&mut self, gap: StreamGap, time: BootTime) {
+        let start = *self.start.get_or_insert(time);
+        let last_line = match gap.gpu {
+            Some(_) => {
+                let lane = self.lanes.entry(gap.gpu).or_default();
+                lane.has_gap = true;
+                lane.last_line
+            }
+            None => {
+                self.has_gap_on_all = true;
+                self.lanes.values().filter_map(|lane| lane.last_line).min()
+            }
+        };
+        let since = gap.since.or(last_line).map_or(start, |since| since.max(start)).min(time);
+        // A process's own lines are safe up to its last: once one of them does not fit the buffer,
+        // no later one does. Another process's line can be shorter, and fit.
+        let safe_until = last_line.map_or(BootTime::BOOT, |last_line| last_line.min(since));
+        let until = if gap.is_lasting { BootTime::MAX } else { time.max(since.plus(1)) };
+        self.gaps.insert(since, until);
+        if let Some(first) = self.first_gap().filter(|_| self.gaps.iter().count() > MAX_GAPS) {
+            self.gaps.insert(first, until);
+        }
+        for queues in self.processes.values_mut() {
+            let is_hit =
+                |gpu: Option<Location>| gap.gpu.is_none() || gpu.and_then(Location::gpu) == gap.gpu;
+            let hit: Vec<_> = queues.tracks.extract_if(.., |track| is_hit(track.gpu)).collect();
+            hit.iter().for_each(|track| queues.interrupt(track, safe_until, &self.stream));
+            queues.doubt(since, until);
         }
     }
 
     #[cold]
     fn shed_load(&mut self, sink: &mut dyn FnMut(Span)) {
-        let count = |of: fn(&Process) -> usize, processes: &Map<_, Process>| {
-            processes.values().map(of).sum::<usize>()
-        };
-        if self.processes.len() > MAX_PROCESSES
-            || count(|p| p.tracks.len(), &self.processes) > MAX_TRACKS
-        {
-            let cutoff = median(self.processes.values().map(|process| process.last_seen));
-            for (pid, process) in
-                self.processes.extract_if(|_, process| Some(process.last_seen) <= cutoff)
+        self.changes = 0;
+        if self.suspensions.len() > MAX_SLEEPS {
+            self.judge_suspensions();
+        }
+        let open: usize =
+            self.processes.values().map(|queues| queues.open_evictions().count()).sum();
+        if self.processes.len() > MAX_PROCESSES || open > MAX_OPEN {
+            self.judge_suspensions();
+            let is_unsettled = |queues: &Queues| {
+                queues.exit.is_none()
+                    && queues.open_evictions().any(|one| one.departure().is_none())
+            };
+            let worth = |queues: &Queues| (is_unsettled(queues), queues.last_seen);
+            let cutoff = median(self.processes.values().map(worth));
+            for (_, mut queues) in
+                self.processes.extract_if(|_, queues| Some(worth(queues)) <= cutoff)
             {
-                process.release_all(pid, &self.clock, |stall| {
-                    let cut =
-                        Stall { end: stall.waited_until, ending: Ending::Interrupted, ..stall };
-                    sink(Span::Stall(if stall.ending == Ending::Open { cut } else { stall }));
-                });
+                if is_unsettled(&queues) {
+                    self.has_overflowed = true;
+                    for track in std::mem::take(&mut queues.tracks) {
+                        queues.interrupt(&track, BootTime::BOOT, &self.stream);
+                    }
+                }
+                queues.finish(&self.stream, sink);
             }
         }
-        if count(|p| p.held.len(), &self.processes) > MAX_HELD
+        for queues in self.processes.values_mut() {
+            if queues.claims.as_ref().is_some_and(|claims| claims.waiting.len() > COUNT_INTERVAL) {
+                queues.stop_waiting(BootTime::MAX);
+            }
+        }
+        if self.processes.values().map(|queues| queues.held.len()).sum::<usize>() > MAX_HELD
             && let Some(cutoff) =
-                median(self.processes.values().flat_map(|process| process.held.ends()))
+                median(self.processes.values().flat_map(|queues| queues.held.ends()))
         {
-            for process in self.processes.values_mut() {
-                process.held.release(cutoff, |stall| sink(Span::Stall(stall)));
-            }
+            self.judge_suspensions();
+            self.processes
+                .values_mut()
+                .for_each(|queues| queues.release(cutoff, &self.stream, sink));
         }
-        self.uncounted_events = 0;
     }
 
+    /// Gives out what is over by `now`, before which every line has been pushed.
     pub(super) fn settle(&mut self, now: BootTime, sink: &mut dyn FnMut(Span)) {
         self.note_time(now);
-        self.processes.retain(|&pid, process| {
-            if process.exit.is_some_and(|exit| exit <= now) {
-                let left_open = process.open_stall(pid, &self.clock);
-                left_open.into_iter().for_each(|stall| process.held.insert(stall));
-                process.tracks.clear();
-            }
-            let until = process.tracks.iter().map(|track| track.start).fold(now, BootTime::min);
-            process.held.release(until, |stall| sink(Span::Stall(stall)));
-            !process.tracks.is_empty()
-                || process.held.len() > 0
-                || now <= process.last_seen.plus(SLACK_NS)
+        self.judge_suspensions();
+        let (stream, ago) =
+            (&self.stream, |nanos| BootTime::from_nanos(now.as_nanos().saturating_sub(nanos)));
+        self.processes.retain(|_, queues| {
+            let has_exited = queues.exit.is_some_and(|exit| exit.noticed <= now);
+            let is_old = |gone: Departure| gone.noticed <= ago(TEARDOWN_NS);
+            queues.stop_waiting(ago(2 * PATIENCE_NS));
+            queues.close(stream, |_, eviction| {
+                has_exited || eviction.departure().is_some_and(is_old)
+            });
+            let waiting = queues.claims.iter().flat_map(|claims| claims.waiting.iter());
+            let starts = queues.open_evictions().map(|eviction| eviction.start);
+            let unsettled = starts.chain(waiting.map(|stall| stall.start)).min();
+            queues.release(unsettled.map_or(now, |start| start.min(now)), stream, sink);
+            let has_a_past =
+                queues.doubt_since.or(queues.last_running).is_some() || queues.claims.is_some();
+            unsettled.is_some()
+                || queues.held.len() > 0
+                || (has_a_past && !has_exited)
+                || ago(2 * TEARDOWN_NS) <= queues.last_seen
         });
+        self.table.settle(now);
     }
 
-    pub(super) fn unsettled(&self) -> Vec<Stall> {
-        let mut stalls = Vec::new();
-        for (&pid, process) in &self.processes {
-            process.release_all(pid, &self.clock, |stall| stalls.push(stall));
+    /// What has not been given out, as it stands, oldest first.
+    pub(crate) fn unsettled(&self) -> Vec<Span> {
+        let mut spans = Vec::new();
+        for queues in self.processes.values() {
+            queues.clone().finish(&self.stream, &mut |span| spans.push(span));
         }
-        stalls.sort_by_key(|stall| (stall.start, stall.pid));
-        stalls
-    }
-
-    /// The process's open stall, from its earliest start on any GPU.
-    pub(super) fn open_stall(&self, pid: Option<Pid>) -> Option<Stall> {
-        self.processes.get(&pid)?.open_stall(pid, &self.clock)
-    }
-
-    /// The process's stall that covers `time`, as it stands.
-    pub(super) fn stall_at(&self, pid: Option<Pid>, time: BootTime) -> Option<Stall> {
-        let mut found = None;
-        self.processes.get(&pid)?.release_all(pid, &self.clock, |stall| {
-            found = found.or((stall.start <= time && time <= stall.end).then_some(stall));
+        spans.sort_by_key(|span| match span {
+            Span::Stall(stall) => Some((stall.start, stall.process)),
+            Span::PossibleStall(doubt) => Some((doubt.start, doubt.process)),
+            _ => None,
         });
-        found
+        spans
     }
 
-    pub(super) fn finish(self, sink: &mut dyn FnMut(Span)) {
-        self.unsettled().into_iter().for_each(|stall| sink(Span::Stall(stall)));
+    pub(super) fn finish(&mut self, sink: &mut dyn FnMut(Span)) {
+        self.judge_suspensions();
+        let mut processes: Vec<_> = self.processes.drain().collect();
+        processes.sort_by_key(|(id, _)| *id);
+        processes.into_iter().for_each(|(_, queues)| queues.finish(&self.stream, sink));
     }
+}
+
+fn is_queue_kind(kind: EventKind) -> bool {
+    EventMask::QUEUES.contains(kind.mask())
 }

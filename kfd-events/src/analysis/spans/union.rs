@@ -2,20 +2,28 @@
 
 use std::collections::VecDeque;
 
-use super::Stall;
+use super::{Ending, Stall};
 use crate::model::units::BootTime;
+
+/// Each GPU reports an eviction, and the copies are stamped within this long.
+pub(super) const COPIES_NS: u64 = 50_000_000;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Union {
     /// In order, and disjoint.
     stalls: VecDeque<Stall>,
-    /// The end of the last stall that was given out. Time before it must not be counted again.
-    released_until: Option<BootTime>,
 }
 
-/// A stall of no length still overlaps another that begins with it.
-fn reach(stall: &Stall) -> BootTime {
-    stall.end.max(stall.start.plus(1))
+impl Stall {
+    /// Whether this is an eviction that was never undone, and is not known to have cost any time.
+    pub(super) fn is_leftover(&self) -> bool {
+        self.waited_until == self.start && self.ending != Ending::Restored
+    }
+
+    /// A stall of no length still overlaps another that begins with it.
+    fn reach(&self) -> BootTime {
+        self.waited_until.max(self.start.plus(if self.is_leftover() { COPIES_NS } else { 1 }))
+    }
 }
 
 pub(super) fn unite(a: Stall, b: Stall) -> Stall {
@@ -23,8 +31,16 @@ pub(super) fn unite(a: Stall, b: Stall) -> Stall {
     let first = if opening(&a) <= opening(&b) { a } else { b };
     let (end, ending) = (a.end, a.ending).max((b.end, b.ending));
     let waited = |stall: Stall| (stall.waited_until > stall.start).then_some(stall.waited_until);
-    let waited_until = waited(a).max(waited(b)).unwrap_or(first.start);
-    Stall { end, ending, retries: a.retries.max(b.retries), waited_until, ..first }
+    Stall {
+        end,
+        ending,
+        retries: a.retries.max(b.retries),
+        waited_until: waited(a).max(waited(b)).unwrap_or(first.start),
+        is_ongoing: a.is_ongoing || b.is_ongoing,
+        is_retried: a.is_retried || b.is_retried,
+        reset: a.reset.into_iter().chain(b.reset).min(),
+        ..first
+    }
 }
 
 impl Union {
@@ -32,21 +48,19 @@ impl Union {
         self.stalls.len()
     }
 
+    pub(super) fn iter(&self) -> impl Iterator<Item = &Stall> {
+        self.stalls.iter()
+    }
+
     pub(super) fn insert(&mut self, mut stall: Stall) {
-        if let Some(released) = self.released_until.filter(|&released| stall.start < released) {
-            if stall.end <= released {
-                return;
-            }
-            (stall.start, stall.waited_until) = (released, stall.waited_until.max(released));
-        }
-        let is_before = |other: &Stall| reach(other) <= stall.start;
+        let is_before = |other: &Stall| other.reach() <= stall.start;
         // The place is nearly always at the end, or one short of it.
         let first = match self.stalls.iter().rev().take(2).position(is_before) {
             Some(from_end) => self.len() - from_end,
             None => self.stalls.partition_point(is_before),
         };
         let mut last = first;
-        while let Some(&other) = self.stalls.get(last).filter(|other| other.start < reach(&stall)) {
+        while let Some(&other) = self.stalls.get(last).filter(|other| other.start < stall.reach()) {
             stall = unite(stall, other);
             last += 1;
         }
@@ -59,18 +73,12 @@ impl Union {
         }
     }
 
-    /// Gives out the stalls that end by `time`, oldest first.
-    pub(super) fn release(&mut self, time: BootTime, mut sink: impl FnMut(Stall)) {
-        while let Some(stall) = self.stalls.pop_front_if(|stall| stall.end <= time) {
-            self.released_until = Some(stall.end);
-            sink(stall);
-        }
-        if self.stalls.capacity() > 4 * self.len() {
+    /// Takes out the oldest stall, if its certain time is over by `time`.
+    pub(super) fn pop(&mut self, time: BootTime) -> Option<Stall> {
+        let stall = self.stalls.pop_front_if(|stall| stall.waited_until <= time);
+        if stall.is_none() && self.stalls.capacity() > 4 * self.len() {
             self.stalls.shrink_to(2 * self.len());
         }
-    }
-
-    pub(super) fn ends(&self) -> impl Iterator<Item = BootTime> {
-        self.stalls.iter().map(|stall| stall.end)
+        stall
     }
 }

@@ -5,17 +5,18 @@ use std::sync::Arc;
 
 use super::names::RangeNames;
 use crate::analysis::hash::{Map, median};
+use crate::analysis::processes::ProcessId;
 use crate::analysis::report::figures::Bounce;
 use crate::model::codes::MigrationTrigger;
 use crate::model::event::Migration;
-use crate::model::units::{AddressRange, BootTime, Location, Pid};
+use crate::model::units::{AddressRange, BootTime, Location};
 
 const MAX_SEGMENTS: usize = 100_000;
 /// Going to a GPU and coming back once is how results are fetched.
 const FEWEST_TRIPS: u64 = 2;
 
 /// Whose addresses. Each GPU is followed alone, because only its own lane is in order.
-type Space = (Option<Pid>, Option<Location>, u32);
+type Space = (ProcessId, Option<Location>, u32);
 
 /// How the round trips and the faulted moves change at each address.
 type Changes = BTreeMap<u64, (i128, i128)>;
@@ -50,7 +51,7 @@ struct Step {
     time: BootTime,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Segments {
     by_start: BTreeMap<u64, Segment>,
     name: Option<Arc<str>>,
@@ -104,7 +105,7 @@ impl Segments {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Bounces {
     pub(super) names: RangeNames,
     spaces: Map<Space, Segments>,
@@ -117,7 +118,7 @@ impl Bounces {
     #[inline(always)]
     pub(super) fn record(
         &mut self,
-        pid: Option<Pid>,
+        process: ProcessId,
         gpu: Option<Location>,
         time: BootTime,
         migration: &Migration,
@@ -133,17 +134,17 @@ impl Bounces {
                 let (first, last) =
                     (buffer.range.start.max(start), buffer.range.end().min(end).max(start));
                 self.segments +=
-                    self.spaces.entry((pid, gpu, 0)).or_default().record(start, first, step);
-                let named = self.spaces.entry((pid, gpu, buffer.id)).or_default();
+                    self.spaces.entry((process, gpu, 0)).or_default().record(start, first, step);
+                let named = self.spaces.entry((process, gpu, buffer.id)).or_default();
                 named.name.get_or_insert_with(|| Arc::clone(&buffer.name));
                 self.segments += named.record(first, last, step);
                 start = last;
             }
         }
         // Without `entry`, which here costs a tenth of a whole report.
-        self.segments += match self.spaces.get_mut(&(pid, gpu, 0)) {
+        self.segments += match self.spaces.get_mut(&(process, gpu, 0)) {
             Some(space) => space.record(start, end, step),
-            None => self.spaces.entry((pid, gpu, 0)).or_default().record(start, end, step),
+            None => self.spaces.entry((process, gpu, 0)).or_default().record(start, end, step),
         };
         // A space costs about as much as eight segments.
         if self.segments + 8 * self.spaces.len() > MAX_SEGMENTS {
@@ -168,15 +169,15 @@ impl Bounces {
     }
 
     /// Each process's bouncing ranges, the one that moved most bytes first.
-    pub(super) fn finish(self) -> BTreeMap<Option<Pid>, Vec<Bounce>> {
+    pub(super) fn finish(self) -> BTreeMap<ProcessId, Vec<Bounce>> {
         // Summed over GPUs.
         let mut buffers: BTreeMap<_, (Option<Arc<str>>, Changes)> = BTreeMap::new();
-        for ((pid, _, buffer), space) in self.spaces {
+        for ((process, _, buffer), space) in self.spaces {
             for (start, segment) in
                 space.by_start.into_iter().filter(|(_, segment)| segment.moves > 1)
             {
                 let (_, changes) = buffers
-                    .entry((pid, buffer))
+                    .entry((process, buffer))
                     .or_insert_with(|| (space.name.clone(), Changes::new()));
                 for (address, sign) in [(start, 1), (segment.end, -1)] {
                     let change = changes.entry(address).or_default();
@@ -185,9 +186,9 @@ impl Bounces {
                 }
             }
         }
-        let mut found: BTreeMap<Option<Pid>, Vec<Bounce>> = BTreeMap::new();
-        for ((pid, _), (name, changes)) in buffers {
-            found.entry(pid).or_default().extend(ranges(&changes, name.as_deref()));
+        let mut found: BTreeMap<ProcessId, Vec<Bounce>> = BTreeMap::new();
+        for ((process, _), (name, changes)) in buffers {
+            found.entry(process).or_default().extend(ranges(&changes, name.as_deref()));
         }
         for bounces in found.values_mut() {
             bounces.sort_by_key(|bounce| (std::cmp::Reverse(bounce.bytes_moved()), bounce.address));

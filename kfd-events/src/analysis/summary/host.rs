@@ -9,7 +9,7 @@ const MAX_OFFSETS: usize = 1024;
 /// Smaller changes of the wall clock's offset are the noise of measuring it.
 const CLOCK_STEP_NS: u64 = 1_000_000;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct HostHistory {
     samples: Vec<(BootTime, Evidence)>,
     offsets: Vec<(BootTime, i64)>,

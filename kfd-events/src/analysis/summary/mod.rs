@@ -2,89 +2,60 @@
 
 mod bounces;
 pub(super) mod buckets;
+pub(super) mod digest;
 pub(super) mod host;
 mod latency;
+mod ledger;
 mod names;
-pub(super) mod processes;
 mod regions;
-pub(super) mod seen;
-
-use std::collections::BTreeMap;
+pub(super) mod rows;
+pub(super) mod totals;
+pub(super) mod who;
 
 use bounces::Bounces;
-use buckets::Buckets;
-use host::HostHistory;
-use processes::{ProcessTable, Sum, Totals, add_under};
-use regions::{Measure, Regions};
-use seen::Seen;
+use digest::Digest;
+use ledger::Ledger;
+use regions::{Covered, Measure};
+use totals::{Sum, add_under};
+use who::Who;
 
-use super::report::devices::DeviceLog;
-use super::{Bounce, Ending, Incidents, KindCoverage, Pairer, RegionReport, Span, Stall};
+use super::processes::ProcessId;
+use super::residency::Residency;
+use super::trust::Trust;
+use crate::analysis::report::figures::RegionReport;
+use crate::analysis::spans::Pairer;
+use crate::analysis::spans::incidents::Incidents;
 use crate::model::codes::{MigrationTrigger, Outcome, UnmapTrigger};
 use crate::model::event::{Detail, Event, Migration};
 use crate::model::header::Header;
 use crate::model::item::Item;
-use crate::model::kind::{EventKind, EventMask};
+use crate::model::kind::EventMask;
 use crate::model::note::{Fact, Note};
-use crate::model::units::{BootTime, Pid};
+use crate::model::units::BootTime;
 
 /// Device events wait this many at a time to be sorted, so that the order of lanes cannot matter.
 const SORTED_AT_ONCE: usize = 16_384;
-/// The kinds that a region's figures rest on.
-const REGION_KINDS: EventMask =
-    EventMask::QUEUES.union(EventMask::MIGRATIONS).union(EventMask::PAGE_FAULTS);
+/// The kinds that a region's counts rest on.
+const REGION_COUNTS: EventMask = EventMask::MIGRATIONS.union(EventMask::PAGE_FAULTS);
 
 /// The totals of one stream so far. Push every item, then make a [`Report`](super::Report).
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Summary {
     pairer: Pairer,
     incidents: Incidents,
     device_events: Vec<Event>,
     bounces: Bounces,
+    residency: Residency,
     ledger: Ledger,
     digest: Digest,
-}
-
-/// The totals that spans go into.
-#[derive(Debug)]
-struct Ledger {
-    window: (BootTime, BootTime),
-    processes: ProcessTable,
-    regions: Regions,
-    stalled: Buckets,
-    /// When evictions or restores were last lost, or collection began.
-    last_queue_gap: BootTime,
-}
-
-/// What is left of a stream for the report.
-#[derive(Debug, Default)]
-pub(crate) struct Digest {
-    pub(crate) header: Header,
-    pub(crate) file: Option<String>,
-    pub(crate) remarks: Vec<String>,
-    pub(crate) events: u64,
-    /// The first and last time in the stream, within the window.
-    pub(crate) observed: Option<(BootTime, BootTime)>,
-    pub(crate) seen: Seen,
-    pub(crate) host: HostHistory,
-    pub(crate) devices: DeviceLog,
-    pub(crate) processes: Vec<Totals>,
-    pub(crate) other_processes: Option<Totals>,
-    pub(crate) bounces: BTreeMap<Option<Pid>, Vec<Bounce>>,
-    pub(crate) forgot_ranges: bool,
-    pub(crate) regions: Vec<RegionReport>,
-    pub(crate) stalled: Buckets,
-    pub(crate) migrated: Buckets,
-    pub(crate) faulted: Buckets,
-    pub(crate) lost: Buckets,
-    pub(crate) troubled: Buckets,
+    /// The earliest time in the stream, or the latest that there can be while it has none.
+    first: BootTime,
 }
 
 impl Summary {
     /// An empty summary of the stream that `header` describes.
     pub fn new(header: &Header) -> Self {
-        let observed = header.started.map(|started| (started, started));
-        let mut digest = Digest { header: header.clone(), observed, ..Digest::default() };
+        let mut digest = Digest { trust: Trust::new(header), ..Digest::default() };
         if let Some(offset) = header.wall_clock_offset {
             digest.host.add_offset(BootTime::BOOT, offset);
         }
@@ -93,14 +64,10 @@ impl Summary {
             incidents: Incidents::new(header),
             device_events: Vec::new(),
             bounces: Bounces::default(),
-            ledger: Ledger {
-                window: (BootTime::BOOT, BootTime::MAX),
-                processes: ProcessTable::default(),
-                regions: Regions::default(),
-                stalled: Buckets::default(),
-                last_queue_gap: BootTime::BOOT,
-            },
+            residency: Residency::new(),
+            ledger: Ledger::new(),
             digest,
+            first: header.started.unwrap_or(BootTime::MAX),
         }
     }
 
@@ -110,7 +77,8 @@ impl Summary {
     }
 
     /// From now on counts only what lies between two times; `None` leaves that side open. Go on
-    /// pushing every item: a stall that crosses an edge counts with its part inside.
+    /// pushing every item: a stall that crosses an edge counts with its part inside, and doubt
+    /// reaches into the window from outside it.
     pub fn set_window(&mut self, since: Option<BootTime>, until: Option<BootTime>) {
         self.ledger.window = (since.unwrap_or(BootTime::BOOT), until.unwrap_or(BootTime::MAX));
     }
@@ -123,88 +91,150 @@ impl Summary {
     /// Takes the next item.
     #[inline]
     pub fn push(&mut self, item: &Item) {
-        self.pairer.push(
-            item,
-            #[inline(always)]
-            |span| self.ledger.add(span),
-        );
-        let observed = &mut self.digest.observed;
-        let time = item.time();
-        if let Some(time) = time {
-            *observed = Some(
-                observed.map_or((time, time), |(first, last)| (first.min(time), last.max(time))),
-            );
+        if !self.digest.trust.unseen_pids.is_empty() {
+            self.digest.trust.see_processes(item);
         }
-        let time = time.or(observed.map(|(_, last)| last)).unwrap_or(BootTime::BOOT);
-        match item {
-            Item::Event(event) => match event.kind() {
-                Some(kind) if self.ledger.includes(time) => self.count(event, kind, time),
-                Some(_) => {}
-                None => self.push_other(item, time),
-            },
-            _ => self.push_other(item, time),
+        let Item::Event(event @ Event { time: Some(time), .. }) = item else {
+            return self.push_other(item);
+        };
+        let time = *time;
+        match event.detail {
+            Detail::PageFaultStart { address, access } => {
+                let process = self.pairer.process_of(event, time);
+                let sink = &mut |span| self.ledger.add(span);
+                self.pairer.fault_started(process, event, time, address, access, sink);
+                if self.count(process, EventMask::PAGE_FAULT_START, time) {
+                    self.ledger.rows.latest().add(Sum::PageFaults, 1);
+                    self.digest.faulted.add(time, 1);
+                    self.ledger.count_in_regions(time, Measure::PageFaults);
+                }
+            }
+            Detail::PageFaultEnd { address, resolution } => {
+                let process = self.pairer.process_of(event, time);
+                self.count(process, EventMask::PAGE_FAULT_END, time);
+                match self.pairer.fault_ended(process, event, time, address, resolution) {
+                    Ok(fault) => self.ledger.add_fault(&fault),
+                    Err(half) => self.ledger.add_unmatched(half),
+                }
+            }
+            Detail::MigrateStart { migration, .. } => {
+                let process = self.pairer.process_of(event, time);
+                let sink = &mut |span| self.ledger.add(span);
+                self.pairer.migration_started(process, event, time, migration, sink);
+                self.count(process, EventMask::MIGRATE_START, time);
+            }
+            Detail::MigrateEnd { migration, outcome } => {
+                let (process, moved) =
+                    (self.pairer.process_of(event, time), self.residency.push(item));
+                if self.count(process, EventMask::MIGRATE_END, time) {
+                    self.count_migration(process, event, time, &migration, outcome, moved);
+                }
+                match self.pairer.migration_ended(process, event, time, migration, outcome) {
+                    Ok(span) => self.ledger.add_migration(&span, moved),
+                    Err(half) => self.ledger.add_unmatched(half),
+                }
+            }
+            Detail::UnmapFromGpu { trigger, .. } => {
+                let process = self.pairer.process_of(event, time);
+                self.residency.push(item);
+                if self.count(process, EventMask::UNMAP_FROM_GPU, time) {
+                    let totals = self.ledger.rows.latest();
+                    totals.add(Sum::Unmaps, 1);
+                    totals.add(Sum::UnmapsFromCpu, (trigger == UnmapTrigger::UnmapFromCpu).into());
+                }
+            }
+            _ => self.push_other(item),
         }
+    }
+
+    /// Counts an event of a process if it lies in the window, and makes that process's the latest row.
+    #[inline(always)]
+    fn count(&mut self, process: ProcessId, kind: EventMask, time: BootTime) -> bool {
+        self.first = self.first.min(time);
+        let is_inside = self.ledger.includes(time);
+        if is_inside {
+            self.count_event(kind, time);
+            self.ledger.rows.get(process).add(Sum::Events, 1);
+        }
+        is_inside
     }
 
     #[inline(always)]
-    fn count(&mut self, event: &Event, kind: EventKind, time: BootTime) {
+    fn count_event(&mut self, kind: EventMask, time: BootTime) {
         self.digest.events += 1;
-        self.digest.seen.kinds |= kind.mask();
-        if !self.ledger.regions.is_unused() {
-            self.ledger.count_in_regions(&event.detail, time);
+        self.digest.trust.kinds_seen |= kind;
+        self.ledger.count_in_regions(time, Measure::Events);
+    }
+
+    #[inline(always)]
+    fn count_migration(
+        &mut self,
+        process: ProcessId,
+        event: &Event,
+        time: BootTime,
+        migration: &Migration,
+        outcome: Outcome,
+        moved: u64,
+    ) {
+        self.ledger.count_in_regions(time, Measure::Migrations);
+        let totals = self.ledger.rows.latest();
+        totals.add(Sum::Migrations, 1);
+        if let Outcome::Failed(errno) = outcome {
+            totals.add(Sum::FailedMigrations, 1);
+            return add_under(&mut totals.failures, errno, 1);
         }
-        if !(EventMask::MEMORY | EventMask::QUEUES).contains(kind.mask()) {
-            return self.count_rare(event, time);
+        totals.add(if migration.is_to_gpu() { Sum::BytesToGpu } else { Sum::BytesToSystem }, moved);
+        if moved < migration.range.size {
+            totals.add(Sum::ResidentBytes, migration.range.size - moved);
         }
-        if event.pid.is_some()
-            && event.pid == self.digest.header.watcher
-            && EventMask::QUEUES.contains(kind.mask())
-        {
-            return;
+        if outcome == Outcome::NotReported {
+            totals.add(Sum::UnreportedMigrations, 1);
         }
-        let totals = self.ledger.processes.get(event.pid);
-        totals.add(Sum::Events, 1);
-        match &event.detail {
-            Detail::PageFaultStart { .. } => {
-                totals.add(Sum::PageFaults, 1);
-                self.digest.faulted.add(time, 1);
-            }
-            Detail::MigrateEnd { outcome: Outcome::Failed(errno), .. } => {
-                totals.add(Sum::Migrations, 1);
-                totals.add(Sum::FailedMigrations, 1);
-                add_under(&mut totals.failures, *errno, 1);
-            }
-            Detail::MigrateEnd { migration, outcome } => {
-                totals.add(Sum::UnreportedMigrations, (*outcome == Outcome::NotReported).into());
-                let direction =
-                    if migration.is_to_gpu() { Sum::BytesToGpu } else { Sum::BytesToSystem };
-                totals.add(Sum::Migrations, 1);
-                totals.add(direction, migration.range.size);
-                totals.add(
-                    Sum::VramMigrations,
-                    (migration.trigger == MigrationTrigger::TtmEviction).into(),
-                );
-                self.digest.migrated.add(time, migration.range.size);
-                self.bounces.record(event.pid, event.location(), time, migration);
-            }
-            Detail::UnmapFromGpu { trigger, .. } => {
-                totals.add(Sum::Unmaps, 1);
-                totals.add(Sum::UnmapsFromCpu, (*trigger == UnmapTrigger::UnmapFromCpu).into());
-            }
-            Detail::QueueEviction { .. } => totals.add(Sum::Evictions, 1),
-            _ => {}
+        if migration.trigger == MigrationTrigger::TtmEviction {
+            totals.add(Sum::VramMigrations, 1);
         }
+        self.digest.migrated.add(time, moved);
+        self.bounces.record(process, event.location(), time, migration);
     }
 
     #[inline(never)]
-    fn count_rare(&mut self, event: &Event, time: BootTime) {
-        if let Some((thread, task)) = event.task()
-            && let Some(pid) =
-                Pid::new(thread.get()).filter(|&pid| event.pid.is_none_or(|own| own == pid))
-        {
-            self.ledger.processes.name(pid, task, true);
+    fn push_other(&mut self, item: &Item) {
+        self.pairer.push_other(item, &mut |span| self.ledger.add(span));
+        self.residency.push(item);
+        self.name_the_forgotten();
+        self.first = item.time().map_or(self.first, |time| time.min(self.first));
+        let time = item.time().unwrap_or(self.pairer.stalls.now());
+        match item {
+            Item::Event(event) if let Some(kind) = event.kind() => {
+                return self.count_other_event(event, kind.mask(), time);
+            }
+            Item::Event(_) => self.digest.events += u64::from(self.ledger.includes(time)),
+            Item::Note(note) => self.take_note(note),
+            _ => {}
         }
-        if !matches!(event.detail, Detail::ProcessStart { .. } | Detail::ProcessEnd { .. }) {
+        if let Some(gap) = self.digest.trust.take(item, time, self.ledger.window) {
+            let since = gap.since.unwrap_or(time);
+            if gap.events.intersects(REGION_COUNTS) {
+                self.ledger.regions.add_gap(since, time);
+            }
+            if !matches!(item, Item::Note(_)) && time >= self.ledger.window.0 {
+                self.digest.lost.add_span(since, time);
+            }
+        }
+    }
+
+    fn count_other_event(&mut self, event: &Event, kind: EventMask, time: BootTime) {
+        if !self.ledger.includes(time) {
+            return;
+        }
+        self.count_event(kind, time);
+        if EventMask::QUEUES.contains(kind) {
+            if event.pid.is_none() || event.pid != self.digest.header().watcher {
+                let totals = self.ledger.rows.get(self.pairer.process_of(event, time));
+                totals.add(Sum::Events, 1);
+                totals.add(Sum::QueueEvents, 1);
+            }
+        } else if !EventMask::PROCESS.contains(kind) {
             if event.time.is_some() || time > BootTime::BOOT {
                 self.digest.troubled.add(time, 1);
             }
@@ -222,174 +252,117 @@ impl Summary {
         }
     }
 
-    #[inline(never)]
-    fn push_other(&mut self, item: &Item, time: BootTime) {
-        let since = if let Item::Loss(loss) = item { loss.since.min(time) } else { time };
-        if let Item::Note(note) = item {
-            self.take_note(note);
-        } else if time < self.ledger.window.0 || since > self.ledger.window.1 {
-            // Depth is unknown after a gap, which a retry or a restore inside the window will show.
-            return;
-        }
-        self.digest.events += u64::from(matches!(item, Item::Event(_)));
-        let lost = self.digest.seen.push(item, &self.digest.header);
-        if lost.intersects(EventMask::QUEUES) {
-            self.ledger.last_queue_gap = time;
-        }
-        if lost.intersects(REGION_KINDS) {
-            self.ledger.regions.add_gap(since, time);
-        }
-        if !lost.is_empty() && !matches!(item, Item::Note(_)) {
-            self.digest.lost.add_span(since, time);
+    /// A row outlives its entry in the table of processes, so it takes a copy.
+    fn name_the_forgotten(&mut self) {
+        let table = &mut self.pairer.stalls.table;
+        for (id, life) in std::mem::take(&mut table.forgotten) {
+            if let Some(totals) = self.ledger.rows.existing(id) {
+                totals.who = Some(Box::new(Who::of(&life, table)));
+            }
         }
     }
 
     fn take_note(&mut self, Note { time, fact }: &Note) {
-        let (ledger, time) = (&mut self.ledger, *time);
+        let (ledger, table, time) = (&mut self.ledger, &mut self.pairer.stalls.table, *time);
         match fact {
             Fact::WallClockOffset(offset) => self.digest.host.add_offset(time, *offset),
-            Fact::ProcessName(pid, name) => ledger.processes.name(*pid, name, false),
             Fact::Counters(counters) if ledger.includes(time) => {
-                ledger.processes.get(Some(counters.pid)).add_counters(counters, time);
-                if counters.stalled_ns > 0 {
-                    ledger.stalled.add(time, counters.stalled_ns);
+                ledger.add_counters(table.of_pid(Some(counters.pid), time), counters, time);
+            }
+            // The growth of a counter says nothing of when it began, so it cannot be cut to a window.
+            Fact::Namesakes(namesakes)
+                if ledger.window.0 == BootTime::BOOT && ledger.includes(time) =>
+            {
+                let totals = ledger.rows.get(table.sharing(namesakes.namespace_pid));
+                for candidate in &namesakes.candidates {
+                    if let Some(growth) = candidate.stalled_ns {
+                        add_under(&mut totals.counted_by_candidate, candidate.pid, growth);
+                    }
                 }
             }
             Fact::Evidence(evidence) => match evidence.pid {
                 None => self.digest.host.add_sample(time, evidence),
-                pid => {
-                    let readings = &mut ledger.processes.get(pid).readings;
-                    for (name, value) in evidence.readings() {
-                        let higher_by =
-                            value.saturating_sub(readings.get(name).copied().unwrap_or(0));
-                        add_under(readings, name.to_owned(), higher_by);
-                    }
-                }
+                pid => ledger.rows.get(table.of_pid(pid, time)).keep_highest(evidence),
             },
             Fact::RegionStart(mark) if time <= ledger.window.1 => ledger.regions.start(time, mark),
-            Fact::RegionEnd(mark) => ledger.regions.end(time, mark.id),
+            Fact::RegionEnd(mark) => ledger.regions.end(time, mark.id, ledger.window),
             Fact::RangeName(range, name) => self.bounces.names.set(time, *range, name.as_ref()),
             _ => {}
         }
         if let Some(horizon) = ledger.regions.overflow() {
-            self.pairer.settle(horizon, |span| ledger.add(span));
-            ledger.regions.compact(&self.pairer.unsettled_stalls());
+            self.settle(horizon);
+            self.ledger.regions.compact(&self.pairer.stalls.unsettled());
         }
     }
 
-    fn covers_regions(&self) -> bool {
-        let Digest { seen, header, .. } = &self.digest;
-        // Where a GPU cannot migrate, there is nothing to miss.
-        let cannot_occur = |kind: EventKind| {
-            header.coverage.events.contains(kind.mask())
-                && !header.coverage.possible_events().contains(kind.mask())
-        };
-        let is_covered = |kind: EventKind| {
-            seen.reach(kind, header) == KindCoverage::Complete
-                || (EventMask::MEMORY.contains(kind.mask()) && cannot_occur(kind))
-        };
-        seen.blind_spot(header).is_none() && REGION_KINDS.kinds().all(is_covered)
+    /// A process can be held up by a lost eviction without any line to say so.
+    fn meet_silent_processes(&mut self) {
+        let (stalls, header) = (&mut self.pairer.stalls, self.digest.header());
+        if stalls.first_gap().is_none() {
+            return;
+        }
+        let mut processes: Vec<ProcessId> = self.ledger.rows.ids().collect();
+        let listed = header.pids.iter().filter(|pid| !self.digest.trust.unseen_pids.contains(pid));
+        processes.extend(listed.flat_map(|&pid| stalls.table.owners_of(pid)));
+        processes.into_iter().for_each(|process| stalls.meet(process));
+    }
+
+    /// Since when a gap may have hidden the stall of a process that has no row.
+    fn unnamed_doubt(&self) -> Option<BootTime> {
+        let is_open = self.digest.trust.has_unlisted_processes() || self.ledger.rows.is_empty();
+        self.pairer.stalls.first_gap().filter(|_| is_open)
+    }
+
+    fn settle(&mut self, now: BootTime) {
+        self.meet_silent_processes();
+        self.pairer.settle(now, |span| self.ledger.add(span));
+        self.name_the_forgotten();
+    }
+
+    fn covered(&self, is_live: bool) -> Covered {
+        let trust = &self.digest.trust;
+        Covered {
+            counts: trust.covers_regions(REGION_COUNTS, is_live),
+            stalls: trust.covers_regions(EventMask::QUEUES, is_live)
+                && !self.pairer.stalls.has_overflowed,
+            doubt_since: self.unnamed_doubt(),
+        }
     }
 
     /// One recent region's figures, given that every event up to `now` has been pushed.
     pub(crate) fn region(&mut self, id: u64, now: BootTime) -> Option<RegionReport> {
-        self.pairer.settle(now, |span| self.ledger.add(span));
-        self.ledger.regions.result(id, &self.pairer.unsettled_stalls(), self.covers_regions())
+        self.settle(now);
+        self.ledger.regions.result(id, &self.pairer.stalls.unsettled(), self.covered(true))
     }
 
     pub(super) fn finish(mut self) -> Digest {
         self.merge_device_events();
-        let covers_regions = self.covers_regions();
-        let Self { pairer, incidents, bounces, mut ledger, mut digest, .. } = self;
-        pairer.finish(|span| ledger.add(span));
+        self.meet_silent_processes();
+        self.pairer.release_all(&mut |span| self.ledger.add(span));
+        let (window, last) = (self.ledger.window, self.pairer.stalls.now().max(self.first));
+        let observed =
+            (self.first < BootTime::MAX).then_some((self.first.max(window.0), last.min(window.1)));
+        let is_cut = window != super::trust::WHOLE;
+        self.digest.trust.is_window_empty =
+            is_cut && observed.is_none_or(|(first, last)| first >= last);
+        let (covered, unnamed_doubt) = (self.covered(false), self.unnamed_doubt());
+
+        let Self { pairer, incidents, bounces, residency, ledger, mut digest, .. } = self;
+        let inside = |(start, end): (BootTime, BootTime)| {
+            observed.map_or(0, |(first, last)| end.min(last).nanos_since(start.max(first)))
+        };
         incidents.finish(|incident| digest.devices.add(incident));
-        let end = digest.observed.map_or(BootTime::BOOT, |(_, last)| last);
-        let (since, until) = ledger.window;
-        digest.observed = digest.observed.map(|(first, last)| (first.max(since), last.min(until)));
-        digest.regions = ledger.regions.finish(end, covers_regions);
-        (digest.processes, digest.other_processes) = ledger.processes.finish();
+        digest.observed = observed;
+        digest.slept_ns = pairer.stalls.sleeps().iter().map(inside).sum();
+        digest.unnamed_possible_ns =
+            unnamed_doubt.map_or(0, |since| inside((since, BootTime::MAX)));
+        digest.forgot_stalls = pairer.stalls.has_overflowed;
+        digest.doubts_residency = residency.may_have_missed_moves;
+        digest.regions = ledger.regions.finish(pairer.stalls.now(), window, covered);
+        (digest.processes, digest.rest) = ledger.rows.finish(&pairer.stalls.table);
         digest.forgot_ranges = bounces.overflowed;
         digest.bounces = bounces.finish();
         digest.stalled = ledger.stalled;
         digest
-    }
-}
-
-impl Ledger {
-    #[inline(always)]
-    fn includes(&self, time: BootTime) -> bool {
-        self.window.0 <= time && time <= self.window.1
-    }
-
-    #[inline(never)]
-    fn count_in_regions(&mut self, detail: &Detail, time: BootTime) {
-        self.regions.add(time, Measure::Events, 1);
-        match detail {
-            Detail::PageFaultStart { .. } => self.regions.add(time, Measure::PageFaults, 1),
-            Detail::MigrateEnd { .. } => self.regions.add(time, Measure::Migrations, 1),
-            _ => {}
-        }
-    }
-
-    #[inline(always)]
-    fn add(&mut self, span: Span) {
-        match span {
-            Span::PageFault(fault) if self.includes(fault.start) => {
-                self.processes
-                    .get(fault.pid)
-                    .fault_latencies
-                    .add(fault.end.nanos_since(fault.start));
-            }
-            Span::Migration(span) if self.includes(span.end) && !span.outcome.failed() => {
-                let Migration { range, .. } = span.migration;
-                let (bytes, nanos, measure) = match span.migration.is_to_gpu() {
-                    true => (Sum::TimedBytesToGpu, Sum::NanosToGpu, Measure::BytesToGpu),
-                    false => (Sum::TimedBytesToSystem, Sum::NanosToSystem, Measure::BytesToSystem),
-                };
-                let totals = self.processes.get(span.pid);
-                totals.add(bytes, range.size);
-                totals.add(nanos, span.end.nanos_since(span.start));
-                if !self.regions.is_unused() {
-                    self.regions.spread(span.start, span.end, measure, range.size);
-                }
-            }
-            Span::Unmatched(half) if self.includes(half.time) => self.add_unmatched(half),
-            Span::Stall(stall) => self.add_stall(stall),
-            _ => {}
-        }
-    }
-
-    #[inline(never)]
-    fn add_unmatched(&mut self, half: super::Unmatched) {
-        let sum = match half.kind {
-            EventKind::PageFaultStart | EventKind::PageFaultEnd => Sum::UnpairedFaults,
-            EventKind::QueueRestore => Sum::UnmatchedRestores,
-            _ => Sum::UnpairedMigrations,
-        };
-        self.processes.get(half.pid).add(sum, 1);
-        match half.kind {
-            // A stall has just ended whose start was missed.
-            EventKind::QueueRestore => self.regions.add_gap(self.last_queue_gap, half.time),
-            EventKind::MigrateEnd => self.regions.add_gap(half.time, half.time),
-            _ => {}
-        }
-    }
-
-    #[inline(never)]
-    fn add_stall(&mut self, stall: Stall) {
-        let (start, end) = (stall.start.max(self.window.0), stall.end.min(self.window.1));
-        if start > end {
-            return;
-        }
-        let stall =
-            Stall { start, end, waited_until: stall.waited_until.clamp(start, end), ..stall };
-        self.processes.get(stall.pid).add_stall(stall);
-        self.regions.add_stall(&stall);
-        if stall.trigger.is_none() && stall.ending != Ending::Interrupted {
-            self.regions.add_gap(self.last_queue_gap.min(start), start);
-        }
-        if stall.waited_ns() > 0 {
-            self.stalled.add_span(start, stall.waited_until);
-        }
     }
 }

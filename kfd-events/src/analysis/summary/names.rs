@@ -19,7 +19,7 @@ pub(super) struct Buffer {
     since: BootTime,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct RangeNames {
     /// By start; they do not overlap.
     current: BTreeMap<u64, Buffer>,

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use crate::analysis::hash::{Map, median};
 use crate::analysis::report::figures::RegionReport;
-use crate::analysis::spans::{Ending, Stall};
+use crate::analysis::spans::Span;
+use crate::analysis::trust::{WHOLE, Window};
 use crate::model::note::RegionMark;
 use crate::model::units::BootTime;
 
@@ -22,12 +23,23 @@ const OTHER_NAMES: &str = "(other regions)";
 #[derive(Debug, Clone, Copy)]
 pub(super) enum Measure {
     StallNanos,
+    /// Possible stall time beyond the certain.
+    DoubtNanos,
     PageFaults,
     Migrations,
     BytesToGpu,
     BytesToSystem,
     Events,
     Gaps,
+}
+
+/// What the stream can vouch for, whatever the region.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Covered {
+    pub(super) counts: bool,
+    pub(super) stalls: bool,
+    /// From when on a process that no line names may have been stopped.
+    pub(super) doubt_since: Option<BootTime>,
 }
 
 /// Sums wrap, so that a difference of two running totals is right whatever came before.
@@ -44,22 +56,25 @@ impl Tally {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Ended {
     id: u64,
     name: Arc<str>,
     start: BootTime,
     end: BootTime,
+    /// Its time inside the window.
+    nanos: u64,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 struct Total {
     count: u64,
     nanos: u64,
     tally: Tally,
+    last_end: Option<BootTime>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(super) struct Regions {
     /// Each runs from its time to the next one's.
     slices: Vec<(BootTime, Tally)>,
@@ -69,6 +84,35 @@ pub(super) struct Regions {
     /// Activity before this is too late for the regions that are already summed by name.
     summed_until: Option<BootTime>,
     missed_some: bool,
+}
+
+impl Ended {
+    /// `None` if the region lies outside the window.
+    fn inside(
+        window: Window,
+        id: u64,
+        (name, start): (Arc<str>, BootTime),
+        end: BootTime,
+    ) -> Option<Self> {
+        let end = end.max(start);
+        let (first, last) = (start.max(window.0), end.min(window.1));
+        (first <= last).then(|| Self { id, name, start, end, nanos: last.nanos_since(first) })
+    }
+
+    /// Adds the parts of stalls that have not been given out yet, which come oldest first.
+    fn add_unsettled(&self, unsettled: &[Span], tally: &mut Tally) {
+        for span in unsettled {
+            let (measure, start, end) = match span {
+                Span::Stall(stall) => (Measure::StallNanos, stall.start, stall.waited_until),
+                Span::PossibleStall(doubt) => (Measure::DoubtNanos, doubt.start, doubt.end),
+                _ => continue,
+            };
+            if start >= self.end {
+                break;
+            }
+            tally.add(measure, end.min(self.end).nanos_since(start.max(self.start)));
+        }
+    }
 }
 
 impl Regions {
@@ -88,27 +132,28 @@ impl Regions {
     pub(super) fn start(&mut self, time: BootTime, mark: &RegionMark) {
         if self.open.len() >= MAX_OPEN {
             let cutoff = median(self.open.values().map(|(_, start)| *start));
-            self.cut_short(time, |start| Some(start) <= cutoff);
+            self.cut_short(time, WHOLE, |start| Some(start) <= cutoff);
         }
         self.cut(time);
-        if let Some((name, start)) = self.open.insert(mark.id, (Arc::clone(&mark.name), time)) {
-            self.ended.push_back(Ended { id: mark.id, name, start, end: time.max(start) });
+        if let Some(replaced) = self.open.insert(mark.id, (Arc::clone(&mark.name), time)) {
+            self.ended.extend(Ended::inside(WHOLE, mark.id, replaced, time));
         }
     }
 
-    pub(super) fn end(&mut self, time: BootTime, id: u64) {
-        if let Some((name, start)) = self.open.remove(&id) {
+    pub(super) fn end(&mut self, time: BootTime, id: u64, window: Window) {
+        if let Some(open) = self.open.remove(&id) {
             self.cut(time);
-            self.ended.push_back(Ended { id, name, start, end: time.max(start) });
+            self.ended.extend(Ended::inside(window, id, open, time));
         }
     }
 
     /// Ends regions that the program did not.
-    fn cut_short(&mut self, time: BootTime, doomed: impl Fn(BootTime) -> bool) {
+    fn cut_short(&mut self, time: BootTime, window: Window, is_picked: impl Fn(BootTime) -> bool) {
         self.cut(time);
-        for (id, (name, start)) in self.open.extract_if(|_, (_, start)| doomed(*start)) {
-            total_for(&mut self.by_name, &name).tally.add(Measure::Gaps, 1);
-            self.ended.push_back(Ended { id, name, start, end: time.max(start) });
+        let picked = self.open.extract_if(|_, (_, start)| is_picked(*start));
+        for region in picked.filter_map(|(id, open)| Ended::inside(window, id, open, time)) {
+            total_for(&mut self.by_name, &region.name).tally.add(Measure::Gaps, 1);
+            self.ended.push_back(region);
         }
     }
 
@@ -139,11 +184,6 @@ impl Regions {
         }
     }
 
-    pub(super) fn add_stall(&mut self, stall: &Stall) {
-        let end = counted_end(stall);
-        self.spread(stall.start, end, Measure::StallNanos, end.nanos_since(stall.start));
-    }
-
     pub(super) fn add_gap(&mut self, start: BootTime, end: BootTime) {
         self.missed_some |= Some(start) < self.summed_until;
         let (first, last) = (self.slices_up_to(start).saturating_sub(1), self.slices_up_to(end));
@@ -160,7 +200,7 @@ impl Regions {
     }
 
     /// Sums the older half by name, and joins the slices that only they kept apart.
-    pub(super) fn compact(&mut self, unsettled: &[Stall]) {
+    pub(super) fn compact(&mut self, unsettled: &[Span]) {
         self.sum_by_name(MAX_ENDED / 2, unsettled);
         let ended = self.ended.iter().flat_map(|region| [region.start, region.end]);
         let mut edges: Vec<BootTime> =
@@ -177,7 +217,7 @@ impl Regions {
         });
     }
 
-    fn sum_by_name(&mut self, count: usize, unsettled: &[Stall]) {
+    fn sum_by_name(&mut self, count: usize, unsettled: &[Span]) {
         let mut running = Tally::default();
         let before = |(time, tally): &(BootTime, Tally)| {
             let before = running;
@@ -196,10 +236,11 @@ impl Regions {
         for region in self.ended.drain(..count) {
             let before = total_before(region.start);
             let mut tally = total_before(region.end).join(before, u64::wrapping_sub);
-            tally.add(Measure::StallNanos, overlap(&region, unsettled));
+            region.add_unsettled(unsettled, &mut tally);
             let total = total_for(&mut self.by_name, &region.name);
             total.count += 1;
-            total.nanos = total.nanos.saturating_add(region.end.nanos_since(region.start));
+            total.nanos = total.nanos.saturating_add(region.nanos);
+            total.last_end = total.last_end.max(Some(region.end));
             total.tally = total.tally.join(tally, u64::saturating_add);
             self.summed_until = self.summed_until.max(Some(region.end));
         }
@@ -208,27 +249,30 @@ impl Regions {
     pub(super) fn result(
         &self,
         id: u64,
-        unsettled: &[Stall],
-        covered: bool,
+        unsettled: &[Span],
+        covered: Covered,
     ) -> Option<RegionReport> {
         let region = self.ended.iter().rev().find(|region| region.id == id)?;
         let slices = self.slices[self.slices_up_to(region.start).saturating_sub(1)..].iter();
         let within = slices.take_while(|slice| slice.0 < region.end);
         let mut tally =
             within.fold(Tally::default(), |sum, slice| sum.join(slice.1, u64::wrapping_add));
-        tally.add(Measure::StallNanos, overlap(region, unsettled));
-        Some(report(
-            &region.name,
-            &Total { count: 1, nanos: region.end.nanos_since(region.start), tally },
-            covered,
-        ))
+        region.add_unsettled(unsettled, &mut tally);
+        let total = Total { count: 1, nanos: region.nanos, tally, last_end: Some(region.end) };
+        Some(report(&region.name, &total, covered))
     }
 
     /// Every name's totals, the most stalled first.
-    pub(super) fn finish(mut self, end: BootTime, covered: bool) -> Vec<RegionReport> {
-        self.cut_short(end, |_| true);
+    pub(super) fn finish(
+        mut self,
+        end: BootTime,
+        window: Window,
+        mut covered: Covered,
+    ) -> Vec<RegionReport> {
+        self.cut_short(end, window, |_| true);
         self.sum_by_name(self.ended.len(), &[]);
-        let covered = covered && !self.missed_some;
+        covered.counts &= !self.missed_some;
+        covered.stalls &= !self.missed_some;
         let mut reports: Vec<_> =
             self.by_name.iter().map(|(name, total)| report(name, total, covered)).collect();
         reports.sort_by_key(|region| std::cmp::Reverse((region.stall_ns, region.total_ns)));
@@ -236,37 +280,31 @@ impl Regions {
     }
 }
 
-/// A program that asks about a region is alive, so its open stall is not the mark of an exit.
-fn counted_end(stall: &Stall) -> BootTime {
-    if stall.ending == Ending::Open { stall.end } else { stall.waited_until }
-}
-
-fn overlap(region: &Ended, stalls: &[Stall]) -> u64 {
-    let begun = stalls.iter().take_while(|stall| stall.start < region.end);
-    let within = |stall: &Stall| {
-        counted_end(stall).min(region.end).nanos_since(stall.start.max(region.start))
-    };
-    begun.map(within).fold(0, u64::saturating_add)
-}
-
 fn total_for<'a>(by_name: &'a mut BTreeMap<Arc<str>, Total>, name: &Arc<str>) -> &'a mut Total {
     let has_room = by_name.len() < MAX_NAMES || by_name.contains_key(name);
     by_name.entry(if has_room { Arc::clone(name) } else { OTHER_NAMES.into() }).or_default()
 }
 
-fn report(name: &str, total: &Total, covered: bool) -> RegionReport {
+fn report(name: &str, total: &Total, covered: Covered) -> RegionReport {
     let get = |measure: Measure| total.tally.0[measure as usize];
+    let stall_ns = get(Measure::StallNanos);
+    let possible_ns = match covered.doubt_since.is_some_and(|since| Some(since) < total.last_end) {
+        true => total.nanos,
+        false => stall_ns.saturating_add(get(Measure::DoubtNanos)).min(total.nanos),
+    };
+    let possible_stall_ns = covered.stalls.then_some(possible_ns.max(stall_ns));
     RegionReport {
         source: 0,
         name: name.to_owned(),
         count: total.count,
         total_ns: total.nanos,
         events: get(Measure::Events),
-        stall_ns: get(Measure::StallNanos),
+        stall_ns,
+        possible_stall_ns,
         page_faults: get(Measure::PageFaults),
         migrations: get(Measure::Migrations),
         bytes_to_gpu: get(Measure::BytesToGpu),
         bytes_to_system: get(Measure::BytesToSystem),
-        complete: covered && get(Measure::Gaps) == 0,
+        complete: covered.counts && possible_stall_ns == Some(stall_ns) && get(Measure::Gaps) == 0,
     }
 }

@@ -1,0 +1,105 @@
+//! Picks the items of some kinds, GPUs and processes.
+
+use std::collections::HashSet;
+
+use crate::model::coverage::Processes;
+use crate::model::event::{Detail, Event};
+use crate::model::header::Header;
+use crate::model::item::Item;
+use crate::model::kind::EventMask;
+use crate::model::note::Fact;
+use crate::model::units::{GpuId, Location, Pid};
+
+/// Lets through part of a stream, and narrows its header so that nothing vouches for the rest.
+#[derive(Debug, Clone)]
+pub struct Filter {
+    events: EventMask,
+    gpus: Vec<Location>,
+    pids: Vec<Pid>,
+    /// The numbers that one of `pids` shares, or has shared, with other processes.
+    shared_numbers: HashSet<Pid>,
+    keeps_all: bool,
+}
+
+impl Filter {
+    /// Keeps these kinds, from these GPUs, of these pids on the host. An empty list stands for all.
+    /// Events that may be a listed process's are kept, as are those of no process.
+    pub fn new(header: &mut Header, events: EventMask, gpus: &[Location], pids: &[Pid]) -> Self {
+        let filter = Self {
+            events,
+            gpus: gpus.to_vec(),
+            pids: pids.to_vec(),
+            shared_numbers: pids.iter().copied().collect(),
+            keeps_all: events.is_all() && gpus.is_empty() && pids.is_empty(),
+        };
+        if !pids.is_empty() {
+            header.pids = pids.to_vec();
+            if header.coverage.processes == Processes::All {
+                header.coverage.processes = Processes::Command;
+            }
+        }
+        header.coverage.events &= events;
+        header.coverage.gpus.retain(|gpu| filter.has_gpu(Some(gpu.id)));
+        filter
+    }
+
+    /// Whether to keep `item`. It may mark the processes in a note as not watched.
+    #[inline(always)]
+    pub fn keeps(&mut self, item: &mut Item) -> bool {
+        self.keeps_all || self.matches(item)
+    }
+
+    fn has_gpu(&self, gpu: Option<GpuId>) -> bool {
+        self.has_location(gpu.map(Location::Gpu))
+    }
+
+    fn has_location(&self, location: Option<Location>) -> bool {
+        self.gpus.is_empty() || location.is_none_or(|location| self.gpus.contains(&location))
+    }
+
+    fn has_pid(&self, pid: Option<Pid>) -> bool {
+        self.pids.is_empty() || pid.is_none_or(|pid| self.pids.contains(&pid))
+    }
+
+    fn has_owner_of(&self, event: &Event) -> bool {
+        match (event.pid, event.namespace_pid()) {
+            (None, Some(number)) => self.pids.is_empty() || self.shared_numbers.contains(&number),
+            (pid, _) => self.has_pid(pid),
+        }
+    }
+
+    #[inline(never)]
+    fn matches(&mut self, item: &mut Item) -> bool {
+        let (gpu, asked) = (item.gpu(), self.events);
+        let has_any = |events: EventMask| asked.intersects(events);
+        match item {
+            Item::Event(event) => {
+                let is_asked = match (event.kind(), event.line.lane()) {
+                    (Some(kind), _) => has_any(kind.mask()),
+                    (None, Some(lane)) => has_any(lane.events()),
+                    (None, None) => {
+                        matches!(event.detail, Detail::Dropped { .. }) || asked.is_all()
+                    }
+                };
+                is_asked && self.has_location(event.location()) && self.has_owner_of(event)
+            }
+            Item::Loss(loss) => has_any(loss.events) && self.has_gpu(gpu),
+            Item::Malformed(bad) => {
+                bad.line.lane().is_none_or(|lane| has_any(lane.events())) && self.has_gpu(gpu)
+            }
+            Item::Note(note) => match &mut note.fact {
+                Fact::Namesakes(namesakes) if !self.pids.is_empty() => {
+                    for candidate in &mut namesakes.candidates {
+                        candidate.watched &= self.pids.contains(&candidate.pid);
+                        if candidate.watched {
+                            self.shared_numbers.insert(namesakes.namespace_pid);
+                        }
+                    }
+                    self.shared_numbers.contains(&namesakes.namespace_pid)
+                }
+                fact => self.has_pid(fact.pid()) && self.has_gpu(gpu),
+            },
+            Item::Flushed(_) => true,
+        }
+    }
+}

@@ -1,0 +1,399 @@
+//! The one table that turns what a line says into a process.
+
+use std::hash::{Hash, Hasher};
+
+use super::hash::{Map, median};
+use crate::model::event::{Detail, Event};
+use crate::model::item::Item;
+use crate::model::note::{Fact, Note};
+use crate::model::process::{Identity, Namesakes};
+use crate::model::text::Text;
+use crate::model::units::{BootTime, Pid, SECOND_NS};
+
+const MAX_LIVES: usize = 16_384;
+const MAX_CANDIDATES: usize = 16;
+const LONGEST_NAME: usize = 64;
+/// An address space can be torn down a moment after its process, so a line can follow the exit.
+pub(super) const TEARDOWN_NS: u64 = SECOND_NS;
+
+/// One process in one stream. A pid that is reused has one of these for each owner.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
+pub(crate) struct ProcessId {
+    number: Option<Pid>,
+    /// Tells the owners of a number apart. Its top bit marks a number that stands for several processes.
+    serial: u32,
+}
+
+impl ProcessId {
+    const SHARED: u32 = 1 << 31;
+
+    /// The first owner of a pid on the host, or the process of an input that has no pids.
+    fn first(pid: Option<Pid>) -> Self {
+        Self { number: pid, serial: 0 }
+    }
+
+    /// The first owners of a number that could not be tied to one process.
+    fn first_shared(number: Pid) -> Self {
+        Self { number: Some(number), serial: Self::SHARED }
+    }
+
+    fn key(self) -> Self {
+        Self { serial: self.serial & Self::SHARED, ..self }
+    }
+
+    #[inline(always)]
+    pub(crate) fn pid(self) -> Option<Pid> {
+        self.number.filter(|_| self.serial & Self::SHARED == 0)
+    }
+
+    /// The number in the lines, if this stands for whichever of several processes had it.
+    pub(crate) fn shared_number(self) -> Option<Pid> {
+        self.number.filter(|_| self.serial & Self::SHARED != 0)
+    }
+}
+
+impl Hash for ProcessId {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        let number = self.number.map_or(0, Pid::get);
+        hasher.write_u64(u64::from(number) << 32 | u64::from(self.serial));
+    }
+}
+
+/// A process left the GPU between two moments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Departure {
+    pub(crate) noticed: BootTime,
+    pub(crate) last_seen: BootTime,
+}
+
+/// What an item did to a process.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Change {
+    Exited(ProcessId, Departure),
+    /// The driver dropped its state. The process may have exited, or may go on after an `exec`.
+    Detached(ProcessId, Departure),
+}
+
+/// What is known of one process.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Life {
+    pub(crate) name: Option<Text>,
+    /// A thread's name from an event stands in until the process's own is known.
+    is_thread_name: bool,
+    pub(crate) identity: Option<Identity>,
+    /// No line of this process is stamped earlier.
+    pub(crate) born: Option<BootTime>,
+    /// When the driver first told of its start, and last of its end.
+    pub(crate) attached: Option<BootTime>,
+    pub(crate) detached: Option<BootTime>,
+    pub(crate) exit: Option<Departure>,
+    /// For a shared number, each process that has had it and whether that one is watched.
+    pub(crate) candidates: Vec<(ProcessId, bool)>,
+    pub(crate) has_unknown_candidates: bool,
+    previous: Option<ProcessId>,
+    last_seen_running: Option<BootTime>,
+    last_noted: Option<BootTime>,
+}
+
+/// Tells a stream's processes apart, and names them. A pid means its owner at the time.
+///
+/// ```
+/// use kfd_events::{BootTime, Pid, analysis::ProcessTable, recording::Reader};
+///
+/// let file = "kfd-recording 1\nbegin at=0\nprocess_name at=1 pid=42 name=first\n\
+///             process_exit at=5 pid=42\nprocess_name at=8 pid=42 name=second\n";
+/// let mut table = ProcessTable::new();
+/// for item in Reader::new(file.as_bytes())? {
+///     table.push(&item?);
+/// }
+/// let name = |nanos| table.name(Pid::new(42)?, BootTime::from_nanos(nanos)).map(|name| name.to_string());
+/// assert_eq!([name(3).unwrap(), name(9).unwrap()], ["first", "second"]);
+/// # Ok::<(), kfd_events::recording::ReadError>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct ProcessTable {
+    /// A process that no note has told of needs no entry.
+    lives: Map<ProcessId, Life>,
+    current: Map<ProcessId, ProcessId>,
+    /// The last answer and the stamps for which it holds, since one process's lines come in runs.
+    latest: (ProcessId, BootTime, BootTime),
+    last_serial: u32,
+    /// What was last dropped from `lives`, for a caller that keeps totals.
+    pub(crate) forgotten: Vec<(ProcessId, Life)>,
+}
+
+const NO_ANSWER: (ProcessId, BootTime, BootTime) =
+    (ProcessId { number: None, serial: 0 }, BootTime::BOOT, BootTime::MAX);
+
+impl Default for ProcessTable {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl ProcessTable {
+    /// An empty table.
+    pub fn new() -> Self {
+        let (lives, current) = Default::default();
+        Self { lives, current, latest: NO_ANSWER, last_serial: 0, forgotten: Vec::new() }
+    }
+
+    /// Takes the next item.
+    #[inline]
+    pub fn push(&mut self, item: &Item) {
+        if let Item::Note(note) = item {
+            self.learn(item, note.time);
+        }
+    }
+
+    /// The name of the process that had `pid` at `time`.
+    pub fn name(&self, pid: Pid, time: BootTime) -> Option<&Text> {
+        let (id, life) = self.owner_at(ProcessId::first(Some(pid)), time);
+        let life = life.or_else(|| self.life(id))?;
+        life.name.as_ref().filter(|_| !life.is_thread_name && !life.is_over_at(time))
+    }
+
+    pub(crate) fn life(&self, id: ProcessId) -> Option<&Life> {
+        self.lives.get(&id)
+    }
+
+    /// The process of an event that carries a pid.
+    #[inline(always)]
+    pub(crate) fn of_event(&mut self, event: &Event, time: BootTime) -> ProcessId {
+        let (id, from, until) = self.latest;
+        if id.number == event.pid && from <= time && time <= until && !event.is_renumbered {
+            return id;
+        }
+        match event.namespace_pid().filter(|_| event.pid.is_none()) {
+            Some(number) => self.look_up(ProcessId::first_shared(number), time),
+            None => self.of_pid(event.pid, time),
+        }
+    }
+
+    pub(crate) fn of_pid(&mut self, pid: Option<Pid>, time: BootTime) -> ProcessId {
+        self.look_up(ProcessId::first(pid), time)
+    }
+
+    /// Every process that has had `pid`, as far as it is remembered.
+    pub(super) fn owners_of(&self, pid: Pid) -> Vec<ProcessId> {
+        let current = self.current_of(ProcessId::first(Some(pid)));
+        std::iter::successors(Some(current), |id| self.lives.get(id)?.previous)
+            .take(MAX_LIVES)
+            .collect()
+    }
+
+    /// Whoever shares `number` now.
+    pub(crate) fn sharing(&self, number: Pid) -> ProcessId {
+        self.current_of(ProcessId::first_shared(number))
+    }
+
+    fn current_of(&self, key: ProcessId) -> ProcessId {
+        self.current.get(&key).copied().unwrap_or(key)
+    }
+
+    /// The life comes along only if it is the current one.
+    fn owner_at(&self, key: ProcessId, time: BootTime) -> (ProcessId, Option<&Life>) {
+        let id = self.current_of(key);
+        match self.lives.get(&id) {
+            Some(&Life { previous: Some(previous), born: Some(born), .. }) if time < born => {
+                (previous, None)
+            }
+            life => (id, life),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&mut self, key: ProcessId, time: BootTime) -> ProcessId {
+        let (id, life) = self.owner_at(key, time);
+        let (from, until) = match life {
+            Some(life) if life.is_over_at(time) => return self.begin_life(key, None, time),
+            Some(life) => (life.born.unwrap_or(BootTime::BOOT), life.last_possible_line()),
+            None if id == self.current_of(key) => (BootTime::BOOT, BootTime::MAX),
+            None => return id,
+        };
+        if key.shared_number().is_none() {
+            self.latest = (id, from, until);
+        }
+        id
+    }
+
+    fn begin_life(
+        &mut self,
+        key: ProcessId,
+        started: Option<BootTime>,
+        now: BootTime,
+    ) -> ProcessId {
+        let previous = self.current_of(key);
+        let previous_end = self.lives.get(&previous).map(|life| life.exit.map(|exit| exit.noticed));
+        self.last_serial = self.last_serial % (ProcessId::SHARED - 1) + 1;
+        let id = ProcessId { serial: key.serial | self.last_serial, ..key };
+        self.current.insert(key, id);
+        self.latest = NO_ANSWER;
+        let life = self.entry(id, now);
+        life.previous = previous_end.map(|_| previous);
+        life.born = started.or(previous_end.map(|end| end.unwrap_or(now).plus(1)));
+        id
+    }
+
+    fn entry(&mut self, id: ProcessId, now: BootTime) -> &mut Life {
+        if self.lives.len() >= MAX_LIVES && !self.lives.contains_key(&id) {
+            let worth = |life: &Life| (life.exit.is_none(), life.last_noted);
+            let cutoff = median(self.lives.values().map(worth));
+            self.forget(|life| Some(worth(life)) <= cutoff);
+        }
+        let life = self.lives.entry(id).or_default();
+        life.last_noted = life.last_noted.max(Some(now));
+        life
+    }
+
+    /// Forgets the processes that exited well before `now`.
+    pub(super) fn settle(&mut self, now: BootTime) {
+        self.forget(|life| life.last_possible_line().plus(TEARDOWN_NS) < now);
+    }
+
+    fn forget(&mut self, is_needless: impl Fn(&Life) -> bool) {
+        self.forgotten = self.lives.extract_if(|_, life| is_needless(life)).collect();
+        for (id, _) in &self.forgotten {
+            if self.current.get(&id.key()) == Some(id) {
+                self.current.remove(&id.key());
+            }
+        }
+        self.latest = NO_ANSWER;
+    }
+
+    /// The current owner of a number, or a new one if that has exited.
+    fn living(&mut self, key: ProcessId, now: BootTime) -> ProcessId {
+        let id = self.current_of(key);
+        match self.lives.get(&id) {
+            Some(life) if life.exit.is_some() => self.begin_life(key, None, now),
+            _ => id,
+        }
+    }
+
+    /// Takes any item but an event that carries a pid.
+    pub(crate) fn learn(&mut self, item: &Item, time: BootTime) -> Option<Change> {
+        match item {
+            Item::Event(event) => self.learn_from_thread(event, time),
+            Item::Note(note) => self.learn_from_note(note),
+            _ => None,
+        }
+    }
+
+    /// The process of an event that names a thread. A first thread has its process's number.
+    pub(crate) fn of_thread(&mut self, event: &Event, time: BootTime) -> ProcessId {
+        self.of_pid(event.pid.or_else(|| Pid::new(event.task()?.0.get())), time)
+    }
+
+    fn learn_from_thread(&mut self, event: &Event, time: BootTime) -> Option<Change> {
+        let (thread, task) = event.task()?;
+        let id = self.of_thread(event, time);
+        let life = self.entry(id, time);
+        if life.name.is_none() && id.number.is_some_and(|pid| pid.get() == thread.get()) {
+            (life.name, life.is_thread_name) = (Some(task.clone()), true);
+        }
+        match event.detail {
+            Detail::ProcessStart { .. } => {
+                (life.attached, life.detached) = (life.attached.or(Some(time)), None);
+                None
+            }
+            Detail::ProcessEnd { .. } => {
+                life.detached = Some(time);
+                Some(Change::Detached(id, Departure { noticed: time, last_seen: time }))
+            }
+            _ => None,
+        }
+    }
+
+    fn learn_from_note(&mut self, Note { time, fact }: &Note) -> Option<Change> {
+        let (time, key) = (*time, ProcessId::first(fact.pid()));
+        match fact {
+            Fact::ProcessIdentity(identity) => return self.identify(identity, time),
+            Fact::Namesakes(namesakes) => return self.share(namesakes, time),
+            Fact::ProcessName(_, name) => {
+                let id = self.living(key, time);
+                let (life, name) = (self.entry(id, time), name.as_bytes());
+                life.name = Some(Text::new(&name[..name.len().min(LONGEST_NAME)]));
+                life.is_thread_name = false;
+            }
+            Fact::ProcessLastSeen(_) => {
+                self.entry(self.current_of(key), time).last_seen_running = Some(time);
+            }
+            Fact::ProcessExit(_) => return Some(self.exit(self.current_of(key), time)),
+            Fact::ProcessExec(_) => {
+                let id = self.current_of(key);
+                return Some(Change::Detached(id, self.entry(id, time).departure(time)));
+            }
+            _ => {}
+        }
+        None
+    }
+
+    fn exit(&mut self, id: ProcessId, time: BootTime) -> Change {
+        self.latest = NO_ANSWER;
+        let life = self.entry(id, time);
+        let told = life.departure(time);
+        Change::Exited(id, *life.exit.insert(life.exit.map_or(told, |exit| exit.min(told))))
+    }
+
+    fn identify(&mut self, identity: &Identity, time: BootTime) -> Option<Change> {
+        let key = ProcessId::first(Some(identity.pid));
+        let (mut id, mut change) = (self.current_of(key), None);
+        let known = self.lives.get(&id);
+        let known_start = known.and_then(|life| life.identity.as_ref()?.started);
+        let is_another = match known_start.zip(identity.started) {
+            Some((known, told)) => known != told,
+            None => known.is_none_or(|life| life.exit.is_some()),
+        };
+        if is_another {
+            // The pid has been reused, so its last owner had exited by then.
+            if known.is_some_and(|life| life.exit.is_none()) {
+                let old = self.entry(id, time);
+                old.last_seen_running = old.last_seen_running.or(old.born);
+                change = Some(self.exit(id, identity.started.unwrap_or(time)));
+            }
+            id = self.begin_life(key, identity.started, time);
+        }
+        let life = self.entry(id, time);
+        life.born = life.born.or(identity.started);
+        life.identity = Some(identity.clone());
+        change
+    }
+
+    fn share(&mut self, namesakes: &Namesakes, time: BootTime) -> Option<Change> {
+        let id = self.living(ProcessId::first_shared(namesakes.namespace_pid), time);
+        for candidate in &namesakes.candidates {
+            let process = self.current_of(ProcessId::first(Some(candidate.pid)));
+            let life = self.entry(id, time);
+            if life.candidates.iter().all(|(known, _)| *known != process) {
+                match life.candidates.len() < MAX_CANDIDATES {
+                    true => life.candidates.push((process, candidate.watched)),
+                    false => life.has_unknown_candidates = true,
+                }
+            }
+        }
+        let life = self.entry(id, time);
+        life.has_unknown_candidates |= namesakes.has_unknown;
+        let all_gone = !namesakes.has_unknown && namesakes.candidates.iter().all(|one| one.gone);
+        // Nothing says how long before this the last of them went.
+        all_gone.then(|| {
+            self.entry(id, time).last_seen_running = Some(BootTime::BOOT);
+            self.exit(id, time)
+        })
+    }
+}
+
+impl Life {
+    fn departure(&mut self, noticed: BootTime) -> Departure {
+        let last_seen = self.last_seen_running.take().map_or(noticed, |seen| seen.min(noticed));
+        Departure { noticed, last_seen }
+    }
+
+    fn last_possible_line(&self) -> BootTime {
+        self.exit.map_or(BootTime::MAX, |exit| exit.noticed.plus(TEARDOWN_NS))
+    }
+
+    fn is_over_at(&self, time: BootTime) -> bool {
+        time > self.last_possible_line()
+    }
+}

@@ -1,0 +1,244 @@
+//! What is known of one process's queues.
+
+use super::claims::{Claims, Ruling};
+use super::evictions::{Eviction, Horizon, Resets, Track};
+use super::held::{Bounds, Held, Stretches};
+use super::union::unite;
+use super::{Ending, Span, Stall};
+use crate::analysis::processes::{Departure, ProcessId};
+use crate::model::units::{BootTime, Location};
+
+/// What holds for every process of a stream.
+#[derive(Debug, Clone)]
+pub(super) struct Stream {
+    /// The latest time in it.
+    pub(super) now: BootTime,
+    pub(super) resets: Resets,
+    pub(super) sleeps: Stretches,
+    pub(super) shows_restores: bool,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Queues {
+    id: ProcessId,
+    pub(super) tracks: Vec<Track>,
+    pub(super) held: Held,
+    pub(super) exit: Option<Departure>,
+    last_detached: Option<Departure>,
+    /// Since when a lost eviction may be holding the process up.
+    pub(super) doubt_since: Option<BootTime>,
+    /// The end of the last gap, which a proof that the queues ran has to follow.
+    last_gap_end: BootTime,
+    /// The queues were not stopped at some time just before this, or did not exist yet.
+    pub(super) last_running: Option<BootTime>,
+    pub(super) last_seen: BootTime,
+    /// For a number that several processes have.
+    pub(super) claims: Option<Box<Claims>>,
+}
+
+impl Queues {
+    pub(super) fn new(id: ProcessId, time: BootTime) -> Self {
+        Self {
+            id,
+            tracks: Vec::new(),
+            held: Held::default(),
+            exit: None,
+            last_detached: None,
+            doubt_since: None,
+            last_gap_end: BootTime::BOOT,
+            last_running: None,
+            last_seen: time,
+            claims: id.shared_number().map(|_| Box::default()),
+        }
+    }
+
+    fn horizon<'a>(&self, stream: &'a Stream, watched_until: BootTime) -> Horizon<'a> {
+        let sees_exits = self.claims.as_ref().is_none_or(|claims| claims.knows_all());
+        Horizon {
+            process: self.id,
+            exit: self.exit,
+            now: stream.now,
+            watched_until: match stream.shows_restores && sees_exits {
+                true => watched_until,
+                false => BootTime::BOOT,
+            },
+            resets: &stream.resets,
+        }
+    }
+
+    pub(super) fn has_track(&self, gpu: Option<Location>) -> bool {
+        self.tracks.iter().any(|track| track.gpu == gpu)
+    }
+
+    /// The track of a GPU, which the caller must not leave empty.
+    pub(super) fn track(&mut self, gpu: Option<Location>, time: BootTime, run: u64) -> &mut Track {
+        let index = self.tracks.iter().position(|track| track.gpu == gpu).unwrap_or_else(|| {
+            self.tracks.reserve_exact(1);
+            self.tracks.push(Track::new(gpu, time, run));
+            self.tracks.len() - 1
+        });
+        self.tracks[index].last_line = time;
+        &mut self.tracks[index]
+    }
+
+    pub(super) fn drop_empty_tracks(&mut self) {
+        self.tracks.retain(|track| !track.open.is_empty());
+    }
+
+    pub(super) fn open_evictions(&self) -> impl Iterator<Item = &Eviction> {
+        self.tracks.iter().flat_map(|track| &track.open)
+    }
+
+    /// An eviction can be read after the note that its address space is gone.
+    pub(super) fn as_of_last_departure(&self, mut eviction: Eviction) -> Eviction {
+        if let Some(departure) = self.last_detached {
+            eviction.depart(departure, self.claims.is_some());
+        }
+        eviction
+    }
+
+    /// The driver dropped an address space: this process's, or that of one of its namesakes.
+    pub(super) fn detach(&mut self, departure: Departure) {
+        let is_shared = self.claims.is_some();
+        for eviction in self.tracks.iter_mut().flat_map(|track| &mut track.open) {
+            eviction.depart(departure, is_shared);
+        }
+        self.last_detached = Some(departure);
+        self.ran_between(departure.last_seen, departure.noticed);
+    }
+
+    /// No eviction was open at some moment between two times, so the lines count again from there.
+    pub(super) fn ran_between(&mut self, after: BootTime, before: BootTime) {
+        if after >= self.last_gap_end
+            && self.claims.is_none()
+            && let Some(since) = self.doubt_since.take()
+        {
+            self.held.add_doubt(since, before);
+            self.last_running = Some(before);
+        }
+    }
+
+    /// Lines may be missing between two times. A lost eviction can stay open without any sign.
+    pub(super) fn doubt(&mut self, since: BootTime, until: BootTime) {
+        self.doubt_since = Some(self.doubt_since.map_or(since, |earlier| earlier.min(since)));
+        self.last_gap_end = self.last_gap_end.max(until);
+    }
+
+    /// Gives up a track whose restores may be among the lines that were lost after `safe_until`.
+    pub(super) fn interrupt(&mut self, track: &Track, safe_until: BootTime, stream: &Stream) {
+        let cut = safe_until.max(track.last_line);
+        // The exit and the resets are left out, because whether they have been read yet is chance.
+        let (resets, horizon) = (&Resets::default(), self.horizon(stream, cut));
+        let horizon = Horizon { now: cut, exit: None, resets, ..horizon };
+        let mut stalls = Vec::new();
+        for eviction in &track.open {
+            let (mut stall, possible_until) = eviction.unrestored(track.gpu, &horizon);
+            let has_exited = self.exit.filter(|exit| exit.noticed <= cut);
+            if has_exited.is_some() || eviction.departure().is_some() {
+                self.add_unrestored(eviction, track.gpu, &Horizon { exit: has_exited, ..horizon });
+                continue;
+            }
+            self.doubt(stall.start, possible_until);
+            (stall.end, stall.ending) = (stall.waited_until, Ending::Interrupted);
+            stalls.push(Stall { is_ongoing: false, is_retried: false, ..stall });
+        }
+        self.add_together(&stalls);
+    }
+
+    pub(super) fn add_orphan(&mut self, orphan: &Eviction, gpu: Option<Location>, stream: &Stream) {
+        let resets = &Resets::default();
+        self.add_unrestored(orphan, gpu, &Horizon { resets, ..self.horizon(stream, stream.now) });
+    }
+
+    fn add_unrestored(&mut self, eviction: &Eviction, gpu: Option<Location>, horizon: &Horizon) {
+        let (stall, possible_until) = eviction.unrestored(gpu, horizon);
+        self.held.add_doubt(stall.waited_until, possible_until);
+        self.add(stall);
+    }
+
+    /// Holds a stall that no counter will say more about.
+    pub(super) fn add(&mut self, stall: Stall) {
+        match self.is_surely_watched() {
+            true => self.held.add_stall(Stall { process: self.id, ..stall }),
+            false => self.held.add_doubt(stall.start, stall.waited_until),
+        }
+    }
+
+    fn is_surely_watched(&self) -> bool {
+        let ruling = self.claims.as_ref().map(|claims| claims.without_counters());
+        !matches!(ruling, Some(Ruling::Doubtful | Ruling::Stranger))
+    }
+
+    /// Ends the open evictions that `is_over` picks, as they stand.
+    pub(super) fn close(&mut self, stream: &Stream, is_over: impl Fn(&Track, &Eviction) -> bool) {
+        let (horizon, mut stalls) = (self.horizon(stream, stream.now), Vec::new());
+        for track in &mut self.tracks {
+            let (over, open) = track.open.iter().partition(|eviction| is_over(track, eviction));
+            track.open = open;
+            for eviction in over {
+                let (stall, possible_until) = Eviction::unrestored(&eviction, track.gpu, &horizon);
+                self.held.add_doubt(stall.waited_until, possible_until);
+                stalls.push(stall);
+            }
+        }
+        self.drop_empty_tracks();
+        self.add_together(&stalls);
+    }
+
+    /// Evictions that stayed open together are one stall.
+    fn add_together(&mut self, stalls: &[Stall]) {
+        for stall in stalls {
+            let has_better = |other: &Stall| other.ending == stall.ending && !other.is_leftover();
+            if !(stall.is_leftover() && stalls.iter().any(has_better)) {
+                self.add(*stall);
+            }
+        }
+    }
+
+    /// The stall that holds the process up now, if one is known to.
+    pub(super) fn ongoing(&self, stream: &Stream) -> Option<Stall> {
+        let horizon = self.horizon(stream, stream.now);
+        let stalls = self.tracks.iter().flat_map(|track| {
+            track.open.iter().map(move |eviction| eviction.unrestored(track.gpu, &horizon).0)
+        });
+        let mut stall = stalls.filter(|stall| stall.is_ongoing).reduce(unite)?;
+        let woke = stream.sleeps.iter().next_back().map_or(stall.start, |sleep| sleep.1);
+        stall.start = stall.start.max(woke);
+        stall.waited_until = stall.waited_until.max(stall.start);
+        self.is_surely_watched().then_some(stall)
+    }
+
+    /// Whether an eviction that was open during `stall` still is. Older ones are leftovers.
+    pub(super) fn is_stopped_since(&self, stall: &Stall) -> bool {
+        let is_part = |eviction: &Eviction| {
+            !eviction.may_have_departed()
+                && eviction.start <= stall.end
+                && !eviction.is_dormant_before(stall.start)
+        };
+        self.exit.is_none() && self.open_evictions().any(is_part)
+    }
+
+    /// Gives out what is over by `time`.
+    pub(super) fn release(&mut self, time: BootTime, stream: &Stream, sink: &mut dyn FnMut(Span)) {
+        if let Some(since) = &mut self.doubt_since {
+            let until = time.min(stream.now).max(*since);
+            self.held.add_doubt(std::mem::replace(since, until), until);
+        }
+        let bounds = Bounds { process: self.id, exit: self.exit, sleeps: &stream.sleeps };
+        self.held.release(time, &bounds, sink);
+    }
+
+    /// Stops waiting for counters to explain the stalls that ended by `time`.
+    pub(super) fn stop_waiting(&mut self, time: BootTime) {
+        while let Some(stall) = self.claims.as_mut().and_then(|claims| claims.waiting.pop(time)) {
+            self.add(stall);
+        }
+    }
+
+    /// Gives out everything, with the open evictions as they stand.
+    pub(super) fn finish(mut self, stream: &Stream, sink: &mut dyn FnMut(Span)) {
+        self.stop_waiting(BootTime::MAX);
+        self.close(stream, |_, _| true);
+        self.release(BootTime::MAX, stream, sink);
+    }
+}

@@ -1,0 +1,48 @@
+//! What is left of a stream for the report.
+
+use std::collections::BTreeMap;
+
+use super::buckets::Buckets;
+use super::host::HostHistory;
+use super::rows::Rest;
+use super::totals::Totals;
+use crate::analysis::processes::ProcessId;
+use crate::analysis::report::devices::DeviceLog;
+use crate::analysis::report::figures::{Bounce, RegionReport};
+use crate::analysis::trust::Trust;
+use crate::model::header::Header;
+use crate::model::units::BootTime;
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Digest {
+    pub(crate) trust: Trust,
+    pub(crate) file: Option<String>,
+    pub(crate) remarks: Vec<String>,
+    pub(crate) events: u64,
+    /// The first and last time in the stream, within the window.
+    pub(crate) observed: Option<(BootTime, BootTime)>,
+    pub(crate) slept_ns: u64,
+    /// How long a process that no line names may have been stopped, because of a gap.
+    pub(crate) unnamed_possible_ns: u64,
+    pub(crate) forgot_stalls: bool,
+    /// Whether a prefetch that was taken to move nothing may have moved its pages.
+    pub(crate) doubts_residency: bool,
+    pub(crate) host: HostHistory,
+    pub(crate) devices: DeviceLog,
+    pub(crate) processes: Vec<Totals>,
+    pub(crate) rest: Option<Rest>,
+    pub(crate) bounces: BTreeMap<ProcessId, Vec<Bounce>>,
+    pub(crate) forgot_ranges: bool,
+    pub(crate) regions: Vec<RegionReport>,
+    pub(crate) stalled: Buckets,
+    pub(crate) migrated: Buckets,
+    pub(crate) faulted: Buckets,
+    pub(crate) lost: Buckets,
+    pub(crate) troubled: Buckets,
+}
+
+impl Digest {
+    pub(crate) fn header(&self) -> &Header {
+        &self.trust.header
+    }
+}

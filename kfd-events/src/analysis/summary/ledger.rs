@@ -1,0 +1,136 @@
+//! Adds spans to the totals of their processes and regions, as far as they lie in the window.
+
+use super::buckets::Buckets;
+use super::regions::{Measure, Regions};
+use super::rows::Rows;
+use super::totals::Sum;
+use crate::analysis::processes::ProcessId;
+use crate::analysis::spans::{MigrationSpan, PageFaultSpan, PossibleStall, Span, Stall, Unmatched};
+use crate::analysis::trust::{WHOLE, Window};
+use crate::model::codes::MigrationTrigger;
+use crate::model::kind::EventKind;
+use crate::model::note::Counters;
+use crate::model::units::BootTime;
+
+/// No link between a host and a GPU comes near this speed, which is a terabyte a second.
+const FASTEST_BYTES_PER_NS: u64 = 1000;
+
+#[derive(Debug, Clone)]
+pub(super) struct Ledger {
+    pub(super) window: Window,
+    pub(super) rows: Rows,
+    pub(super) regions: Regions,
+    pub(super) stalled: Buckets,
+}
+
+impl Ledger {
+    pub(super) fn new() -> Self {
+        let (rows, regions, stalled) = Default::default();
+        Self { window: WHOLE, rows, regions, stalled }
+    }
+
+    #[inline(always)]
+    pub(super) fn includes(&self, time: BootTime) -> bool {
+        self.window.0 <= time && time <= self.window.1
+    }
+
+    #[inline(always)]
+    pub(super) fn count_in_regions(&mut self, time: BootTime, measure: Measure) {
+        if !self.regions.is_unused() {
+            self.regions.add(time, measure, 1);
+        }
+    }
+
+    /// Takes any span but a whole page fault or migration.
+    #[inline(never)]
+    pub(super) fn add(&mut self, span: Span) {
+        match span {
+            Span::Unmatched(half) => self.add_unmatched(half),
+            Span::Stall(stall) => self.add_stall(stall),
+            Span::PossibleStall(doubt) => self.add_doubt(doubt),
+            Span::PageFault(_) | Span::Migration(_) => {}
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn add_fault(&mut self, fault: &PageFaultSpan) {
+        if self.includes(fault.start) {
+            self.rows.get(fault.process).fault_latencies.add(fault.end.nanos_since(fault.start));
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn add_migration(&mut self, span: &MigrationSpan, moved: u64) {
+        if moved == 0 || !self.includes(span.end) {
+            return;
+        }
+        let (bytes, nanos, measure) = match span.migration.is_to_gpu() {
+            true => (Sum::TimedBytesToGpu, Sum::NanosToGpu, Measure::BytesToGpu),
+            false => (Sum::TimedBytesToSystem, Sum::NanosToSystem, Measure::BytesToSystem),
+        };
+        // Such a prefetch found pages in place that were not seen to get there.
+        let took = span.end.nanos_since(span.start);
+        let is_too_fast = span.migration.trigger == MigrationTrigger::Prefetch
+            && moved > took.saturating_mul(FASTEST_BYTES_PER_NS);
+        if !is_too_fast {
+            let totals = self.rows.get(span.process);
+            totals.add(bytes, moved);
+            totals.add(nanos, took);
+        }
+        if !self.regions.is_unused() {
+            self.regions.spread(span.start, span.end, measure, moved);
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn add_unmatched(&mut self, half: Unmatched) {
+        if !self.includes(half.time) {
+            return;
+        }
+        let sum = match half.kind {
+            EventKind::PageFaultStart | EventKind::PageFaultEnd => Sum::UnpairedFaults,
+            EventKind::QueueRestore => Sum::UnmatchedRestores,
+            _ => Sum::UnpairedMigrations,
+        };
+        self.rows.get(half.process).add(sum, 1);
+        if half.kind == EventKind::MigrateEnd {
+            self.regions.add_gap(half.time, half.time);
+        }
+    }
+
+    fn add_stall(&mut self, stall: Stall) {
+        let (start, end) = (stall.start.max(self.window.0), stall.end.min(self.window.1));
+        if start > end {
+            return;
+        }
+        let stall =
+            Stall { start, end, waited_until: stall.waited_until.clamp(start, end), ..stall };
+        self.rows.get(stall.process).add_stall(stall);
+        if stall.waited_ns() > 0 {
+            self.regions.spread(start, stall.waited_until, Measure::StallNanos, stall.waited_ns());
+            self.stalled.add_span(start, stall.waited_until);
+        }
+    }
+
+    fn add_doubt(&mut self, doubt: PossibleStall) {
+        let (start, end) = (doubt.start.max(self.window.0), doubt.end.min(self.window.1));
+        if start < end {
+            self.rows.get(doubt.process).add_doubt(start, end);
+            self.regions.spread(start, end, Measure::DoubtNanos, end.nanos_since(start));
+        }
+    }
+
+    pub(super) fn add_counters(&mut self, process: ProcessId, counters: &Counters, time: BootTime) {
+        let mut counters = *counters;
+        if self.window.0 > BootTime::BOOT {
+            // The driver adds a stall when it ends, so part of it may lie before the window.
+            counters.stalled_ns =
+                counters.stalled_ns.min(counters.since.nanos_since(self.window.0));
+        }
+        let totals = self.rows.get(process);
+        totals.add_counters(&counters, time);
+        if counters.stalled_ns > 0 && totals.get(Sum::QueueEvents) == 0 {
+            self.stalled.add(time, counters.stalled_ns);
+        }
+    }
+}

@@ -1,0 +1,289 @@
+//! The running totals of one process.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use super::buckets::Buckets;
+use super::latency::Latencies;
+use super::who::Who;
+use crate::analysis::processes::ProcessId;
+use crate::analysis::spans::{Ending, Stall};
+use crate::model::codes::EvictionTrigger;
+use crate::model::note::{Counters, Evidence};
+use crate::model::units::SECOND_NS;
+use crate::model::units::{BootTime, Pid};
+
+/// Of the triggers and errnos, which a damaged file could supply without end.
+const MAX_CODES: usize = 32;
+const LONGEST_KEPT: usize = 5;
+
+pub(super) fn add(total: &mut u64, amount: u64) {
+    *total = total.saturating_add(amount);
+}
+
+pub(super) fn add_under<K: Ord>(totals: &mut BTreeMap<K, u64>, key: K, amount: u64) {
+    if totals.len() < MAX_CODES || totals.contains_key(&key) {
+        add(totals.entry(key).or_default(), amount);
+    }
+}
+
+/// What a process's totals count.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Sum {
+    Events,
+    QueueEvents,
+    /// Stalls that were restored or interrupted, and their time.
+    Closed,
+    ClosedNanos,
+    Interrupted,
+    Open,
+    OpenNanos,
+    LeftByExit,
+    LeftByReset,
+    /// Certain time, in stalls of any ending.
+    WaitedNanos,
+    /// Possible time beyond that.
+    DoubtfulNanos,
+    Retries,
+    UnmatchedRestores,
+    /// Stalls within a fiftieth of a whole number of seconds.
+    WholeSecondStalls,
+    PageFaults,
+    UnpairedFaults,
+    Migrations,
+    UnpairedMigrations,
+    FailedMigrations,
+    /// Migrations of which the driver did not say how they went.
+    UnreportedMigrations,
+    VramMigrations,
+    BytesToGpu,
+    BytesToSystem,
+    /// Bytes that were prefetched to the GPU that already had them.
+    ResidentBytes,
+    /// Bytes and time of the migrations whose start and end were both seen.
+    TimedBytesToGpu,
+    NanosToGpu,
+    TimedBytesToSystem,
+    NanosToSystem,
+    Unmaps,
+    UnmapsFromCpu,
+    /// What the driver's counters say. They are never added to the figures from events.
+    CountedNanos,
+    CountedPageFaults,
+    CountedBytesToGpu,
+    CountedBytesToSystem,
+    /// Samples of the driver's counters, and those of them that had memory counters.
+    Samples,
+    MemorySamples,
+}
+
+#[derive(Debug, Clone)]
+struct Sums([u64; Sum::MemorySamples as usize + 1]);
+
+impl Default for Sums {
+    fn default() -> Self {
+        Self([0; _])
+    }
+}
+
+/// Finds the stretch in which time stopped was furthest beyond a hundredth of the stretch's length.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct WorstStretch {
+    excess_ns: u64,
+    last_end: Option<BootTime>,
+    pub(crate) worst_excess_ns: u64,
+}
+
+impl WorstStretch {
+    /// Takes the times in which the process was stopped, oldest first.
+    fn add(&mut self, start: BootTime, end: BootTime) {
+        let running_ns = self.last_end.map_or(0, |last| start.nanos_since(last));
+        self.excess_ns =
+            self.excess_ns.saturating_sub(running_ns / 99).saturating_add(end.nanos_since(start));
+        self.worst_excess_ns = self.worst_excess_ns.max(self.excess_ns);
+        self.last_end = self.last_end.max(Some(end));
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Totals {
+    pub(crate) id: ProcessId,
+    pub(crate) who: Option<Box<Who>>,
+    sums: Sums,
+    pub(crate) certain_stretch: WorstStretch,
+    pub(crate) possible_stretch: WorstStretch,
+    /// From the first moment at which it may have been stopped to the last.
+    pub(crate) troubled: Option<(BootTime, BootTime)>,
+    /// For a shared number, how long the driver's counters say that each of its owners was stopped.
+    pub(crate) counted_by_candidate: BTreeMap<Pid, u64>,
+    pub(crate) longest_closed_ns: u64,
+    /// By time waited.
+    pub(crate) longest: Vec<Stall>,
+    /// The longest stall that was not closed.
+    pub(crate) unclosed: Option<Stall>,
+    pub(crate) waited_by_trigger: BTreeMap<Option<EvictionTrigger>, u64>,
+    pub(crate) failures: BTreeMap<i32, u64>,
+    pub(crate) fault_latencies: Latencies,
+    pub(crate) when_stalled: Buckets,
+    /// The highest value of each reading of this process.
+    pub(crate) readings: BTreeMap<String, u64>,
+}
+
+impl Totals {
+    pub(super) fn new(id: ProcessId) -> Self {
+        Self { id, ..Self::default() }
+    }
+
+    pub(crate) fn get(&self, sum: Sum) -> u64 {
+        self.sums.0[sum as usize]
+    }
+
+    #[inline(always)]
+    pub(super) fn add(&mut self, sum: Sum, amount: u64) {
+        add(&mut self.sums.0[sum as usize], amount);
+    }
+
+    pub(super) fn add_stall(&mut self, stall: Stall) {
+        let (duration, waited) = (stall.duration_ns(), stall.waited_ns());
+        self.add(Sum::WaitedNanos, waited);
+        self.add(Sum::Retries, stall.retries);
+        match stall.ending {
+            Ending::Restored | Ending::Interrupted => {
+                self.add(Sum::Closed, 1);
+                self.add(Sum::ClosedNanos, duration);
+                self.add(Sum::Interrupted, (stall.ending == Ending::Interrupted).into());
+                let nearly_up = duration.saturating_add(SECOND_NS / 50);
+                self.add(
+                    Sum::WholeSecondStalls,
+                    (nearly_up >= SECOND_NS && nearly_up % SECOND_NS <= SECOND_NS / 25).into(),
+                );
+                self.longest_closed_ns = self.longest_closed_ns.max(duration);
+            }
+            Ending::Open => {
+                self.add(Sum::Open, 1);
+                self.add(Sum::OpenNanos, duration);
+            }
+            Ending::Exit => self.add(Sum::LeftByExit, 1),
+            Ending::Reset => self.add(Sum::LeftByReset, 1),
+        }
+        if stall.ending > Ending::Restored {
+            self.unclosed =
+                self.unclosed.into_iter().chain([stall]).max_by_key(|s| (s.waited_ns(), s.start));
+        }
+        if waited > 0 {
+            add_under(&mut self.waited_by_trigger, stall.trigger, waited);
+            self.when_stalled.add_span(stall.start, stall.waited_until);
+            self.certain_stretch.add(stall.start, stall.waited_until);
+            self.note_trouble(stall.start, stall.waited_until);
+            self.keep_if_long(stall);
+        }
+    }
+
+    pub(super) fn add_doubt(&mut self, start: BootTime, end: BootTime) {
+        self.add(Sum::DoubtfulNanos, end.nanos_since(start));
+        self.note_trouble(start, end);
+    }
+
+    fn note_trouble(&mut self, start: BootTime, end: BootTime) {
+        self.possible_stretch.add(start, end);
+        self.troubled = Some(
+            self.troubled.map_or((start, end), |(first, last)| (first.min(start), last.max(end))),
+        );
+    }
+
+    fn keep_if_long(&mut self, stall: Stall) {
+        let rank = |stall: &Stall| (Reverse(stall.waited_ns()), stall.start);
+        let place = self.longest.partition_point(|kept| rank(kept) <= rank(&stall));
+        if place < LONGEST_KEPT {
+            self.longest.truncate(LONGEST_KEPT - 1);
+            self.longest.insert(place, stall);
+        }
+    }
+
+    pub(super) fn add_counters(&mut self, counters: &Counters, time: BootTime) {
+        self.add(Sum::Samples, 1);
+        self.add(Sum::MemorySamples, counters.page_faults.is_some().into());
+        self.add(Sum::CountedNanos, counters.stalled_ns);
+        self.add(Sum::CountedPageFaults, counters.page_faults.unwrap_or(0));
+        self.add(Sum::CountedBytesToGpu, counters.bytes_to_gpu.unwrap_or(0));
+        self.add(Sum::CountedBytesToSystem, counters.bytes_to_system.unwrap_or(0));
+        if counters.stalled_ns > 0 && self.get(Sum::QueueEvents) == 0 {
+            // The driver adds a stall when it ends, which may be long after it began.
+            let earliest = counters.since.as_nanos().saturating_sub(counters.stalled_ns);
+            self.when_stalled.add_span(BootTime::from_nanos(earliest), time);
+        }
+    }
+
+    pub(super) fn keep_highest(&mut self, evidence: &Evidence) {
+        for (name, value) in evidence.readings() {
+            let higher_by = value.saturating_sub(self.readings.get(name).copied().unwrap_or(0));
+            add_under(&mut self.readings, name.to_owned(), higher_by);
+        }
+    }
+
+    /// Whether the figures rest on events, and not on the driver's counters alone.
+    pub(crate) fn is_from_events(&self) -> bool {
+        self.get(Sum::Events) > 0 || self.get(Sum::Samples) == 0
+    }
+
+    /// A figure that both events and counters give. They tell of the same time, so they are not added.
+    pub(crate) fn best_of(&self, from_events: Sum, counted: Sum) -> u64 {
+        self.get(from_events).max(self.get(counted))
+    }
+
+    /// The certain stall time. Counters are coarse, so they only make up for lines that are missing.
+    pub(crate) fn stopped_ns(&self) -> u64 {
+        let (seen, counted) = (self.get(Sum::WaitedNanos), self.get(Sum::CountedNanos));
+        match self.get(Sum::QueueEvents) {
+            0 => seen.max(counted),
+            _ => counted.clamp(seen, seen.saturating_add(self.get(Sum::DoubtfulNanos))),
+        }
+    }
+
+    pub(crate) fn bytes_moved(&self) -> u64 {
+        let to_gpu = self.best_of(Sum::BytesToGpu, Sum::CountedBytesToGpu);
+        to_gpu.saturating_add(self.best_of(Sum::BytesToSystem, Sum::CountedBytesToSystem))
+    }
+
+    pub(super) fn has_figures(&self) -> bool {
+        let stalls =
+            [Sum::Closed, Sum::Open, Sum::LeftByReset, Sum::DoubtfulNanos, Sum::WaitedNanos];
+        self.get(Sum::Events) > self.get(Sum::QueueEvents)
+            || stalls.iter().any(|&sum| self.get(sum) > 0)
+    }
+
+    pub(super) fn absorb(&mut self, mut other: Self) {
+        // The choice between events and counters is each process's own.
+        let chosen = [
+            (Sum::WaitedNanos, Sum::CountedNanos, other.stopped_ns()),
+            (
+                Sum::PageFaults,
+                Sum::CountedPageFaults,
+                other.best_of(Sum::PageFaults, Sum::CountedPageFaults),
+            ),
+            (
+                Sum::BytesToGpu,
+                Sum::CountedBytesToGpu,
+                other.best_of(Sum::BytesToGpu, Sum::CountedBytesToGpu),
+            ),
+            (
+                Sum::BytesToSystem,
+                Sum::CountedBytesToSystem,
+                other.best_of(Sum::BytesToSystem, Sum::CountedBytesToSystem),
+            ),
+        ];
+        for (from_events, counted, figure) in chosen {
+            (other.sums.0[from_events as usize], other.sums.0[counted as usize]) = (figure, 0);
+        }
+        self.sums.0.iter_mut().zip(other.sums.0).for_each(|(sum, amount)| add(sum, amount));
+        self.longest_closed_ns = self.longest_closed_ns.max(other.longest_closed_ns);
+        other.longest.into_iter().for_each(|stall| self.keep_if_long(stall));
+        for (trigger, nanos) in other.waited_by_trigger {
+            add_under(&mut self.waited_by_trigger, trigger, nanos);
+        }
+        for (errno, count) in other.failures {
+            add_under(&mut self.failures, errno, count);
+        }
+        self.fault_latencies.absorb(&other.fault_latencies);
+    }
+}

@@ -1,0 +1,149 @@
+//! What an observer can ask about the host: the real one, or the simulator's.
+
+use std::fmt::Debug;
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+
+use super::listing::{self, Entry, Totals};
+use super::readings::{self, Readings};
+use super::{namespaces, process, read_value};
+use crate::model::gpu::Gpu;
+use crate::model::process::Identity;
+use crate::model::text::Text;
+use crate::model::units::{BootTime, GpuId, Pid, Tid};
+
+/// What has become of a process.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Presence {
+    Running {
+        name: Text,
+        started: Option<BootTime>,
+        is_exiting: bool,
+    },
+    /// It has exited. Until it is reaped, it still has its name.
+    Gone(Option<Text>),
+    /// It cannot be looked up.
+    Hidden,
+}
+
+/// Unless a method says otherwise, a pid is the number that `/proc` uses.
+pub(crate) trait Probe: Debug + Send {
+    fn presence(&self, pid: Pid) -> Presence;
+    fn process_of(&self, thread: Tid) -> Option<Pid>;
+    fn host_readings(&self, gpus: &[Gpu]) -> Readings;
+
+    fn process_readings(&self, _pid: Pid) -> Readings {
+        Readings::new()
+    }
+
+    fn identity(&self, _pid: Pid) -> Option<Identity> {
+        None
+    }
+
+    fn has_host_pids(&self) -> bool {
+        true
+    }
+
+    /// What `/proc` calls the process that this one calls `pid`.
+    fn number_in_proc(&self, pid: Pid) -> Option<Pid> {
+        Some(pid)
+    }
+
+    /// The driver's list of processes.
+    fn entries(&self) -> Vec<Entry> {
+        Vec::new()
+    }
+
+    /// The GPUs that the process with this pid on the host may use. Empty if that is not known.
+    fn gpus_of(&self, _host_pid: Pid) -> Vec<GpuId> {
+        Vec::new()
+    }
+
+    fn totals(&self, _host_pid: Pid, _in_proc: Option<Pid>) -> Option<Totals> {
+        None
+    }
+
+    /// Whether an unprivileged descriptor also shows processes that have its owner's pid in
+    /// another namespace.
+    fn shows_namesakes(&self) -> bool {
+        false
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Procfs {
+    sysfs: PathBuf,
+    has_host_pids: bool,
+}
+
+impl Procfs {
+    pub(crate) fn new(sysfs: PathBuf) -> Self {
+        Self { sysfs, has_host_pids: namespaces::has_host_pids() }
+    }
+}
+
+impl Probe for Procfs {
+    fn presence(&self, pid: Pid) -> Presence {
+        match process::process_status(pid) {
+            Some(status) if status.running => Presence::Running {
+                name: status.name,
+                started: Some(status.started),
+                is_exiting: status.is_exiting,
+            },
+            Some(status) => Presence::Gone(Some(status.name)),
+            // `hidepid` hides a process from `/proc`, but not from a signal.
+            None if self.has_host_pids && exists(pid) => Presence::Hidden,
+            None => Presence::Gone(None),
+        }
+    }
+
+    fn process_of(&self, thread: Tid) -> Option<Pid> {
+        self.has_host_pids.then(|| process::process_of(thread)).flatten()
+    }
+
+    fn host_readings(&self, gpus: &[Gpu]) -> Readings {
+        readings::host_and_gpu_readings(&self.sysfs, gpus)
+    }
+
+    fn process_readings(&self, pid: Pid) -> Readings {
+        readings::process_readings(pid)
+    }
+
+    fn identity(&self, pid: Pid) -> Option<Identity> {
+        process::process_identity(pid)
+    }
+
+    fn has_host_pids(&self) -> bool {
+        self.has_host_pids
+    }
+
+    fn number_in_proc(&self, pid: Pid) -> Option<Pid> {
+        process::number_in_proc(pid)
+    }
+
+    fn entries(&self) -> Vec<Entry> {
+        listing::entries(&self.sysfs)
+    }
+
+    fn gpus_of(&self, host_pid: Pid) -> Vec<GpuId> {
+        listing::gpus_of(&self.sysfs, host_pid)
+    }
+
+    fn totals(&self, host_pid: Pid, in_proc: Option<Pid>) -> Option<Totals> {
+        listing::totals_of(&self.sysfs, host_pid, in_proc)
+    }
+
+    /// Only Linux 7.2 does. Its lines and its interface version are those of 7.3, so nothing that
+    /// can be seen tells the two apart.
+    fn shows_namesakes(&self) -> bool {
+        let release: String = read_value("/proc/sys/kernel/osrelease").unwrap_or_default();
+        release.split(|c: char| !c.is_ascii_digit()).take(2).eq(["7", "2"])
+    }
+}
+
+fn exists(pid: Pid) -> bool {
+    i32::try_from(pid.get()).is_ok_and(|pid| {
+        nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid), None) != Err(Errno::ESRCH)
+    })
+}

@@ -1,0 +1,104 @@
+//! One process, as `/proc` shows it.
+
+use std::fs;
+use std::path::Path;
+
+use super::{keyed_number, numbered_entries, read_lossy};
+use crate::model::process::Identity;
+use crate::model::text::Text;
+use crate::model::units::{BootTime, Pid, Tid};
+
+/// `/proc` counts a process's start in hundredths of a second, on every architecture that has KFD.
+const TICK_NS: u64 = 10_000_000;
+/// `PF_EXITING`, among the flags of a task.
+const EXITING: u64 = 4;
+
+/// A process's name and parent, and whether it is still running.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct ProcessStatus {
+    /// Its name.
+    pub name: Text,
+    /// Its parent.
+    pub parent: Option<Pid>,
+    /// Whether it has a live thread.
+    pub running: bool,
+    /// Whether it has ever waited for a child.
+    pub reaped_children: bool,
+    pub(crate) started: BootTime,
+    /// Whether its address space is going, or gone.
+    pub(crate) is_exiting: bool,
+}
+
+/// Reads `/proc/<pid>/stat`.
+pub fn process_status(pid: Pid) -> Option<ProcessStatus> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    // The name is not escaped, so only the last parenthesis ends it.
+    let (open, close) = (memchr::memchr(b'(', &stat)?, memchr::memrchr(b')', &stat)?);
+    let fields: Vec<&str> =
+        str::from_utf8(&stat[close + 1..]).ok()?.split_ascii_whitespace().collect();
+    // proc(5) numbers the fields from 1, and the state is the third.
+    let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+    let (parent, flags, childrens_faults) = (number(4)?, number(9)?, number(11)?);
+    let (threads, start, memory) = (number(20)?, number(22)?, number(23)?);
+    Some(ProcessStatus {
+        name: Text::new(stat.get(open + 1..close)?),
+        parent: parent.try_into().ok().and_then(Pid::new),
+        running: !matches!(fields[0], "Z" | "X") || threads > 1,
+        reaped_children: childrens_faults > 0,
+        started: BootTime::from_nanos(start.saturating_mul(TICK_NS)),
+        is_exiting: flags & EXITING != 0 || memory == 0,
+    })
+}
+
+/// Reads who a process is. The pids in it are the host's if `/proc` is the host's.
+pub fn process_identity(pid: Pid) -> Option<Identity> {
+    let status = process_status(pid)?;
+    let pids = pids_of(pid)?;
+    let cgroups = read_lossy(format!("/proc/{pid}/cgroup")).unwrap_or_default();
+    // Under version 1 there is a line for each controller, and job managers all use `memory`.
+    let is_memory = |line: &&str| {
+        line.split(':').nth(1).is_some_and(|names| names.split(',').any(|name| name == "memory"))
+    };
+    let cgroup = cgroups.lines().find(is_memory).or(cgroups.lines().last());
+    Some(Identity {
+        pid,
+        namespace_pid: pids.get(1..).and_then(<[Pid]>::last).copied(),
+        started: Some(status.started),
+        parent: status.parent,
+        cgroup: cgroup.and_then(|line| line.splitn(3, ':').nth(2)).map(Text::new),
+    })
+}
+
+/// A process's pid in each namespace from that of `/proc` down to its own.
+fn pids_of(pid: Pid) -> Option<Vec<Pid>> {
+    let status = read_lossy(format!("/proc/{pid}/status"))?;
+    let pids = status.lines().find_map(|line| line.strip_prefix("NStgid:")).unwrap_or_default();
+    // A process that has just been reaped shows zeroes.
+    pids.split_ascii_whitespace().map(|pid| Pid::new(pid.parse().ok()?)).collect()
+}
+
+/// The children that a process has now.
+pub fn children_of(pid: Pid) -> Vec<Pid> {
+    let threads = numbered_entries(Path::new(&format!("/proc/{pid}/task"))).unwrap_or_default();
+    let list = |tid: u32| fs::read_to_string(format!("/proc/{pid}/task/{tid}/children")).ok();
+    let lists: String = threads.into_iter().filter_map(list).collect();
+    lists.split_ascii_whitespace().filter_map(|child| Pid::new(child.parse().ok()?)).collect()
+}
+
+pub(super) fn process_of(thread: Tid) -> Option<Pid> {
+    let status = read_lossy(format!("/proc/{thread}/status"))?;
+    Pid::new(keyed_number(&status, "Tgid")?.try_into().ok()?)
+}
+
+/// What `/proc` calls this process, or its child `pid`. It may belong to an outer namespace.
+pub(super) fn number_in_proc(pid: Pid) -> Option<Pid> {
+    let this = Pid::new(fs::read_link("/proc/self").ok()?.to_str()?.parse().ok()?)?;
+    let depth = pids_of(this)?.len().checked_sub(1)?;
+    let has_the_pid =
+        |&other: &Pid| pids_of(other).is_some_and(|pids| pids.get(depth) == Some(&pid));
+    match depth {
+        0 => Some(pid),
+        _ => [this].into_iter().chain(children_of(this)).find(has_the_pid),
+    }
+}

@@ -1,0 +1,86 @@
+//! The readings of the host and of a process that findings rest on.
+
+use std::fs;
+use std::path::Path;
+
+use super::process::{children_of, process_status};
+use super::{keyed_number, read_lossy, read_value, topology};
+use crate::model::gpu::Gpu;
+use crate::model::units::Pid;
+
+/// The `/proc/vmstat` counters that findings use. `allocstall` sums one for each memory zone.
+const VMSTAT: &[&str] = &[
+    "pgmigrate_success",
+    "compact_stall",
+    "compact_daemon_wake",
+    "compact_migrate_scanned",
+    "pgscan_kswapd",
+    "pgscan_direct",
+    "pswpin",
+    "pswpout",
+    "numa_pte_updates",
+    "numa_hint_faults",
+    "numa_pages_migrated",
+    "thp_collapse_alloc",
+];
+const SYSCTLS: &[&str] =
+    &["vm.compaction_proactiveness", "vm.watermark_boost_factor", "kernel.numa_balancing"];
+const MODEL_FILES: &[&str] = &[".safetensors", ".gguf", ".ggml", ".pt", ".pth", ".ckpt", ".onnx"];
+
+pub(crate) type Readings = Vec<(String, u64)>;
+
+/// The host's memory counters and settings, by the names that recordings use.
+pub fn host_readings() -> Vec<(String, u64)> {
+    let mut readings = Readings::new();
+    let mut add =
+        |name: &str, value: Option<u64>| readings.extend(value.map(|value| (name.into(), value)));
+    let vmstat = fs::read_to_string("/proc/vmstat").unwrap_or_default();
+    for name in VMSTAT {
+        add(name, keyed_number(&vmstat, name));
+    }
+    let zones = vmstat.lines().filter(|line| line.starts_with("allocstall"));
+    add("allocstall", zones.map(|line| line.split_once(' ')?.1.parse::<u64>().ok()).sum());
+    for name in SYSCTLS {
+        add(name, read_value(format!("/proc/sys/{}", name.replace('.', "/"))));
+    }
+    let meminfo = fs::read_to_string("/proc/meminfo").unwrap_or_default();
+    add("mem_total_kb", keyed_number(&meminfo, "MemTotal"));
+    add("mem_available_kb", keyed_number(&meminfo, "MemAvailable"));
+    add("swap_total_kb", keyed_number(&meminfo, "SwapTotal"));
+    let huge_pages = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
+    add("thp_always", huge_pages.ok().map(|mode| mode.contains("[always]").into()));
+    let nodes = fs::read_to_string("/sys/devices/system/node/online");
+    add("numa_multi_node", nodes.ok().map(|list| list.contains([',', '-']).into()));
+    readings
+}
+
+/// The same, with how full the fullest of these GPUs is.
+pub(super) fn host_and_gpu_readings(sysfs: &Path, gpus: &[Gpu]) -> Readings {
+    let vram_percent = |gpu: &Gpu| {
+        let device = topology::sysfs_root(sysfs)?.join(format!("bus/pci/devices/{}", gpu.pci));
+        let used: u64 = read_value(device.join("mem_info_vram_used"))?;
+        used.saturating_mul(100).checked_div(read_value(device.join("mem_info_vram_total"))?)
+    };
+    let fullest = gpus.iter().filter(|gpu| gpu.partition == 0).filter_map(vram_percent).max();
+    let mut readings = host_readings();
+    readings.extend(fullest.map(|percent| ("vram_used_percent".into(), percent)));
+    readings
+}
+
+pub(super) fn process_readings(pid: Pid) -> Readings {
+    let mut readings = Readings::new();
+    let status = read_lossy(format!("/proc/{pid}/status")).unwrap_or_default();
+    readings.extend(keyed_number(&status, "VmSwap").map(|kb| ("swapped_kb".into(), kb)));
+    // A child that still has its parent's name was forked and has not executed anything.
+    let name = |pid: Pid| process_status(pid).map(|status| status.name);
+    let own_name = name(pid);
+    let forked = children_of(pid).into_iter().filter(|&child| name(child) == own_name).count();
+    readings.push(("forked_children".into(), forked as u64));
+    if let Some(maps) = read_lossy(format!("/proc/{pid}/maps")) {
+        let is_model = |line: &&str| MODEL_FILES.iter().any(|ending| line.ends_with(ending));
+        readings.push(("model_mappings".into(), maps.lines().filter(is_model).count() as u64));
+        let trims = maps.contains("/libjemalloc") || maps.contains("/libtcmalloc");
+        readings.push(("trimming_allocator".into(), trims.into()));
+    }
+    readings
+}

@@ -1,0 +1,329 @@
+//! The processes that an observer knows of, and the notes that tell when they come and go.
+
+use std::collections::HashMap;
+
+use super::family::{Audience, Member};
+use super::listing::Totals;
+use super::probe::{Presence, Probe};
+use crate::model::note::{Fact, Note};
+use crate::model::process::Identity;
+use crate::model::text::Text;
+use crate::model::units::{BootTime, GpuId, Pid, SECOND_NS, Tid};
+
+const MAX_KNOWN: usize = 8192;
+/// How long a process is remembered after it has gone, for lines that are read late.
+const REMEMBERED_NS: u64 = 10 * SECOND_NS;
+
+pub(super) type Notes<'a> = &'a mut dyn FnMut(Note);
+
+/// Whether the driver lists a process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Standing {
+    /// With the inode of its entry.
+    Listed(u64),
+    /// It was listed, and at this time no longer was.
+    Left(BootTime),
+    NeverListed,
+}
+
+#[derive(Debug)]
+pub(super) struct Known {
+    pub(super) identity: Identity,
+    /// What `/proc` calls it, if it can be looked up there.
+    pub(super) in_proc: Option<Pid>,
+    pub(super) name: Option<Text>,
+    /// Whether the name in `/proc` may be that of an unrelated process with the same number.
+    pub(super) is_nameless: bool,
+    pub(super) standing: Standing,
+    pub(super) gpus: Vec<GpuId>,
+    /// The thread that the driver names it by.
+    pub(super) thread: Option<Tid>,
+    pub(super) is_watched: bool,
+    pub(super) last_seen: BootTime,
+    pub(super) exited: Option<BootTime>,
+    pub(super) activity: Activity,
+    is_announced: bool,
+}
+
+/// What a process's lines have said, as far as it decides when to look at it.
+#[derive(Debug, Default)]
+pub(super) struct Activity {
+    /// Evictions that have not been undone, summed over GPUs.
+    pub(super) open: u32,
+    /// Since when one of a kind has been open that can stay so without a line.
+    pub(super) silent_since: Option<BootTime>,
+    pub(super) was_evicted: bool,
+    pub(super) was_restored: bool,
+    pub(super) inspected: Option<BootTime>,
+    pub(super) last_line: Option<BootTime>,
+}
+
+impl Known {
+    /// Whether a line with this stamp can be its.
+    pub(super) fn was_listed_at(&self, time: BootTime) -> bool {
+        let was_born = self.identity.started.is_none_or(|started| started <= time);
+        match self.standing {
+            Standing::Listed(_) => was_born,
+            Standing::Left(left) => was_born && time <= left,
+            Standing::NeverListed => false,
+        }
+    }
+
+    pub(super) fn has_left(&self) -> bool {
+        self.exited.is_some() || matches!(self.standing, Standing::Left(_))
+    }
+
+    /// Tells that it exited or, with `is_exit` false, only let go of the GPU.
+    fn tell_departure(&mut self, is_exit: bool, time: BootTime, notes: Notes) {
+        if self.is_announced {
+            let pid = self.identity.pid;
+            if self.last_seen < time {
+                notes(Note { time: self.last_seen, fact: Fact::ProcessLastSeen(pid) });
+            }
+            let fact = if is_exit { Fact::ProcessExit(pid) } else { Fact::ProcessExec(pid) };
+            notes(Note { time, fact });
+        }
+        self.exited = self.exited.or(is_exit.then_some(time));
+        (self.activity.open, self.activity.silent_since) = (0, None);
+    }
+
+    fn rename(&mut self, name: Option<Text>, notes: Notes) {
+        if let Some(name) =
+            name.filter(|name| !self.is_nameless && self.name.as_ref() != Some(name))
+        {
+            self.name = Some(name.clone());
+            if self.is_announced {
+                notes(Note::now(Fact::ProcessName(self.identity.pid, name)));
+            }
+        }
+    }
+
+    /// Looks the process up, and tells of a new name or of its exit.
+    fn review(&mut self, probe: &dyn Probe, audience: &Audience, notes: Notes) {
+        let before = BootTime::now();
+        let presence = self.in_proc.map_or(Presence::Hidden, |pid| probe.presence(pid));
+        let is_same = |started: Option<BootTime>| {
+            self.identity.started.is_none_or(|own| Some(own) == started)
+        };
+        let is_listed = matches!(self.standing, Standing::Listed(_));
+        match presence {
+            // The driver keeps its entry until its address space has gone.
+            Presence::Running { name, started, is_exiting }
+                if is_same(started)
+                    && (is_listed || !is_exiting || self.standing == Standing::NeverListed) =>
+            {
+                self.rename(Some(name), notes);
+                self.last_seen = if is_exiting { self.last_seen } else { before };
+            }
+            Presence::Hidden if is_listed => self.last_seen = before,
+            Presence::Hidden => {}
+            gone => {
+                let member =
+                    audience.member(self.identity.pid).filter(|member| member.exited.is_some());
+                let name = if let Presence::Gone(name) = gone { name } else { None };
+                self.rename(name.or(member.as_ref().and_then(|member| member.name.clone())), notes);
+                let exited = member.and_then(|member| member.exited);
+                self.last_seen = exited.unwrap_or(self.last_seen);
+                self.tell_departure(true, exited.unwrap_or_else(BootTime::now), notes);
+            }
+        }
+    }
+}
+
+impl Audience {
+    pub(super) fn member(&self, pid: Pid) -> Option<Member> {
+        if let Self::Family(family) = self { family.member(pid) } else { None }
+    }
+
+    pub(super) fn includes(&self, host_pid: Pid) -> bool {
+        match self {
+            Self::Pids(pids) => pids.is_empty() || pids.contains(&host_pid),
+            Self::Family(family) => family.member(host_pid).is_some(),
+            Self::One(subject) => subject.host_pid == Some(host_pid),
+        }
+    }
+}
+
+pub(super) struct Roster {
+    pub(super) probe: Box<dyn Probe>,
+    pub(super) audience: Audience,
+    /// By pid on the host.
+    pub(super) known: HashMap<Pid, Known>,
+    /// When the driver's list was last read, and whether it had this process, as a true one does.
+    pub(super) listed_at: BootTime,
+    pub(super) has_list: bool,
+}
+
+impl Roster {
+    pub(super) fn new(probe: Box<dyn Probe>, audience: Audience) -> Self {
+        Self { probe, audience, known: HashMap::new(), listed_at: BootTime::BOOT, has_list: false }
+    }
+
+    /// What `/proc` calls a process of the host.
+    fn in_proc(&self, host_pid: Pid) -> Option<Pid> {
+        match self.audience {
+            _ if self.probe.has_host_pids() => Some(host_pid),
+            Audience::One(subject) if subject.host_pid == Some(host_pid) => {
+                self.probe.number_in_proc(subject.pid)
+            }
+            _ => None,
+        }
+    }
+
+    fn look_up(&self, pid: Pid, last_seen: BootTime) -> Known {
+        let (in_proc, member) = (self.in_proc(pid), self.audience.member(pid));
+        let is_over = member.as_ref().is_some_and(|member| member.exited.is_some());
+        let found = in_proc.filter(|_| !is_over).and_then(|in_proc| self.probe.identity(in_proc));
+        let (recalled, name) = member.map(|member| (member.identity, member.name)).unzip();
+        let mut identity = found.or(recalled).unwrap_or(Identity::new(pid));
+        if let Audience::One(subject) = self.audience
+            && in_proc.is_some()
+            && !self.probe.has_host_pids()
+        {
+            identity = Identity { pid, namespace_pid: Some(subject.pid), parent: None, ..identity };
+        }
+        Known {
+            identity,
+            in_proc,
+            name: name.flatten(),
+            is_nameless: false,
+            standing: Standing::NeverListed,
+            gpus: Vec::new(),
+            thread: None,
+            is_watched: self.audience.includes(pid),
+            last_seen,
+            exited: None,
+            activity: Activity::default(),
+            is_announced: false,
+        }
+    }
+
+    /// The process that had `pid` on the host at `time`, which is looked up if it is new.
+    pub(super) fn at(&mut self, pid: Pid, time: BootTime) -> &mut Known {
+        let is_current =
+            |known: &Known| known.exited.is_none_or(|exit| time <= exit.plus(SECOND_NS));
+        if self.known.len() >= MAX_KNOWN && !self.known.contains_key(&pid) {
+            self.forget(BootTime::MAX);
+        }
+        let current = self.known.remove(&pid).filter(is_current);
+        let known = current.unwrap_or_else(|| self.look_up(pid, time));
+        self.known.entry(pid).or_insert(known)
+    }
+
+    /// Tells who a watched process is, unless that has been told.
+    pub(super) fn announce(&mut self, pid: Pid, notes: Notes) {
+        let Some(known) =
+            self.known.get_mut(&pid).filter(|known| known.is_watched && !known.is_announced)
+        else {
+            return;
+        };
+        if known.exited.is_none() {
+            known.review(&*self.probe, &self.audience, notes);
+        }
+        known.is_announced = true;
+        if known.identity.started.is_some() && !known.is_nameless {
+            notes(Note::now(Fact::ProcessIdentity(known.identity.clone())));
+        }
+        let name = known.name.clone().filter(|_| !known.is_nameless);
+        name.into_iter().for_each(|name| notes(Note::now(Fact::ProcessName(pid, name))));
+        match (known.exited, known.standing) {
+            (Some(exited), _) => known.tell_departure(true, exited, notes),
+            (None, Standing::Left(left)) => known.tell_departure(false, left, notes),
+            _ => {}
+        }
+    }
+
+    /// Reads the driver's list, and tells of the processes that have left it.
+    pub(super) fn read_list(&mut self, notes: Notes) {
+        let before = BootTime::now();
+        let mut entries = self.probe.entries();
+        let has_this = entries.iter().any(|entry| entry.pid == Pid::this());
+        self.has_list |= has_this || !(self.probe.has_host_pids() || entries.is_empty());
+        self.listed_at = before;
+        entries.sort_by_key(|entry| entry.pid);
+        let (inode_of, now) = (
+            |pid| Some(entries[entries.binary_search_by_key(&pid, |entry| entry.pid).ok()?].inode),
+            BootTime::now(),
+        );
+        for (&pid, known) in &mut self.known {
+            match known.standing {
+                Standing::Listed(inode) if inode_of(pid) == Some(inode) => {}
+                Standing::Listed(_) => {
+                    let last_listed = known.last_seen;
+                    known.standing = Standing::Left(now);
+                    if known.exited.is_none() {
+                        known.review(&*self.probe, &self.audience, notes);
+                    }
+                    if known.exited.is_none() {
+                        known.last_seen = last_listed;
+                        known.tell_departure(false, now, notes);
+                    }
+                }
+                _ => {}
+            }
+        }
+        for entry in entries {
+            let known = self.known.get(&entry.pid);
+            if known.is_some_and(|known| known.standing == Standing::Listed(entry.inode)) {
+                continue;
+            }
+            // An entry outlives its process by a moment, so this need not be the pid's next owner.
+            let started =
+                || self.in_proc(entry.pid).and_then(|pid| self.probe.identity(pid)?.started);
+            let is_reused = |known: &Known| {
+                known.exited.is_some()
+                    && started().is_some_and(|started| Some(started) != known.identity.started)
+            };
+            if known.is_some_and(|known| known.is_nameless || is_reused(known)) {
+                self.known.remove(&entry.pid);
+            }
+            let gpus = self.probe.gpus_of(entry.pid);
+            let known = self.at(entry.pid, before);
+            (known.standing, known.gpus) = (Standing::Listed(entry.inode), gpus);
+        }
+    }
+
+    /// Looks at the announced processes that `is_picked` accepts.
+    pub(super) fn review(&mut self, is_picked: impl Fn(&Known) -> bool, notes: Notes) {
+        for known in self.known.values_mut() {
+            if known.is_announced && known.exited.is_none() && is_picked(known) {
+                known.review(&*self.probe, &self.audience, notes);
+            }
+        }
+    }
+
+    /// Tells of an exit whose time the caller knows exactly.
+    pub(super) fn exited(&mut self, pid: Pid, time: BootTime, notes: Notes) {
+        if let Some(known) = self.known.get_mut(&pid).filter(|known| known.exited.is_none()) {
+            if let Some(Presence::Gone(name)) = known.in_proc.map(|pid| self.probe.presence(pid)) {
+                known.rename(name, notes);
+            }
+            known.last_seen = time;
+            known.tell_departure(true, time, notes);
+        }
+    }
+
+    /// Forgets the processes that no line read from `now` on can be about.
+    pub(super) fn forget(&mut self, now: BootTime) {
+        let is_crowded = self.known.len() >= MAX_KNOWN;
+        self.known.retain(|_, known| {
+            let last_heard = match (known.standing, known.exited) {
+                (Standing::Listed(_), _) => return true,
+                (_, Some(exited)) => exited,
+                // Its exit is still to be told.
+                _ if known.is_announced && known.name.is_some() && !is_crowded => return true,
+                (Standing::Left(left), _) => left,
+                _ => known.activity.last_line.unwrap_or(known.last_seen),
+            };
+            now <= last_heard.plus(REMEMBERED_NS) || (known.activity.open > 0 && !is_crowded)
+        });
+    }
+
+    /// The driver's totals of a process, if it is listed and they are safe to read.
+    pub(super) fn totals(&self, pid: Pid) -> Option<Totals> {
+        self.probe.totals(
+            pid,
+            self.known.get(&pid).map_or_else(|| self.in_proc(pid), |known| known.in_proc),
+        )
+    }
+}
