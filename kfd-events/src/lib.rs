@@ -70,6 +70,7 @@ pub use model::codes::{
 pub use model::coverage::{Coverage, DriverVersion, Gap, GapSubject, Processes, Scope};
 pub use model::error::{Error, ParseError};
 pub use model::event::{Detail, Event, Migration};
+pub use model::gap_cause::GapCause;
 pub use model::gpu::{Gpu, GpuSelector, PciAddress};
 pub use model::item::{FlushId, Item, Loss, LossCause, Malformed};
 pub use model::kind::{EventKind, EventMask};
@@ -80,4 +81,5 @@ pub use model::process::{Candidate, Identity, Namesakes};
 pub use model::text::Text;
 pub use model::throttle::ThrottleReasons;
 pub use model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
+pub use model::xnack::Xnack;
 pub use session::profiler::{Profiler, ProfilerBuilder, Region, RegionId};

@@ -7,9 +7,18 @@ use tempfile::TempDir;
 
 use crate::common::*;
 
-fn sysfs() -> TempDir {
+fn folder_with(files: &[(&str, &str)]) -> TempDir {
     let folder = tempfile::tempdir().unwrap();
-    for (path, text) in [
+    for (path, text) in files {
+        let path = folder.path().join(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, format!("{text}\n")).unwrap();
+    }
+    folder
+}
+
+fn sysfs() -> TempDir {
+    folder_with(&[
         ("topology/nodes/0/gpu_id", "0"),
         ("topology/nodes/1/name", "unreadable"),
         ("topology/nodes/2/gpu_id", "6699"),
@@ -19,12 +28,7 @@ fn sysfs() -> TempDir {
         ),
         ("proc/4000001/stats_1/evicted_ms", "2500"),
         ("proc/4000001/stats_2/evicted_ms", "2400"),
-    ] {
-        let path = folder.path().join(path);
-        fs::create_dir_all(path.parent().unwrap()).unwrap();
-        fs::write(path, format!("{text}\n")).unwrap();
-    }
-    folder
+    ])
 }
 
 #[test]
@@ -72,6 +76,46 @@ fn doctor_explains_each_gpu_and_process_even_where_it_cannot_collect() {
         json!([{"pid": 4000001, "name": null, "evicted_ns": 2_500_000_000u64}])
     );
     assert!(tool("doctor --simulate").finish().expect(0).stdout.contains("from the simulator"));
+}
+
+/// What `doctor` says of XNACK and prefetches on a host with two devices of these versions.
+fn xnack_checks(versions: [u32; 2], noretry: &str, variable: Option<&str>) -> String {
+    let properties =
+        |n: usize| format!("location_id {}\ngfx_target_version {}", n << 8, versions[n]);
+    let sys = folder_with(&[
+        ("class/kfd/kfd/topology/nodes/1/gpu_id", "1"),
+        ("class/kfd/kfd/topology/nodes/1/properties", &properties(0)),
+        ("class/kfd/kfd/topology/nodes/2/gpu_id", "2"),
+        ("class/kfd/kfd/topology/nodes/2/properties", &properties(1)),
+        ("module/amdgpu/parameters/noretry", noretry),
+    ]);
+    let mut doctor = tool("doctor --format json --sysfs");
+    doctor.arg(sys.path().join("class/kfd/kfd")).envs(variable.map(|value| ("HSA_XNACK", value)));
+    let diagnosis = doctor.finish().document();
+    let checks = diagnosis["checks"].as_array().unwrap().iter();
+    checks
+        .filter(|check| check["id"] == "xnack" || check["id"] == "prefetch")
+        .map(|check| ["id", "status", "summary"].map(|key| check[key].as_str().unwrap()).join(" "))
+        .collect::<Vec<_>>()
+        .join("\n")
+}
+
+#[test]
+fn doctor_knows_when_a_job_has_xnack_and_when_a_prefetch_moves_nothing() {
+    let (mi100, mi210, radeon) = (90008, 90010, 110000);
+    for (gpus, noretry, variable, expected, is_off) in [
+        ([mi210; 2], "1", Some("1"), "xnack fine HSA_XNACK=1: jobs", false),
+        ([mi210; 2], "-1", None, "xnack warning XNACK is off", true),
+        ([mi100; 2], "-1", Some("1"), "xnack warning HSA_XNACK=1 has no effect", true),
+        ([mi100; 2], "0", None, "xnack fine XNACK is on by default", false),
+        ([mi100; 2], "0", Some("0"), "xnack warning XNACK is off", true),
+        ([mi210, radeon], "0", Some("1"), "xnack warning HSA_XNACK=1 has no effect", true),
+        ([radeon; 2], "-1", None, "xnack fine a process with access to these GPUs cannot", true),
+    ] {
+        let said = xnack_checks(gpus, noretry, variable);
+        assert!(said.starts_with(expected), "{gpus:?} {noretry} {variable:?}: {said}");
+        assert_eq!(said.contains("prefetch warning"), is_off, "{said}");
+    }
 }
 
 #[test]

@@ -29,7 +29,7 @@ pub fn run(options: &Options) -> Result<u8> {
     if options.driver.simulate.is_some() {
         say::note("these GPUs are simulated");
     } else if topology.gpus.is_empty() {
-        say::note("the driver lists no GPU; `kfd-watch doctor` may tell why");
+        say::note("the driver lists no GPU; `kfd-watch doctor` may say why");
     }
     let mut stdout = io::stdout().lock();
     match options.format.format {

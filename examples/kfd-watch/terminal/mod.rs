@@ -4,5 +4,6 @@ pub mod clock;
 pub mod print;
 pub mod say;
 pub mod signals;
+pub mod sleep;
 pub mod startup;
 pub mod style;

@@ -106,7 +106,9 @@ fn unsupported(what: &str) -> Failure {
 
 pub(crate) fn mask(bits: u64) -> Result<EventMask, Failure> {
     EventMask::from_bits(bits).ok_or_else(|| {
-        Failure::invalid("bit 63 is no kind of event: use KFD_EVENTS_MASK_ALL, and set the scope")
+        Failure::invalid(
+            "bit 63 is not a kind of event: use KFD_EVENTS_MASK_ALL, and set the scope",
+        )
     })
 }
 

@@ -91,8 +91,8 @@ static void bad_options(void) {
     REFUSED(scope, 2, UNSUPPORTED, "scope");
     REFUSED(flags, 2, UNSUPPORTED, "flag");
     REFUSED(events, ~0ull, INVALID_ARGUMENT, "bit 63");
-    REFUSED(gpus, "", INVALID_ARGUMENT, "names no GPU");
-    REFUSED(gpus, "0,\xff", INVALID_ARGUMENT, "names no GPU");
+    REFUSED(gpus, "", INVALID_ARGUMENT, "does not name a GPU");
+    REFUSED(gpus, "0,\xff", INVALID_ARGUMENT, "does not name a GPU");
     REFUSED(gpus, "9", UNKNOWN_GPU, "choose from");
     REFUSED(scenario, "picnic", INVALID_ARGUMENT, "eviction-storm");
     REFUSED(sysfs_path, "/", INVALID_ARGUMENT, "`sysfs_path` or `scenario`");
@@ -136,7 +136,7 @@ static void look_up(void) {
     EXPECT(gpu == list->gpus[1] && gpu->index == 1 && gpu->node == 2 && gpu->render_minor == 129);
     EXPECT_ERROR(kfd_events_gpu_list_find(list, "0000:26:00.0", &gpu), UNKNOWN_GPU, "26:00.0");
     EXPECT(gpu == NULL);
-    EXPECT_ERROR(kfd_events_gpu_list_find(list, "1", &gpu), INVALID_ARGUMENT, "no PCI address");
+    EXPECT_ERROR(kfd_events_gpu_list_find(list, "1", &gpu), INVALID_ARGUMENT, "not a PCI address");
     EXPECT_ERROR(kfd_events_gpu_list_find(list, NULL, &gpu), INVALID_ARGUMENT, "`pci_address`");
     EXPECT_ERROR(kfd_events_gpu_list_find(list, "05:00.0", NULL), INVALID_ARGUMENT, "`gpu`");
     kfd_events_gpu_list_free(list);

@@ -1,20 +1,30 @@
 //! Finds the GPUs in sysfs.
 
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::{fmt, fs, io};
 
 use super::{keyed_number, numbered_entries, read_value};
+use crate::model::coverage::{Gap, GapSubject};
 use crate::model::error::Error;
+use crate::model::gap_cause::GapCause;
 use crate::model::gpu::{Gpu, GpuSelector, PciAddress, Traits};
+use crate::model::support;
 use crate::model::units::GpuId;
+use crate::model::xnack::Xnack;
 
-/// Architectures whose memory is the host's.
+/// The architectures of GPUs that are built into a CPU.
 const APUS: &[&str] = &[
-    "gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036", "gfx1037", "gfx1103",
-    "gfx1150", "gfx1151", "gfx1152", "gfx1153",
+    "gfx700", "gfx801", "gfx902", "gfx909", "gfx90c", "gfx1013", "gfx1033", "gfx1035", "gfx1036",
+    "gfx1037", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153", "gfx1154", "gfx1170",
+    "gfx1171",
 ];
-/// MI300A shares its architecture with discrete GPUs, so only its PCI id tells.
+/// MI300A shares its architecture with discrete GPUs, so only its PCI id identifies it.
 const MI300A_DEVICE_ID: u64 = 0x74a0;
+/// The PCI ids of the SR-IOV virtual functions of MI100, MI200, MI300 and MI350. A guest has no
+/// other sign of one in sysfs.
+const VIRTUAL_FUNCTION_IDS: &[RangeInclusive<u64>] =
+    &[0x7390..=0x7390, 0x7410..=0x7410, 0x74b0..=0x74bf, 0x75b0..=0x75bf];
 const PARTITIONABLE: &[&str] = &["gfx940", "gfx941", "gfx942", "gfx950"];
 
 /// The GPUs that the driver lists. Reading it does not open `/dev/kfd`.
@@ -31,7 +41,7 @@ const PARTITIONABLE: &[&str] = &["gfx940", "gfx941", "gfx942", "gfx950"];
 pub struct Topology {
     /// Every GPU and partition that could be read, in the driver's order.
     pub gpus: Vec<Gpu>,
-    /// The nodes that could not.
+    /// The nodes that could not be read.
     pub skipped: Vec<SkippedNode>,
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(crate) generation: Option<u64>,
@@ -46,8 +56,39 @@ pub struct SkippedNode {
     pub node: u32,
     /// Whether the device cgroup hides it, as a scheduler does with other jobs' GPUs.
     pub forbidden: bool,
-    /// Why, and what to do.
+    /// Why, and what to do, in words. [`gap`](Self::gap) has the two apart.
     pub reason: String,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    problem: String,
+}
+
+impl SkippedNode {
+    fn new(node: u32, error: &io::Error) -> Self {
+        let forbidden = error.raw_os_error() == Some(libc::EPERM);
+        let problem = match forbidden {
+            true => "the device cgroup hides this GPU".into(),
+            false => error.to_string(),
+        };
+        let reason = format!("{problem}; {}", Self::remedy(forbidden));
+        Self { node, forbidden, reason, problem }
+    }
+
+    fn remedy(forbidden: bool) -> &'static str {
+        match forbidden {
+            true => "allow its /dev/dri/renderD* node, if this job is meant to have it",
+            false => "try again, and look for amdgpu errors in `dmesg` if it still fails",
+        }
+    }
+
+    /// The gap that this node leaves in coverage, with its typed cause and its remedy.
+    pub fn gap(&self) -> Gap {
+        let (subject, cause) = match self.forbidden {
+            true => (GapSubject::ForbiddenGpu, GapCause::HiddenByCgroup),
+            false => (GapSubject::Gpu, GapCause::UnreadableNode),
+        };
+        let problem = format!("node {} is skipped: {}", self.node, self.problem);
+        Gap::new(subject, cause, problem).with_remedy(Self::remedy(self.forbidden))
+    }
 }
 
 impl fmt::Display for SkippedNode {
@@ -60,12 +101,12 @@ impl Topology {
     /// The driver's folder in sysfs, which holds `topology/` and `proc/`.
     pub const SYSFS: &str = "/sys/class/kfd/kfd";
 
-    /// Reads this host's.
+    /// Reads this host's topology.
     pub fn read() -> Result<Self, Error> {
         Self::read_from(Self::SYSFS)
     }
 
-    /// Reads the one under `sysfs`, a folder like [`SYSFS`](Self::SYSFS).
+    /// Reads the topology under `sysfs`, a folder like [`SYSFS`](Self::SYSFS).
     pub fn read_from(sysfs: impl AsRef<Path>) -> Result<Self, Error> {
         let sysfs = sysfs.as_ref();
         // The driver rebuilds the whole tree when a node comes or goes.
@@ -89,14 +130,28 @@ impl Topology {
         }
     }
 
+    /// Whether a process that has access to all of these GPUs can have XNACK.
+    pub fn xnack(&self) -> Xnack {
+        Xnack::of(&self.gpus)
+    }
+
+    /// Whether, with XNACK off, a process that uses all of these GPUs cannot prefetch managed
+    /// memory into VRAM. That is so when XGMI does not link them all.
+    pub fn prefetch_needs_xnack(&self) -> bool {
+        support::prefetch_needs_xnack(&self.gpus)
+    }
+
     pub(crate) fn matching(&self, selectors: &[GpuSelector]) -> Vec<Gpu> {
         let picked = |gpu: &&Gpu| selectors.is_empty() || selectors.iter().any(|s| s.matches(gpu));
         self.gpus.iter().filter(picked).cloned().collect()
     }
 
+    /// An error for each distinct selector that picks no GPU.
     pub(crate) fn unmatched(&self, selectors: &[GpuSelector]) -> impl Iterator<Item = Error> {
         let describe = |gpu: &Gpu| format!("{} (id:{}, {})", gpu.index, gpu.id, gpu.pci);
-        let missing = selectors.iter().filter(|s| !self.gpus.iter().any(|gpu| s.matches(gpu)));
+        let distinct = (0..selectors.len()).filter(|&n| !selectors[..n].contains(&selectors[n]));
+        let missing =
+            distinct.map(|n| selectors[n]).filter(|s| !self.gpus.iter().any(|gpu| s.matches(gpu)));
         missing.map(move |selector| {
             let mut available: Vec<String> = self.gpus.iter().take(8).map(describe).collect();
             match self.gpus.len() {
@@ -116,32 +171,25 @@ pub(crate) fn generation(sysfs: &Path) -> Option<u64> {
 fn scan(sysfs: &Path) -> Result<Topology, Error> {
     let mut topology = Topology { generation: generation(sysfs), ..Topology::default() };
     let nodes = sysfs.join("topology/nodes");
-    let is_exhaustion = |error: &io::Error| error.raw_os_error() == Some(libc::EMFILE);
-    let numbers = numbered_entries(&nodes).map_err(|source| match is_exhaustion(&source) {
-        true => Error::OutOfDescriptors { source },
-        false => Error::Topology { path: nodes.clone(), source },
-    })?;
+    let is_out_of_descriptors = |error: &io::Error| error.raw_os_error() == Some(libc::EMFILE);
+    let numbers =
+        numbered_entries(&nodes).map_err(|source| match is_out_of_descriptors(&source) {
+            true => Error::OutOfDescriptors { source },
+            false => Error::Topology { path: nodes.clone(), source },
+        })?;
     for node in numbers {
         match read_node(&nodes.join(node.to_string()), node, topology.gpus.len()) {
             Ok(gpu) => topology.gpus.extend(gpu),
-            Err(error) => topology.skipped.push(skipped(node, &error)),
+            Err(error) => topology.skipped.push(SkippedNode::new(node, &error)),
         }
     }
     group_partitions(&mut topology.gpus);
     read_settings(sysfs, &mut topology.gpus);
+    Xnack::mark_blocked(&mut topology.gpus);
     Ok(topology)
 }
 
-fn skipped(node: u32, error: &io::Error) -> SkippedNode {
-    let forbidden = error.raw_os_error() == Some(libc::EPERM);
-    let reason = match forbidden {
-        true => "the device cgroup hides this GPU; allow its render node to watch it".into(),
-        false => error.to_string(),
-    };
-    SkippedNode { node, forbidden, reason }
-}
-
-/// `None` for a CPU.
+/// Reads one node. It returns `None` for a CPU.
 fn read_node(folder: &Path, node: u32, index: usize) -> io::Result<Option<Gpu>> {
     let invalid = |what: &str| io::Error::other(format!("its {what} is missing or not a number"));
     let id = fs::read_to_string(folder.join("gpu_id"))?;
@@ -164,7 +212,13 @@ fn read_node(folder: &Path, node: u32, index: usize) -> io::Result<Option<Gpu>> 
         unique_id: property("unique_id").filter(|&id| id != 0),
         traits: Traits::default(),
     };
-    gpu.traits.is_apu = gpu.is_one_of(APUS) || property("device_id") == Some(MI300A_DEVICE_ID);
+    let device_id = property("device_id").unwrap_or(0);
+    gpu.traits.is_apu = gpu.is_one_of(APUS) || device_id == MI300A_DEVICE_ID;
+    // MI300A normally has no carve-out, and then lacks the files that would give its size.
+    gpu.traits.large_carve_out = (device_id == MI300A_DEVICE_ID).then_some(false);
+    gpu.traits.is_virtual_function =
+        VIRTUAL_FUNCTION_IDS.iter().any(|ids| ids.contains(&device_id));
+    gpu.traits.hive = property("hive_id").filter(|&id| id != 0);
     gpu.traits.lacks_svm = property("capability")
         .is_some_and(|bits| bits & u64::from(kfd_sys::HSA_CAP_SVMAPI_SUPPORTED) == 0);
     Ok(Some(gpu))
@@ -183,20 +237,31 @@ fn group_partitions(gpus: &mut [Gpu]) {
     }
 }
 
-/// The settings that silence events, which lie elsewhere in the same sysfs.
+/// Reads the traits that lie outside the driver's folder, in the same sysfs.
 fn read_settings(sysfs: &Path, gpus: &mut [Gpu]) {
     let Some(root) = sysfs_root(sysfs) else { return };
-    let vm_faults = root.join("module/amdgpu/parameters/no_queue_eviction_on_vm_fault");
-    let vm_faults_off = read_value::<i32>(vm_faults).is_some_and(|value| value != 0);
-    for gpu in gpus {
-        let logging = root.join(format!("bus/pci/devices/{}/thermal_throttling_logging", gpu.pci));
-        gpu.traits.throttle_logging_off =
-            fs::read_to_string(logging).is_ok_and(|text| text.contains("disabled"));
-        gpu.traits.vm_faults_off = vm_faults_off;
+    let parameter = |name| read_value::<i32>(root.join("module/amdgpu/parameters").join(name));
+    let vm_faults_off = parameter("no_queue_eviction_on_vm_fault").is_some_and(|value| value != 0);
+    let noretry = parameter("noretry");
+    for Gpu { pci, traits, .. } in gpus {
+        let device = root.join(format!("bus/pci/devices/{pci}"));
+        traits.vm_faults_off = vm_faults_off;
+        traits.noretry = noretry;
+        // The driver offers this setting only as a line of text.
+        traits.throttle_logging_off = fs::read_to_string(device.join("thermal_throttling_logging"))
+            .is_ok_and(|text| text.contains("disabled"));
+        // This link exists only where the virtual function is used on the host itself.
+        traits.is_virtual_function |= device.join("physfn").is_symlink();
+        let size = |name| read_value::<u64>(device.join(name));
+        if traits.is_apu
+            && let Some((vram, gtt)) = size("mem_info_vram_total").zip(size("mem_info_gtt_total"))
+        {
+            traits.large_carve_out = Some(vram >= gtt);
+        }
     }
 }
 
-/// The `/sys` that the driver's folder lies in, unless it is a bare copy.
+/// The `/sys` that holds the driver's folder, or `None` if the folder was copied out of it.
 pub(crate) fn sysfs_root(sysfs: &Path) -> Option<&Path> {
     ["class/kfd/kfd", "devices/virtual/kfd/kfd"].into_iter().find_map(|tail| {
         sysfs

@@ -14,6 +14,7 @@ use crate::live::collector::Collector;
 use crate::live::subscription::Subscription;
 use crate::model::coverage::{Coverage, Gap, GapSubject, Processes, Scope};
 use crate::model::error::Error;
+use crate::model::gap_cause::GapCause;
 use crate::model::gpu::GpuSelector;
 use crate::model::kind::EventMask;
 use crate::model::units::Pid;
@@ -131,19 +132,18 @@ impl Builder {
             simulated: self.driver.is_simulated(),
         };
         if self.scope == Scope::AllProcesses && !sees_all {
-            let reason = "that needs CAP_SYS_ADMIN on the host (sudo; root in a user namespace is \
-                          not enough)";
-            coverage.add_gap(Gap::new(GapSubject::OtherProcesses, true, reason));
+            let problem = "seeing them needs CAP_SYS_ADMIN on the host";
+            let gap = Gap::new(GapSubject::OtherProcesses, GapCause::NoPrivilege, problem);
+            coverage.add_gap(gap.with_remedy("use sudo (root in a user namespace is not enough)"));
         }
         for error in topology.unmatched(&self.selectors) {
             if coverage.gpus.is_empty() {
                 return Err(error);
             }
-            coverage.add_gap(Gap::new(GapSubject::Gpu, true, error));
+            coverage.add_gap(Gap::unwatched_gpu(&error));
         }
         for node in topology.skipped.iter().filter(|_| self.selectors.is_empty()) {
-            let subject = if node.forbidden { GapSubject::ForbiddenGpu } else { GapSubject::Gpu };
-            coverage.add_gap(Gap::new(subject, true, node));
+            coverage.add_gap(node.gap());
         }
         Ok(Connection { driver: Arc::clone(&self.driver), device, topology, coverage })
     }

@@ -16,6 +16,7 @@ use crate::host::observer::Observer;
 use crate::live::builder::Builder;
 use crate::model::coverage::{Coverage, Gap, GapSubject};
 use crate::model::error::Error;
+use crate::model::gap_cause::GapCause;
 use crate::model::item::{FlushId, Item};
 use crate::model::kind::EventMask;
 use crate::sys;
@@ -71,10 +72,9 @@ impl Collector {
             read_until_stopped(pump, outbox, &orders);
         })?);
         if let Ok(Err(errno)) = priority.recv() {
-            let reason = format!(
-                "the reader has no real-time priority ({errno:?}); grant CAP_SYS_NICE or `ulimit -r 1`"
-            );
-            collector.ports.add_gap(Gap::new(GapSubject::RealTime, true, reason));
+            let problem = format!("the reader has no real-time priority ({errno:?})");
+            let gap = Gap::new(GapSubject::RealTime, GapCause::NoPrivilege, problem);
+            collector.ports.add_gap(gap.with_remedy("grant CAP_SYS_NICE or `ulimit -r 1`"));
         }
 
         if builder.topology_thread {

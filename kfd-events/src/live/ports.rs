@@ -13,7 +13,9 @@ use super::threads::lock;
 use crate::host::family::Subject;
 use crate::host::observer::Observer;
 use crate::model::coverage::{Coverage, Gap, GapSubject, Scope};
+use crate::model::coverage::{Coverage, Gap, GapSubject, Processes, Scope};
 use crate::model::error::Error;
+use crate::model::gap_cause::GapCause;
 use crate::model::kind::EventMask;
 use crate::model::lane::Lane;
 use crate::model::note::{Fact, Note};
@@ -112,7 +114,7 @@ impl Ports {
                 if coverage.gpus.is_empty() {
                     return Err(error);
                 }
-                coverage.add_gap(Gap::new(GapSubject::Gpu, true, error).on(gpu));
+                coverage.add_gap(Gap::unwatched_gpu(&error).on(gpu));
             }
         }
         ports.apply(coverage, events)?;
@@ -162,13 +164,15 @@ impl Ports {
             self.open_lanes(gpu.id, events)?;
         }
         // A new lane has the privilege of this moment, which may be less than at the start.
-        if coverage.processes == crate::model::coverage::Processes::All
+        if coverage.processes == Processes::All
             && !coverage.events.contains(events)
             && !self.driver.is_privileged()
         {
-            coverage.processes = crate::model::coverage::Processes::Own;
-            let reason = "CAP_SYS_ADMIN was dropped before more kinds were added";
-            coverage.add_gap(Gap::new(GapSubject::OtherProcesses, false, reason));
+            coverage.processes = Processes::Own;
+            let problem = "CAP_SYS_ADMIN was dropped before more kinds were added";
+            let gap = Gap::new(GapSubject::OtherProcesses, GapCause::PrivilegeDropped, problem);
+            let remedy = "subscribe to every kind that you need before dropping it";
+            coverage.add_gap(gap.with_remedy(remedy).certain_if(false));
         }
         self.apply(coverage, events)?;
         self.post(Mail::Note(Note::now(Fact::Subscribed(events))));
@@ -190,13 +194,15 @@ impl Ports {
             self.post(Mail::Note(Note::now(Fact::GpuRemoved(gone.id))));
         }
         for gpu in change.added {
-            let reason = "it appeared after this process opened /dev/kfd; restart to watch it";
-            coverage.add_gap(Gap::new(GapSubject::Gpu, true, reason).on(gpu));
+            let problem = "it appeared after this process opened /dev/kfd";
+            let gap = Gap::new(GapSubject::Gpu, GapCause::AddedLater, problem);
+            coverage.add_gap(gap.with_remedy("restart to watch it").on(gpu));
             self.post(Mail::Note(Note::now(Fact::GpuAdded(gpu))));
         }
         if change.replugged {
-            let reason = "one was removed and added again, and may be silent; restart to be sure";
-            coverage.add_gap(Gap::new(GapSubject::Gpu, false, reason));
+            let problem = "a GPU was removed and added again, and may no longer send events here";
+            let gap = Gap::new(GapSubject::Gpu, GapCause::Replugged, problem);
+            coverage.add_gap(gap.with_remedy("restart to be sure").certain_if(false));
             self.post(Mail::Doubt);
         }
     }

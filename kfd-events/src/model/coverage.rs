@@ -2,8 +2,11 @@
 
 use std::fmt;
 
+use crate::model::error::Error;
+use crate::model::gap_cause::GapCause;
 use crate::model::gpu::Gpu;
 use crate::model::kind::EventMask;
+use crate::model::text::Printable;
 use crate::model::units::GpuId;
 
 /// Whose events to ask for.
@@ -47,7 +50,8 @@ impl Processes {
     }
 }
 
-/// The version of the driver's interface, such as 1.17. It says nothing of the lines' dialect.
+/// The version of the driver's interface, such as 1.17. It does not tell which format
+/// the event lines have.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct DriverVersion {
     /// Always 1 so far.
@@ -82,17 +86,24 @@ pub struct Coverage {
 
 impl Coverage {
     /// The kinds for which silence from this GPU means that nothing happened.
+    ///
+    /// That includes page faults on a GPU without XNACK and migrations on an APU without VRAM. A
+    /// gap says that they will not arrive, but none takes place either.
     pub fn reliable_events(&self, gpu: GpuId) -> EventMask {
         self.events - self.missing(gpu, |_| true)
     }
 
-    /// The kinds that one GPU or more may send.
+    /// The kinds that at least one GPU would report if they took place.
     pub(crate) fn possible_events(&self) -> EventMask {
         self.gpus.iter().map(|gpu| self.events - self.missing(gpu.id, |gap| gap.certain)).collect()
     }
 
     fn missing(&self, gpu: GpuId, counts: impl Fn(&Gap) -> bool) -> EventMask {
-        let applies = |gap: &&Gap| counts(gap) && (gap.gpus.is_empty() || gap.gpus.contains(&gpu));
+        let applies = |gap: &&Gap| {
+            counts(gap)
+                && !gap.cause.hides_nothing()
+                && (gap.gpus.is_empty() || gap.gpus.contains(&gpu))
+        };
         let events = |gap: &Gap| match gap.subject {
             GapSubject::Events(events) => events,
             _ => EventMask::empty(),
@@ -100,17 +111,15 @@ impl Coverage {
         self.gaps.iter().filter(applies).map(events).collect()
     }
 
-    /// Works out again which of `events` the driver and the GPUs leave out.
+    /// Sets the kinds that were asked for, and replaces the gaps that concern kinds.
     pub(crate) fn set_events(&mut self, events: EventMask) {
         self.events = events;
         self.gaps.retain(|gap| !matches!(gap.subject, GapSubject::Events(_)));
         let mut gaps = self.driver.map(DriverVersion::gaps).unwrap_or_default();
         for gpu in &self.gpus {
-            gaps.extend(gpu.gaps());
-            if !self.gpus.iter().any(|first| first.pci == gpu.pci && first.partition == 0) {
-                let reason = "only a device's first partition reports it; watch that one too";
-                gaps.push(Gap::new(GapSubject::Events(EventMask::POWER), true, reason).on(gpu.id));
-            }
+            let has_first_partition =
+                self.gpus.iter().any(|other| other.pci == gpu.pci && other.partition == 0);
+            gaps.extend(gpu.gaps_under(self.driver, has_first_partition));
         }
         for mut gap in gaps {
             if let GapSubject::Events(missing) = &mut gap.subject {
@@ -122,12 +131,12 @@ impl Coverage {
         }
     }
 
-    /// The same gap on several GPUs is told once.
+    /// Adds a gap. If other GPUs already have the same one, they share a single entry.
     pub(crate) fn add_gap(&mut self, gap: Gap) {
-        let same = |old: &&mut Gap| (old.subject, &old.reason) == (gap.subject, &gap.reason);
-        match self.gaps.iter_mut().find(same) {
-            Some(old) => old.gpus.extend(gap.gpus),
-            None => self.gaps.push(gap),
+        let key = |gap: &Gap| (gap.subject, gap.cause, gap.certain);
+        match self.gaps.iter_mut().find(|old| key(old) == key(&gap)) {
+            Some(old) if !gap.cause.is_individual() => old.gpus.extend(gap.gpus),
+            _ => self.gaps.push(gap),
         }
     }
 }
@@ -138,12 +147,16 @@ impl Coverage {
 pub struct Gap {
     /// What is missing.
     pub subject: GapSubject,
-    /// The GPUs concerned; empty if it is not a matter of particular ones.
+    /// The GPUs concerned; empty if the gap is not about particular GPUs.
     pub gpus: Vec<GpuId>,
     /// `false` if the host gives no way to be sure.
     pub certain: bool,
-    /// Why, and what to do.
+    /// Why, for code to match on.
+    pub cause: GapCause,
+    /// Why and what to do, in words: [`problem`](Self::problem), then [`remedy`](Self::remedy).
     pub reason: String,
+    pub(crate) problem: String,
+    pub(crate) remedy: Option<String>,
 }
 
 /// What a [`Gap`] is about.
@@ -163,8 +176,40 @@ pub enum GapSubject {
 }
 
 impl Gap {
-    pub(crate) fn new(subject: GapSubject, certain: bool, reason: impl ToString) -> Self {
-        Self { subject, gpus: Vec::new(), certain, reason: reason.to_string() }
+    /// Why there is a gap, in words. In an old recording this includes the remedy.
+    pub fn problem(&self) -> &str {
+        &self.problem
+    }
+
+    /// What to do about it, in words, if anything can be done.
+    pub fn remedy(&self) -> Option<&str> {
+        self.remedy.as_deref()
+    }
+
+    /// A gap that is certain, concerns no particular GPU, and has no remedy yet.
+    pub(crate) fn new(subject: GapSubject, cause: GapCause, problem: impl Into<String>) -> Self {
+        let problem = problem.into();
+        let reason = problem.clone();
+        Self { subject, gpus: Vec::new(), certain: true, cause, reason, problem, remedy: None }
+    }
+
+    /// The gap that is left when `error` keeps one GPU from being watched.
+    pub(crate) fn unwatched_gpu(error: &Error) -> Self {
+        let cause = match error {
+            Error::UnknownGpu { .. } => GapCause::NoSuchGpu,
+            Error::OutOfDescriptors { .. } => GapCause::OutOfDescriptors,
+            _ => GapCause::SubscriptionFailed,
+        };
+        Self::new(GapSubject::Gpu, cause, error.problem()).with_remedy(error.remedy())
+    }
+
+    pub(crate) fn with_remedy(self, remedy: impl Into<String>) -> Self {
+        let remedy = remedy.into();
+        Self { reason: format!("{}; {remedy}", self.problem), remedy: Some(remedy), ..self }
+    }
+
+    pub(crate) fn certain_if(self, certain: bool) -> Self {
+        Self { certain, ..self }
     }
 
     pub(crate) fn on(mut self, gpu: GpuId) -> Self {
@@ -191,6 +236,6 @@ impl fmt::Display for Gap {
             [gpu] => write!(f, " (GPU id {gpu})")?,
             ref gpus => write!(f, " ({} GPUs)", gpus.len())?,
         }
-        write!(f, ": {}", crate::model::text::Printable(self.reason.as_bytes()))
+        write!(f, ": {}", Printable(self.reason.as_bytes()))
     }
 }

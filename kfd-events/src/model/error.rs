@@ -1,64 +1,46 @@
 //! What can go wrong, each with its remedy.
 
-use std::io;
 use std::path::PathBuf;
+use std::{fmt, io};
 
 use nix::errno::Errno;
 
 use crate::model::units::GpuId;
 
-/// Collection could not start or be changed. Each message names the cause and a remedy.
+/// Collection could not start or be changed.
+///
+/// It displays as its [`problem`](Self::problem) and then its [`remedy`](Self::remedy). Those are
+/// for people; code should match on the variant.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
     /// There is no `/dev/kfd`.
-    #[error(
-        "there is no /dev/kfd: load the `amdgpu` module on a host with an AMD GPU, or pass \
-         /dev/kfd and /dev/dri into the container"
-    )]
     #[non_exhaustive]
     NoDriver {
         /// What `open` returned.
         source: io::Error,
     },
-    /// The file mode of `/dev/kfd` shuts this user out.
-    #[error(
-        "no permission to open /dev/kfd: join the group that owns it (usually `render`) and log \
-         in again"
-    )]
+    /// The file mode of `/dev/kfd` does not let this user open it.
     #[non_exhaustive]
     DeviceAccess {
         /// What `open` returned.
         source: io::Error,
     },
     /// A device cgroup forbids `/dev/kfd`, or this is a 32-bit process.
-    #[error(
-        "/dev/kfd is forbidden to this process: allow it in the device cgroup (`--device \
-         /dev/kfd`, or ask the scheduler for a GPU), and use a 64-bit build"
-    )]
     #[non_exhaustive]
     DeviceForbidden {
         /// What `open` returned.
         source: io::Error,
     },
     /// The driver kept refusing to be opened.
-    #[error("the driver is busy with a reset, suspend or partition switch: try again shortly")]
     #[non_exhaustive]
     DriverBusy {
         /// What the last `open` returned.
         source: io::Error,
     },
     /// The device has no event interface.
-    #[error(
-        "/dev/kfd has no SMI events: they need KFD interface 1.3, so use Linux 5.10 or later, and \
-         check that the node is the driver's"
-    )]
     NoEventInterface,
     /// The list of GPUs could not be read.
-    #[error(
-        "cannot read the GPU topology in {path:?}: load the `amdgpu` module, and check that sysfs \
-         is mounted there"
-    )]
     #[non_exhaustive]
     Topology {
         /// The folder that was tried.
@@ -67,30 +49,20 @@ pub enum Error {
         source: io::Error,
     },
     /// The driver lists no GPU that this process may use.
-    #[error(
-        "the driver lists no GPU that this process may use: check `dmesg` for amdgpu errors, and \
-         that the container or job was given a /dev/dri/renderD* node{}",
-        skipped.iter().map(|node| format!("; {node}")).collect::<String>()
-    )]
     #[non_exhaustive]
     NoGpu {
         /// The nodes that could not be read, and why.
         skipped: Vec<String>,
     },
     /// No GPU matches a [`GpuSelector`](crate::GpuSelector).
-    #[error("no GPU matches {selector}: choose from {available}")]
     #[non_exhaustive]
     UnknownGpu {
         /// What was asked for.
         selector: String,
-        /// The GPUs that there are, in words.
+        /// The available GPUs, in words.
         available: String,
     },
     /// The driver refused a subscription to a GPU.
-    #[error(
-        "the driver refuses GPU id {gpu}: allow its render node in the device cgroup, or restart \
-         this process if the GPU was added or repartitioned since it first opened /dev/kfd"
-    )]
     #[non_exhaustive]
     GpuRefused {
         /// The GPU.
@@ -99,27 +71,20 @@ pub enum Error {
         source: io::Error,
     },
     /// The call was made in a process other than the one that subscribed.
-    #[error("this subscription belongs to another process: after `fork`, start a new one")]
     Forked,
     /// A limit on open files was reached.
-    #[error(
-        "out of file descriptors (up to 8 are needed for each GPU): raise `ulimit -n`, or ask for \
-         fewer GPUs or kinds of event"
-    )]
     #[non_exhaustive]
     OutOfDescriptors {
         /// What the call returned.
         source: io::Error,
     },
     /// The kernel had no memory for a subscription.
-    #[error("the kernel is out of memory: free some, or raise this cgroup's limit")]
     #[non_exhaustive]
     OutOfMemory {
         /// What the call returned.
         source: io::Error,
     },
-    /// A system call failed in a way that the driver is not known to.
-    #[error("cannot {action}: check `dmesg` and any seccomp filter or limit on this process")]
+    /// A system call failed unexpectedly.
     #[non_exhaustive]
     System {
         /// What was being done.
@@ -129,7 +94,81 @@ pub enum Error {
     },
 }
 
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.problem(), self.remedy())?;
+        match self {
+            Self::NoGpu { skipped } => skipped.iter().try_for_each(|node| write!(f, "; {node}")),
+            _ => Ok(()),
+        }
+    }
+}
+
 impl Error {
+    /// What went wrong, in words and without the remedy.
+    pub fn problem(&self) -> String {
+        match self {
+            Self::NoDriver { .. } => "there is no /dev/kfd".into(),
+            Self::DeviceAccess { .. } => "no permission to open /dev/kfd".into(),
+            Self::DeviceForbidden { .. } => "/dev/kfd is forbidden to this process".into(),
+            Self::DriverBusy { .. } => {
+                "the driver is busy with a reset, suspend or partition switch".into()
+            }
+            Self::NoEventInterface => "/dev/kfd has no SMI events".into(),
+            Self::Topology { path, .. } => format!("cannot read the GPU topology in {path:?}"),
+            Self::NoGpu { .. } => "the driver lists no GPU that this process may use".into(),
+            Self::UnknownGpu { selector, .. } => format!("no GPU matches {selector}"),
+            Self::GpuRefused { gpu, .. } => format!("the driver refuses GPU id {gpu}"),
+            Self::Forked => "this subscription belongs to another process".into(),
+            Self::OutOfDescriptors { .. } => {
+                "out of file descriptors (up to 8 are needed for each GPU)".into()
+            }
+            Self::OutOfMemory { .. } => "the kernel is out of memory".into(),
+            Self::System { action, .. } => format!("cannot {action}"),
+        }
+    }
+
+    /// What to do about it, in words.
+    pub fn remedy(&self) -> String {
+        let remedy = match self {
+            Self::NoDriver { .. } => {
+                "load the `amdgpu` module on a host with an AMD GPU, or pass /dev/kfd and \
+                 /dev/dri into the container"
+            }
+            Self::DeviceAccess { .. } => {
+                "join the group that owns it (usually `render`) and log in again"
+            }
+            Self::DeviceForbidden { .. } => {
+                "allow it in the device cgroup (pass it into the container as a device, or ask \
+                 the scheduler for a GPU), and use a 64-bit build"
+            }
+            Self::DriverBusy { .. } => "try again shortly",
+            Self::NoEventInterface => {
+                "use Linux 5.10 or later (KFD interface 1.3), and check that /dev/kfd really is \
+                 the driver's device"
+            }
+            Self::Topology { .. } => {
+                "load the `amdgpu` module, and check that sysfs is mounted there"
+            }
+            Self::NoGpu { .. } => {
+                "check `dmesg` for amdgpu errors, and that the container or job was given a \
+                 /dev/dri/renderD* node"
+            }
+            Self::UnknownGpu { available, .. } => return format!("choose from {available}"),
+            Self::GpuRefused { .. } => {
+                "allow its render node in the device cgroup, or restart this process if the GPU \
+                 was added or repartitioned since it first opened /dev/kfd"
+            }
+            Self::Forked => "after `fork`, start a new one",
+            Self::OutOfDescriptors { .. } => {
+                "raise `ulimit -n`, or ask for fewer GPUs or kinds of event"
+            }
+            Self::OutOfMemory { .. } => "free some, or raise this cgroup's limit",
+            Self::System { .. } => "check `dmesg` and any seccomp filter or limit on this process",
+        };
+        remedy.into()
+    }
+
     pub(crate) fn from_open(errno: Errno) -> Self {
         let source = errno.into();
         match errno {
@@ -157,7 +196,7 @@ impl Error {
         }
     }
 
-    /// For `map_err`. Running out of something has the same remedy whatever the call.
+    /// Makes a converter for `map_err`. A shortage has the same remedy whichever call met it.
     pub(crate) fn system<E: Into<io::Error>>(action: &'static str) -> impl Fn(E) -> Self {
         move |error| {
             let source: io::Error = error.into();
@@ -170,7 +209,7 @@ impl Error {
     }
 }
 
-/// Text that names no event kind, GPU or scenario. The message lists what would do.
+/// The text is not a valid event kind, GPU or scenario. The message says what is accepted.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ParseError(String);
@@ -202,7 +241,9 @@ mod tests {
             (Error::from_subscribe(gpu, Errno::EMFILE), "ulimit -n"),
             (Error::from_subscribe(gpu, Errno::ENOMEM), "free some"),
         ] {
-            assert!(error.to_string().contains(remedy), "{error}");
+            assert!(error.remedy().contains(remedy), "{error}");
+            assert!(!error.problem().contains(remedy), "{error}");
+            assert_eq!(error.to_string(), format!("{}: {}", error.problem(), error.remedy()));
         }
     }
 }

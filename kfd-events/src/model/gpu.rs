@@ -34,13 +34,22 @@ pub struct Gpu {
     pub(crate) traits: Traits,
 }
 
-/// What decides which events a GPU sends, and which advice fits it.
+/// The facts that decide which events a GPU sends and which advice fits it. Recordings keep them.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub(crate) struct Traits {
     pub(crate) is_apu: bool,
+    /// Whether an APU's reserved memory is at least as large as its GTT, if that is known.
+    pub(crate) large_carve_out: Option<bool>,
     pub(crate) lacks_svm: bool,
     pub(crate) throttle_logging_off: bool,
     pub(crate) vm_faults_off: bool,
+    pub(crate) is_virtual_function: bool,
+    /// The value of `amdgpu.noretry`, if it is known. -1 leaves the choice to the driver.
+    pub(crate) noretry: Option<i32>,
+    /// Another GPU of the host, watched or not, rules XNACK out.
+    pub(crate) xnack_blocked: bool,
+    /// The XGMI hive that links this GPU to others.
+    pub(crate) hive: Option<u64>,
 }
 
 #[cfg(feature = "serde")]
@@ -51,6 +60,28 @@ fn as_hex<S: serde::Serializer>(id: &Option<u64>, serializer: S) -> Result<S::Ok
 impl Gpu {
     pub(crate) fn is_one_of(&self, architectures: &[&str]) -> bool {
         self.gfx.as_deref().is_some_and(|gfx| architectures.contains(&gfx))
+    }
+
+    /// Whether the architecture's name starts with one of `prefixes`.
+    pub(crate) fn is_in_family(&self, prefixes: &[&str]) -> bool {
+        self.gfx.as_deref().is_some_and(|gfx| prefixes.iter().any(|start| gfx.starts_with(start)))
+    }
+}
+
+#[cfg(test)]
+impl Gpu {
+    pub(crate) fn example(gfx: &str) -> Self {
+        Self {
+            index: 0,
+            node: 1,
+            id: GpuId::new(6699).unwrap(),
+            pci: PciAddress::new(0, 0x500),
+            partition: 0,
+            gfx: Some(gfx.into()),
+            render_minor: None,
+            unique_id: None,
+            traits: Traits::default(),
+        }
     }
 }
 
@@ -98,12 +129,12 @@ impl FromStr for PciAddress {
             Some(Self::new(field(domain, u32::MAX)?, location as u16))
         };
         parse().ok_or_else(|| {
-            ParseError::new(format!("{text:?} is no PCI address; write it like 0000:c5:00.0"))
+            ParseError::new(format!("{text:?} is not a PCI address; write it like 0000:c5:00.0"))
         })
     }
 }
 
-/// A way to pick GPUs. As text: `3` is an index, `0x1a2b` or `id:6699` an id, or a PCI address.
+/// A way to pick GPUs. As text it is an index (`3`), an id (`0x1a2b` or `id:6699`) or a PCI address.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum GpuSelector {
@@ -153,7 +184,7 @@ impl FromStr for GpuSelector {
         };
         selector.ok_or_else(|| {
             ParseError::new(format!(
-                "{text:?} names no GPU; use an index (3), a GPU id (0x1a2b or id:6699) or a PCI \
+                "{text:?} does not name a GPU; use an index (3), a GPU id (0x1a2b or id:6699) or a PCI \
                  address (0000:c5:00.0)"
             ))
         })

@@ -14,7 +14,7 @@ use crate::model::error::ParseError;
 #[repr(u32)]
 #[non_exhaustive]
 pub enum EventKind {
-    /// A GPU touched memory that it has no right to.
+    /// A GPU touched memory that it may not access.
     #[doc(alias = "KFD_SMI_EVENT_VMFAULT")]
     VmFault = 1,
     /// A device slowed down for heat, power or current.
@@ -29,7 +29,7 @@ pub enum EventKind {
     MigrateEnd,
     /// The driver begins to serve a recoverable GPU page fault.
     PageFaultStart,
-    /// The driver has served it.
+    /// The driver has finished serving a recoverable GPU page fault.
     PageFaultEnd,
     /// The driver stopped a process's queues.
     QueueEviction,
@@ -216,7 +216,7 @@ fn unknown_kind(word: &str, name: &str) -> ParseError {
             .to_owned()
     } else {
         format!(
-            "{word:?} is no kind of event; use a group (all, health, power, memory, queues, \
+            "{word:?} is not a kind of event; use a group (all, health, power, memory, queues, \
              process) or one of {}",
             EventMask::KNOWN.to_string().replace(',', ", ")
         )

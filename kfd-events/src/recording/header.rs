@@ -2,6 +2,7 @@
 
 use super::fields::{Fields, Tag};
 use crate::model::coverage::{DriverVersion, Gap, GapSubject, Processes};
+use crate::model::gap_cause::GapCause;
 use crate::model::gpu::{Gpu, Traits};
 use crate::model::header::Header;
 use crate::model::text::Text;
@@ -102,7 +103,12 @@ fn write_gpu(out: &mut Vec<u8>, gpu: &Gpu) {
         .maybe("apu", flag(gpu.traits.is_apu))
         .maybe("lacks_svm", flag(gpu.traits.lacks_svm))
         .maybe("throttle_logging_off", flag(gpu.traits.throttle_logging_off))
-        .maybe("vm_faults_off", flag(gpu.traits.vm_faults_off));
+        .maybe("vm_faults_off", flag(gpu.traits.vm_faults_off))
+        .maybe("large_carve_out", gpu.traits.large_carve_out.map(u8::from))
+        .maybe("virtual_function", flag(gpu.traits.is_virtual_function))
+        .maybe("noretry", gpu.traits.noretry)
+        .maybe("xnack_blocked", flag(gpu.traits.xnack_blocked))
+        .maybe("hive", gpu.traits.hive);
 }
 
 fn read_gpu(fields: Fields<'_>) -> Option<Gpu> {
@@ -122,6 +128,11 @@ fn read_gpu(fields: Fields<'_>) -> Option<Gpu> {
             lacks_svm: fields.flag("lacks_svm"),
             throttle_logging_off: fields.flag("throttle_logging_off"),
             vm_faults_off: fields.flag("vm_faults_off"),
+            large_carve_out: fields.get("large_carve_out").map(|flag: u8| flag == 1),
+            is_virtual_function: fields.flag("virtual_function"),
+            noretry: fields.get("noretry"),
+            xnack_blocked: fields.flag("xnack_blocked"),
+            hive: fields.get("hive"),
         },
     })
 }
@@ -138,7 +149,11 @@ fn write_gap(out: &mut Vec<u8>, gap: &Gap) {
     };
     tag.put("gpus", gpus.join(","))
         .put("certain", u8::from(gap.certain))
-        .text("reason", Some(&gap.reason));
+        .text("reason", Some(&gap.reason))
+        .maybe("cause", gap.cause.name())
+        // Without a remedy, the reason is the problem.
+        .text("problem", gap.remedy().map(|_| gap.problem()))
+        .text("remedy", gap.remedy());
 }
 
 fn read_gap(fields: Fields<'_>) -> Option<Gap> {
@@ -151,10 +166,14 @@ fn read_gap(fields: Fields<'_>) -> Option<Gap> {
         _ => GapSubject::Gpu,
     };
     let gpus = fields.word("gpus")?.split(',').filter_map(|id| GpuId::new(id.parse().ok()?));
+    let reason = fields.string("reason")?;
     Some(Gap {
         subject,
         gpus: gpus.collect(),
         certain: fields.flag("certain"),
-        reason: fields.string("reason")?,
+        cause: fields.word("cause").map_or(GapCause::Unknown, GapCause::from_name),
+        problem: fields.string("problem").unwrap_or_else(|| reason.clone()),
+        remedy: fields.string("remedy"),
+        reason,
     })
 }

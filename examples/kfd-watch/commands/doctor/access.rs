@@ -8,7 +8,7 @@ use kfd_events::for_kfd_watch::{has_host_pids, has_host_users, is_privileged};
 use kfd_events::{Coverage, Error, GapSubject, Processes};
 use nix::unistd::{Gid, Group, Uid, User};
 
-use super::{Check, cause_and_remedy};
+use super::Check;
 
 pub(super) fn checks(trial: &Result<Coverage, Error>, simulated: bool) -> Vec<Check> {
     let mut checks = Vec::new();
@@ -21,14 +21,11 @@ pub(super) fn checks(trial: &Result<Coverage, Error>, simulated: bool) -> Vec<Ch
             let version = coverage.driver.map(|version| version.to_string()).unwrap_or_default();
             Check::fine("device", format!("{device} opens, with KFD interface {version}"))
         }
-        Err(error) => {
-            let (cause, remedy) = cause_and_remedy(error, ": ");
-            let remedy = matches!(error, Error::DeviceAccess { .. })
-                .then(group_remedy)
-                .flatten()
-                .unwrap_or(remedy);
-            Check::problem("device", cause, remedy)
+        Err(error @ Error::DeviceAccess { .. }) => {
+            let remedy = group_remedy().unwrap_or_else(|| error.remedy());
+            Check::problem("device", error.problem(), remedy)
         }
+        Err(error) => Check::from_error("device", error),
     });
     if !simulated {
         checks.push(container());
@@ -40,7 +37,7 @@ pub(super) fn checks(trial: &Result<Coverage, Error>, simulated: bool) -> Vec<Ch
         true => Check::fine("privilege", "CAP_SYS_ADMIN on the host: every process's events are visible"),
         false => Check::warning(
             "privilege",
-            "no CAP_SYS_ADMIN on the host: other processes' evictions, migrations and page faults are hidden",
+            "no CAP_SYS_ADMIN on the host: other processes' evictions, migrations and page faults are hidden, and on recent kernels their VM faults too",
             "use `kfd-watch run -- COMMAND`, which needs no privilege, or sudo",
         ),
     });
@@ -48,12 +45,8 @@ pub(super) fn checks(trial: &Result<Coverage, Error>, simulated: bool) -> Vec<Ch
         checks.push(match coverage.gaps.iter().find(|gap| gap.subject == GapSubject::RealTime) {
             None => Check::fine("real_time", "the reader can have real-time priority"),
             Some(gap) => {
-                let (cause, remedy) = cause_and_remedy(&gap.reason, "; ");
-                Check::warning(
-                    "real_time",
-                    format!("{cause}, so a busy host can overflow its buffers"),
-                    remedy,
-                )
+                let summary = format!("{}, so a busy host can overflow its buffers", gap.problem());
+                Check::from_gap("real_time", summary, gap)
             }
         });
     }
@@ -79,17 +72,17 @@ fn driver(trial: &Result<Coverage, Error>) -> Check {
     }
 }
 
-/// Names the very group, and tells a missing membership from a stale login.
+/// Names the group that owns the device, and says whether to join it or only to log in again.
 fn group_remedy() -> Option<String> {
     let node = fs::metadata("/dev/kfd").ok()?;
     if node.mode() & 0o060 != 0o060 || node.gid() == 0 {
         let mode = node.mode() & 0o777;
         return Some(format!(
-            "its mode is {mode:o} and its group {}: give it to the `render` group with mode 660, and join that",
+            "/dev/kfd has mode {mode:o} and group {}: give it to the `render` group with mode 660, and join that group",
             node.gid()
         ));
     }
-    // In a static binary the look-up would load the host's libraries, of another glibc.
+    // In a static binary the look-up would load the host's libraries, which need another glibc.
     let look_up = || Group::from_gid(Gid::from_raw(node.gid())).ok().flatten();
     let Some(group) = (!cfg!(target_feature = "crt-static")).then(look_up).flatten() else {
         return Some(format!(
@@ -100,7 +93,10 @@ fn group_remedy() -> Option<String> {
     let user = User::from_uid(Uid::current()).ok()??.name;
     Some(match group.mem.contains(&user) {
         true => {
-            format!("{user} is in the group {}, but this login is older: log in again", group.name)
+            format!(
+                "{user} is in the group {}, but joined after this login: log in again",
+                group.name
+            )
         }
         false => format!("sudo usermod -aG {} {user}, and log in again", group.name),
     })
@@ -117,7 +113,7 @@ fn container() -> Check {
         (true, true) => Check::fine("container", "not in a pid or user namespace"),
         (false, _) => Check::warning(
             "container",
-            "in a pid namespace: events carry the host's pids, so `watch` cannot name processes",
+            "in a pid namespace: a pid in an event is the host's, or from Linux 7.2 that of the process's own container, so `watch` cannot be sure which process it means",
             "use `kfd-watch run`, or share the host's pids (--pid=host)",
         ),
         (true, false) => Check::warning(

@@ -1,19 +1,24 @@
-//! Which kinds each GPU can send here, and why not the others.
+//! Which kinds of event each GPU can send here, and why it cannot send the others.
 
 use std::collections::BTreeMap;
 
 use kfd_events::for_kfd_watch::Count;
-use kfd_events::{Coverage, Error, EventMask, Gap, GapSubject, Gpu, PciAddress, Topology};
+use kfd_events::{
+    Coverage, Error, EventMask, Gap, GapSubject, Gpu, PciAddress, SkippedNode, Topology,
+};
 
-use super::{Check, cause_and_remedy};
+use super::Check;
 
-const GROUPS: [(&str, EventMask); 6] = [
-    ("evictions", EventMask::QUEUES),
-    ("migrations and page faults", EventMask::MEMORY),
+/// The words for each group of kinds, and one kind that stands for the group.
+const GROUPS: [(&str, EventMask); 8] = [
+    ("evictions", EventMask::QUEUE_EVICTION),
+    ("migrations", EventMask::MIGRATE_START),
+    ("page faults", EventMask::PAGE_FAULT_START),
+    ("unmaps", EventMask::UNMAP_FROM_GPU),
     ("VM faults", EventMask::VM_FAULT),
     ("resets", EventMask::GPU_PRE_RESET),
-    ("throttling", EventMask::POWER),
-    ("process starts and ends", EventMask::PROCESS),
+    ("throttling", EventMask::THERMAL_THROTTLE),
+    ("process starts and ends", EventMask::PROCESS_START),
 ];
 
 fn names(events: EventMask) -> String {
@@ -27,12 +32,18 @@ fn kinds_of(gap: &Gap) -> EventMask {
 
 fn gap_check(whose: &str, gap: &Gap) -> Check {
     let verb = if gap.certain { "cannot" } else { "may not" };
-    let (cause, remedy) = cause_and_remedy(&gap.reason, "; ");
-    Check::warning(
-        "gpu_events",
-        format!("{whose} {verb} send {}: {cause}", names(kinds_of(gap))),
-        remedy,
-    )
+    let summary = format!("{whose} {verb} send {}: {}", names(kinds_of(gap)), gap.problem());
+    Check::from_gap("gpu_events", summary, gap)
+}
+
+/// Prefers the subscription's gaps, which also take the driver and the other partitions into account.
+fn gaps_of(gpu: &Gpu, coverage: Option<&Coverage>) -> Vec<Gap> {
+    match coverage.filter(|coverage| coverage.gpus.contains(gpu)) {
+        Some(coverage) => {
+            coverage.gaps.iter().filter(|gap| gap.gpus.contains(&gpu.id)).cloned().collect()
+        }
+        None => gpu.gaps(),
+    }
 }
 
 pub(super) fn checks(
@@ -41,10 +52,7 @@ pub(super) fn checks(
 ) -> Vec<Check> {
     let topology = match topology {
         Ok(topology) => topology,
-        Err(error) => {
-            let (cause, remedy) = cause_and_remedy(error, ": ");
-            return vec![Check::problem("topology", cause, remedy)];
-        }
+        Err(error) => return vec![Check::from_error("topology", error)],
     };
     let mut devices: BTreeMap<PciAddress, Vec<&Gpu>> = BTreeMap::new();
     topology.gpus.iter().for_each(|gpu| devices.entry(gpu.pci).or_default().push(gpu));
@@ -63,30 +71,20 @@ pub(super) fn checks(
             ),
         ),
     }];
-    for node in &topology.skipped {
-        let fix = match node.forbidden {
-            true => {
-                "allow its /dev/dri/renderD* node in the device cgroup, if this job is meant to have it"
-            }
-            false => "run this again; if it stays, look for amdgpu errors in `dmesg`",
-        };
-        checks.push(Check::warning("gpu_access", cause_and_remedy(node, "; ").0, fix));
-    }
+    let skipped = topology.skipped.iter().map(SkippedNode::gap);
     let refused = coverage
         .iter()
         .flat_map(|coverage| &coverage.gaps)
         .filter(|gap| gap.subject == GapSubject::Gpu && !gap.gpus.is_empty());
-    checks.extend(
-        refused
-            .map(|gap| cause_and_remedy(&gap.reason, ": "))
-            .map(|(cause, fix)| Check::warning("gpu_access", cause, fix)),
-    );
+    for gap in skipped.chain(refused.cloned()) {
+        checks.push(Check::from_gap("gpu_access", gap.problem(), &gap));
+    }
 
-    let drivers = coverage
+    let driver_gaps = coverage
         .and_then(|coverage| coverage.driver)
         .map(|version| version.gaps())
         .unwrap_or_default();
-    checks.extend(drivers.iter().map(|gap| gap_check("this driver", gap)));
+    checks.extend(driver_gaps.iter().map(|gap| gap_check("this driver", gap)));
     for (pci, partitions) in devices {
         let first = partitions[0];
         let gfx = first.gfx.as_deref().unwrap_or("unknown architecture");
@@ -95,8 +93,8 @@ pub(super) fn checks(
         } else {
             String::new()
         };
-        let (whose, gaps) = (format!("GPU {pci}"), first.gaps());
-        let missing: EventMask = gaps.iter().chain(&drivers).map(kinds_of).collect();
+        let (whose, gaps) = (format!("GPU {pci}"), gaps_of(first, coverage));
+        let missing: EventMask = gaps.iter().chain(&driver_gaps).map(kinds_of).collect();
         checks.push(Check::fine(
             "gpu_events",
             format!("{whose} ({gfx}{shape}) can send {}", names(missing.complement())),

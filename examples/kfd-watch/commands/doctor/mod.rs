@@ -3,6 +3,7 @@
 mod access;
 mod gpus;
 mod settings;
+mod xnack;
 
 use std::io::{self, Write};
 
@@ -10,12 +11,13 @@ use anyhow::Result;
 use clap::Args;
 use kfd_events::for_kfd_watch::Nanos;
 use kfd_events::for_kfd_watch::{has_host_pids, host_readings, process_status, process_totals};
-use kfd_events::{Pid, Text};
+use kfd_events::{Error, Gap, Pid, Text};
 use serde::Serialize;
 
 use crate::options::output;
 use crate::options::{DriverOptions, EventOptions, Format, FormatOption};
 use crate::status;
+use crate::terminal::sleep;
 use crate::terminal::style::{Style, Tone};
 
 #[derive(Debug, Args)]
@@ -56,8 +58,20 @@ impl Check {
         Self { status: Status::Problem, ..Self::warning(id, summary, fix) }
     }
 
-    /// A warning if `is_wrong`, else fine.
-    fn unless(
+    fn from_error(id: &'static str, error: &Error) -> Self {
+        Self::problem(id, error.problem(), error.remedy())
+    }
+
+    /// A warning with the gap's remedy. A gap without one is only how the GPU works, which is fine.
+    fn from_gap(id: &'static str, summary: impl Into<String>, gap: &Gap) -> Self {
+        match gap.remedy() {
+            Some(remedy) => Self::warning(id, summary, remedy),
+            None => Self::fine(id, summary),
+        }
+    }
+
+    /// A warning if `is_wrong`, and otherwise fine.
+    fn warning_if(
         is_wrong: bool,
         id: &'static str,
         summary: impl Into<String>,
@@ -96,7 +110,7 @@ pub fn run(options: &Options) -> Result<u8> {
 
 fn diagnose(driver: &DriverOptions) -> Diagnosis {
     let simulated = driver.simulate.is_some();
-    // Before the trial, which adds this process to the driver's list.
+    // This comes first, because the trial subscription adds this process to the driver's list.
     let processes = if simulated { Vec::new() } else { processes(driver) };
     let (builder, _simulator) = driver.builder(&EventOptions::default());
     let trial = builder
@@ -104,12 +118,15 @@ fn diagnose(driver: &DriverOptions) -> Diagnosis {
         .start()
         .map(|collector| collector.coverage());
     let topology = driver.topology();
-    let gpus = topology.as_ref().map_or(&[][..], |topology| &topology.gpus);
 
     let mut checks = access::checks(&trial, simulated);
     checks.extend(gpus::checks(&topology, trial.as_ref().ok()));
     if !simulated {
+        let gpus = topology.as_ref().map_or(&[][..], |topology| &topology.gpus);
+        checks.extend(topology.iter().flat_map(xnack::checks));
         checks.extend(settings::checks(&settings::Host::read(host_readings(), gpus)));
+        let sleep = sleep::warning(trial.as_ref().ok());
+        checks.extend(sleep.map(|sleep| Check::warning("sleep", sleep.problem, sleep.remedy)));
     }
     checks.extend(processes.iter().map(|process| {
         let name = process.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
@@ -122,19 +139,20 @@ fn diagnose(driver: &DriverOptions) -> Diagnosis {
             "find out why: sudo kfd-watch --pid {} --record FILE, then kfd-watch report FILE",
             process.pid
         );
-        Check::unless(process.evicted_ns >= 1_000_000_000, "process", summary, fix)
+        Check::warning_if(process.evicted_ns >= 1_000_000_000, "process", summary, fix)
     }));
     Diagnosis { can_collect: trial.is_ok(), simulated, checks, processes }
 }
 
 fn processes(driver: &DriverOptions) -> Vec<Process> {
-    let process = |(pid, totals): (Pid, kfd_events::for_kfd_watch::Totals)| Process {
-        pid,
-        name: has_host_pids().then(|| process_status(pid)).flatten().map(|status| status.name),
-        evicted_ns: totals.evicted_ms.saturating_mul(1_000_000),
-    };
-    let mut processes: Vec<Process> =
-        process_totals(&driver.sysfs).into_iter().map(process).collect();
+    let mut processes: Vec<Process> = process_totals(&driver.sysfs)
+        .into_iter()
+        .map(|(pid, totals)| Process {
+            pid,
+            name: has_host_pids().then(|| process_status(pid)).flatten().map(|status| status.name),
+            evicted_ns: totals.evicted_ms.saturating_mul(1_000_000),
+        })
+        .collect();
     processes.sort_by_key(|process| std::cmp::Reverse(process.evicted_ns));
     processes
 }
@@ -161,11 +179,4 @@ fn write_text(diagnosis: &Diagnosis) -> io::Result<()> {
         }
     };
     writeln!(stdout, "\n{verdict}")
-}
-
-/// The library's messages name a cause and then, after this separator, a remedy.
-fn cause_and_remedy(message: &impl ToString, separator: &str) -> (String, String) {
-    let message = message.to_string();
-    let (cause, remedy) = message.split_once(separator).unwrap_or((&message, "see `dmesg`"));
-    (cause.to_owned(), remedy.to_owned())
 }

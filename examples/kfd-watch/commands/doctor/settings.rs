@@ -1,36 +1,27 @@
-//! Host settings that invite stalls, or hide page faults.
+//! Host settings that invite stalls.
 
 use std::collections::HashMap;
-use std::{env, fs};
+use std::fs;
 
 use kfd_events::Gpu;
 use kfd_events::for_kfd_watch::Bytes;
 
 use super::Check;
 
-/// Where XNACK can be switched on.
-const HAVE_XNACK: &[&str] =
-    &["gfx900", "gfx906", "gfx908", "gfx90a", "gfx940", "gfx941", "gfx942", "gfx950"];
-
 #[derive(Debug, Default)]
 pub(super) struct Host {
     readings: HashMap<String, u64>,
     kernel: String,
     architectures: Vec<String>,
-    xnack: Option<String>,
-    /// `amdgpu.noretry=1`, which rules XNACK out for most GPUs.
-    forbids_retry: bool,
 }
 
 impl Host {
     pub(super) fn read(readings: Vec<(String, u64)>, gpus: &[Gpu]) -> Self {
-        let read = |path: &str| fs::read_to_string(path).unwrap_or_default().trim().to_owned();
+        let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
         Self {
             readings: readings.into_iter().collect(),
-            kernel: read("/proc/sys/kernel/osrelease"),
+            kernel: kernel.trim().to_owned(),
             architectures: gpus.iter().filter_map(|gpu| gpu.gfx.clone()).collect(),
-            xnack: env::var("HSA_XNACK").ok(),
-            forbids_retry: read("/sys/module/amdgpu/parameters/noretry") == "1",
         }
     }
 
@@ -46,46 +37,17 @@ impl Host {
 }
 
 pub(super) fn checks(host: &Host) -> Vec<Check> {
-    [xnack, memory, compaction, numa_balancing, huge_pages, swap, kernel]
+    [memory, compaction, numa_balancing, huge_pages, swap, kernel]
         .iter()
         .filter_map(|check| check(host))
         .collect()
-}
-
-fn xnack(host: &Host) -> Option<Check> {
-    host.architectures.first()?;
-    if !host.architectures.iter().any(|gfx| HAVE_XNACK.contains(&gfx.as_str())) {
-        return Some(Check::fine(
-            "xnack",
-            "these GPUs have no XNACK, so they take no recoverable page faults",
-        ));
-    }
-    let fix = match host.forbids_retry {
-        true => {
-            "if the job needs them, boot without amdgpu.noretry=1, build for xnack+ and set HSA_XNACK=1"
-        }
-        false => "if the job needs them, build it for xnack+ and set HSA_XNACK=1",
-    };
-    Some(match host.xnack.as_deref() {
-        Some("1") if host.forbids_retry => {
-            Check::warning("xnack", "HSA_XNACK=1, but amdgpu.noretry=1 can override it", fix)
-        }
-        Some("1") => {
-            Check::fine("xnack", "HSA_XNACK=1: jobs from this environment can take page faults")
-        }
-        _ => Check::warning(
-            "xnack",
-            "XNACK is off in this environment: no page faults, and managed memory moves only on prefetch",
-            fix,
-        ),
-    })
 }
 
 fn memory(host: &Host) -> Option<Check> {
     let [free, total] = ["mem_available_kb", "mem_total_kb"]
         .map(|name| host.get(name).map(|kb| Bytes(kb.saturating_mul(1024))));
     let summary = format!("{} of {} of RAM is available", free?, total?);
-    Some(Check::unless(
+    Some(Check::warning_if(
         host.is_short_of_memory(),
         "memory",
         summary,
@@ -96,10 +58,10 @@ fn memory(host: &Host) -> Option<Check> {
 fn compaction(host: &Host) -> Option<Check> {
     let (proactiveness, boost) =
         (host.get("vm.compaction_proactiveness")?, host.get("vm.watermark_boost_factor")?);
-    // The defaults have hurt only where RAM was nearly full, on this APU.
+    // The defaults are known to have caused stalls only when RAM was nearly full, and on gfx1151.
     let is_exposed =
         host.is_short_of_memory() || host.architectures.iter().any(|gfx| gfx == "gfx1151");
-    Some(Check::unless(
+    Some(Check::warning_if(
         (proactiveness > 0 || boost > 0) && is_exposed,
         "compaction",
         format!(
@@ -116,7 +78,7 @@ fn numa_balancing(host: &Host) -> Option<Check> {
         "kernel.numa_balancing is {setting}, with {}",
         if has_nodes { "several NUMA nodes" } else { "one NUMA node" }
     );
-    Some(Check::unless(
+    Some(Check::warning_if(
         setting != 0 && has_nodes,
         "numa_balancing",
         summary,
@@ -140,7 +102,7 @@ fn swap(host: &Host) -> Option<Check> {
         format!("there is {} of swap", Bytes(size.saturating_mul(1024)))
     };
     let fix = "keep GPU jobs out of swap (MemorySwapMax=0): a swapped-out job can stay evicted";
-    Some(Check::unless(size > 0 && host.is_short_of_memory(), "swap", summary, fix))
+    Some(Check::warning_if(size > 0 && host.is_short_of_memory(), "swap", summary, fix))
 }
 
 fn kernel(host: &Host) -> Option<Check> {
@@ -183,7 +145,6 @@ mod tests {
         assert_eq!(warnings(&[("numa_multi_node", 1)], |_| {}), ["numa_balancing"]);
         assert_eq!(warnings(&[("mem_available_kb", 50)], |_| {}), ["memory", "compaction", "swap"]);
         assert_eq!(warnings(&[], |host| host.architectures.push("gfx1151".into())), ["compaction"]);
-        assert_eq!(warnings(&[], |host| host.architectures.push("gfx942".into())), ["xnack"]);
         assert_eq!(warnings(&[], |host| host.kernel = "7.0.0-28-generic".into()), ["kernel"]);
         assert_eq!(warnings(&[], |host| host.kernel = "7.0.0-280-generic".into()), [""; 0]);
     }
