@@ -1,7 +1,7 @@
 //! Tests against a real GPU and ROCm: `cargo test --test rocm -- --ignored`.
 //!
 //! They need `rocminfo`, `hipcc` and access to `/dev/kfd`, but not root. The migration test also
-//! needs a first GPU with memory of its own, and a kernel with `CONFIG_HSA_AMD_SVM`. A test fails
+//! needs a GPU with VRAM, and a kernel with `CONFIG_HSA_AMD_SVM`. A test fails
 //! where the host lacks what it needs.
 
 mod rocminfo;
@@ -11,7 +11,7 @@ use std::process::Command;
 
 use kfd_events::{
     AddressRange, Detail, Event, EventMask, EvictionTrigger, GapSubject, Gpu, MigrationTrigger,
-    Outcome, Subscription, Topology,
+    Outcome, Subscription, Topology, Xnack,
 };
 
 #[test]
@@ -33,6 +33,19 @@ fn the_topology_agrees_with_rocminfo() {
 
 #[test]
 #[ignore = "needs an AMD GPU and ROCm"]
+fn xnack_is_on_exactly_where_the_topology_says() {
+    let expected = match topology().xnack() {
+        Xnack::Unavailable => [false, false],
+        Xnack::OnRequest => [false, true],
+        Xnack::OnByDefault => [true, true],
+        _ => panic!("the XNACK rules of these GPUs are not known: {:?}", topology().gpus),
+    };
+    let found = [None, Some("1")].map(rocminfo::has_xnack);
+    assert_eq!(found, expected, "rocminfo (left), with HSA_XNACK unset and 1, differs");
+}
+
+#[test]
+#[ignore = "needs an AMD GPU and ROCm"]
 fn every_gpu_accepts_a_subscription() {
     let gpus = topology().gpus;
     let subscription = Subscription::builder().events(EventMask::all()).subscribe();
@@ -46,7 +59,10 @@ fn every_gpu_accepts_a_subscription() {
 #[test]
 #[ignore = "needs an AMD GPU and ROCm"]
 fn prefetches_migrate_the_whole_buffer_both_ways() {
-    let run = workload::run("migrate", &[], EventMask::MIGRATE_END);
+    // With XNACK off, a second GPU that XGMI does not link would keep the buffer on the host.
+    let only_gpu = gpu_that_migrates().index.to_string();
+    let environment = [("ROCR_VISIBLE_DEVICES", &*only_gpu)];
+    let run = workload::run("migrate", &environment, EventMask::MIGRATE_END);
     let (mut there, mut back) = (Vec::new(), Vec::new());
     for event in &run.events {
         if let Detail::MigrateEnd { migration, outcome, .. } = event.detail
@@ -88,6 +104,15 @@ fn topology() -> Topology {
     topology
 }
 
+/// The first GPU for which the coverage has no doubt that it migrates pages. Most APUs do not.
+fn gpu_that_migrates() -> Gpu {
+    let subscription = Subscription::builder().events(EventMask::MIGRATE_END).subscribe();
+    let coverage = subscription.unwrap_or_else(|error| panic!("{error}")).coverage();
+    let has_gap = |gpu: &Gpu| coverage.gaps.iter().any(|gap| gap.gpus.contains(&gpu.id));
+    let gpu = coverage.gpus.iter().find(|gpu| !has_gap(gpu)).cloned();
+    gpu.unwrap_or_else(|| panic!("this test needs a GPU that migrates: {:#?}", coverage.gaps))
+}
+
 /// Runs `command`, which must succeed.
 fn stdout_of(command: &mut Command, advice: &str) -> String {
     let output = command.output().unwrap_or_else(|error| panic!("{command:?}: {error}; {advice}"));
@@ -101,7 +126,7 @@ fn bdfid(gpu: &Gpu) -> u32 {
     let fields = address.split([':', '.']).map(|hex| u32::from_str_radix(hex, 16));
     let Ok(&[_domain, bus, device, function]) = fields.collect::<Result<Vec<_>, _>>().as_deref()
     else {
-        panic!("{address} is no PCI address");
+        panic!("{address} is not a PCI address");
     };
     bus << 8 | device << 3 | function | u32::from(gpu.partition)
 }

@@ -14,11 +14,21 @@ pub struct Agent {
 }
 
 pub fn gpus() -> Vec<Agent> {
+    parse(&output(None))
+}
+
+/// Whether the runtime gets XNACK when `HSA_XNACK` has this value. Instruction sets' names show it.
+pub fn has_xnack(variable: Option<&str>) -> bool {
+    output(variable).contains(":xnack+")
+}
+
+fn output(xnack: Option<&str>) -> String {
     let mut command = Command::new("rocminfo");
+    command.env_remove("HSA_XNACK").envs(xnack.map(|value| ("HSA_XNACK", value)));
     for name in OVERRIDES {
         command.env_remove(name);
     }
-    parse(&crate::stdout_of(&mut command, "install ROCm and put its bin folder on PATH"))
+    crate::stdout_of(&mut command, "install ROCm and put its bin folder on PATH")
 }
 
 fn parse(output: &str) -> Vec<Agent> {

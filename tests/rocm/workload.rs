@@ -17,7 +17,7 @@ pub struct Run {
     pub events: Vec<Event>,
 }
 
-/// Fails unless events of `kinds` came, and none can have been lost.
+/// Fails if no event of `kinds` arrived, or if one may have been lost.
 pub fn run(mode: &str, environment: &[(&str, &str)], kinds: EventMask) -> Run {
     // Without a GPU, hipcc's complaint would hide the real one.
     crate::topology();
@@ -29,6 +29,10 @@ pub fn run(mode: &str, environment: &[(&str, &str)], kinds: EventMask) -> Run {
 
     let mut watch = Command::new(env!("CARGO_BIN_EXE_kfd-watch"));
     watch.args(["run", "--record"]).arg(&recording).arg("--").arg(&program).arg(mode);
+    // These pick among the runtime's GPUs, and could hide the one that a test has chosen.
+    for name in ["HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES", "GPU_DEVICE_ORDINAL"] {
+        watch.env_remove(name);
+    }
     let stdout = stdout_of(watch.envs(environment.iter().copied()), "see `kfd-watch doctor`");
     let value = |key: &str| -> u64 {
         let text = stdout.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix('='));
@@ -46,7 +50,9 @@ pub fn run(mode: &str, environment: &[(&str, &str)], kinds: EventMask) -> Run {
             Item::Event(event) if event.kind().is_some_and(|kind| kinds.contains(kind.mask())) => {
                 events.push(event);
             }
-            Item::Loss(loss) if loss.events.intersects(kinds) => panic!("no proof: {loss}"),
+            Item::Loss(loss) if loss.events.intersects(kinds) => {
+                panic!("events may be missing: {loss}")
+            }
             Item::Malformed(line) => panic!("this driver sends what cannot be decoded: {line}"),
             _ => {}
         }
@@ -54,7 +60,7 @@ pub fn run(mode: &str, environment: &[(&str, &str)], kinds: EventMask) -> Run {
     assert!(!events.is_empty(), "no {kinds} events came; the host's gaps are {gaps:#?}");
     assert!(
         events.iter().any(|event| event.pid == Some(pid)),
-        "no event has the workload's pid {pid}; in a container, share the host's pid namespace"
+        "no event has the workload's pid {pid}; in a container before Linux 7.2, share the host's pids"
     );
     events.retain(|event| event.pid == Some(pid) && event.time >= Some(since));
     Run { buffer: AddressRange { start: value("address"), size: value("size") }, events }
