@@ -53,3 +53,36 @@ fn so_do_commands_that_cannot_tell_their_own_entry_by_name() {
     // One that cannot be sure in eight tries runs unwatched, which is safe.
     assert!(launch_at_once(User::InNamespaces, 20, &script) >= 10);
 }
+
+#[test]
+#[ignore = "needs the rig with the real module"]
+fn no_gpu_is_reported_after_one_try() {
+    // Linux 7.2 and later refuse the open and log this each time. Earlier ones allow it.
+    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let warnings_per_open = usize::from(!release.starts_with("6."));
+    let warnings = || {
+        // The warning has no newline, so the kernel shows it only once another message follows.
+        fs::write("/dev/kmsg", "counting the driver's warnings\n").unwrap();
+        Command::new("dmesg").finish().stdout.matches("no gpu node").count()
+    };
+    for (args, status) in
+        [("watch", 1), ("serve --listen 127.0.0.1:0", 1), ("run -- true", 0), ("doctor", 1)]
+    {
+        for user in [User::Root, User::Nobody] {
+            let before = warnings();
+            let Outcome { stdout, stderr, .. } = user.tool(args).finish().expect(status);
+            let said = stdout + &stderr;
+            assert!(said.contains("lists no GPU that this process may use"), "{args}: {said}");
+            assert!(!said.contains("busy"), "{args}: {said}");
+            assert_eq!(warnings() - before, warnings_per_open, "{args}");
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs the rig with the real module"]
+fn no_gpu_is_needed_for_doctor_to_warn_about_sleep_on_6_1() {
+    let diagnosis = tool("doctor --format json").finish().expect(1).document();
+    let warns = diagnosis["checks"].as_array().unwrap().iter().any(|check| check["id"] == "sleep");
+    assert_eq!(warns, is_6_1());
+}

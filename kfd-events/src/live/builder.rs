@@ -19,7 +19,9 @@ use crate::model::gpu::GpuSelector;
 use crate::model::kind::EventMask;
 use crate::model::units::Pid;
 
-const OPEN_RETRY: Duration = Duration::from_millis(50);
+/// The pause between tries doubles, because a refused `open` may write a kernel warning.
+const FIRST_OPEN_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_OPEN_PAUSE: Duration = Duration::from_secs(1);
 const MAX_CAPACITY: usize = 1 << 24;
 
 /// Chooses what to collect. By default: every kind, from every GPU, of every process allowed.
@@ -62,7 +64,7 @@ impl Builder {
         Self { scope, ..self }
     }
 
-    /// Watches only the GPUs that one of these picks.
+    /// Watches only the GPUs that match one of these selectors.
     pub fn gpus(self, selectors: impl IntoIterator<Item = GpuSelector>) -> Self {
         Self { selectors: selectors.into_iter().collect(), ..self }
     }
@@ -73,6 +75,7 @@ impl Builder {
     }
 
     /// Sets how long to keep trying while a reset or suspend locks the driver. The default is 5 s.
+    /// Having no GPU is reported at once.
     pub fn open_timeout(self, open_timeout: Duration) -> Self {
         Self { open_timeout, ..self }
     }
@@ -110,18 +113,14 @@ impl Builder {
         Ports::open(self.connect()?, self.scope, Subject { pid: Pid::this(), host_pid: None })
     }
 
-    /// Opens the device and settles what can be asked of it.
+    /// Opens the device, and works out which GPUs and processes can be watched.
     pub(crate) fn connect(&self) -> Result<Connection, Error> {
         let device = self.open_device()?;
         let version = device.version().map_err(Error::from_version)?;
         if !version.has_events() {
             return Err(Error::NoEventInterface);
         }
-        let topology = self.driver.topology()?;
-        if topology.gpus.is_empty() {
-            let skipped = topology.skipped.iter().map(ToString::to_string).collect();
-            return Err(Error::NoGpu { skipped });
-        }
+        let topology = self.topology_with_gpus()?;
         let sees_all = self.scope == Scope::AllProcesses && self.driver.is_privileged();
         let mut coverage = Coverage {
             processes: if sees_all { Processes::All } else { Processes::Own },
@@ -148,16 +147,35 @@ impl Builder {
         Ok(Connection { driver: Arc::clone(&self.driver), device, topology, coverage })
     }
 
+    fn topology_with_gpus(&self) -> Result<Topology, Error> {
+        let topology = self.driver.topology()?;
+        if topology.gpus.is_empty() {
+            let skipped = topology.skipped.iter().map(ToString::to_string).collect();
+            return Err(Error::NoGpu { skipped });
+        }
+        Ok(topology)
+    }
+
+    /// Opens `/dev/kfd`, and waits out a reset or suspend.
     fn open_device(&self) -> Result<Box<dyn Device>, Error> {
-        let began = Instant::now();
+        let (began, mut pause) = (Instant::now(), FIRST_OPEN_PAUSE);
         loop {
-            match self.driver.open() {
-                Err(Errno::EINTR) => {}
-                Err(Errno::EAGAIN | Errno::EINVAL) if began.elapsed() < self.open_timeout => {
-                    std::thread::sleep(OPEN_RETRY);
-                }
+            let errno = match self.driver.open() {
+                Err(Errno::EINTR) => continue,
+                Err(errno @ (Errno::EAGAIN | Errno::EINVAL)) => errno,
                 result => return result.map_err(Error::from_open),
+            };
+            // EINVAL means a reset, or in Linux 7.2 and later that this process can see no GPU.
+            // A GPU stays in the topology while it is reset, which tells the two apart.
+            if errno == Errno::EINVAL {
+                self.topology_with_gpus()?;
             }
+            let time_left = self.open_timeout.saturating_sub(began.elapsed());
+            if time_left.is_zero() {
+                return Err(Error::from_open(errno));
+            }
+            std::thread::sleep(pause.min(time_left));
+            pause = (pause * 2).min(LONGEST_OPEN_PAUSE);
         }
     }
 }
@@ -169,4 +187,64 @@ pub(crate) struct Connection {
     pub(crate) device: Box<dyn Device>,
     pub(crate) topology: Topology,
     pub(crate) coverage: Coverage,
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+    use crate::host::procfs::{Probe, Procfs};
+    use crate::model::gpu::Gpu;
+
+    /// A driver whose `open` gives EINVAL twice, and then EACCES.
+    #[derive(Debug, Default)]
+    struct Refusing {
+        gpus: Vec<Gpu>,
+        opens: AtomicUsize,
+    }
+
+    impl Driver for Refusing {
+        fn open(&self) -> nix::Result<Box<dyn Device>> {
+            Err(if self.opens.fetch_add(1, SeqCst) < 2 { Errno::EINVAL } else { Errno::EACCES })
+        }
+
+        fn topology(&self) -> Result<Topology, Error> {
+            Ok(Topology { gpus: self.gpus.clone(), ..Topology::default() })
+        }
+
+        fn generation(&self) -> Option<u64> {
+            None
+        }
+
+        fn is_privileged(&self) -> bool {
+            false
+        }
+
+        fn is_simulated(&self) -> bool {
+            true
+        }
+
+        fn page_size(&self) -> u64 {
+            4096
+        }
+
+        fn probe(&self) -> Box<dyn Probe> {
+            Box::new(Procfs::new(PathBuf::new()))
+        }
+    }
+
+    /// The error, and how often the device was opened.
+    fn connect(gpus: Vec<Gpu>) -> (Error, usize) {
+        let driver = Arc::new(Refusing { gpus, ..Refusing::default() });
+        let builder = Builder { driver: driver.clone(), ..Builder::new() };
+        let error = builder.open_timeout(Duration::MAX).connect().unwrap_err();
+        (error, driver.opens.load(SeqCst))
+    }
+
+    #[test]
+    fn einval_is_retried_only_while_a_gpu_is_listed() {
+        assert!(matches!(connect(Vec::new()), (Error::NoGpu { .. }, 1)));
+        assert!(matches!(connect(vec![Gpu::example("gfx942")]), (Error::DeviceAccess { .. }, 3)));
+    }
 }

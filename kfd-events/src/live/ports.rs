@@ -12,7 +12,6 @@ use super::hotplug::Hotplug;
 use super::threads::lock;
 use crate::host::family::Subject;
 use crate::host::observer::Observer;
-use crate::model::coverage::{Coverage, Gap, GapSubject, Scope};
 use crate::model::coverage::{Coverage, Gap, GapSubject, Processes, Scope};
 use crate::model::error::Error;
 use crate::model::gap_cause::GapCause;

@@ -16,7 +16,6 @@ pub(crate) mod lane;
 pub(crate) mod line;
 pub(crate) mod note;
 pub(crate) mod process;
-mod support;
 pub(crate) mod support;
 pub(crate) mod text;
 pub(crate) mod throttle;
