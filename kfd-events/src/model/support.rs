@@ -129,7 +129,9 @@ pub(crate) fn prefetch_needs_xnack(gpus: &[Gpu]) -> bool {
     let are_linked = |a: &Gpu, b: &Gpu| {
         a.pci == b.pci || (a.traits.hive.is_some() && a.traits.hive == b.traits.hive)
     };
-    gpus.windows(2).any(|pair| !are_linked(&pair[0], &pair[1]))
+    // Without shared virtual memory nothing moves, and XNACK would not change that.
+    gpus.iter().any(|gpu| !gpu.traits.lacks_svm)
+        && gpus.windows(2).any(|pair| !are_linked(&pair[0], &pair[1]))
 }
 
 impl DriverVersion {

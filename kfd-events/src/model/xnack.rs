@@ -35,23 +35,28 @@ pub enum Xnack {
 impl Xnack {
     /// The answer for a process that has access to all of `gpus`.
     pub(crate) fn of(gpus: &[Gpu]) -> Self {
+        if gpus.is_empty() {
+            return Self::Unknown;
+        }
+        if gpus.iter().all(|gpu| gpu.traits.lacks_svm) {
+            return Self::Unavailable;
+        }
         let modes: Vec<Self> = gpus
             .iter()
             .filter(|gpu| !gpu.is_in_family(IGNORED_FAMILIES))
             .map(|gpu| if gpu.traits.xnack_blocked { Self::Unavailable } else { gpu.own_xnack() })
             .collect();
-        let without_modes = if gpus.is_empty() { Self::Unknown } else { Self::Unavailable };
         [Self::Unavailable, Self::Unknown, Self::OnRequest, Self::OnByDefault]
             .into_iter()
             .find(|mode| modes.contains(mode))
-            .unwrap_or(without_modes)
+            .unwrap_or(Self::Unavailable)
     }
 
     /// Marks the GPUs that could have XNACK if it were not for another one. The mark keeps the
     /// answer right when only some of the host's GPUs are watched or recorded.
     pub(crate) fn mark_blocked(gpus: &mut [Gpu]) {
         let is_unavailable = Self::of(gpus) == Self::Unavailable;
-        for gpu in gpus {
+        for gpu in gpus.iter_mut().filter(|gpu| !gpu.traits.lacks_svm) {
             gpu.traits.xnack_blocked = is_unavailable && gpu.own_xnack() != Self::Unavailable;
         }
     }

@@ -153,6 +153,13 @@ fn xnack_follows_the_architecture_and_noretry() {
 }
 
 #[test]
+fn without_shared_virtual_memory_there_is_no_xnack_to_ask_for() {
+    let host = host(&["90010, capability 0"; 2], &[(NORETRY, "0")]);
+    assert_eq!((host.xnack(), host.prefetch_needs_xnack()), (Xnack::Unavailable, false));
+    assert_eq!(gap_in(EventMask::PAGE_FAULT_START, &host), Some((GapCause::NoSvm, true)));
+}
+
+#[test]
 fn one_gpu_without_xnack_rules_it_out_for_the_others() {
     let with = |other| host(&["90402", other], &[(NORETRY, "-1")]);
     for other in ["100306", "120001", "90008"] {
