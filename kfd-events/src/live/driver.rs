@@ -1,4 +1,4 @@
-//! The seam between the real driver and the simulator.
+//! The traits that both the real driver and the simulator implement.
 
 use std::fmt::Debug;
 use std::os::fd::{AsFd, OwnedFd};
@@ -80,7 +80,8 @@ impl Device for KfdNode {
     fn subscribe(&self, gpu: GpuId, scope: Scope) -> nix::Result<Box<dyn Port>> {
         Ok(Box::new(match scope {
             Scope::AllProcesses => self.open_events(gpu)?,
-            // Only the kernel knows this process's host pid, so its filter has to do the work.
+            // Without the capability, the kernel sends only this process's events. Filtering here
+            // would not work, because a process in a container does not know its host pid.
             Scope::ThisProcess => sys::without_sys_admin(|| self.open_events(gpu))?,
         }))
     }

@@ -1,4 +1,5 @@
-//! The open descriptors: callers change them, while the reader uses them without waiting for a lock.
+//! The open event descriptors. Callers change them, and the reader uses them without waiting for
+//! a lock.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -23,7 +24,8 @@ use crate::model::units::{GpuId, Pid};
 /// The epoll token of the wake-up descriptor. A slot's token is its index.
 pub(super) const WAKE: u64 = u64::MAX;
 
-/// The descriptors of GPUs that are gone, where a leak checker can see that they are wanted.
+/// The descriptors of removed GPUs, which are never closed. They are kept here and not simply
+/// forgotten, so that a leak checker does not report them.
 static KEPT_OPEN: Mutex<Vec<Box<dyn Port>>> = Mutex::new(Vec::new());
 
 /// One GPU and lane. Its descriptor is opened when the lane is first wanted.
@@ -36,17 +38,17 @@ pub(super) struct Slot {
     must_stay_open: AtomicBool,
 }
 
-/// What callers have for the reader.
+/// A message from a caller to the reading thread.
 #[derive(Debug)]
 pub(super) enum Mail {
     Note(Note),
-    /// Any descriptor may have fallen silent.
-    Doubt,
+    /// Some GPU was replugged, so any descriptor may have stopped receiving events.
+    ReportPossibleLoss,
 }
 
 #[derive(Debug)]
 pub(crate) struct Ports {
-    /// By lane and then by GPU, so that a round in this order delivers resets first.
+    /// Sorted by lane and then by GPU, so that reading them in order delivers resets first.
     pub(super) slots: Box<[Slot]>,
     pub(super) epoll: Epoll,
     wake: EventFd,
@@ -54,7 +56,7 @@ pub(crate) struct Ports {
     mail: Mutex<Vec<Mail>>,
     control: Mutex<Control>,
     pub(super) driver: Arc<dyn Driver>,
-    /// Held to the end: it keeps the driver loaded under the event descriptors.
+    /// It stays open, because it keeps the driver loaded while the event descriptors are in use.
     device: Box<dyn Device>,
     pub(super) scope: Scope,
     /// The process whose events `Scope::ThisProcess` means.
@@ -154,7 +156,7 @@ impl Ports {
         Ok(())
     }
 
-    /// On failure the subscription is as it was.
+    /// Changes the kinds that are subscribed to. If that fails, nothing has changed.
     pub(super) fn set_events(&self, events: EventMask) -> Result<(), Error> {
         self.check_process()?;
         let events = events & EventMask::all();
@@ -162,7 +164,7 @@ impl Ports {
         for gpu in &coverage.gpus {
             self.open_lanes(gpu.id, events)?;
         }
-        // A new lane has the privilege of this moment, which may be less than at the start.
+        // A new descriptor gets the privilege that the process has now, and it may have dropped some.
         if coverage.processes == Processes::All
             && !coverage.events.contains(events)
             && !self.driver.is_privileged()
@@ -202,13 +204,13 @@ impl Ports {
             let problem = "a GPU was removed and added again, and may no longer send events here";
             let gap = Gap::new(GapSubject::Gpu, GapCause::Replugged, problem);
             coverage.add_gap(gap.with_remedy("restart to be sure").certain_if(false));
-            self.post(Mail::Doubt);
+            self.post(Mail::ReportPossibleLoss);
         }
     }
 
     pub(crate) fn coverage(&self) -> Coverage {
         match self.is_forked() {
-            // A thread that the fork left behind may hold the lock for ever.
+            // Another thread may have held the lock at the fork, and the child cannot release it.
             true => {
                 self.control.try_lock().map(|control| control.coverage.clone()).unwrap_or_default()
             }
@@ -239,7 +241,7 @@ impl Ports {
         let _ = self.wake.write(1);
     }
 
-    /// Never waits: whoever holds the lock wakes the reader again after releasing it.
+    /// It never waits for the lock. Whoever holds it wakes the reader again after releasing it.
     pub(super) fn take_mail(&self) -> Vec<Mail> {
         let _ = self.wake.read();
         self.mail.try_lock().map(|mut mail| std::mem::take(&mut *mail)).unwrap_or_default()

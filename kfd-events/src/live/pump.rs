@@ -118,7 +118,7 @@ impl Pump {
                     }
                     sink.note(note);
                 }
-                Mail::Doubt => {
+                Mail::ReportPossibleLoss => {
                     for (index, ..) in open() {
                         let loss =
                             self.streams[index].possible_loss(ports.wanted(), BootTime::now());
