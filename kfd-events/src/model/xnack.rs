@@ -109,9 +109,10 @@ impl Gpu {
             let remedy = "boot with that setting if the job needs them";
             Some(gap(GapCause::RetryOff, problem).with_remedy(remedy))
         } else if self.traits.xnack_blocked {
-            let problem = "they need XNACK, which is off in any process that also has access to \
-                           this host's GPU without XNACK";
-            let remedy = "keep that GPU's render node out of the job's device cgroup or container";
+            let problem = "they need XNACK, but another GPU here lacks it, which turns it off for \
+                           any process that has access to both";
+            let remedy =
+                "keep the other GPU's render node out of the job's device cgroup or container";
             // A job may have a narrower device cgroup than this process.
             Some(
                 gap(GapCause::XnackBlockedByOtherGpu, problem)
