@@ -29,6 +29,7 @@
 //! | Learn what happened during a stretch of your own work | [`Profiler`] |
 //! | Write or read a file | [`recording`] |
 //! | Get stall times, totals and findings | [`analysis`] |
+//! | Show a report as text, or write a trace | `render`, with the `render` feature |
 //! | Test without a GPU | `sim`, with the `simulator` feature |
 //! | Serialise items and reports | the `serde` feature |
 //!
@@ -50,6 +51,8 @@ pub mod host;
 mod live;
 mod model;
 pub mod recording;
+#[cfg(feature = "render")]
+pub mod render;
 mod session;
 #[cfg(feature = "simulator")]
 pub mod sim;

@@ -34,7 +34,7 @@ pub fn run(options: &Options) -> Result<u8> {
         summaries.map_while(|summary| summary.map_err(|error| failure = Some(error)).ok()),
     );
     failure.map_or(Ok(()), Err)?;
-    let written = options.layout.write(io::stdout().lock(), &report, Style::of(&io::stdout()));
+    let written = options.layout.write(io::stdout().lock(), &report, Style::of(&io::stdout()), &[]);
     // A closed pipe must not hide a broken limit.
     let status = options.limits.judge(&report);
     match written {

@@ -7,6 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use kfd_events::Item;
 use kfd_events::analysis::{Report, Summary};
+use kfd_events::render::{ReportText, TimeZone};
 
 use crate::options::output::Recording;
 use crate::options::selection::{Filter, FilterOptions};
@@ -14,7 +15,7 @@ use crate::options::values;
 use crate::options::{DriverOptions, RecordOptions};
 use crate::session::{self, Consumer, Pause, Session};
 use crate::status;
-use crate::terminal::print::{self, PrintOptions, Printer};
+use crate::terminal::print::{PrintOptions, Printer};
 use crate::terminal::{say, signals};
 
 #[derive(Debug, Args)]
@@ -88,7 +89,8 @@ pub fn run(options: &Options) -> Result<u8> {
     let recorded = session.finish(&mut watcher, |_, _| {});
     let printed = watcher.printer.flush();
     if let Some(summary) = watcher.summary {
-        print::report::brief(&Report::new([summary])).into_iter().for_each(say::plain);
+        let report = Report::new([summary]);
+        ReportText::new(&report, TimeZone::system()).brief().into_iter().for_each(say::plain);
     }
     recorded?;
     if let Pause::RecordingFailed(error) = pause? {

@@ -4,9 +4,9 @@ use std::io::{self, Write};
 
 use clap::Args;
 use kfd_events::analysis::Report;
+use kfd_events::render::{ReportText, TimeZone};
 
 use super::{Format, FormatOption, output};
-use crate::terminal::print;
 use crate::terminal::style::Style;
 
 #[derive(Debug, Args)]
@@ -19,12 +19,22 @@ pub struct LayoutOptions {
 }
 
 impl LayoutOptions {
-    pub fn write(&self, mut output: impl Write, report: &Report, style: Style) -> io::Result<()> {
-        match self.format.format {
-            Format::Json => output::json_document(output, report),
-            Format::Text => {
-                output.write_all(print::report::full(report, style, self.all).as_bytes())
-            }
+    /// `first_lines` go at the top of the text. JSON leaves them out.
+    pub fn write(
+        &self,
+        mut output: impl Write,
+        report: &Report,
+        style: Style,
+        first_lines: &[String],
+    ) -> io::Result<()> {
+        if self.format.format == Format::Json {
+            return output::json_document(output, report);
         }
+        let text = ReportText::new(report, TimeZone::system())
+            .colour(style.has_colour)
+            .show_all(self.all)
+            .more_hint("see --all")
+            .first_lines(first_lines);
+        output.write_all(text.to_string().as_bytes())
     }
 }

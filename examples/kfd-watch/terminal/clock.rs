@@ -33,10 +33,6 @@ impl Clock {
         Self::new(TimeZone::system(), "%H:%M:%S", decimals, "")
     }
 
-    pub fn local_with_date() -> Self {
-        Self::new(TimeZone::system(), "%Y-%m-%d %H:%M:%S %Z", 0, "")
-    }
-
     pub fn format(&mut self, unix_ns: i64) -> &str {
         let (second, fraction) = (unix_ns.div_euclid(SECOND_NS), unix_ns.rem_euclid(SECOND_NS));
         if self.second != Some(second) {

@@ -17,7 +17,7 @@ pub enum Tone {
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Style {
-    has_colour: bool,
+    pub has_colour: bool,
 }
 
 impl Style {

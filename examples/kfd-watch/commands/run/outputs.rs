@@ -49,7 +49,7 @@ impl Outputs {
             let failed = |error: &io::Error| {
                 say::warning(format_args!("cannot write {}: {error}", path.display()))
             };
-            options.layout.write(file, report, Style::default()).inspect_err(failed).ok()?;
+            options.layout.write(file, report, Style::default(), &[]).inspect_err(failed).ok()?;
             Some(path)
         });
         if is_rank {
@@ -64,7 +64,8 @@ impl Outputs {
                 .collect();
             say::note(format_args!("{headline} [{}]", files.join(", ")));
         } else if written.is_none() {
-            let _ = options.layout.write(io::stderr().lock(), report, Style::of(&io::stderr()));
+            let _ =
+                options.layout.write(io::stderr().lock(), report, Style::of(&io::stderr()), &[]);
         }
     }
 }

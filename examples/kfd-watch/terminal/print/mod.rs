@@ -1,7 +1,6 @@
 //! Items as lines on standard output.
 
 mod json;
-pub mod report;
 mod text;
 
 use std::collections::HashMap;

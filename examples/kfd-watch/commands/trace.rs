@@ -1,11 +1,7 @@
 //! `trace`: a timeline in Chrome's JSON format, which Perfetto opens.
 
-mod host_trace;
-mod timeline;
-mod writer;
-
-use std::io::{BufWriter, Write};
-use std::path::PathBuf;
+use std::io::{Read, Write};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
@@ -13,15 +9,13 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use kfd_events::Coverage;
 use kfd_events::recording::Header;
+use kfd_events::render::{OtherTrace, Trace, TraceClock};
 
-use crate::options::input::{Input, InputOptions};
+use crate::options::input::{self, Input, InputOptions};
 use crate::options::output;
 use crate::options::selection::{Filter, Window};
 use crate::status;
 use crate::terminal::{say, signals};
-use host_trace::HostTrace;
-use timeline::Timeline;
-use writer::{Timebase, TraceWriter};
 
 #[derive(Debug, Args)]
 pub struct Options {
@@ -58,22 +52,23 @@ pub fn run(options: &Options) -> Result<u8> {
         bail!("{} is also an input: choose another name for the trace", path.display());
     }
     // Whatever can be refused is refused before the output is touched.
-    let host = options.merge.as_deref().map(HostTrace::read).transpose()?;
-    let sources = options.input.files.iter().map(|path| open(path, &options.input, host.is_some()));
+    let other = options.merge.as_deref().map(read_other_trace).transpose()?;
+    let sources =
+        options.input.files.iter().map(|path| open(path, &options.input, other.is_some()));
     let sources = sources.collect::<Result<Vec<Source>>>()?;
 
     let mut file = output::create(&path, options.force)?;
     let written = if path.extension().is_some_and(|extension| extension == "gz") {
         let mut packed = GzEncoder::new(&mut file, Compression::fast());
-        write(&mut packed, sources, host.as_ref(), &stop).and_then(|()| Ok(packed.try_finish()?))
+        write(&mut packed, sources, other, &stop).and_then(|()| Ok(packed.try_finish()?))
     } else {
-        write(&mut file, sources, host.as_ref(), &stop)
+        write(&mut file, sources, other, &stop)
     };
     written.with_context(|| format!("cannot make {}", path.display()))?;
     Ok(status::DONE)
 }
 
-fn open(path: &std::path::Path, options: &InputOptions, needs_wall_clock: bool) -> Result<Source> {
+fn open(path: &Path, options: &InputOptions, needs_wall_clock: bool) -> Result<Source> {
     let input = Input::open(path, true)?;
     let mut header = input.header().clone();
     if needs_wall_clock && header.wall_clock_offset.is_none() {
@@ -88,50 +83,64 @@ fn open(path: &std::path::Path, options: &InputOptions, needs_wall_clock: bool) 
     Ok(Source { input, header, filter, window })
 }
 
+fn read_other_trace(path: &Path) -> Result<OtherTrace> {
+    let mut bytes = Vec::new();
+    input::open_bytes(path)?
+        .0
+        .read_to_end(&mut bytes)
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    OtherTrace::new(bytes).with_context(|| {
+        format!(
+            "cannot merge with {}, which should come from PyTorch's export_chrome_trace",
+            path.display()
+        )
+    })
+}
+
+/// Inputs from different boots are placed by the wall clock. It is counted from the earliest boot,
+/// so that no time is negative.
+fn shared_clock(sources: &[Source]) -> TraceClock {
+    let is_one_boot =
+        sources.windows(2).all(|pair| pair[0].header.boot_id == pair[1].header.boot_id);
+    match sources.iter().filter_map(|source| source.header.wall_clock_offset).min() {
+        Some(earliest_boot) if !is_one_boot => TraceClock::Wall(earliest_boot),
+        _ => TraceClock::Boot,
+    }
+}
+
 fn write(
     output: &mut dyn Write,
     sources: Vec<Source>,
-    host: Option<&HostTrace>,
+    other: Option<OtherTrace>,
     stop: &crossbeam_channel::Receiver<()>,
 ) -> Result<()> {
-    let mut output = BufWriter::with_capacity(1 << 16, output);
-    let (before, after) =
-        host.map_or((r#"{"displayTimeUnit":"ms","traceEvents":["#, "]}\n"), HostTrace::halves);
-    output.write_all(before.as_bytes())?;
-    let mut writer = TraceWriter::new(&mut output, host);
-    // Other boots are laid on the clock of the earliest, so that no time is negative.
-    let earliest_boot = sources.iter().filter_map(|source| source.header.wall_clock_offset).min();
-    let first_boot = sources.first().map(|source| source.header.boot_id.clone());
-    let is_one_boot =
-        sources.iter().all(|source| Some(&source.header.boot_id) == first_boot.as_ref());
+    let clock = other.map_or_else(|| shared_clock(&sources), TraceClock::MergedInto);
+    let mut trace = Trace::new(output, clock)?;
     let has_several = sources.len() > 1;
     let mut failure = Ok(());
-    for Source { mut input, header, filter, window } in sources {
-        let timebase = match (host, header.wall_clock_offset.zip(earliest_boot)) {
-            (Some(host), Some((offset, _))) => Timebase::Wall { offset, base: host.base_ns },
-            (None, Some((offset, base))) if !is_one_boot => Timebase::Wall { offset, base },
-            _ => Timebase::Boot,
-        };
-        writer.begin(timebase);
-        let label = has_several.then(|| input.name.clone());
-        let mut timeline = Timeline::new(&header, window, label, &mut writer);
-        let mut read = Ok(true);
-        while matches!(read, Ok(true)) && timeline.is_writable() {
-            read = input.read(stop, |item| timeline.push(&item, filter.keeps(&item)));
+    for Source { mut input, header, filter, mut window } in sources {
+        trace.begin_input(&header, has_several.then_some(&input.name));
+        let (mut read, mut written) = (Ok(true), Ok(()));
+        while matches!(read, Ok(true)) && written.is_ok() {
+            read = input.read(stop, |item| {
+                window.advance(item.time());
+                trace.set_window(window.since, window.until);
+                if !filter.keeps(&item) {
+                    trace.skip(&item);
+                } else if written.is_ok() {
+                    written = trace.push(&item);
+                }
+            });
         }
-        timeline.finish();
+        written?;
         input.warn_of_remarks();
         failure = failure.and(read.map(drop));
     }
-    let extent = writer.finish()?;
-    if let (Some(host), Some(extent)) = (host, extent)
-        && !host.overlaps(extent)
-    {
+    if trace.misses_other_trace() {
         say::warning(
             "the recording and the trace do not overlap in time; are they from the same run?",
         );
     }
-    output.write_all(after.as_bytes())?;
-    output.flush()?;
+    trace.finish()?;
     failure
 }

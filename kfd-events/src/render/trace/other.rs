@@ -1,27 +1,31 @@
-//! Somebody else's trace, which ours is spliced into. Its own text is kept byte for byte.
+//! Another program's trace, which our events are added to. Its own bytes are not changed.
 
 use std::collections::HashSet;
-use std::io::Read;
-use std::path::Path;
 
-use anyhow::{Context, Result};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 
-use crate::options::input;
+/// Why bytes cannot be used as an [`OtherTrace`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OtherTraceError {
+    /// They are not JSON with a list of trace events.
+    #[error("it is not a trace in Chrome's JSON format")]
+    NotATrace,
+}
 
+/// A trace in Chrome's JSON format that another program wrote, such as PyTorch's profiler.
 #[derive(Debug)]
-pub struct HostTrace {
-    text: String,
-    /// Where the bracket that closes its list of events is.
-    list_end: usize,
-    pub has_events: bool,
+pub struct OtherTrace {
+    pub(super) bytes: Vec<u8>,
+    /// Where our events go.
+    pub(super) list_end: usize,
+    pub(super) needs_comma: bool,
     /// The wall-clock time that its stamps count from.
-    pub base_ns: i64,
-    /// The processes that it already names.
-    pub pids: HashSet<u64>,
+    pub(super) base_ns: i64,
+    pub(super) pids: HashSet<u64>,
     /// Its first and last stamp, in microseconds.
-    extent: Option<(f64, f64)>,
+    pub(super) extent: Option<(f64, f64)>,
 }
 
 #[derive(Deserialize)]
@@ -48,19 +52,11 @@ fn number<T: std::str::FromStr>(value: Option<&RawValue>) -> Option<T> {
     value?.get().trim_matches('"').parse().ok()
 }
 
-impl HostTrace {
-    pub fn read(path: &Path) -> Result<Self> {
-        let mut text = String::new();
-        input::open_bytes(path)?
-            .0
-            .read_to_string(&mut text)
-            .with_context(|| format!("cannot read {}", path.display()))?;
-        Self::parse(text).with_context(|| {
-            format!(
-                "{} is no Chrome JSON trace; make one with PyTorch's export_chrome_trace",
-                path.display()
-            )
-        })
+impl OtherTrace {
+    /// Finds the trace's clock, its processes and the end of its list of events.
+    pub fn new(bytes: Vec<u8>) -> Result<Self, OtherTraceError> {
+        let text = String::from_utf8(bytes).map_err(|_| OtherTraceError::NotATrace)?;
+        Self::parse(text).map_err(|_| OtherTraceError::NotATrace)
     }
 
     fn parse(mut text: String) -> serde_json::Result<Self> {
@@ -83,22 +79,11 @@ impl HostTrace {
         });
         Ok(Self {
             list_end: list.as_ptr().addr() - text.as_ptr().addr() + list.len() - 1,
-            has_events: !entries.is_empty(),
+            needs_comma: !entries.is_empty(),
             base_ns: base_time_nanoseconds,
             pids: entries.iter().filter_map(|entry| number(entry.pid)).collect(),
             extent: spans.reduce(|all, one| (all.0.min(one.0), all.1.max(one.1))),
-            text,
-        })
-    }
-
-    /// The text before and after the place for our events.
-    pub fn halves(&self) -> (&str, &str) {
-        self.text.split_at(self.list_end)
-    }
-
-    pub fn overlaps(&self, (first_ns, last_ns): (u64, u64)) -> bool {
-        self.extent.is_none_or(|(first, last)| {
-            first_ns as f64 / 1e3 <= last && first <= last_ns as f64 / 1e3
+            bytes: text.into_bytes(),
         })
     }
 }

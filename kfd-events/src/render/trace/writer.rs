@@ -1,22 +1,23 @@
 //! The records of Chrome's trace format, and the ids that they need.
 
 use std::collections::HashSet;
-use std::io::{self, Write};
+use std::fmt;
+use std::io::Write;
 
-use kfd_events::{BootTime, Pid};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::host_trace::HostTrace;
+use crate::model::units::{BootTime, Pid};
 
-/// Above any real pid or thread id.
+/// Ids for headings start above any real pid or thread id.
 const FIRST_MADE_UP_ID: u64 = 1 << 24;
 /// Perfetto keeps times as signed nanoseconds, and reads them through a double.
 const LATEST_NS: i128 = 1 << 62;
 
-#[derive(Debug, Clone, Copy)]
-pub enum Timebase {
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) enum Timebase {
     /// The driver's own clock, which rocprofv3 uses too.
+    #[default]
     Boot,
     /// The wall clock, counted from `base`.
     Wall { offset: i64, base: i64 },
@@ -24,44 +25,29 @@ pub enum Timebase {
 
 /// A row of the timeline.
 #[derive(Debug, Clone, Copy)]
-pub struct Track {
-    pub pid: u64,
-    pub tid: u64,
+pub(super) struct Track {
+    pub(super) pid: u64,
+    pub(super) tid: u64,
 }
 
-pub struct TraceWriter<'a> {
-    output: &'a mut dyn Write,
-    host: Option<&'a HostTrace>,
-    needs_comma: bool,
-    timebase: Timebase,
-    last_id: u64,
+#[derive(Debug, Default)]
+pub(super) struct TraceWriter {
+    /// The records that have not been handed to the output yet.
+    pub(super) buffer: Vec<u8>,
+    pub(super) needs_comma: bool,
+    pub(super) timebase: Timebase,
+    /// The processes of the trace that this one is merged into.
+    pub(super) other_pids: HashSet<u64>,
+    /// The first and last time so far, in nanoseconds on the trace's clock.
+    pub(super) extent: Option<(u64, u64)>,
+    made_up_ids: u64,
     last_span: u64,
     claimed_pids: HashSet<Pid>,
-    extent: Option<(u64, u64)>,
-    result: io::Result<()>,
 }
 
-impl<'a> TraceWriter<'a> {
-    pub fn new(output: &'a mut dyn Write, host: Option<&'a HostTrace>) -> Self {
-        Self {
-            output,
-            host,
-            needs_comma: host.is_some_and(|host| host.has_events),
-            timebase: Timebase::Boot,
-            last_id: FIRST_MADE_UP_ID,
-            last_span: 0,
-            claimed_pids: HashSet::new(),
-            extent: None,
-            result: Ok(()),
-        }
-    }
-
-    pub fn begin(&mut self, timebase: Timebase) {
-        self.timebase = timebase;
-    }
-
+impl TraceWriter {
     /// Follows a step of the wall clock.
-    pub fn set_offset(&mut self, new: i64) {
+    pub(super) fn set_offset(&mut self, new: i64) {
         if let Timebase::Wall { offset, .. } = &mut self.timebase
             && offset.abs_diff(new) > 100_000
         {
@@ -69,27 +55,27 @@ impl<'a> TraceWriter<'a> {
         }
     }
 
-    pub fn is_writable(&self) -> bool {
-        self.result.is_ok()
-    }
-
     /// An id for a process or thread that is only a heading.
-    pub fn made_up_id(&mut self) -> u64 {
-        self.last_id += 1;
-        while self.host.is_some_and(|host| host.pids.contains(&self.last_id)) {
-            self.last_id += 1;
+    pub(super) fn made_up_id(&mut self) -> u64 {
+        self.made_up_ids += 1;
+        while self.other_pids.contains(&(FIRST_MADE_UP_ID + self.made_up_ids)) {
+            self.made_up_ids += 1;
         }
-        self.last_id
+        FIRST_MADE_UP_ID + self.made_up_ids
     }
 
     /// The process's own pid, unless another input has taken that number.
-    pub fn claim(&mut self, pid: Option<Pid>) -> u64 {
+    pub(super) fn claim(&mut self, pid: Option<Pid>) -> u64 {
         pid.filter(|&pid| self.claimed_pids.insert(pid))
             .map_or_else(|| self.made_up_id(), |pid| pid.get().into())
     }
 
-    /// Places a time, and counts it in the extent of the trace.
-    pub fn place(&mut self, time: BootTime) -> u64 {
+    pub(super) fn include_in_extent(&mut self, time: BootTime) {
+        self.place(time);
+    }
+
+    /// Converts a time to the trace's clock, and includes it in the extent.
+    fn place(&mut self, time: BootTime) -> u64 {
         let shift = match self.timebase {
             Timebase::Boot => 0,
             Timebase::Wall { offset, base } => i128::from(offset) - i128::from(base),
@@ -101,17 +87,17 @@ impl<'a> TraceWriter<'a> {
         nanos
     }
 
-    /// `head` is the record's other keys, already as JSON.
+    /// `head` holds the record's other keys and values, already written as JSON.
     fn record(
         &mut self,
-        head: std::fmt::Arguments<'_>,
+        head: fmt::Arguments<'_>,
         name: &str,
         time: Option<BootTime>,
         args: &impl Serialize,
     ) {
         let nanos = time.map(|time| self.place(time));
         let comma = if std::mem::replace(&mut self.needs_comma, true) { "," } else { "" };
-        let output = &mut *self.output;
+        let output = &mut self.buffer;
         let mut write = || {
             write!(output, "{comma}\n{{{head},\"name\":")?;
             serde_json::to_writer(&mut *output, name)?;
@@ -123,13 +109,12 @@ impl<'a> TraceWriter<'a> {
             serde_json::to_writer(&mut *output, args)?;
             write!(output, "}}")
         };
-        if self.result.is_ok() {
-            self.result = write();
-        }
+        // Neither a `Vec` nor the types in `args` can fail.
+        let _ = write();
     }
 
-    /// As a pair of async records, because spans overlap and those of one thread must nest.
-    pub fn span(
+    /// Writes a pair of async records. Our spans overlap, and plain spans of a thread must nest.
+    pub(super) fn span(
         &mut self,
         Track { pid, tid }: Track,
         name: &str,
@@ -146,7 +131,7 @@ impl<'a> TraceWriter<'a> {
         }
     }
 
-    pub fn instant(
+    pub(super) fn instant(
         &mut self,
         Track { pid, tid }: Track,
         name: &str,
@@ -161,7 +146,7 @@ impl<'a> TraceWriter<'a> {
         );
     }
 
-    pub fn counter(
+    pub(super) fn counter(
         &mut self,
         Track { pid, tid }: Track,
         name: &str,
@@ -176,8 +161,8 @@ impl<'a> TraceWriter<'a> {
         );
     }
 
-    pub fn name_process(&mut self, pid: u64, name: &str) {
-        if self.host.is_none_or(|host| !host.pids.contains(&pid)) {
+    pub(super) fn name_process(&mut self, pid: u64, name: &str) {
+        if !self.other_pids.contains(&pid) {
             self.record(
                 format_args!(r#""ph":"M","pid":{pid},"tid":0"#),
                 "process_name",
@@ -187,19 +172,12 @@ impl<'a> TraceWriter<'a> {
         }
     }
 
-    pub fn name_track(&mut self, Track { pid, tid }: Track, name: &str) {
+    pub(super) fn name_track(&mut self, Track { pid, tid }: Track, name: &str) {
         self.record(
             format_args!(r#""ph":"M","pid":{pid},"tid":{tid}"#),
             "thread_name",
             None,
             &json!({ "name": name }),
         );
-    }
-
-    /// The first and last time that was placed.
-    pub fn finish(self) -> io::Result<Option<(u64, u64)>> {
-        self.result?;
-        writeln!(self.output)?;
-        Ok(self.extent)
     }
 }

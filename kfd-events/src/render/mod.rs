@@ -1,0 +1,34 @@
+//! Results for people: a report as text, and a stream as a trace that Perfetto opens.
+//!
+//! Nothing here opens a file or reads a clock or the environment. The caller passes the output,
+//! the time zone and whether to use colour.
+//!
+//! ```
+//! use kfd_events::analysis::{Report, Summary};
+//! use kfd_events::recording::Reader;
+//! use kfd_events::render::{ReportText, TimeZone, Trace, TraceClock};
+//!
+//! let reader = Reader::new(&b"9 1000000000 -42 1a2b 1\na 4000000000 -42 1a2b 0\n"[..])?;
+//! let mut summary = Summary::new(reader.header());
+//! let mut trace = Trace::new(Vec::new(), TraceClock::Boot)?;
+//! trace.begin_input(reader.header(), None);
+//! for item in reader {
+//!     let item = item?;
+//!     summary.push(&item);
+//!     trace.push(&item)?;
+//! }
+//!
+//! let text = ReportText::new(&Report::new([summary]), TimeZone::UTC).to_string();
+//! assert!(text.contains("3.00 s at 1.000s"));
+//! assert!(String::from_utf8(trace.finish()?)?.contains(r#""name":"stall""#));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod text;
+mod trace;
+
+pub use crate::model::words::{Bytes, Count, Nanos};
+pub use jiff::tz::TimeZone;
+pub use text::ReportText;
+pub use trace::other::{OtherTrace, OtherTraceError};
+pub use trace::{Trace, TraceClock};

@@ -1,0 +1,62 @@
+//! The last section: what the inputs could and could not see.
+
+use std::collections::HashMap;
+
+use super::page::{Page, Tone, with_commas};
+use crate::analysis::report::figures::{KindCoverage, Source};
+use crate::model::coverage::Processes;
+use crate::model::kind::EventKind;
+use crate::model::text::Text;
+
+/// How many notes fit on one screen.
+const NOTES: usize = 6;
+
+impl Page<'_> {
+    /// A note that several inputs share is shown once.
+    pub(super) fn coverage(&mut self) {
+        let mut notes: Vec<(String, Vec<usize>)> = Vec::new();
+        let mut places = HashMap::new();
+        for (index, source) in self.report.sources.iter().enumerate() {
+            for note in complete_kinds(source).iter().chain(&source.coverage.notes) {
+                let place = *places.entry(note.clone()).or_insert(notes.len());
+                if place == notes.len() {
+                    notes.push((note.clone(), Vec::new()));
+                }
+                notes[place].1.push(index);
+            }
+        }
+        self.line(self.paint(Tone::Strong, "coverage"));
+        self.list(&notes, NOTES, "note", |page, (note, sources)| {
+            let tag = match sources[..] {
+                _ if sources.len() == page.report.sources.len() => String::new(),
+                [only] => page.tag(only),
+                _ => format!("[{} inputs] ", sources.len()),
+            };
+            page.line(format_args!("  {tag}{}", Text::new(note)));
+        });
+    }
+}
+
+fn complete_kinds(source: &Source) -> Option<String> {
+    use EventKind::*;
+    let groups: [(&str, &[EventKind]); 6] = [
+        ("evictions", &[QueueEviction, QueueRestore]),
+        ("migrations", &[MigrateStart, MigrateEnd]),
+        ("page faults", &[PageFaultStart, PageFaultEnd]),
+        ("VM faults", &[VmFault]),
+        ("resets", &[GpuPreReset, GpuPostReset]),
+        ("throttling", &[ThermalThrottle]),
+    ];
+    let is_complete =
+        |kind: &EventKind| source.coverage.kinds.get(kind) == Some(&KindCoverage::Complete);
+    let complete =
+        with_commas(groups.map(|(name, kinds)| kinds.iter().all(is_complete).then(|| name.into())));
+    let whose = match source.coverage.processes {
+        Processes::All => "all processes",
+        Processes::Command if source.coverage.unseen_children => "the command's own process",
+        Processes::Command => "the command",
+        Processes::Own => "the recording process alone",
+        _ => return None,
+    };
+    (!complete.is_empty()).then(|| format!("complete for {whose}: {complete}"))
+}

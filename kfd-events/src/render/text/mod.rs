@@ -1,0 +1,115 @@
+//! A report as one screen of text, worst first.
+
+mod coverage;
+mod page;
+mod process;
+mod sections;
+mod times;
+
+use std::fmt;
+
+use jiff::tz::TimeZone;
+
+use crate::analysis::report::Report;
+use crate::analysis::report::figures::{GpuReport, ProcessReport};
+use crate::model::text::Text;
+use crate::model::words::{Count, Nanos};
+use page::{Page, Tone};
+
+/// How many entries of each section fit on one screen.
+const FINDINGS: usize = 4;
+const PROCESSES: usize = 3;
+const ROWS: usize = 5;
+
+/// A [`Report`] as text, which [`Display`](fmt::Display) writes. The wording and layout are for
+/// people, and can change in any release.
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct ReportText<'a> {
+    report: &'a Report,
+    zone: TimeZone,
+    has_colour: bool,
+    shows_all: bool,
+    more_hint: Option<&'a str>,
+    first_lines: &'a [String],
+}
+
+impl<'a> ReportText<'a> {
+    /// Plain text that shows the worst entries of each section, with times in `zone`.
+    pub fn new(report: &'a Report, zone: TimeZone) -> Self {
+        Self {
+            report,
+            zone,
+            has_colour: false,
+            shows_all: false,
+            more_hint: None,
+            first_lines: &[],
+        }
+    }
+
+    /// Whether to use a terminal's colour codes.
+    pub fn colour(self, has_colour: bool) -> Self {
+        Self { has_colour, ..self }
+    }
+
+    /// Whether to show every entry of each section.
+    pub fn show_all(self, shows_all: bool) -> Self {
+        Self { shows_all, ..self }
+    }
+
+    /// Words that tell the reader how to see the entries that were left out.
+    pub fn more_hint(self, hint: &'a str) -> Self {
+        Self { more_hint: Some(hint), ..self }
+    }
+
+    /// Lines to put before everything else, such as a warning about how the events were collected.
+    pub fn first_lines(self, first_lines: &'a [String]) -> Self {
+        Self { first_lines, ..self }
+    }
+
+    /// A short form with no colour: the first lines, one line for each input, and the worst
+    /// findings.
+    pub fn brief(&self) -> Vec<String> {
+        let Report { sources, findings, .. } = self.report;
+        let first_lines = self.first_lines.iter().map(|line| Text::new(line).to_string());
+        let sources = sources.iter().map(|source| {
+            format!("{} in {}", Count(source.events, "event"), Nanos(source.observed_ns))
+        });
+        let findings =
+            findings.iter().take(FINDINGS).map(|finding| format!("  {}", finding.summary));
+        first_lines.chain(sources).chain(findings).collect()
+    }
+}
+
+impl fmt::Display for ReportText<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (report, mut page) = (self.report, Page::new(self));
+        for line in self.first_lines {
+            page.line(page.paint(Tone::Warning, Text::new(line)));
+        }
+        page.list(&report.sources, ROWS, "input", Page::heading);
+
+        page.blank_line();
+        if report.findings.is_empty() {
+            page.line("Nothing that was seen calls for action.");
+        }
+        page.list(&report.findings, FINDINGS, "finding", Page::finding);
+        let active: Vec<&ProcessReport> =
+            report.processes.iter().filter(|process| process::has_figures(process)).collect();
+        page.list(&active, PROCESSES, "process", |page, process| page.process(process));
+
+        page.blank_line();
+        let troubled: Vec<&GpuReport> = report
+            .gpus
+            .iter()
+            .filter(|gpu| gpu.raw_throttles + gpu.raw_vm_faults + gpu.raw_resets > 0)
+            .collect();
+        page.list(&troubled, ROWS, "GPU", |page, gpu| page.gpu(gpu));
+        page.list(&report.regions, ROWS, "region", Page::region);
+        (0..report.sources.len()).take(page.room_for(1)).for_each(|source| page.timeline(source));
+
+        page.blank_line();
+        page.coverage();
+        f.write_str(&page.text)
+    }
+}

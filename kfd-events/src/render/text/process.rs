@@ -1,0 +1,132 @@
+//! The section about one process.
+
+use super::page::{Page, Tone, count_of, count_then, with_commas};
+use super::times::Times;
+use crate::analysis::report::figures::{
+    Basis, Bounce, LongStall, Migrations, PageFaults, ProcessReport,
+};
+use crate::analysis::spans::Ending;
+use crate::model::text::Text;
+use crate::model::words::{Bytes, ErrorNumber, Nanos};
+
+pub(super) fn has_figures(process: &ProcessReport) -> bool {
+    let ProcessReport { stalls, page_faults, migrations, .. } = process;
+    let counts = [
+        stalls.count,
+        stalls.open,
+        stalls.left_by_reset,
+        stalls.unpaired,
+        page_faults.count,
+        migrations.count,
+    ];
+    process.basis == Basis::Counters
+        || stalls.stopped_ns > 0
+        || counts.iter().flatten().any(|&count| count > 0)
+}
+
+impl Page<'_> {
+    pub(super) fn process(&mut self, process: &ProcessReport) {
+        let basis = if process.basis == Basis::Counters { ", from counters" } else { "" };
+        self.blank_line();
+        self.line(self.paint(
+            Tone::Strong,
+            format!("{}{}{basis}", self.tag(process.source), process.title()),
+        ));
+        self.stalls(process);
+        self.page_faults(&process.page_faults);
+        self.migrations(&process.migrations);
+        self.bounces(&process.ping_pong);
+    }
+
+    fn stalls(&mut self, process: &ProcessReport) {
+        let stalls = &process.stalls;
+        let percent = |part: f64| format!("{:.1} %", 100.0 * part);
+        let stopped = (stalls.stopped_ns > 0 || process.basis == Basis::Counters).then(|| {
+            let share =
+                stalls.share.map(|share| format!(" ({})", percent(share))).unwrap_or_default();
+            format!(
+                "{}{}{share}",
+                if stalls.lower_bound { "at least " } else { "" },
+                Nanos(stalls.stopped_ns)
+            )
+        });
+        let open = stalls.open_ns.zip(stalls.open).filter(|open| open.1 > 0);
+        let stopped = with_commas([
+            stopped,
+            count_of(stalls.count, "stall"),
+            count_of(stalls.retries, "retry"),
+            open.map(|(nanos, _)| format!("one open for {}", Nanos(nanos))),
+            count_then(stalls.interrupted, "cut short by loss"),
+            count_then(stalls.left_by_exit, "left open by exit"),
+            count_then(stalls.left_by_reset, "left open by a reset"),
+            count_of(stalls.unpaired, "unpaired restore"),
+        ]);
+        self.row("stopped", &stopped);
+        let mut triggers: Vec<_> = stalls.stopped_ns_by_trigger.iter().collect();
+        triggers.sort_by_key(|(_, nanos)| std::cmp::Reverse(**nanos));
+        self.row(
+            "by trigger",
+            &with_commas(
+                triggers.iter().map(|(name, nanos)| Some(format!("{name} {}", Nanos(**nanos)))),
+            ),
+        );
+        let longest = stalls.longest.iter().take(self.room_for(3));
+        self.row(
+            "longest",
+            &with_commas(longest.map(|stall| Some(long_stall(stall, &self.times)))),
+        );
+    }
+
+    fn page_faults(&mut self, page_faults: &PageFaults) {
+        let latency =
+            |name: &str, nanos: Option<u64>| nanos.map(|nanos| format!("{name} {}", Nanos(nanos)));
+        let faults = with_commas([
+            page_faults.count.filter(|&count| count > 0).map(|count| count.to_string()),
+            latency("p50", page_faults.p50_ns),
+            latency("p99", page_faults.p99_ns),
+            latency("max", page_faults.max_ns),
+            count_then(page_faults.unpaired, "unpaired"),
+        ]);
+        self.row("page faults", &faults);
+    }
+
+    fn migrations(&mut self, migrations: &Migrations) {
+        let moved = |bytes: Option<u64>, place: &str, rate: Option<u64>| {
+            let rate = rate.map(|rate| format!(" at {}/s", Bytes(rate))).unwrap_or_default();
+            bytes
+                .filter(|&bytes| bytes > 0)
+                .map(|bytes| format!("{} to {place}{rate}", Bytes(bytes)))
+        };
+        let moved = with_commas([
+            migrations.count.filter(|&count| count > 0).map(|count| count.to_string()),
+            moved(migrations.bytes_to_gpu, "GPU", migrations.bandwidth_to_gpu),
+            moved(migrations.bytes_to_system, "system", migrations.bandwidth_to_system),
+            count_then(migrations.unpaired, "unpaired"),
+        ]);
+        self.row("migrations", &moved);
+        let failures = migrations.failed_by_errno.iter();
+        self.row(
+            "failed",
+            &with_commas(
+                failures
+                    .map(|(&errno, count)| Some(format!("{count} with {}", ErrorNumber(errno)))),
+            ),
+        );
+    }
+
+    fn bounces(&mut self, bounces: &[Bounce]) {
+        for bounce in bounces.iter().take(self.room_for(2)) {
+            let name = bounce.name.as_ref().map(|name| format!("\"{}\"", Text::new(name)));
+            let range = format!("{} at {:#x}", Bytes(bounce.size_bytes), bounce.address);
+            self.row(
+                "bounces",
+                &with_commas([name, Some(range), count_of(Some(bounce.round_trips), "round trip")]),
+            );
+        }
+    }
+}
+
+fn long_stall(stall: &LongStall, times: &Times) -> String {
+    let state = if stall.ending == Ending::Open { " (open)" } else { "" };
+    format!("{} at {}{state}", Nanos(stall.duration_ns), times.start_of_stall(stall))
+}

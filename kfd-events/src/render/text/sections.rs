@@ -1,0 +1,117 @@
+//! The short sections: inputs, findings, GPUs, regions, and the bars that show when.
+
+use super::page::{Page, Tone, count_of, with_commas};
+use crate::analysis::findings::{Confidence, Finding, Severity};
+use crate::analysis::report::figures::{GpuReport, RegionReport, Source};
+use crate::model::text::Text;
+use crate::model::words::{Bytes, Count, Nanos};
+
+impl Page<'_> {
+    pub(super) fn heading(&mut self, source: &Source) {
+        let text = |label: &str, value: &Option<String>| {
+            value.as_ref().map(|value| format!("{label}{}", Text::new(value)))
+        };
+        let rank = source.rank.map(|rank| format!("rank {rank}"));
+        let name = with_commas([
+            text("", &source.file),
+            text("host ", &source.host),
+            text("job ", &source.job),
+            rank,
+        ]);
+        let from =
+            source.start_unix_ns.map(|nanos| format!(" from {}", self.times.start_of_input(nanos)));
+        let line = format!(
+            "{name}: {} in {}{}{}",
+            Count(source.events, "event"),
+            Nanos(source.observed_ns),
+            from.unwrap_or_default(),
+            if source.simulated { " (simulated)" } else { "" }
+        );
+        self.line(self.paint(Tone::Strong, line));
+    }
+
+    pub(super) fn finding(&mut self, finding: &Finding) {
+        let label = match finding.severity {
+            Severity::Critical => self.paint(Tone::Critical, "critical"),
+            Severity::Warning => self.paint(Tone::Warning, "warning"),
+            _ => self.paint(Tone::Info, "info"),
+        };
+        self.line(format_args!("{label:<8}  {}{}", self.tag(finding.source), finding.summary));
+        for evidence in &finding.evidence {
+            self.line(format_args!("          - {evidence}"));
+        }
+        if let Some(remedy) = &finding.remedy {
+            let is_confirmed = finding.confidence == Some(Confidence::Confirmed);
+            let lead =
+                if is_confirmed { "try (confirmed by a report):" } else { "try (an experiment):" };
+            self.line(format_args!("          {} {remedy}", self.paint(Tone::Remedy, lead)));
+        }
+    }
+
+    pub(super) fn gpu(&mut self, gpu: &GpuReport) {
+        let name = match (gpu.pci, gpu.gpu_id) {
+            (Some(pci), _) => format!("GPU {pci}"),
+            (None, Some(id)) => format!("GPU id {id}"),
+            (None, None) => "GPU (not named)".into(),
+        };
+        let counted = |merged: u64, raw: u64, noun: &str| {
+            let reports =
+                if raw == merged { String::new() } else { format!(" ({})", Count(raw, "report")) };
+            (raw > 0).then(|| format!("{}{reports}", Count(merged, noun)))
+        };
+        let counts = with_commas([
+            counted(gpu.resets, gpu.raw_resets, "reset"),
+            counted(gpu.vm_faults, gpu.raw_vm_faults, "VM fault"),
+            counted(gpu.throttles, gpu.raw_throttles, "throttle"),
+        ]);
+        self.line(format_args!(
+            "{}{}: {counts}",
+            self.tag(gpu.source),
+            self.paint(Tone::Strong, name)
+        ));
+    }
+
+    pub(super) fn region(&mut self, region: &RegionReport) {
+        let figures = with_commas([
+            Some(format!("{} in {}", Nanos(region.total_ns), Count(region.count, "run"))),
+            Some(format!("stopped {}", Nanos(region.stall_ns))),
+            count_of(Some(region.page_faults), "page fault"),
+            (region.bytes_to_gpu > 0).then(|| format!("{} to GPU", Bytes(region.bytes_to_gpu))),
+            (region.bytes_to_system > 0)
+                .then(|| format!("{} to system", Bytes(region.bytes_to_system))),
+            (!region.complete).then(|| "incomplete".into()),
+        ]);
+        let name = self.paint(Tone::Strong, format!("region \"{}\"", Text::new(&region.name)));
+        self.line(format_args!("{}{name}: {figures}", self.tag(region.source)));
+    }
+
+    pub(super) fn timeline(&mut self, index: usize) {
+        let Source { timeline, observed_ns, .. } = &self.report.sources[index];
+        let strips = [
+            ("stopped", &timeline.stall_ns),
+            ("migrations", &timeline.migrated_bytes),
+            ("page faults", &timeline.page_faults),
+            ("GPU trouble", &timeline.device_events),
+            ("loss", &timeline.loss_ns),
+        ];
+        let strips: Vec<_> =
+            strips.iter().filter_map(|(label, amounts)| Some((label, strip(amounts)?))).collect();
+        if *observed_ns > 0 && !strips.is_empty() {
+            self.blank_line();
+            let title = format!("{}when, over {}", self.tag(index), Nanos(*observed_ns));
+            self.line(self.paint(Tone::Strong, title));
+            strips.iter().for_each(|(label, strip)| self.row(label, strip));
+        }
+    }
+}
+
+/// Bars scaled to the highest, or `None` if there is nothing to show.
+fn strip(amounts: &[u64]) -> Option<String> {
+    const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
+    let highest = u128::from(*amounts.iter().max().filter(|&&highest| highest > 0)?);
+    let bars: String = amounts
+        .iter()
+        .map(|&amount| BARS[(u128::from(amount) * 8).div_ceil(highest) as usize])
+        .collect();
+    Some(format!("|{bars}|"))
+}

@@ -1,0 +1,153 @@
+//! Decides how each span, incident, event and note looks, and which row it goes on.
+
+use std::sync::Arc;
+
+use serde_json::json;
+
+use super::canvas::{Canvas, Owner};
+use crate::analysis::spans::incidents::Incident;
+use crate::analysis::spans::{Span, Stall};
+use crate::model::codes::Outcome;
+use crate::model::event::{Detail, Event};
+use crate::model::item::{Item, Loss};
+use crate::model::note::{Fact, Note};
+use crate::model::units::{BootTime, Pid};
+
+impl Canvas {
+    fn stall(&mut self, stall: &Stall) {
+        let args =
+            json!({ "trigger": stall.trigger, "retries": stall.retries, "ending": stall.ending });
+        self.span(Owner::Process(stall.pid), None, "stall", (stall.start, stall.end), &args);
+    }
+
+    pub(super) fn loss(&mut self, loss: &Loss, time: BootTime) {
+        let name = if loss.count.is_some() { "loss" } else { "possible loss" };
+        let args = json!({ "cause": loss.cause.name(), "count": loss.count, "kinds": loss.events });
+        self.span(Owner::Device(Some(loss.gpu)), None, name, (loss.since.min(time), time), &args);
+    }
+
+    /// Draws the regions that never ended, up to the last time in the input.
+    pub(super) fn unfinished_regions(&mut self, last_time: BootTime) {
+        for (name, start) in std::mem::take(&mut self.open_regions).into_values() {
+            let times = (start, last_time.max(start));
+            self.span(Owner::Regions, None, &name, times, &json!({ "open": true }));
+        }
+    }
+
+    pub(super) fn paired(&mut self, span: Span) {
+        match span {
+            Span::Stall(stall) => self.stall(&stall),
+            Span::PageFault(fault) => {
+                let address = format!("{:#x}", fault.address);
+                let args = json!({ "address": address, "access": fault.access, "resolution": fault.resolution });
+                let name = format!("page fault on {}", self.gpu_name(fault.gpu));
+                self.span(
+                    Owner::Process(fault.pid),
+                    fault.gpu,
+                    &name,
+                    (fault.start, fault.end),
+                    &args,
+                );
+            }
+            Span::Migration(span) => {
+                let (migration, range) = (span.migration, span.migration.range);
+                let mut args = json!({ "address": format!("{:#x}", range.start), "size_bytes": range.size, "trigger": migration.trigger });
+                if let Outcome::Failed(errno) = span.outcome {
+                    args["error"] = errno.into();
+                }
+                let direction = if migration.is_to_gpu() { "to" } else { "from" };
+                let name = format!("migration {direction} {}", self.gpu_name(span.gpu));
+                self.span(Owner::Process(span.pid), span.gpu, &name, (span.start, span.end), &args);
+            }
+            Span::Unmatched(half) => {
+                self.instant(
+                    Owner::Process(half.pid),
+                    half.gpu,
+                    &format!("unpaired {}", half.kind),
+                    half.time,
+                    &json!({}),
+                );
+            }
+        }
+    }
+
+    pub(super) fn incident(&mut self, incident: &Incident) {
+        let (owner, time, reports) = (Owner::Device(incident.gpu), incident.time, incident.reports);
+        match &incident.detail {
+            Detail::VmFault { tid, task, .. } => {
+                let args =
+                    json!({ "tid": tid, "task": task, "pid": incident.pid, "reports": reports });
+                self.instant(owner, None, "vm_fault", time, &args);
+            }
+            Detail::GpuPreReset { sequence, cause, .. }
+            | Detail::GpuPostReset { sequence, cause, .. } => {
+                let args = json!({ "sequence": sequence, "cause": cause, "finished": incident.end.is_some(), "reports": reports });
+                self.span(
+                    owner,
+                    None,
+                    "reset",
+                    (time, incident.end.unwrap_or(time).max(time)),
+                    &args,
+                );
+            }
+            _ => {}
+        }
+    }
+
+    /// Draws the counters of bytes moved, and the events that are not part of a span or incident.
+    pub(super) fn event(&mut self, item: &Item, event: &Event, time: BootTime) {
+        let (process, gpu) = (Owner::Process(event.pid), event.location());
+        match &event.detail {
+            Detail::MigrateEnd { migration, outcome, .. }
+                if !outcome.failed() && self.is_in_window(time) =>
+            {
+                let moved = self.moved.entry((event.pid, gpu)).or_default();
+                let total = &mut moved[usize::from(!migration.is_to_gpu())];
+                *total = total.saturating_add(migration.range.size);
+                let values = json!({ "to_gpu": moved[0], "to_system": moved[1] });
+                let (track, name) =
+                    (self.track(process, gpu), format!("{} bytes moved", self.gpu_name(gpu)));
+                self.writer.counter(track, &name, time, &values);
+            }
+            Detail::QueueEviction { .. } | Detail::UnmapFromGpu { .. } => {
+                self.instant(process, gpu, item.name(), time, item)
+            }
+            Detail::ProcessStart { tid, task, .. } | Detail::ProcessEnd { tid, task, .. } => {
+                let pid = event.pid.or(Pid::new(tid.get()));
+                if let Some(pid) = pid {
+                    self.names.entry(pid).or_insert_with(|| task.to_string_lossy().into_owned());
+                }
+                self.instant(Owner::Process(pid), gpu, item.name(), time, item);
+            }
+            Detail::ThermalThrottle { .. } | Detail::Dropped { .. } | Detail::Unknown { .. } => {
+                self.instant(Owner::Device(event.gpu), None, item.name(), time, item);
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn note(&mut self, item: &Item, Note { time, fact, .. }: &Note) {
+        self.writer.include_in_extent(*time);
+        match fact {
+            Fact::WallClockOffset(offset) => self.writer.set_offset(*offset),
+            Fact::ProcessName(pid, name) => {
+                _ = self.names.insert(*pid, name.to_string_lossy().into_owned())
+            }
+            Fact::RegionStart(mark) => {
+                _ = self.open_regions.insert(mark.id, (Arc::clone(&mark.name), *time))
+            }
+            Fact::RegionEnd(mark) => {
+                if let Some((name, start)) = self.open_regions.remove(&mark.id) {
+                    self.span(Owner::Regions, None, &name, (start, start.max(*time)), &json!({}));
+                }
+            }
+            Fact::GpuAdded(gpu) | Fact::GpuRemoved(gpu) => {
+                self.instant(Owner::Device(Some(*gpu)), None, item.name(), *time, item)
+            }
+            Fact::Counters(counters) => {
+                self.instant(Owner::Process(Some(counters.pid)), None, item.name(), *time, item)
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Turns one input's items into spans and incidents, and has each drawn.
+
+use super::canvas::{Canvas, Owner};
+use super::writer::TraceWriter;
+use crate::analysis::spans::Pairer;
+use crate::analysis::spans::incidents::Incidents;
+use crate::model::event::Event;
+use crate::model::header::Header;
+use crate::model::item::Item;
+use crate::model::units::BootTime;
+
+const MAX_UNDATED: usize = 4096;
+
+#[derive(Debug)]
+pub(super) struct Timeline {
+    pub(super) canvas: Canvas,
+    pairer: Pairer,
+    incidents: Incidents,
+    last_time: Option<BootTime>,
+    /// Bare kernel lines can begin with events that have no time. These wait for the first stamp.
+    undated: Vec<Item>,
+}
+
+impl Timeline {
+    pub(super) fn new(header: &Header, label: Option<&str>) -> Self {
+        Self {
+            canvas: Canvas::new(header, label),
+            pairer: Pairer::new(header),
+            incidents: Incidents::new(header),
+            last_time: header.started,
+            undated: Vec::new(),
+        }
+    }
+
+    pub(super) fn note_time(&mut self, item: &Item) {
+        self.last_time = item.time().or(self.last_time);
+    }
+
+    pub(super) fn push(&mut self, item: &Item) {
+        self.note_time(item);
+        if self.last_time.is_none() && self.undated.len() < MAX_UNDATED {
+            self.undated.push(item.clone());
+        } else {
+            self.draw_undated();
+            self.draw(item);
+        }
+    }
+
+    fn draw_undated(&mut self) {
+        for item in std::mem::take(&mut self.undated) {
+            self.draw(&item);
+        }
+    }
+
+    fn draw(&mut self, item: &Item) {
+        let (canvas, time) = (&mut self.canvas, self.last_time.unwrap_or(BootTime::BOOT));
+        self.pairer.push(item, |span| canvas.paired(span));
+        match item {
+            Item::Event(event) => {
+                let event = Event { time: Some(time), ..event.clone() };
+                self.incidents.push(&event, |incident| canvas.incident(&incident));
+                canvas.event(item, &event, time);
+            }
+            Item::Loss(loss) => canvas.loss(loss, time),
+            Item::Malformed(_) => {
+                canvas.instant(Owner::Device(item.gpu()), None, item.name(), time, item)
+            }
+            Item::Note(note) => canvas.note(item, note),
+            Item::Flushed(_) => {}
+        }
+    }
+
+    /// Draws what is still open or held back, and returns the writer for the next input.
+    pub(super) fn finish(mut self) -> TraceWriter {
+        self.draw_undated();
+        let mut canvas = self.canvas;
+        self.pairer.finish(|span| canvas.paired(span));
+        self.incidents.finish(|incident| canvas.incident(&incident));
+        canvas.unfinished_regions(self.last_time.unwrap_or(BootTime::BOOT));
+        canvas.finish()
+    }
+}
