@@ -4,6 +4,7 @@ use std::env;
 use std::fmt::{self, Display};
 use std::io::IsTerminal;
 
+/// Each value is a terminal's code for a weight or a colour.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Tone {
     Plain = 0,
@@ -22,9 +23,9 @@ pub struct Style {
 
 impl Style {
     pub fn of(stream: &impl IsTerminal) -> Self {
-        let is_refused = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
+        let is_turned_off = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
             || env::var_os("TERM").is_some_and(|term| term == "dumb");
-        Self { has_colour: stream.is_terminal() && !is_refused }
+        Self { has_colour: stream.is_terminal() && !is_turned_off }
     }
 
     /// Width and alignment apply to the text, not to the escape codes.

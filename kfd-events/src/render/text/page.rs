@@ -33,7 +33,7 @@ pub(super) struct Page<'a> {
 impl<'a> Page<'a> {
     pub(super) fn new(options: &'a ReportText<'a>) -> Self {
         let ReportText { report, zone, .. } = options;
-        let (times, tags) = (Times::new(zone), tags(&report.sources));
+        let (times, tags) = (Times::new(report, zone), tags(&report.sources));
         Self { text: String::new(), report, times, options, tags }
     }
 

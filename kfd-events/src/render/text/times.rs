@@ -3,15 +3,32 @@
 use jiff::tz::TimeZone;
 use jiff::{Timestamp, ZonedDateTime};
 
+use crate::analysis::report::Report;
 use crate::analysis::report::figures::LongStall;
 
 pub(super) struct Times {
     zone: TimeZone,
+    /// A time of day is ambiguous in a report that touches more than one day.
+    needs_date: bool,
+    /// An hour comes twice when summer time ends.
+    needs_zone: bool,
 }
 
 impl Times {
-    pub(super) fn new(zone: &TimeZone) -> Self {
-        Self { zone: zone.clone() }
+    pub(super) fn new(report: &Report, zone: &TimeZone) -> Self {
+        let ends_of_inputs = report.sources.iter().filter_map(|source| {
+            let start = source.start_unix_ns?;
+            Some([start, start.saturating_add_unsigned(source.observed_ns)])
+        });
+        // A stall can lie outside those, if the wall clock was set meanwhile.
+        let stalls = report.processes.iter().flat_map(|process| &process.stalls.longest);
+        let times = ends_of_inputs.flatten().chain(stalls.filter_map(|stall| stall.start_unix_ns));
+        let times: Vec<ZonedDateTime> = times.map(|unix_ns| local(unix_ns, zone)).collect();
+        Self {
+            zone: zone.clone(),
+            needs_date: times.iter().any(|time| time.date() != times[0].date()),
+            needs_zone: times.iter().any(|time| time.offset() != times[0].offset()),
+        }
     }
 
     pub(super) fn start_of_input(&self, unix_ns: i64) -> String {
@@ -20,10 +37,12 @@ impl Times {
 
     /// An input that does not know the wall clock gets seconds since boot.
     pub(super) fn start_of_stall(&self, stall: &LongStall) -> String {
-        match stall.start_unix_ns {
-            Some(unix_ns) => local(unix_ns, &self.zone).strftime("%H:%M:%S%.3f").to_string(),
-            None => format!("{:.3}s", stall.start_ns.as_nanos() as f64 / 1e9),
-        }
+        let Some(unix_ns) = stall.start_unix_ns else {
+            return format!("{:.3}s", stall.start_ns.as_nanos() as f64 / 1e9);
+        };
+        let date = if self.needs_date { "%Y-%m-%d " } else { "" };
+        let zone = if self.needs_zone { " %Z" } else { "" };
+        local(unix_ns, &self.zone).strftime(&format!("{date}%H:%M:%S%.3f{zone}")).to_string()
     }
 }
 
