@@ -99,6 +99,7 @@ impl Canvas {
         track
     }
 
+    /// Draws the part of a span that is inside the window.
     pub(super) fn span(
         &mut self,
         owner: Owner,
@@ -107,9 +108,10 @@ impl Canvas {
         times: (BootTime, BootTime),
         args: &Value,
     ) {
-        if self.window.0 <= times.1 && times.0 <= self.window.1 {
+        let (start, end) = (times.0.max(self.window.0), times.1.max(times.0).min(self.window.1));
+        if start <= end {
             let track = self.track(owner, gpu);
-            self.writer.span(track, name, times, args);
+            self.writer.span(track, name, (start, end), args);
         }
     }
 

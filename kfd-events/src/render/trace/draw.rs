@@ -127,9 +127,8 @@ impl Canvas {
     }
 
     pub(super) fn note(&mut self, item: &Item, Note { time, fact, .. }: &Note) {
-        self.writer.include_in_extent(*time);
         match fact {
-            Fact::WallClockOffset(offset) => self.writer.set_offset(*offset),
+            Fact::WallClockOffset(offset) => self.writer.wall_clock.add_offset(*time, *offset),
             Fact::ProcessName(pid, name) => {
                 _ = self.names.insert(*pid, name.to_string_lossy().into_owned())
             }
@@ -149,5 +148,6 @@ impl Canvas {
             }
             _ => {}
         }
+        self.writer.include_in_extent(*time);
     }
 }

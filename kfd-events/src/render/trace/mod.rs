@@ -2,6 +2,7 @@
 
 mod canvas;
 mod draw;
+mod loose_json;
 pub(super) mod other;
 mod timeline;
 mod writer;
@@ -11,13 +12,17 @@ use std::io::{self, Write};
 use crate::model::header::Header;
 use crate::model::item::Item;
 use crate::model::units::BootTime;
+use crate::model::wall_clock::WallClock;
 use other::OtherTrace;
 use timeline::Timeline;
-use writer::{Timebase, TraceWriter};
+use writer::TraceWriter;
 
 const BUFFER: usize = 64 * 1024;
 
 /// The clock of a [`Trace`]. An input that does not know the wall clock stays on its boot clock.
+///
+/// If the wall clock is set during a span, the span starts at the time that the clock read then and
+/// keeps its true length.
 #[derive(Debug)]
 #[non_exhaustive]
 pub enum TraceClock {
@@ -64,11 +69,10 @@ impl<W: Write> Trace<W> {
                 other_extent: None,
             });
         };
-        let (head, tail) = other.bytes.split_at(other.list_end);
-        output.write_all(head)?;
-        let writer = &mut timeline.canvas.writer;
-        (writer.needs_comma, writer.other_pids) = (other.needs_comma, other.pids);
-        Ok(Self { output, timeline, base_ns, tail: tail.into(), other_extent: other.extent })
+        output.write_all(other.head())?;
+        let (writer, tail) = (&mut timeline.canvas.writer, other.tail());
+        (writer.needs_comma, writer.other_pids) = (other.needs_comma(), other.pids);
+        Ok(Self { output, timeline, base_ns, tail, other_extent: other.extent })
     }
 
     /// Ends the previous stream and starts the one that `header` describes, with no window.
@@ -76,10 +80,8 @@ impl<W: Write> Trace<W> {
     pub fn begin_input(&mut self, header: &Header, label: Option<&str>) {
         let previous = std::mem::replace(&mut self.timeline, Timeline::new(header, label));
         let mut writer = previous.finish();
-        writer.timebase = match header.wall_clock_offset.zip(self.base_ns) {
-            Some((offset, base)) => Timebase::Wall { offset, base },
-            None => Timebase::Boot,
-        };
+        writer.wall_clock = WallClock::new(header);
+        writer.base_ns = self.base_ns.filter(|_| header.wall_clock_offset.is_some());
         if let Some(started) = header.started {
             writer.include_in_extent(started);
         }
@@ -87,7 +89,8 @@ impl<W: Write> Trace<W> {
     }
 
     /// From now on draws only what lies between two times, as
-    /// [`Summary::set_window`](crate::analysis::Summary::set_window) counts it.
+    /// [`Summary::set_window`](crate::analysis::Summary::set_window) counts it. A span that crosses
+    /// an edge is cut there.
     pub fn set_window(&mut self, since: Option<BootTime>, until: Option<BootTime>) {
         self.timeline.canvas.window =
             (since.unwrap_or(BootTime::BOOT), until.unwrap_or(BootTime::MAX));
@@ -121,7 +124,10 @@ impl<W: Write> Trace<W> {
     /// Ends the last stream and the trace, flushes, and gives the output back.
     pub fn finish(mut self) -> io::Result<W> {
         let writer = self.timeline.finish();
-        for part in [&writer.buffer[..], b"\n", &self.tail] {
+        // The other trace may stop inside an event, which then follows ours.
+        let is_event_next = writer.needs_comma && self.tail.starts_with(b"{");
+        let joint = if is_event_next { "\n," } else { "\n" };
+        for part in [&writer.buffer[..], joint.as_bytes(), &self.tail] {
             self.output.write_all(part)?;
         }
         self.output.flush()?;

@@ -8,20 +8,12 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::model::units::{BootTime, Pid};
+use crate::model::wall_clock::WallClock;
 
 /// Ids for headings start above any real pid or thread id.
 const FIRST_MADE_UP_ID: u64 = 1 << 24;
 /// Perfetto keeps times as signed nanoseconds, and reads them through a double.
 const LATEST_NS: i128 = 1 << 62;
-
-#[derive(Debug, Clone, Copy, Default)]
-pub(super) enum Timebase {
-    /// The driver's own clock, which rocprofv3 uses too.
-    #[default]
-    Boot,
-    /// The wall clock, counted from `base`.
-    Wall { offset: i64, base: i64 },
-}
 
 /// A row of the timeline.
 #[derive(Debug, Clone, Copy)]
@@ -35,7 +27,9 @@ pub(super) struct TraceWriter {
     /// The records that have not been handed to the output yet.
     pub(super) buffer: Vec<u8>,
     pub(super) needs_comma: bool,
-    pub(super) timebase: Timebase,
+    pub(super) wall_clock: WallClock,
+    /// The wall-clock time that stamps count from, or `None` to use the boot clock.
+    pub(super) base_ns: Option<i64>,
     /// The processes of the trace that this one is merged into.
     pub(super) other_pids: HashSet<u64>,
     /// The first and last time so far, in nanoseconds on the trace's clock.
@@ -46,15 +40,6 @@ pub(super) struct TraceWriter {
 }
 
 impl TraceWriter {
-    /// Follows a step of the wall clock.
-    pub(super) fn set_offset(&mut self, new: i64) {
-        if let Timebase::Wall { offset, .. } = &mut self.timebase
-            && offset.abs_diff(new) > 100_000
-        {
-            *offset = new;
-        }
-    }
-
     /// An id for a process or thread that is only a heading.
     pub(super) fn made_up_id(&mut self) -> u64 {
         self.made_up_ids += 1;
@@ -71,19 +56,22 @@ impl TraceWriter {
     }
 
     pub(super) fn include_in_extent(&mut self, time: BootTime) {
-        self.place(time);
+        self.stamp(self.on_trace_clock(time));
     }
 
-    /// Converts a time to the trace's clock, and includes it in the extent.
-    fn place(&mut self, time: BootTime) -> u64 {
-        let shift = match self.timebase {
-            Timebase::Boot => 0,
-            Timebase::Wall { offset, base } => i128::from(offset) - i128::from(base),
-        };
-        let nanos = (i128::from(time.as_nanos()) + shift).clamp(0, LATEST_NS) as u64;
-        self.extent = Some(
-            self.extent.map_or((nanos, nanos), |(first, last)| (first.min(nanos), last.max(nanos))),
-        );
+    /// Uses the wall clock's offset at `time`, not the latest: a stall is drawn long after it ends.
+    fn on_trace_clock(&self, time: BootTime) -> i128 {
+        match self.base_ns.and_then(|base| Some((self.wall_clock.unix_nanos(time)?, base))) {
+            Some((unix_ns, base)) => i128::from(unix_ns) - i128::from(base),
+            None => time.as_nanos().into(),
+        }
+    }
+
+    /// Brings a time into the range that Perfetto can show, and includes it in the extent.
+    fn stamp(&mut self, nanos: i128) -> u64 {
+        let nanos = nanos.clamp(0, LATEST_NS) as u64;
+        let (first, last) = self.extent.unwrap_or((nanos, nanos));
+        self.extent = Some((first.min(nanos), last.max(nanos)));
         nanos
     }
 
@@ -92,10 +80,10 @@ impl TraceWriter {
         &mut self,
         head: fmt::Arguments<'_>,
         name: &str,
-        time: Option<BootTime>,
+        time: Option<i128>,
         args: &impl Serialize,
     ) {
-        let nanos = time.map(|time| self.place(time));
+        let nanos = time.map(|time| self.stamp(time));
         let comma = if std::mem::replace(&mut self.needs_comma, true) { "," } else { "" };
         let output = &mut self.buffer;
         let mut write = || {
@@ -123,7 +111,10 @@ impl TraceWriter {
     ) {
         self.last_span += 1;
         let id = self.last_span;
-        for (phase, time, args) in [('b', start, args), ('e', end, &json!({}))] {
+        // The end follows from the length, because the wall clock may have been set in between.
+        let begins = self.on_trace_clock(start);
+        let ends = begins + i128::from(end.nanos_since(start));
+        for (phase, time, args) in [('b', begins, args), ('e', ends, &json!({}))] {
             let head = format_args!(
                 r#""ph":"{phase}","cat":"kfd","id2":{{"local":"{id:#x}"}},"pid":{pid},"tid":{tid}"#
             );
@@ -141,7 +132,7 @@ impl TraceWriter {
         self.record(
             format_args!(r#""ph":"i","cat":"kfd","s":"t","pid":{pid},"tid":{tid}"#),
             name,
-            Some(time),
+            Some(self.on_trace_clock(time)),
             args,
         );
     }
@@ -156,7 +147,7 @@ impl TraceWriter {
         self.record(
             format_args!(r#""ph":"C","cat":"kfd","pid":{pid},"tid":{tid}"#),
             name,
-            Some(time),
+            Some(self.on_trace_clock(time)),
             values,
         );
     }
