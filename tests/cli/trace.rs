@@ -1,6 +1,7 @@
 //! `trace`.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::{Value, json};
 
@@ -11,7 +12,7 @@ fn named<'a>(trace: &'a Value, name: &str) -> Vec<&'a Value> {
     trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["name"] == name).collect()
 }
 
-fn times(trace: &Value, name: &str) -> Vec<f64> {
+pub fn times(trace: &Value, name: &str) -> Vec<f64> {
     named(trace, name).iter().map(|event| event["ts"].as_f64().unwrap()).collect()
 }
 
@@ -79,4 +80,105 @@ fn a_trace_overwrites_neither_its_input_nor_a_recording() {
             .iter()
             .all(|name| fs::read(folder.path().join(name)).unwrap() == fs::read(FIXTURE).unwrap())
     );
+}
+
+/// Merges the fixture into `other`, and returns what was written.
+fn merge(other: &[u8]) -> Vec<u8> {
+    let folder = tempfile::tempdir().unwrap();
+    let out = folder.path().join("out");
+    tool(&format!("trace {FIXTURE} --merge - -o")).arg(&out).feed(other).expect(0);
+    fs::read(out).unwrap()
+}
+
+#[test]
+fn a_merge_accepts_what_perfetto_loads_and_changes_none_of_it() {
+    let base = br#"], "baseTimeNanoseconds": 1798185599000000000}"#;
+    let values: [&[u8]; 9] = [
+        b"inf",
+        b"NaN",
+        b"-Infinity",
+        b"\"\xff\x01\n\0\"",
+        br#""C:\dir\u12""#,
+        br#""a"b"c""#,
+        br#""\"}]\\""#,
+        b"[1",
+        b"1,",
+    ];
+    for value in values {
+        let before =
+            [br#"{"traceEvents": [{"args": {"v": "#, value, br#"}, "pid": 4242}"#].concat();
+        let merged = merge(&[&before[..], base].concat());
+        let ours = merged.strip_prefix(&before[..]).unwrap().strip_suffix(base).unwrap();
+        let ours = format!(r#"{{"traceEvents": [{{}}{}]}}"#, str::from_utf8(ours).unwrap());
+        let trace: Value = serde_json::from_str(&ours).unwrap();
+        // Both the clock and the pid come after the odd value.
+        assert_eq!(times(&trace, "stall"), [2_400_000.0, 2_700_000.0]);
+        assert!(named(&trace, "process_name").iter().all(|event| event["pid"] != 4242));
+    }
+}
+
+#[test]
+fn a_merge_completes_a_list_that_is_open_or_ends_in_a_comma() {
+    for other in ["[{}", "[{},\n", "[{},]", "\u{feff}[{}]", "[{}\r\n]\r\n"] {
+        let events: Vec<Value> = serde_json::from_slice(&merge(other.as_bytes())).unwrap();
+        assert_eq!(events[0], json!({}));
+        assert_eq!(events.iter().filter(|event| event["name"] == "stall").count(), 2);
+    }
+    let torn = merge(br#"[{}, {"name": "a"#);
+    assert!(torn.starts_with(b"[{}, \n{\"ph\"") && torn.ends_with(b"}\n,{\"name\": \"a"));
+}
+
+#[test]
+fn the_base_time_of_a_merge_may_be_a_float_or_a_string() {
+    for base in ["1798185599000000000.0", "1.798185599e18", r#""1798185599000000000""#] {
+        let other = format!(r#"{{"baseTimeNanoseconds": {base}, "traceEvents": []}}"#);
+        let trace = serde_json::from_slice(&merge(other.as_bytes())).unwrap();
+        assert_eq!(times(&trace, "stall"), [2_400_000.0, 2_700_000.0]);
+    }
+}
+
+#[test]
+fn a_bad_merge_is_refused_before_the_output_is_touched() {
+    let folder = tempfile::tempdir().unwrap();
+    let (other, out) = (folder.path().join("other"), folder.path().join("out"));
+    let refused = |words| {
+        let mut command = tool(&format!("trace {FIXTURE} -o"));
+        command.arg(&out).arg("--merge").arg(&other).finish().expect(1).says(words);
+        assert!(!out.exists());
+    };
+    for (text, words) in [
+        ("", "not a trace"),
+        (r#"{"traceEvents": 1}"#, "not a trace"),
+        (r#"{"traceEvents": [{}"#, "cut short"),
+        (r#"{"traceEvents": [], "baseTimeNanoseconds": 17"#, "cut short"),
+        (r#"{"traceEvents": [], "baseTimeNanoseconds": inf}"#, "not a time"),
+        ("[{}, null]", "after 5 bytes"),
+    ] {
+        fs::write(&other, text).unwrap();
+        refused(words);
+    }
+    fs::File::create(&other).unwrap().set_len((2 << 30) + 1).unwrap();
+    refused("limit of 2.00 GiB");
+    tool("trace - --merge - -o -").finish().expect(1).says("only once");
+}
+
+#[test]
+fn there_can_be_more_inputs_than_descriptors() {
+    let folder = tempfile::tempdir().unwrap();
+    let stall = "9 100 -42 a 2\na 300 -42 a 0\n";
+    for index in 0..200 {
+        fs::write(folder.path().join(format!("{index}.log")), stall).unwrap();
+    }
+    let limited = |args: &str| {
+        let script = format!(r#"ulimit -n 32 && exec "$0" {args}"#);
+        Command::new("sh").args(["-c", &script, &tool_path()]).current_dir(&folder).feed(stall)
+    };
+    let trace = limited("trace *.log - -o -").expect(0).document();
+    assert_eq!(times(&trace, "stall"), [0.1, 0.3].repeat(201));
+    assert_eq!(limited("replay --format json *.log").expect(0).lines().len(), 400);
+    let report = limited("report --format json *.log").expect(0).document();
+    assert_eq!(report["sources"].as_array().unwrap().len(), 200);
+
+    limited("trace *.log missing -o out").expect(1).says("missing");
+    assert!(!folder.path().join("out").exists());
 }

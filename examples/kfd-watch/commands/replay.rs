@@ -9,7 +9,8 @@ use crossbeam_channel::Receiver;
 use kfd_events::Item;
 
 use crate::options::input::{Input, InputOptions};
-use crate::options::selection::{Filter, Window};
+use crate::options::selection::Filter;
+use crate::options::window::Window;
 use crate::status;
 use crate::terminal::print::{PrintOptions, Printer};
 use crate::terminal::{say, signals};
@@ -50,7 +51,7 @@ fn replay(
     let mut input = Input::open(path, !io::stdout().is_terminal())?;
     let mut header = input.header().clone();
     let filter = Filter::new(&options.filter, &mut header)?;
-    let mut window = Window::new(&options.window, &header)?;
+    let mut window = Window::new(&options.window, &input)?;
     printer.begin(&header, (options.files.len() > 1).then_some(&input.name));
     if header.coverage.simulated {
         say::note(format_args!("{} was recorded from the simulator", input.name));
@@ -58,7 +59,7 @@ fn replay(
     let mut more = true;
     while more && !printer.is_done() {
         more = input.read(stop, |item| {
-            window.advance(item.time());
+            window.advance(&item);
             let is_inside = match &item {
                 Item::Loss(loss) => window.overlaps(loss.since, loss.until),
                 _ => window.is_inside(),

@@ -11,7 +11,8 @@ use kfd_events::analysis::{Report, Summary};
 use crate::options::input::{Input, InputOptions};
 use crate::options::layout::LayoutOptions;
 use crate::options::limits::LimitOptions;
-use crate::options::selection::{Filter, Window};
+use crate::options::selection::Filter;
+use crate::options::window::Window;
 use crate::terminal::signals;
 use crate::terminal::style::Style;
 
@@ -49,7 +50,7 @@ fn summarise(path: &Path, options: &InputOptions, stop: &Receiver<()>) -> Result
     let mut input = Input::open(path, true)?;
     let mut header = input.header().clone();
     let filter = Filter::new(&options.filter, &mut header)?;
-    let mut window = Window::new(&options.window, &header)?;
+    let mut window = Window::new(&options.window, &input)?;
     let is_whole = window.is_whole();
     let mut summary = Summary::new(&header);
     summary.set_file(&input.name);
@@ -59,7 +60,7 @@ fn summarise(path: &Path, options: &InputOptions, stop: &Receiver<()>) -> Result
         #[inline(always)]
         |item| {
             if !is_whole {
-                window.advance(item.time());
+                window.advance(&item);
                 summary.set_window(window.since, window.until);
                 if item.time().is_none() && !window.is_inside() {
                     return;

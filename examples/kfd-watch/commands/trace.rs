@@ -1,28 +1,33 @@
 //! `trace`: a timeline in Chrome's JSON format, which Perfetto opens.
 
-use std::io::{Read, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
+use crossbeam_channel::Receiver;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use kfd_events::Coverage;
 use kfd_events::recording::Header;
-use kfd_events::render::{OtherTrace, Trace, TraceClock};
+use kfd_events::render::{Bytes, OtherTrace, Trace, TraceClock};
 
 use crate::options::input::{self, Input, InputOptions};
 use crate::options::output;
-use crate::options::selection::{Filter, Window};
+use crate::options::selection::Filter;
+use crate::options::window::Window;
 use crate::status;
 use crate::terminal::{say, signals};
+
+/// The other trace is held in memory, so its size is limited.
+const LARGEST_MERGE: u64 = 2 << 30;
 
 #[derive(Debug, Args)]
 pub struct Options {
     /// The trace to write, gzipped if its name ends in .gz; - is standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// Put the events into a copy of this PyTorch (Kineto) trace, on its clock
+    /// Put the events into a copy of this PyTorch (Kineto) trace, on its clock; up to 2 GiB unpacked
     #[arg(long, value_name = "TRACE")]
     merge: Option<PathBuf>,
     /// Overwrite OUT even if it is a recording
@@ -32,77 +37,82 @@ pub struct Options {
     input: InputOptions,
 }
 
-struct Source {
-    input: Input,
-    header: Header,
-    filter: Filter,
+/// An input that has passed the checks.
+struct Source<'a> {
+    path: &'a Path,
+    /// A pipe stays open, because it can be read only once. A file is opened again in its turn.
+    pipe: Option<Box<Input>>,
+    boot_id: Option<String>,
+    wall_clock_offset: Option<i64>,
     window: Window,
 }
 
 pub fn run(options: &Options) -> Result<u8> {
     let stop = signals::stop_requests(status::FAILED)?;
     let path = output::expand(&options.output, &Header::capture(Coverage::default()));
-    if options
-        .input
-        .files
-        .iter()
-        .chain(&options.merge)
-        .any(|input| output::is_same_file(input, &path))
-    {
-        bail!("{} is also an input: choose another name for the trace", path.display());
-    }
+
     // Whatever can be refused is refused before the output is touched.
-    let other = options.merge.as_deref().map(read_other_trace).transpose()?;
-    let sources =
-        options.input.files.iter().map(|path| open(path, &options.input, other.is_some()));
+    let inputs = || options.input.files.iter().chain(&options.merge);
+    if inputs().filter(|input| input::is_standard_stream(input)).count() > 1 {
+        bail!(
+            "standard input can be read only once: give - for one input, and files for the others"
+        );
+    }
+    output::refuse_if_in_use(&path, inputs())?;
+    let sources = options.input.files.iter().map(|path| check(path, options));
     let sources = sources.collect::<Result<Vec<Source>>>()?;
+    let clock = match &options.merge {
+        Some(other) => TraceClock::MergedInto(read_other_trace(other)?),
+        None => shared_clock(&sources),
+    };
 
     let mut file = output::create(&path, options.force)?;
     let written = if path.extension().is_some_and(|extension| extension == "gz") {
         let mut packed = GzEncoder::new(&mut file, Compression::fast());
-        write(&mut packed, sources, other, &stop).and_then(|()| Ok(packed.try_finish()?))
+        write(&mut packed, clock, sources, options, &stop).and_then(|()| Ok(packed.try_finish()?))
     } else {
-        write(&mut file, sources, other, &stop)
+        write(&mut file, clock, sources, options, &stop)
     };
-    written.with_context(|| format!("cannot make {}", path.display()))?;
+    written.with_context(|| format!("the trace {} is incomplete", path.display()))?;
     Ok(status::DONE)
 }
 
-fn open(path: &Path, options: &InputOptions, needs_wall_clock: bool) -> Result<Source> {
+fn check<'a>(path: &'a Path, options: &Options) -> Result<Source<'a>> {
     let input = Input::open(path, true)?;
     let mut header = input.header().clone();
-    if needs_wall_clock && header.wall_clock_offset.is_none() {
+    if options.merge.is_some() && header.wall_clock_offset.is_none() {
         bail!(
             "{} does not know the wall clock, so it cannot be lined up with another trace: use a \
              recording (--record), or leave out --merge",
             input.name
         );
     }
-    let filter = Filter::new(&options.filter, &mut header)?;
-    let window = Window::new(&options.window, &header)?;
-    Ok(Source { input, header, filter, window })
+    Filter::new(&options.input.filter, &mut header)?;
+    let window = Window::new(&options.input.window, &input)?;
+    let pipe = input.file().is_none().then(|| Box::new(input));
+    let Header { boot_id, wall_clock_offset, .. } = header;
+    Ok(Source { path, pipe, boot_id, wall_clock_offset, window })
 }
 
 fn read_other_trace(path: &Path) -> Result<OtherTrace> {
-    let mut bytes = Vec::new();
-    input::open_bytes(path)?
-        .0
-        .read_to_end(&mut bytes)
-        .with_context(|| format!("cannot read {}", path.display()))?;
-    OtherTrace::new(bytes).with_context(|| {
-        format!(
-            "cannot merge with {}, which should come from PyTorch's export_chrome_trace",
-            path.display()
-        )
+    let name = path.display();
+    let Some(bytes) = input::read_whole(path, LARGEST_MERGE)? else {
+        bail!(
+            "cannot merge with {name}: it holds more than the limit of {}; profile fewer steps, or \
+             leave out --merge",
+            Bytes(LARGEST_MERGE)
+        );
+    };
+    OtherTrace::new(bytes).or_else(|error| {
+        bail!("cannot merge with {name}: {error}; write one with PyTorch's export_chrome_trace")
     })
 }
 
 /// Inputs from different boots are placed by the wall clock. It is counted from the earliest boot,
 /// so that no time is negative.
 fn shared_clock(sources: &[Source]) -> TraceClock {
-    let is_one_boot =
-        sources.windows(2).all(|pair| pair[0].header.boot_id == pair[1].header.boot_id);
-    match sources.iter().filter_map(|source| source.header.wall_clock_offset).min() {
+    let is_one_boot = sources.iter().all(|source| source.boot_id == sources[0].boot_id);
+    match sources.iter().filter_map(|source| source.wall_clock_offset).min() {
         Some(earliest_boot) if !is_one_boot => TraceClock::Wall(earliest_boot),
         _ => TraceClock::Boot,
     }
@@ -110,31 +120,24 @@ fn shared_clock(sources: &[Source]) -> TraceClock {
 
 fn write(
     output: &mut dyn Write,
+    clock: TraceClock,
     sources: Vec<Source>,
-    other: Option<OtherTrace>,
-    stop: &crossbeam_channel::Receiver<()>,
+    options: &Options,
+    stop: &Receiver<()>,
 ) -> Result<()> {
-    let clock = other.map_or_else(|| shared_clock(&sources), TraceClock::MergedInto);
     let mut trace = Trace::new(output, clock)?;
-    let has_several = sources.len() > 1;
-    let mut failure = Ok(());
-    for Source { mut input, header, filter, mut window } in sources {
-        trace.begin_input(&header, has_several.then_some(&input.name));
-        let (mut read, mut written) = (Ok(true), Ok(()));
-        while matches!(read, Ok(true)) && written.is_ok() {
-            read = input.read(stop, |item| {
-                window.advance(item.time());
-                trace.set_window(window.since, window.until);
-                if !filter.keeps(&item) {
-                    trace.skip(&item);
-                } else if written.is_ok() {
-                    written = trace.push(&item);
-                }
-            });
+    let mut first_failure = Ok(());
+    for source in sources {
+        let path = source.path;
+        // The trace stays usable after an input fails, and still gets the other inputs.
+        match add_input(&mut trace, source, &options.input, stop) {
+            Ok(written) => written?,
+            Err(error) => first_failure = first_failure.and(Err(error)),
         }
-        written?;
-        input.warn_of_remarks();
-        failure = failure.and(read.map(drop));
+        if !stop.is_empty() {
+            say::warning(format_args!("interrupted: the trace ends with {}", path.display()));
+            break;
+        }
     }
     if trace.misses_other_trace() {
         say::warning(
@@ -142,5 +145,35 @@ fn write(
         );
     }
     trace.finish()?;
-    failure
+    first_failure
+}
+
+/// The outer error is the input's, and the inner one is the output's.
+fn add_input(
+    trace: &mut Trace<impl Write>,
+    Source { path, pipe, mut window, .. }: Source,
+    options: &InputOptions,
+    stop: &Receiver<()>,
+) -> Result<std::io::Result<()>> {
+    let mut input = pipe.map_or_else(|| Input::open(path, true), |pipe| Ok(*pipe))?;
+    let mut header = input.header().clone();
+    let filter = Filter::new(&options.filter, &mut header)?;
+    trace.begin_input(&header, (options.files.len() > 1).then_some(&input.name));
+    let (mut read, mut written) = (Ok(true), Ok(()));
+    while matches!(read, Ok(true)) && written.is_ok() {
+        read = input.read(stop, |item| {
+            window.advance(&item);
+            trace.set_window(window.since, window.until);
+            if !filter.keeps(&item) || item.time().is_none() && !window.is_inside() {
+                trace.skip(&item);
+            } else if written.is_ok() {
+                written = trace.push(&item);
+            }
+        });
+    }
+    input.warn_of_remarks();
+    if written.is_ok() {
+        read?;
+    }
+    Ok(written)
 }

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use crossbeam_channel::Receiver;
 use flate2::read::MultiGzDecoder;
@@ -13,11 +13,13 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use kfd_events::Item;
 use kfd_events::recording::{Header, ReadError, Reader};
 
-use crate::options::selection::{FilterOptions, WindowOptions};
+use crate::options::file_id::FileId;
+use crate::options::selection::FilterOptions;
+use crate::options::window::WindowOptions;
 
 const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-/// Work that is over sooner needs no progress bar.
-const PATIENCE: Duration = Duration::from_millis(500);
+/// The progress bar appears only if reading takes longer than this.
+const BAR_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Args)]
 pub struct InputOptions {
@@ -30,30 +32,65 @@ pub struct InputOptions {
     pub window: WindowOptions,
 }
 
-/// The bytes of a file or of standard input, unpacked if need be, and a bar that follows them.
-pub fn open_bytes(path: &Path) -> Result<(Box<dyn Read>, ProgressBar)> {
-    let open = || -> io::Result<_> {
-        let (mut raw, size): (Box<dyn Read>, _) = if path == Path::new("-") {
-            (Box::new(io::stdin()), None)
-        } else {
-            let file = File::open(path)?;
-            let size = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
-            (Box::new(file), size)
-        };
-        let bar = ProgressBar::with_draw_target(size, ProgressDrawTarget::hidden());
-        let mut start = Vec::new();
-        raw.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
-        let is_gzip = start == GZIP_MAGIC;
-        let whole = bar.wrap_read(io::Cursor::new(start).chain(raw));
-        let bytes: Box<dyn Read> =
-            if is_gzip { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) };
-        Ok((bytes, bar))
+/// Whether the name is `-`.
+pub fn is_standard_stream(path: &Path) -> bool {
+    path == Path::new("-")
+}
+
+/// Opens a file or standard input. A regular file comes with its size.
+fn open_raw(path: &Path) -> Result<(Box<dyn Read>, Option<u64>)> {
+    let (id, opened): (_, (Box<dyn Read>, _)) = if is_standard_stream(path) {
+        (FileId::of_stream(io::stdin()), (Box::new(io::stdin()), None))
+    } else {
+        let file = File::open(path)?;
+        let size = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
+        (FileId::of_stream(&file), (Box::new(file), size))
     };
-    open().with_context(|| format!("cannot read {}", path.display()))
+    if id.is_some() && id == FileId::of_stream(io::stdout()) {
+        bail!("standard output is redirected into it; redirect that to another file");
+    }
+    Ok(opened)
+}
+
+/// The same bytes, unpacked if they are gzipped.
+pub fn unpacked(mut raw: impl Read + 'static) -> io::Result<Box<dyn Read>> {
+    let mut start = Vec::new();
+    raw.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
+    let is_gzip = start == GZIP_MAGIC;
+    let whole = io::Cursor::new(start).chain(raw);
+    Ok(if is_gzip { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) })
+}
+
+/// All of an input, unpacked, or `None` if that is more than `limit` bytes.
+pub fn read_whole(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    let read = || -> Result<_> {
+        let (raw, size) = open_raw(path)?;
+        if size > Some(limit) {
+            return Ok(None);
+        }
+        let mut bytes = Vec::with_capacity(size.unwrap_or(0) as usize);
+        if raw.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+            return Ok(None);
+        }
+        if !bytes.starts_with(&GZIP_MAGIC) {
+            return Ok(Some(bytes));
+        }
+        // A small file can unpack to any size, so measure it before giving it memory.
+        let unpack = || MultiGzDecoder::new(&bytes[..]).take(limit + 1);
+        let size = io::copy(&mut unpack(), &mut io::sink())?;
+        if size > limit {
+            return Ok(None);
+        }
+        let mut whole = Vec::with_capacity(size as usize);
+        unpack().read_to_end(&mut whole)?;
+        Ok(Some(whole))
+    };
+    read().with_context(|| format!("cannot read {}", path.display()))
 }
 
 pub struct Input {
     pub name: String,
+    file: Option<PathBuf>,
     reader: Reader<Box<dyn Read>>,
     bar: ProgressBar,
     /// When to show the bar, if it is wanted and not yet shown.
@@ -64,10 +101,20 @@ pub struct Input {
 impl Input {
     pub fn open(path: &Path, wants_progress: bool) -> Result<Self> {
         let name = path.to_string_lossy().into_owned();
-        let (bytes, bar) = open_bytes(path)?;
-        let reader = Reader::new(bytes).with_context(|| format!("cannot read {name}"))?;
-        let show_bar_at = wants_progress.then(|| Instant::now() + PATIENCE);
-        Ok(Self { name, reader, bar, show_bar_at, cut_short: None })
+        let open = || -> Result<_> {
+            let (raw, size) = open_raw(path)?;
+            let bar = ProgressBar::with_draw_target(size, ProgressDrawTarget::hidden());
+            let reader = Reader::new(unpacked(bar.wrap_read(raw))?)?;
+            Ok((reader, bar, size.map(|_| path.into())))
+        };
+        let (reader, bar, file) = open().with_context(|| format!("cannot read {name}"))?;
+        let show_bar_at = wants_progress.then(|| Instant::now() + BAR_DELAY);
+        Ok(Self { name, file, reader, bar, show_bar_at, cut_short: None })
+    }
+
+    /// The path to open it again by. A pipe or standard input has none.
+    pub fn file(&self) -> Option<&Path> {
+        self.file.as_deref()
     }
 
     pub fn header(&self) -> &Header {
@@ -93,7 +140,7 @@ impl Input {
         }
         match self.reader.read(sink) {
             Err(ReadError::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                self.cut_short = Some("the gzip stream is cut short; what it holds was read");
+                self.cut_short = Some("the gzip stream is cut short; it was read up to that point");
                 Ok(false)
             }
             result => result.with_context(|| format!("cannot read {}", self.name)),
@@ -116,5 +163,25 @@ impl Input {
 impl Drop for Input {
     fn drop(&mut self) {
         self.bar.finish_and_clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn the_limit_applies_to_the_unpacked_size() {
+        let text = vec![b' '; 10_000];
+        let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+        packed.write_all(&text).unwrap();
+        for content in [&text, &packed.finish().unwrap()] {
+            let mut file = tempfile::NamedTempFile::new().unwrap();
+            file.write_all(content).unwrap();
+            assert_eq!(read_whole(file.path(), 10_000).unwrap().as_ref(), Some(&text));
+            assert_eq!(read_whole(file.path(), 9_999).unwrap(), None);
+        }
     }
 }

@@ -1,11 +1,15 @@
 //! The options that several commands share, and the files that they name.
 
+mod file_id;
 pub mod input;
 pub mod layout;
 pub mod limits;
 pub mod output;
+mod ownership;
 pub mod selection;
+mod time_of_day;
 pub mod values;
+pub mod window;
 
 use std::path::PathBuf;
 

@@ -1,16 +1,23 @@
-//! Names and creates output files, and never destroys a recording unasked.
+//! Names and creates output files, without replacing an input or, unless forced, a recording.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, Read, Write};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use kfd_events::Item;
-use kfd_events::recording::{Format, Header, Reader, Writer};
+use kfd_events::recording::{Format, Header, ReadError, Reader, Writer};
 use serde::Serialize;
+
+use crate::options::file_id::FileId;
+use crate::options::input::{self, is_standard_stream};
+use crate::options::ownership;
+
+/// How much of a file is read to tell whether it is a recording.
+const SAMPLE_BYTES: u64 = 1 << 20;
 
 /// Expands `%h`, `%p`, `%r`, `%j` and `%%`. Any other `%` stands for itself.
 pub fn expand(pattern: &Path, header: &Header) -> PathBuf {
@@ -49,23 +56,47 @@ pub fn for_each_rank(pattern: &Path) -> PathBuf {
     pattern.with_extension(extension)
 }
 
-pub fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity = |path: &Path| {
-        fs::metadata(path).ok().filter(fs::Metadata::is_file).map(|file| (file.dev(), file.ino()))
+/// Fails if writing to `path` would replace standard input or one of the command's `other_files`.
+/// `--force` does not lift this.
+pub fn refuse_if_in_use<'a>(
+    path: &Path,
+    other_files: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let Some(target) = FileId::of_path(path).filter(|_| !is_standard_stream(path)) else {
+        return Ok(());
     };
-    identity(one).is_some_and(|one| Some(one) == identity(other))
+    if FileId::of_stream(io::stdin()) == Some(target) {
+        bail!("{} is also an input, as standard input: choose another name", path.display());
+    }
+    let mut named = other_files.into_iter().filter(|other| !is_standard_stream(other));
+    if named.any(|other| FileId::of_path(other) == Some(target)) {
+        bail!("{} is also an input or output of this command: choose another name", path.display());
+    }
+    Ok(())
 }
 
+/// A recording counts even if it is gzipped, cut short, damaged or from a newer release.
 fn is_recording(path: &Path) -> bool {
-    let reader = || Reader::new(File::open(path).ok()?.take(1 << 20)).ok();
-    path.is_file() && reader().is_some_and(|reader| reader.header().format == Format::Recording)
+    let mut start = Vec::new();
+    if path.is_file() {
+        // The bytes before an error are enough to judge by.
+        let opened = File::open(path).and_then(input::unpacked);
+        let _ = opened.and_then(|bytes| bytes.take(SAMPLE_BYTES).read_to_end(&mut start));
+    }
+    match Reader::new(&start[..]) {
+        Ok(reader) => reader.header().format == Format::Recording,
+        Err(error) => {
+            matches!(error, ReadError::NewerVersion { .. } | ReadError::DamagedHeader { .. })
+        }
+    }
 }
 
 /// Creates a file that can be made again, such as a report. `-` is standard output.
 pub fn create(path: &Path, force: bool) -> Result<Box<dyn Write>> {
-    if path == Path::new("-") {
+    if is_standard_stream(path) {
         return Ok(Box::new(io::stdout()));
     }
+    refuse_if_in_use(path, [])?;
     if !force && is_recording(path) {
         bail!(
             "{} is a recording: choose another name, or pass --force to overwrite it",
@@ -73,6 +104,45 @@ pub fn create(path: &Path, force: bool) -> Result<Box<dyn Write>> {
         );
     }
     Ok(Box::new(File::create(path).with_context(|| format!("cannot create {}", path.display()))?))
+}
+
+/// Creates an empty file for a recording, and returns it with its expanded name. Only its owner
+/// can read it, because a recording holds command lines.
+pub fn create_recording(pattern: &Path, force: bool, header: &Header) -> Result<(PathBuf, File)> {
+    let path = expand(pattern, header);
+    let is_redirected_here =
+        FileId::of_path(&path).is_some_and(|id| Some(id) == FileId::of_stream(io::stdout()));
+    if is_standard_stream(&path) || is_redirected_here {
+        bail!(
+            "a recording cannot share standard output: give it a file or a named pipe of its own"
+        );
+    }
+    refuse_if_in_use(&path, [])?;
+    let open = || -> io::Result<File> {
+        // A pipe or a device has no content to lose.
+        let is_stream = path.exists() && !path.is_file();
+        let file = File::options()
+            .write(true)
+            .create(!is_stream)
+            .create_new(!is_stream && !force)
+            .truncate(true)
+            .mode(ownership::OWNER_ONLY)
+            .open(&path)?;
+        if file.metadata()?.is_file() {
+            ownership::make_private(&file, &path)?;
+        }
+        Ok(file)
+    };
+    let file = open().map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => {
+            anyhow!(
+                "{} exists: choose another name, or pass --force to overwrite it",
+                path.display()
+            )
+        }
+        _ => anyhow!("cannot create {}: {error}", path.display()),
+    })?;
+    Ok((path, file))
 }
 
 pub fn json_document(output: impl Write, document: &impl Serialize) -> io::Result<()> {
@@ -91,27 +161,7 @@ pub struct Recording {
 
 impl Recording {
     pub fn create(pattern: &Path, force: bool, header: &Header) -> Result<Self> {
-        let path = expand(pattern, header);
-        if path == Path::new("-") {
-            bail!("a recording cannot share standard output: give it a file or a named pipe");
-        }
-        // A pipe or a device has no content to lose.
-        let may_exist = force || path.exists() && !path.is_file();
-        let opened = File::options()
-            .write(true)
-            .create(true)
-            .truncate(true)
-            .create_new(!may_exist)
-            .open(&path);
-        let file = opened.map_err(|error| match error.kind() {
-            io::ErrorKind::AlreadyExists => {
-                anyhow!(
-                    "{} exists: choose another name, or pass --force to overwrite it",
-                    path.display()
-                )
-            }
-            _ => anyhow!("cannot create {}: {error}", path.display()),
-        })?;
+        let (path, file) = create_recording(pattern, force, header)?;
         let mut recording = Self { writer: Writer::new(file, header).map_err(Some), path };
         recording.check()?;
         Ok(recording)

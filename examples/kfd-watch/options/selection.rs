@@ -1,14 +1,12 @@
 //! Picks the items that the options ask for.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use clap::Args;
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
 use kfd_events::recording::{Format, Header};
-use kfd_events::{BootTime, EventMask, Fact, GpuId, GpuSelector, Item, Location, Pid, Processes};
+use kfd_events::{EventMask, Fact, GpuId, GpuSelector, Item, Location, Pid, Processes};
 
 use crate::options::EventOptions;
-use crate::options::values::{self, Moment};
+use crate::options::values;
 
 #[derive(Debug, Args)]
 pub struct FilterOptions {
@@ -17,16 +15,6 @@ pub struct FilterOptions {
     /// Only these processes; events of no process still show
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::pid)]
     pub pid: Vec<Pid>,
-}
-
-#[derive(Debug, Args)]
-pub struct WindowOptions {
-    /// Skip what is earlier: a time from the file's start (90s), a time of day, or a date and time
-    #[arg(long, value_name = "TIME", value_parser = values::moment)]
-    since: Option<Moment>,
-    /// Skip what is later
-    #[arg(long, value_name = "TIME", value_parser = values::moment)]
-    until: Option<Moment>,
 }
 
 #[derive(Debug)]
@@ -132,83 +120,4 @@ fn locations(selector: GpuSelector, header: &Header) -> Result<Vec<Location>> {
         (GpuSelector::Id(id), _) => vec![Location::Gpu(id)],
         _ => bail!("bare kernel lines name a GPU only by its id: use one, such as --gpu 0x1a2b"),
     })
-}
-
-/// The part of a file between `--since` and `--until`.
-#[derive(Debug)]
-pub struct Window {
-    /// Bare lines start with their first stamp, which is not known until it is read.
-    pending: Option<[Option<Moment>; 2]>,
-    offset: Option<i64>,
-    pub since: Option<BootTime>,
-    pub until: Option<BootTime>,
-    last_time: Option<BootTime>,
-}
-
-impl Window {
-    pub fn new(options: &WindowOptions, header: &Header) -> Result<Self> {
-        let moments = [options.since, options.until];
-        if moments.iter().flatten().any(|moment| !matches!(moment, Moment::FromStart(_))) {
-            header.wall_clock_offset.context(
-                "only a recording knows the wall clock: give --since and --until as times from the \
-                 file's start, such as 90s",
-            )?;
-        }
-        let pending = Some(moments).filter(|moments| *moments != [None; 2]);
-        let mut window = Self {
-            pending,
-            offset: header.wall_clock_offset,
-            since: None,
-            until: None,
-            last_time: None,
-        };
-        window.advance(header.started);
-        if window.until.is_some() && window.since > window.until {
-            bail!("--since is later than --until: swap them");
-        }
-        Ok(window)
-    }
-
-    pub fn is_whole(&self) -> bool {
-        self.pending.is_none() && self.since.is_none() && self.until.is_none()
-    }
-
-    /// Notes the time of the next item. One with none is taken to follow the last closely.
-    pub fn advance(&mut self, time: Option<BootTime>) {
-        self.last_time = time.or(self.last_time);
-        if let Some(start) = time
-            && let Some(moments) = self.pending.take()
-        {
-            [self.since, self.until] = moments.map(|moment| self.resolve(moment?, start));
-        }
-    }
-
-    /// Whether the item that was last noted lies inside.
-    pub fn is_inside(&self) -> bool {
-        match (self.pending, self.last_time) {
-            (Some([since, _]), _) => {
-                since.is_none_or(|since| since == Moment::FromStart(Default::default()))
-            }
-            (None, time) => time.is_none_or(|time| self.overlaps(time, time)),
-        }
-    }
-
-    pub fn overlaps(&self, start: BootTime, end: BootTime) -> bool {
-        self.since.is_none_or(|since| since <= end) && self.until.is_none_or(|until| start <= until)
-    }
-
-    fn resolve(&self, moment: Moment, start: BootTime) -> Option<BootTime> {
-        let (start, offset) = (i128::from(start.as_nanos()), i128::from(self.offset.unwrap_or(0)));
-        let nanos = match moment {
-            Moment::FromStart(duration) => start + duration.as_nanos() as i128,
-            Moment::Wall(time) => time.as_nanosecond() - offset,
-            Moment::TimeOfDay(time) => {
-                let began = Timestamp::from_nanosecond(start + offset)
-                    .ok()?
-                    .to_zoned_datetime(TimeZone::system());
-                began.with().time(time).build().ok()?.timestamp().as_nanosecond() - offset
-            }
-        };
-        Some(BootTime::from_nanos(nanos.clamp(0, u64::MAX.into()) as u64))
-    }
 }

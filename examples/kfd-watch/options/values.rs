@@ -1,4 +1,4 @@
-//! Parsers for the values of options. Each error shows a form that would do.
+//! Parsers for the values of options. Each error gives an example of a valid value.
 
 use std::time::Duration;
 
@@ -6,7 +6,7 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
 use kfd_events::Pid;
 
-/// Long enough for any use, and short enough to add to any clock.
+/// Longer durations are cut to this, so that adding one to a clock cannot overflow.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
 pub fn duration(text: &str) -> Result<Duration, String> {
@@ -17,7 +17,7 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     let signed =
         span.and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok());
     let signed = text.parse::<SignedDuration>().ok().or(signed);
-    // `10:30` is a time of day to a person, and ten and a half hours to the parser.
+    // The parser reads `10:30` as ten and a half hours, but a person means a time of day.
     let duration =
         signed.filter(|_| !text.contains(':')).and_then(|signed| Duration::try_from(signed).ok());
     duration
@@ -33,7 +33,7 @@ pub fn pid(text: &str) -> Result<Pid, String> {
         .ok_or_else(|| "give a process id, such as 4242".into())
 }
 
-/// `K`, `M`, `G` and `T` are binary unless a lone `B` follows.
+/// `2K`, `2Ki` and `2KiB` are 2048 bytes, and `2KB` is 2000. `M`, `G` and `T` work alike.
 pub fn bytes(text: &str) -> Result<u64, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
     let unit = unit.to_ascii_lowercase();
@@ -59,8 +59,16 @@ pub fn bytes(text: &str) -> Result<u64, String> {
 pub enum Moment {
     FromStart(Duration),
     Wall(Timestamp),
-    /// On the day that the file starts, in the local time zone.
+    /// In the local time zone. Which day is meant depends on the file.
     TimeOfDay(civil::Time),
+}
+
+/// A [`Moment`] after any time of day has been given its date.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Edge {
+    FromStart(Duration),
+    /// Nanoseconds since 1970.
+    Wall(i128),
 }
 
 pub fn moment(text: &str) -> Result<Moment, String> {

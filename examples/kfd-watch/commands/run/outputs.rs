@@ -36,9 +36,8 @@ impl Outputs {
         let recording = session.pipeline.recording.as_ref().map(|recording| recording.path.clone());
         let report = options.report.as_deref().and_then(|pattern| {
             let path = output::expand(&own(pattern), header);
-            let is_the_recording =
-                recording.as_ref().is_some_and(|recording| output::is_same_file(recording, &path));
-            let file = output::create(&path, force && !is_the_recording);
+            let file = output::refuse_if_in_use(&path, &recording)
+                .and_then(|()| output::create(&path, force));
             Some((path, file.inspect_err(|error| say::warning(format_args!("{error:#}"))).ok()?))
         });
         Self { report, recording }

@@ -1,0 +1,157 @@
+//! The part of a file between `--since` and `--until`.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use clap::Args;
+use kfd_events::{BootTime, Item};
+
+use crate::options::input::Input;
+use crate::options::time_of_day::{self, clock_step};
+use crate::options::values::{self, Edge, Moment};
+use crate::terminal::say;
+
+#[derive(Debug, Args)]
+pub struct WindowOptions {
+    /// Skip what is earlier: a time from the file's start (90s), a time of day, or a date and time
+    #[arg(long, value_name = "TIME", value_parser = values::moment)]
+    since: Option<Moment>,
+    /// Skip what is later
+    #[arg(long, value_name = "TIME", value_parser = values::moment)]
+    until: Option<Moment>,
+}
+
+/// The window on the boot clock. Its edges move when the file says that the wall clock was set, so
+/// read them again after each [`advance`](Self::advance).
+#[derive(Debug)]
+pub struct Window {
+    pub since: Option<BootTime>,
+    pub until: Option<BootTime>,
+    asked: [Option<Edge>; 2],
+    file: String,
+    /// Bare kernel lines start at their first stamp, which is not known until it is read.
+    start: Option<BootTime>,
+    last_time: Option<BootTime>,
+    /// The wall clock minus the boot clock.
+    offset: i64,
+    /// After a step of the wall clock: when it reads a time in the window again, and until when.
+    reopening: Option<(BootTime, Option<BootTime>)>,
+}
+
+impl Window {
+    pub fn new(options: &WindowOptions, input: &Input) -> Result<Self> {
+        let (header, moments) = (input.header(), [options.since, options.until]);
+        let uses_wall_clock =
+            moments.iter().flatten().any(|moment| !matches!(moment, Moment::FromStart(_)));
+        if uses_wall_clock && header.wall_clock_offset.is_none() {
+            bail!(
+                "{} does not know the wall clock, as a recording would: give --since and --until as \
+                 times from the file's start, such as 90s",
+                input.name
+            );
+        }
+        let mut window = Self {
+            since: None,
+            until: None,
+            asked: time_of_day::add_dates(moments, input)?,
+            file: input.name.clone(),
+            start: None,
+            last_time: header.started,
+            offset: header.wall_clock_offset.unwrap_or(0),
+            reopening: None,
+        };
+        let [since, until] =
+            window.edges_in_nanos(header.started.unwrap_or(BootTime::from_nanos(0)));
+        if until.is_some() && since > until {
+            bail!("--since is later than --until: swap them, or give each a date");
+        }
+        if let Some(start) = header.started {
+            window.begin(start);
+        }
+        Ok(window)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.asked == [None; 2]
+    }
+
+    /// Takes every item of the file in turn. One with no time is taken to follow the last closely.
+    pub fn advance(&mut self, item: &Item) {
+        let Some(time) = item.time() else { return };
+        self.last_time = Some(time);
+        if self.start.is_none() {
+            self.begin(time);
+        }
+        self.reopen_if_due(time);
+        if let Some(offset) = clock_step(item, self.offset)
+            && self.asked.iter().any(|edge| matches!(edge, Some(Edge::Wall(_))))
+        {
+            self.follow_step(time, offset);
+            self.reopen_if_due(time);
+        }
+    }
+
+    /// Whether the item that was last taken lies inside.
+    pub fn is_inside(&self) -> bool {
+        match self.last_time {
+            Some(time) => self.overlaps(time, time),
+            None => self.asked[0].is_none_or(|since| since == Edge::FromStart(Duration::ZERO)),
+        }
+    }
+
+    pub fn overlaps(&self, start: BootTime, end: BootTime) -> bool {
+        self.since.is_none_or(|since| since <= end) && self.until.is_none_or(|until| start <= until)
+    }
+
+    fn begin(&mut self, start: BootTime) {
+        self.start = Some(start);
+        [self.since, self.until] = self.edges(start);
+    }
+
+    /// The wall clock was set at `now`. What has been inside the window so far stays inside.
+    fn follow_step(&mut self, now: BootTime, offset: i64) {
+        let start = self.start.unwrap_or(now);
+        let closed = self.until.map_or(now, |until| until.min(now));
+        let has_opened = self.since.map_or(start, |since| since.max(start)) <= closed;
+        self.offset = offset;
+        let [since, until] = self.edges(start);
+        let since = since.map_or(now, |since| since.max(now));
+        if has_opened {
+            self.until = Some(closed);
+            self.reopening = until.is_none_or(|until| since <= until).then_some((since, until));
+        } else {
+            (self.since, self.until) = (Some(since), until);
+        }
+    }
+
+    fn reopen_if_due(&mut self, now: BootTime) {
+        let Some((since, until)) = self.reopening.take_if(|(since, _)| *since <= now) else {
+            return;
+        };
+        if self.until < Some(since) {
+            say::warning(format_args!(
+                "{}: the wall clock was set back, so it passes through the window more than once. \
+                 Stalls between the passes count too; to pick one pass, give times from the file's \
+                 start, such as 90s",
+                self.file
+            ));
+        }
+        self.until = until;
+    }
+
+    /// Where the edges are if the wall clock keeps its present offset.
+    fn edges(&self, start: BootTime) -> [Option<BootTime>; 2] {
+        let on_boot_clock =
+            |nanos: i128| BootTime::from_nanos(nanos.clamp(0, u64::MAX.into()) as u64);
+        self.edges_in_nanos(start).map(|edge| edge.map(on_boot_clock))
+    }
+
+    fn edges_in_nanos(&self, start: BootTime) -> [Option<i128>; 2] {
+        self.asked.map(|edge| match edge? {
+            Edge::FromStart(duration) => {
+                Some(i128::from(start.as_nanos()) + duration.as_nanos() as i128)
+            }
+            Edge::Wall(unix_ns) => Some(unix_ns - i128::from(self.offset)),
+        })
+    }
+}
