@@ -5,7 +5,7 @@ use std::io::Write;
 
 use serde_json::json;
 
-use crate::common::injected::expected_events;
+use crate::common::injected::{Series, expected_events};
 use crate::common::*;
 
 pub const FIXTURE: &str = "kfd-events/tests/fixtures/version-1.kfd";
@@ -24,10 +24,10 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 #[test]
 fn the_captures_replay_to_what_was_injected() {
-    for (kernel, has_causes) in [("6.1", false), ("6.12", true)] {
+    for kernel in ["6.1", "6.12", "7.2", "7.3"] {
         let expected = expected_events(
             &fs::read_to_string(format!("tests/captures/linux-{kernel}.args")).unwrap(),
-            has_causes,
+            Series::of(kernel),
         );
         let found = tool(&format!("replay --format json tests/captures/linux-{kernel}.bin"))
             .finish()

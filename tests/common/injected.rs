@@ -4,8 +4,46 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-/// `has_causes` is whether the kernel prints a reset's cause. Every object has `gpu_id`.
-pub fn expected_events(control_lines: &str, has_causes: bool) -> Vec<Value> {
+/// The first two numbers of a kernel's release, and what the rig's kernel of that series does.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Series(pub u32, pub u32);
+
+impl Series {
+    pub fn of(release: &str) -> Self {
+        let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(|n| n.parse().unwrap());
+        Self(numbers.next().unwrap(), numbers.next().unwrap())
+    }
+
+    pub fn has_reset_causes(self) -> bool {
+        self >= Self(6, 11)
+    }
+
+    pub fn has_migration_errors(self) -> bool {
+        self >= Self(6, 13)
+    }
+
+    pub fn buffer_size(self) -> usize {
+        if self >= Self(6, 13) { 8192 } else { 1024 }
+    }
+
+    /// Whether it sends ids 12 and 13.
+    pub fn has_process_events(self) -> bool {
+        self >= Self(6, 16)
+    }
+
+    /// Whether ids 5 to 11 carry the pid that a process has in its own namespace.
+    pub fn prints_container_pids(self) -> bool {
+        self >= Self(7, 2)
+    }
+
+    /// Whether a listener without privilege gets other processes' VM faults, starts and ends.
+    pub fn shows_vm_faults_to_everyone(self) -> bool {
+        self == Self(7, 2)
+    }
+}
+
+/// Every object has `gpu_id`.
+pub fn expected_events(control_lines: &str, series: Series) -> Vec<Value> {
     let mut resets: HashMap<u64, u64> = HashMap::new();
     let expected = |line: &str| {
         let (line, text) = match line.split_once(" name=").or(line.split_once(" cause=")) {
@@ -16,8 +54,9 @@ pub fn expected_events(control_lines: &str, has_causes: bool) -> Vec<Value> {
         let number = |key: &str| {
             let value =
                 keys.split(' ').find_map(|pair| pair.strip_prefix(key)?.strip_prefix('='))?;
+            // Only an error is negative, and the tool prints it without its sign.
             Some(value.strip_prefix("0x").map_or_else(
-                || value.parse().unwrap(),
+                || value.trim_start_matches('-').parse().unwrap(),
                 |hex| u64::from_str_radix(hex, 16).unwrap(),
             ))
         };
@@ -35,20 +74,24 @@ pub fn expected_events(control_lines: &str, has_causes: bool) -> Vec<Value> {
             "vmfault" => {
                 json!({"event": "vm_fault", "tid": number("tid").or(number("pid")), "task": text})
             }
+            "process_start" | "process_end" => {
+                json!({"tid": number("tid").or(number("pid")), "task": text})
+            }
             "thermal_throttle" => {
                 json!({"bitmask": format!("{:#x}", get("bitmask")), "interrupt_total": get("counter")})
             }
             "gpu_pre_reset" | "gpu_post_reset" => {
                 let sequence = resets.entry(get("gpu")).or_default();
                 *sequence += u64::from(kind == "gpu_pre_reset");
-                json!({"sequence": *sequence, "cause": text.filter(|_| has_causes)})
+                json!({"sequence": *sequence, "cause": text.filter(|_| series.has_reset_causes())})
             }
             "migrate_start" => {
                 json!({"address": address, "size_bytes": size, "from": place("from"), "to": place("to"),
                                       "prefetch": place("prefetch"), "preferred": place("preferred"), "trigger": migration})
             }
             "migrate_end" => {
-                json!({"address": address, "size_bytes": size, "from": place("from"), "to": place("to"), "trigger": migration, "error": null})
+                let error = series.has_migration_errors().then(|| get("error"));
+                json!({"address": address, "size_bytes": size, "from": place("from"), "to": place("to"), "trigger": migration, "error": error})
             }
             "page_fault_start" => {
                 json!({"address": address, "access": pick("write", "read write")})
@@ -69,9 +112,9 @@ pub fn expected_events(control_lines: &str, has_causes: bool) -> Vec<Value> {
         let object = event.as_object_mut().unwrap();
         object.entry("event").or_insert(json!(kind));
         object.insert("gpu_id".into(), json!(get("gpu")));
-        object.extend(
-            number("pid").filter(|_| kind != "vmfault").map(|pid| ("pid".into(), json!(pid))),
-        );
+        if let Some(pid) = number("pid").filter(|_| !object.contains_key("tid")) {
+            object.insert("pid".into(), json!(pid));
+        }
         event
     };
     control_lines.lines().map(expected).collect()

@@ -13,6 +13,7 @@ use crate::rig::*;
 fn this_process_means_the_same_for_every_user_and_namespace() {
     let Ok(is_privileged) = std::env::var("KFD_TEST_PRIVILEGED").map(|value| value == "true")
     else {
+        let stranger = GpuProcess::start("stranger");
         for user in User::ALL {
             let mut again = user.command(std::env::current_exe().unwrap().to_str().unwrap());
             again.args([
@@ -21,6 +22,7 @@ fn this_process_means_the_same_for_every_user_and_namespace() {
                 "library::this_process_means_the_same_for_every_user_and_namespace",
             ]);
             let outcome = again
+                .env("KFD_TEST_STRANGER", stranger.host_pid.to_string())
                 .env(
                     "KFD_TEST_PRIVILEGED",
                     matches!(user, User::Root | User::RootInPidNamespace).to_string(),
@@ -33,11 +35,13 @@ fn this_process_means_the_same_for_every_user_and_namespace() {
     // In this order, to show that the first leaves the thread's privilege as it was.
     let [mut own, mut all] = [Scope::ThisProcess, Scope::AllProcesses]
         .map(|scope| Subscription::builder().scope(scope).subscribe().unwrap());
-    inject(
-        "queue_eviction pid=self\nvmfault pid=self\nqueue_restore pid=99999\nvmfault pid=99999\nthermal_throttle",
-    );
+    let stranger = std::env::var("KFD_TEST_STRANGER").unwrap();
+    inject(&format!(
+        "queue_eviction\nvmfault\nqueue_restore pid={stranger}\nvmfault pid={stranger}\nthermal_throttle"
+    ));
     assert_eq!(names(&drain(&mut own)), ["thermal_throttle", "vm_fault", "queue_eviction"]);
-    assert_eq!(drain(&mut all).len(), if is_privileged { 5 } else { 3 });
+    let unprivileged = 3 + usize::from(series().shows_vm_faults_to_everyone());
+    assert_eq!(drain(&mut all).len(), if is_privileged { 5 } else { unprivileged });
     assert_eq!(
         all.coverage().processes,
         if is_privileged { Processes::All } else { Processes::Own }
@@ -123,4 +127,19 @@ fn a_region_holds_what_was_raised_inside_it() {
     );
     let result = profiler.result(region.end()).unwrap();
     assert_eq!((result.page_faults, result.bytes_to_gpu, result.complete), (3, 8192, true));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_subscription_gives_a_containers_pid_as_the_kernel_prints_it() {
+    let mut subscription = Subscription::builder().subscribe().unwrap();
+    let mut job = GpuProcess::start_in_container("it's a job");
+    assert_eq!(job.run("echo $$"), "1\n");
+    job.inject("vmfault\nunmap_from_gpu");
+    let items = drain(&mut subscription);
+    let [Item::Event(fault), Item::Event(unmap)] = &items[..] else { panic!("{items:?}") };
+    assert_eq!(fault.detail, Detail::vm_fault(Tid::new(job.host_pid), "it's a job"));
+    let pid = if series().prints_container_pids() { 1 } else { job.host_pid };
+    assert_eq!(unmap.pid, Pid::new(pid));
+    job.exit();
 }

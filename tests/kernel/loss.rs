@@ -42,6 +42,8 @@ fn printed(lines: &mut Lines<BufReader<ChildStdout>>) -> Vec<Value> {
 fn none_of_1000_bursts_loses_an_event_silently() {
     let mut watcher = tool("--format json --stall-threshold 1h").watching();
     let (mut lines, mut dice, mut lossy) = (output(&mut watcher), Dice(1024), 0);
+    // About half of the bursts should overflow, whatever the size of the buffer.
+    let longest_part = 25 * series().buffer_size() as u64 / 1024;
     for burst in 0..1000 {
         let gpu = GPUS[dice.below(2) as usize];
         let (lane, kinds) = [
@@ -58,7 +60,7 @@ fn none_of_1000_bursts_loses_an_event_silently() {
             if stop_before == Some(part) {
                 freeze(&watcher);
             }
-            let (kind, count) = (kinds[dice.below(2) as usize], 1 + dice.below(25));
+            let (kind, count) = (kinds[dice.below(2) as usize], 1 + dice.below(longest_part));
             let [pid, address, pages] = [22, 45, 30].map(|bits| 1u64 << dice.below(bits));
             let name = &"fifteen letters"[..dice.below(16) as usize];
             inject(&format!(
@@ -88,9 +90,10 @@ fn none_of_1000_bursts_loses_an_event_silently() {
 #[ignore = "needs the rig"]
 fn a_burst_with_room_for_one_more_line_and_a_steady_stream_raise_no_alarm() {
     let mut subscription = Subscription::builder().subscribe().unwrap();
-    // The longest line that the lane can have: 54 bytes, so 18 fit.
+    // The longest line that the lane can have: 54 bytes.
     let fault = "page_fault_start ts=9000000000000000000 pid=4194304 addr=0xfffffffffffff";
-    for (count, delivered, alarms) in [(17, 17, 0), (18, 18, 1), (19, 18, 1)] {
+    let fit = series().buffer_size() / 54;
+    for (count, delivered, alarms) in [(fit - 1, fit - 1, 0), (fit, fit, 1), (fit + 1, fit, 1)] {
         inject(&format!("{fault} repeat={count}"));
         let items = drain(&mut subscription);
         assert_eq!(

@@ -25,9 +25,14 @@ fn counters_are_by_device_and_count_a_shared_event_once() {
             "gpu_pre_reset gpu={gpu} seq=9\nvmfault gpu={gpu} pid=77\nmigrate_end gpu={gpu} pages=3 to={gpu}"
         ));
     }
+    // Only a kernel that prints errors can report a failed migration.
+    let has_errors = series().has_migration_errors();
+    if has_errors {
+        inject("migrate_end pages=100 to=0x1a2b error=-12");
+    }
     inject("migrate_end pages=1 from=0x1a2b\nthermal_throttle\npage_fault_start\npage_fault_end");
     let metrics = server.scrape();
-    assert_eq!(metrics.sum("kfd_failed_migrations_total"), None, "these kernels report no errors");
+    assert_eq!(metrics.sum("kfd_failed_migrations_total"), has_errors.then_some(1.0));
     for (series, value) in [
         (r#"kfd_resets_total{pci="0000:05:00.0"}"#, 1.0),
         (r#"kfd_events_total{kind="gpu_pre_reset""#, 2.0),

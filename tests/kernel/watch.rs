@@ -10,7 +10,13 @@ use crate::common::injected::expected_events;
 use crate::common::*;
 use crate::rig::*;
 
-const CONTROL_LINES: &str = include_str!("../captures/linux-6.12.args");
+/// Lines that raise every kind of event that the running kernel has.
+fn control_lines() -> &'static str {
+    match series().has_process_events() {
+        true => include_str!("../captures/linux-7.3.args"),
+        false => include_str!("../captures/linux-6.12.args"),
+    }
+}
 
 #[test]
 #[ignore = "needs the rig"]
@@ -23,7 +29,7 @@ fn every_event_of_both_gpus_is_printed_with_its_values_and_replays_the_same() {
             watcher.said.contains("CAP_SYS_ADMIN") && watcher.said.contains("kfd-watch run"),
             user == User::Nobody
         );
-        let mut lines = CONTROL_LINES.to_owned();
+        let mut lines = control_lines().to_owned();
         if user == User::Nobody {
             inject("queue_eviction pid=4242");
             lines = ["pid=4242", "pid=31007"]
@@ -34,7 +40,7 @@ fn every_event_of_both_gpus_is_printed_with_its_values_and_replays_the_same() {
         let live = watcher.stop(Signal::SIGTERM).expect(0);
 
         // Order holds within a GPU and kind, and the sort keeps it.
-        let (mut found, mut expected) = (live.lines(), expected_events(&lines, !is_6_1()));
+        let (mut found, mut expected) = (live.lines(), expected_events(&lines, series()));
         for events in [&mut found, &mut expected] {
             events.sort_by_key(|event: &Value| {
                 (event["gpu_id"].as_u64(), event["event"].to_string())
@@ -55,19 +61,27 @@ fn every_event_of_both_gpus_is_printed_with_its_values_and_replays_the_same() {
 #[test]
 #[ignore = "needs the rig"]
 fn processes_are_named_only_where_pids_agree_with_the_hosts() {
-    for (user, name) in [(User::Root, json!("init")), (User::RootInPidNamespace, json!(null))] {
-        let watcher = user.tool("--format json --count 2 --pid 1 --gpu 1").watching();
-        inject(
-            "queue_eviction pid=1\nqueue_eviction gpu=0xbeef pid=2\nvmfault gpu=0xbeef pid=1\nqueue_restore gpu=0xbeef pid=1",
-        );
+    let (mut job, mut other) = (GpuProcess::start("trainer"), GpuProcess::start("other"));
+    let pid = job.host_pid;
+    let options = format!("--format json --count 2 --pid {pid} --gpu 1");
+    // In its own namespace the watcher gets the job's number, so a look-up there finds a wrong name.
+    let mut namesake = User::RootInPidNamespace.command("sh");
+    namesake.arg("-c").arg(format!(
+        "echo {} >/proc/sys/kernel/ns_last_pid && {} {options}; exit $?",
+        pid - 1,
+        tool_path()
+    ));
+    for (mut command, name) in [(tool(&options), json!("trainer")), (namesake, json!(null))] {
+        let watcher = command.watching();
+        other.inject("queue_eviction gpu=0xbeef\nqueue_restore gpu=0xbeef");
+        job.inject("queue_eviction\nvmfault gpu=0xbeef\nunmap_from_gpu gpu=0xbeef\nqueue_restore");
         let events = watcher.wait().expect(0).lines();
-        assert!(
-            events
-                .iter()
-                .all(|event| event["process"] == name && event["event"] != "queue_eviction"),
-            "{events:?}"
-        );
+        assert_eq!(events.len(), 2, "{events:?}");
+        for (event, kind) in events.iter().zip(["vm_fault", "unmap_from_gpu"]) {
+            assert_eq!([&event["event"], &event["process"]], [&json!(kind), &name], "{event}");
+        }
     }
+    job.exit();
 }
 
 #[test]

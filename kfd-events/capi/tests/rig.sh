@@ -1,5 +1,5 @@
 #!/bin/sh
-# Runs inside the rig, on the kernel's own event code. $1 is the kernel's series.
+# Runs inside the rig, on the kernel's own event code.
 # shellcheck disable=SC1091,SC2154 # helpers.sh sets `pid`
 set -eu
 . ./helpers.sh
@@ -21,9 +21,14 @@ freeze() {
     while grep -h '^State:' /proc/"$pid"/task/*/status | grep -qv stopped; do sleep 0.1; done
 }
 
-case $1 in
-    6.1) cause= ;;
+case $(uname -r) in
+    6.1.*) cause= ;;
     *) cause=': RAS error' ;;
+esac
+# An eviction's line has 25 to 30 bytes here, and the kernel's buffer 1024 or 8192.
+case $(uname -r) in
+    6.*) fitting='[34][0-9]' ;;
+    *) fitting='[23][0-9][0-9]' ;;
 esac
 
 launch ./watch
@@ -68,11 +73,11 @@ inject "migrate_end gpu=0xbeef pid=$pid pages=512 from=0 to=0xbeef repeat=3" \
 printf '%s\n' load idle >&3
 await '^idle: '
 freeze
-inject "queue_eviction gpu=0xbeef pid=$pid repeat=200"
+inject "queue_eviction gpu=0xbeef pid=$pid repeat=1000"
 kill -CONT "$pid"
 echo storm >&3
 finish
-await '^storm: to_gpu=0 to_host=0 evictions=[1-9][0-9] or more$'
+await '^storm: to_gpu=0 to_host=0 evictions='"$fitting"' or more$'
 sed -i '/^storm: /d' out
 expect_lines <<END
 watching GPU 48879
@@ -84,7 +89,7 @@ END
 
 launch ./watch
 freeze
-inject 'unmap_from_gpu pid=42 repeat=200'
+inject 'unmap_from_gpu pid=42 repeat=1000'
 kill -CONT "$pid"
 await ' loss gpu=6699 events=0x400 where=kernel$'
 kill "$pid"
