@@ -21,7 +21,7 @@ use crate::model::item::{FlushId, Item};
 use crate::model::kind::EventMask;
 use crate::sys;
 
-/// How often a backlog is offered again; the channel cannot signal that it has room.
+/// How often the reader tries again to send a backlog. The channel cannot signal that it has room.
 const BACKLOG_RETRY: Duration = Duration::from_millis(5);
 const TOPOLOGY_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -43,13 +43,13 @@ const TOPOLOGY_INTERVAL: Duration = Duration::from_secs(2);
 #[derive(Debug)]
 pub struct Collector {
     ports: Arc<Ports>,
-    orders: Arc<Orders>,
+    requests: Arc<Requests>,
     receiver: Receiver<Item>,
     threads: Vec<JoinHandle<()>>,
 }
 
 #[derive(Debug, Default)]
-struct Orders {
+struct Requests {
     flushes: AtomicU64,
     stop: AtomicBool,
 }
@@ -63,13 +63,13 @@ impl Collector {
     pub(crate) fn start(ports: Arc<Ports>, builder: &Builder) -> Result<Self, Error> {
         let (outbox, receiver) = Outbox::new(builder, Arc::clone(&ports))?;
         let pump = Pump::new(Arc::clone(&ports));
-        let mut collector = Self { ports, orders: Arc::default(), receiver, threads: Vec::new() };
+        let mut collector = Self { ports, requests: Arc::default(), receiver, threads: Vec::new() };
 
-        let (orders, real_time) = (Arc::clone(&collector.orders), builder.real_time);
+        let (requests, real_time) = (Arc::clone(&collector.requests), builder.real_time);
         let (report, priority) = crossbeam_channel::bounded(1);
         collector.threads.push(spawn("kfd-reader", move || {
             let _ = report.send(raise_priority(real_time));
-            read_until_stopped(pump, outbox, &orders);
+            read_until_stopped(pump, outbox, &requests);
         })?);
         if let Ok(Err(errno)) = priority.recv() {
             let problem = format!("the reader has no real-time priority ({errno:?})");
@@ -78,9 +78,9 @@ impl Collector {
         }
 
         if builder.topology_thread {
-            let (orders, ports) = (Arc::clone(&collector.orders), Arc::clone(&collector.ports));
+            let (requests, ports) = (Arc::clone(&collector.requests), Arc::clone(&collector.ports));
             collector.threads.push(spawn("kfd-topology", move || {
-                while !orders.stop.load(SeqCst) {
+                while !requests.stop.load(SeqCst) {
                     thread::park_timeout(TOPOLOGY_INTERVAL);
                     ports.check_topology();
                 }
@@ -94,7 +94,7 @@ impl Collector {
         &self.receiver
     }
 
-    /// What is granted at present.
+    /// Which GPUs, kinds and processes are watched at present.
     pub fn coverage(&self) -> Coverage {
         self.ports.coverage()
     }
@@ -114,11 +114,11 @@ impl Collector {
         self.ports.set_events(events)
     }
 
-    /// Sends [`Item::Flushed`] through the channel, behind all that the kernel has queued by now.
-    /// It does not wait.
+    /// Sends [`Item::Flushed`] through the channel, after every event that the kernel has queued
+    /// so far. The call does not wait for that.
     pub fn flush(&self) -> Result<FlushId, Error> {
         self.ports.check_process()?;
-        let id = self.orders.flushes.fetch_add(1, SeqCst) + 1;
+        let id = self.requests.flushes.fetch_add(1, SeqCst) + 1;
         self.ports.wake();
         Ok(FlushId(id))
     }
@@ -144,7 +144,7 @@ impl Collector {
             std::mem::forget(std::mem::replace(&mut self.receiver, disconnected));
             return;
         }
-        self.orders.stop.store(true, SeqCst);
+        self.requests.stop.store(true, SeqCst);
         self.ports.wake();
         for thread in self.threads.drain(..) {
             thread.thread().unpark();
@@ -167,11 +167,11 @@ fn raise_priority(real_time: bool) -> nix::Result<()> {
     granted.unwrap_or(Ok(()))
 }
 
-fn read_until_stopped(mut pump: Pump, mut outbox: Outbox, orders: &Orders) {
+fn read_until_stopped(mut pump: Pump, mut outbox: Outbox, requests: &Requests) {
     let mut flushed = 0;
     loop {
-        // Read before the round, so that the round covers all that was queued at the order.
-        let (stop, flushes) = (orders.stop.load(SeqCst), orders.flushes.load(SeqCst));
+        // Load the requests first, so that the round reads all that was queued when they were made.
+        let (stop, flushes) = (requests.stop.load(SeqCst), requests.flushes.load(SeqCst));
         let timeout = match stop || flushes > flushed {
             true => Some(Duration::ZERO),
             false => outbox.has_backlog().then_some(BACKLOG_RETRY),
@@ -182,7 +182,7 @@ fn read_until_stopped(mut pump: Pump, mut outbox: Outbox, orders: &Orders) {
             // The program has closed our descriptors. The consumer sees the channel disconnect.
             Err(_) => break,
         }
-        outbox.flush_through(flushed);
+        outbox.set_flushes_due(flushed);
         if stop {
             break;
         }

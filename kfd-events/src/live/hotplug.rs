@@ -1,4 +1,4 @@
-//! Notices GPUs that come and go. Their descriptors just fall silent.
+//! Notices added and removed GPUs in the topology. A removed GPU's descriptors only fall silent.
 
 use super::driver::Driver;
 use crate::host::topology::Topology;
@@ -15,7 +15,7 @@ pub(super) struct Hotplug {
 pub(super) struct Change {
     pub(super) added: Vec<GpuId>,
     pub(super) removed: Vec<GpuId>,
-    /// Some GPU went and came back between two looks. Nothing tells which.
+    /// A GPU was removed and added again since the last look. The topology does not say which one.
     pub(super) replugged: bool,
 }
 
@@ -28,7 +28,7 @@ impl Hotplug {
         }
     }
 
-    /// `None` if nothing changed, or the topology cannot be read just now.
+    /// Returns `None` if nothing changed, or if the topology cannot be read just now.
     pub(super) fn look(&mut self, driver: &dyn Driver) -> Option<Change> {
         if Some(driver.generation()?) == self.generation {
             return None;

@@ -1,8 +1,8 @@
 //! From the driver's descriptors to the caller, with or without a thread.
 
 pub(crate) mod builder;
+mod channel_sender;
 pub(crate) mod collector;
-mod courier;
 pub(crate) mod driver;
 pub(crate) mod handover;
 mod hotplug;

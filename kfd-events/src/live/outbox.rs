@@ -1,18 +1,19 @@
 //! Feeds the channel without ever waiting for the consumer, and counts what does not fit.
 //!
-//! Each tier of importance may fill the channel to a higher level than the one below. A tier that
-//! overflows discards until the consumer has made real room, then sends its counts and goes on; so
-//! a count always precedes its lane's next event, and counts do not crowd out events.
+//! Lanes are ranked in tiers by importance, and a higher tier may fill the channel further. A tier
+//! that reaches its limit discards items until the consumer has freed a quarter of the capacity.
+//! It then sends its loss counts and resumes. So a count always comes before its lane's next event,
+//! and counts do not crowd out events.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use crossbeam_channel::Receiver;
 
-use super::courier::Courier;
+use super::channel_sender::ChannelSender;
 use super::ports::Ports;
 use super::pump::Sink;
-use super::stream::share;
+use super::stream::wanted_kinds;
 use crate::live::builder::Builder;
 use crate::model::error::Error;
 use crate::model::item::{FlushId, Item, Loss, LossCause};
@@ -25,7 +26,7 @@ const BULK: usize = 0;
 const STALLS: usize = 1;
 const FAULTS: usize = 2;
 const RESETS: usize = 3;
-/// How many more items each tier may queue than the one below, besides that one's loss items.
+/// Each tier may queue this many more items than the tier below it, not counting loss items.
 const RESERVE: usize = 256;
 /// A GPU that keeps coming and going must not grow the queue of notes for ever.
 const MAX_WAITING_NOTES: usize = 4096;
@@ -38,24 +39,24 @@ fn tier(lane: Lane) -> usize {
     }
 }
 
-/// The loss items that one GPU and lane is owed.
+/// The loss items of one GPU and lane that have not been sent yet.
 #[derive(Debug, Default)]
-struct Debt {
+struct PendingLoss {
     kernel: Option<Loss>,
     channel: Option<Loss>,
 }
 
 #[derive(Debug)]
 pub(super) struct Outbox {
-    courier: Courier,
+    sender: ChannelSender,
     ports: Arc<Ports>,
     limits: [usize; 4],
     /// How far below its limit the channel must fall before a tier resumes.
     slack: usize,
-    /// At least the channel's length. Asking the channel costs a cache miss.
+    /// An upper bound on the channel's length, kept because asking the channel costs a cache miss.
     length_bound: usize,
     overflowing: [bool; 3],
-    debts: Vec<Debt>,
+    pending: Vec<PendingLoss>,
     notes: VecDeque<Note>,
     flushes_due: u64,
     flushes_sent: u64,
@@ -67,16 +68,16 @@ impl Outbox {
         ports: Arc<Ports>,
     ) -> Result<(Self, Receiver<Item>), Error> {
         let (capacity, step) = (builder.capacity, RESERVE + 2 * ports.slots.len());
-        // The last step is for `close`. It is never filled: a sender that meets a full channel
-        // spins, and at real-time priority it then starves the consumer that it waits for.
-        let (courier, receiver) = Courier::new(capacity + 4 * step, builder.real_time)?;
+        // The last step is kept for `close`, and even that never fills it. A sender that finds
+        // the channel full spins, and at real-time priority it would starve the consumer.
+        let (sender, receiver) = ChannelSender::new(capacity + 4 * step, builder.real_time)?;
         let outbox = Self {
-            courier,
+            sender,
             limits: [BULK, STALLS, FAULTS, RESETS].map(|tier| capacity + tier * step),
             slack: capacity.div_ceil(4),
             length_bound: 0,
             overflowing: [false; 3],
-            debts: ports.slots.iter().map(|_| Debt::default()).collect(),
+            pending: ports.slots.iter().map(|_| PendingLoss::default()).collect(),
             notes: VecDeque::new(),
             flushes_due: 0,
             flushes_sent: 0,
@@ -88,7 +89,7 @@ impl Outbox {
     #[inline(always)]
     fn is_below(&mut self, level: usize) -> bool {
         if self.length_bound >= level {
-            self.length_bound = self.courier.len();
+            self.length_bound = self.sender.len();
         }
         self.length_bound < level
     }
@@ -96,7 +97,7 @@ impl Outbox {
     #[inline(always)]
     fn send(&mut self, item: Item) {
         self.length_bound += 1;
-        self.courier.push(item);
+        self.sender.push(item);
     }
 
     #[inline(never)]
@@ -108,17 +109,17 @@ impl Outbox {
             _ => {
                 let time = item.time().unwrap_or_else(BootTime::now);
                 let kind = if let Item::Event(event) = &item { event.kind() } else { None };
-                let events =
-                    kind.map_or_else(|| share(lane, self.ports.wanted()), |kind| kind.mask());
+                let events = kind
+                    .map_or_else(|| wanted_kinds(lane, self.ports.wanted()), |kind| kind.mask());
                 let cause = LossCause::Channel;
                 Loss { gpu, lane, events, cause, count: Some(1), since: time, until: time }
             }
         };
-        let debt = match loss.cause {
-            LossCause::KernelBuffer => &mut self.debts[slot].kernel,
-            LossCause::Channel => &mut self.debts[slot].channel,
+        let pending = match loss.cause {
+            LossCause::KernelBuffer => &mut self.pending[slot].kernel,
+            LossCause::Channel => &mut self.pending[slot].channel,
         };
-        *debt = Some(debt.map_or(loss, |old| Loss {
+        *pending = Some(pending.map_or(loss, |old| Loss {
             events: old.events | loss.events,
             count: old.count.map(|count| count + 1),
             since: old.since.min(loss.since),
@@ -127,14 +128,14 @@ impl Outbox {
         }));
     }
 
-    /// Everything read so far lies before this flush's marker.
-    pub(super) fn flush_through(&mut self, id: u64) {
+    /// Asks for the markers of all flushes up to `id`. They follow everything that was read so far.
+    pub(super) fn set_flushes_due(&mut self, id: u64) {
         self.flushes_due = id;
     }
 
     pub(super) fn has_backlog(&self) -> bool {
         self.overflowing.contains(&true)
-            || self.courier.is_behind()
+            || self.sender.is_behind()
             || !self.notes.is_empty()
             || self.flushes_sent < self.flushes_due
     }
@@ -143,31 +144,31 @@ impl Outbox {
     pub(super) fn catch_up(&mut self) {
         for tier in [FAULTS, STALLS, BULK] {
             if self.overflowing[tier] && self.is_below(self.limits[tier] - self.slack + 1) {
-                self.pay(tier);
+                self.send_pending(tier);
             }
         }
         self.send_notes(self.limits[RESETS]);
         if !self.overflowing.contains(&true) && self.notes.is_empty() {
             self.send_markers(self.limits[STALLS]);
         }
-        self.courier.dispatch();
+        self.sender.send_waiting();
     }
 
     /// Sends the last counts, for which there is always room, and disconnects.
     pub(super) fn close(mut self) {
         for tier in [FAULTS, STALLS, BULK] {
-            self.pay(tier);
+            self.send_pending(tier);
         }
-        let level = self.courier.capacity() - RESERVE / 4;
+        let level = self.sender.capacity() - RESERVE / 4;
         self.send_notes(level);
         self.send_markers(level);
     }
 
-    fn pay(&mut self, paid: usize) {
-        self.overflowing[paid] = false;
-        for slot in 0..self.debts.len() {
-            if tier(self.ports.slots[slot].lane) == paid {
-                let Debt { kernel, channel } = std::mem::take(&mut self.debts[slot]);
+    fn send_pending(&mut self, resumed: usize) {
+        self.overflowing[resumed] = false;
+        for slot in 0..self.pending.len() {
+            if tier(self.ports.slots[slot].lane) == resumed {
+                let PendingLoss { kernel, channel } = std::mem::take(&mut self.pending[slot]);
                 channel.into_iter().chain(kernel).for_each(|loss| self.send(Item::Loss(loss)));
             }
         }

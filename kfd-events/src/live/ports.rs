@@ -38,10 +38,10 @@ pub(super) struct Slot {
     must_stay_open: AtomicBool,
 }
 
-/// A message from a caller to the reading thread.
+/// What a caller asks the reading thread to do.
 #[derive(Debug)]
-pub(super) enum Mail {
-    Note(Note),
+pub(super) enum Command {
+    SendNote(Note),
     /// Some GPU was replugged, so any descriptor may have stopped receiving events.
     ReportPossibleLoss,
 }
@@ -53,7 +53,7 @@ pub(crate) struct Ports {
     pub(super) epoll: Epoll,
     wake: EventFd,
     wanted: AtomicU64,
-    mail: Mutex<Vec<Mail>>,
+    commands: Mutex<Vec<Command>>,
     control: Mutex<Control>,
     pub(super) driver: Arc<dyn Driver>,
     /// It stays open, because it keeps the driver loaded while the event descriptors are in use.
@@ -99,7 +99,7 @@ impl Ports {
             epoll,
             wake,
             wanted: AtomicU64::new(events.bits()),
-            mail: Mutex::default(),
+            commands: Mutex::default(),
             control: Mutex::new(Control { coverage, hotplug: Hotplug::new(&topology) }),
             driver,
             device,
@@ -176,7 +176,7 @@ impl Ports {
             coverage.add_gap(gap.with_remedy(remedy).certain_if(false));
         }
         self.apply(coverage, events)?;
-        self.post(Mail::Note(Note::now(Fact::Subscribed(events))));
+        self.post(Command::SendNote(Note::now(Fact::Subscribed(events))));
         Ok(())
     }
 
@@ -192,19 +192,19 @@ impl Ports {
             }
         }
         for gone in coverage.gpus.extract_if(.., |gpu| change.removed.contains(&gpu.id)) {
-            self.post(Mail::Note(Note::now(Fact::GpuRemoved(gone.id))));
+            self.post(Command::SendNote(Note::now(Fact::GpuRemoved(gone.id))));
         }
         for gpu in change.added {
             let problem = "it appeared after this process opened /dev/kfd";
             let gap = Gap::new(GapSubject::Gpu, GapCause::AddedLater, problem);
             coverage.add_gap(gap.with_remedy("restart to watch it").on(gpu));
-            self.post(Mail::Note(Note::now(Fact::GpuAdded(gpu))));
+            self.post(Command::SendNote(Note::now(Fact::GpuAdded(gpu))));
         }
         if change.replugged {
             let problem = "a GPU was removed and added again, and may no longer send events here";
             let gap = Gap::new(GapSubject::Gpu, GapCause::Replugged, problem);
             coverage.add_gap(gap.with_remedy("restart to be sure").certain_if(false));
-            self.post(Mail::ReportPossibleLoss);
+            self.post(Command::ReportPossibleLoss);
         }
     }
 
@@ -231,8 +231,8 @@ impl Ports {
         EventMask::from_bits_retain(self.wanted.load(Ordering::Acquire))
     }
 
-    fn post(&self, mail: Mail) {
-        lock(&self.mail).push(mail);
+    fn post(&self, command: Command) {
+        lock(&self.commands).push(command);
         self.wake();
     }
 
@@ -242,9 +242,12 @@ impl Ports {
     }
 
     /// It never waits for the lock. Whoever holds it wakes the reader again after releasing it.
-    pub(super) fn take_mail(&self) -> Vec<Mail> {
+    pub(super) fn take_commands(&self) -> Vec<Command> {
         let _ = self.wake.read();
-        self.mail.try_lock().map(|mut mail| std::mem::take(&mut *mail)).unwrap_or_default()
+        self.commands
+            .try_lock()
+            .map(|mut commands| std::mem::take(&mut *commands))
+            .unwrap_or_default()
     }
 
     pub(super) fn is_forked(&self) -> bool {

@@ -7,7 +7,7 @@ use nix::errno::Errno;
 use nix::sys::epoll::{EpollEvent, EpollTimeout};
 
 use super::ownership::Ownership;
-use super::ports::{Mail, Ports, WAKE};
+use super::ports::{Command, Ports, WAKE};
 use super::stream::{Scratch, Stream};
 use crate::host::namespaces;
 use crate::model::coverage::Scope;
@@ -26,7 +26,7 @@ pub(super) trait Sink {
 pub(super) struct Pump {
     pub(super) ports: Arc<Ports>,
     streams: Vec<Stream>,
-    /// Room for every descriptor, so that one round covers all that was queued at its start.
+    /// This has room for every descriptor, so one round reads all that was queued when it began.
     ready: Vec<EpollEvent>,
     scratch: Scratch,
     ownership: Option<Ownership>,
@@ -46,14 +46,14 @@ impl Pump {
         }
     }
 
-    /// A signal ends the wait with `EINTR`, and nothing read.
+    /// If a signal ends the wait, this returns `EINTR` and has read nothing.
     #[inline]
     pub(super) fn round(
         &mut self,
         timeout: Option<Duration>,
         sink: &mut impl Sink,
     ) -> nix::Result<()> {
-        // Rounded up, or a short timeout would spin.
+        // Round up, because a timeout that became zero would make the caller spin.
         let milliseconds = |timeout: Duration| timeout.as_nanos().div_ceil(1_000_000);
         let timeout = timeout.map_or(EpollTimeout::NONE, |timeout| {
             EpollTimeout::try_from(milliseconds(timeout)).unwrap_or(EpollTimeout::MAX)
@@ -62,7 +62,7 @@ impl Pump {
         self.ready[..count].sort_unstable_by_key(EpollEvent::data);
         for index in 0..count {
             match self.ready[index].data() {
-                WAKE => self.deliver_mail(sink),
+                WAKE => self.run_commands(sink),
                 slot => self.drain(slot as usize, sink),
             }
         }
@@ -92,7 +92,8 @@ impl Pump {
         );
         if let Err(errno) = drained {
             sink.item(index, Item::Loss(stream.possible_loss(wanted, BootTime::now())));
-            // The descriptor stays ready, and this thread may have real-time priority.
+            // The descriptor stays ready, so pause or stop watching it. Otherwise this thread
+            // would spin, perhaps at real-time priority.
             match errno {
                 Errno::ENOMEM => std::thread::sleep(Duration::from_millis(1)),
                 _ => drop(self.ports.epoll.delete(port.as_fd())),
@@ -101,15 +102,15 @@ impl Pump {
     }
 
     #[cold]
-    fn deliver_mail(&mut self, sink: &mut impl Sink) {
+    fn run_commands(&mut self, sink: &mut impl Sink) {
         let ports = Arc::clone(&self.ports);
         let open = || {
             let slots = ports.slots.iter().enumerate();
             slots.filter_map(|(index, slot)| Some((index, slot.gpu, slot.port.get()?)))
         };
-        for mail in ports.take_mail() {
-            match mail {
-                Mail::Note(note) => {
+        for command in ports.take_commands() {
+            match command {
+                Command::SendNote(note) => {
                     for (index, _, port) in
                         open().filter(|slot| note.fact == Fact::GpuRemoved(slot.1))
                     {
@@ -118,7 +119,7 @@ impl Pump {
                     }
                     sink.note(note);
                 }
-                Mail::ReportPossibleLoss => {
+                Command::ReportPossibleLoss => {
                     for (index, ..) in open() {
                         let loss =
                             self.streams[index].possible_loss(ports.wanted(), BootTime::now());

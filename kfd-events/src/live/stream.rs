@@ -40,7 +40,7 @@ pub(super) struct Stream {
     gpu: GpuId,
     lane: Lane,
     decoder: Decoder,
-    /// When the buffer was last read, and so the earliest that a line can have been dropped since.
+    /// When the buffer was last read. Any line that is dropped later is dropped after this time.
     last_read: BootTime,
     longest_line: usize,
 }
@@ -56,7 +56,7 @@ impl Stream {
         }
     }
 
-    /// Delivers at least all that was queued at the call, and then a loss if one cannot be ruled out.
+    /// Delivers all that is queued, and then a loss item if a loss cannot be ruled out.
     #[inline]
     pub(super) fn drain(
         &mut self,
@@ -77,7 +77,7 @@ impl Stream {
                 Err(Errno::EINTR) => continue,
                 Err(errno) => return Err(errno),
             };
-            // After the read, so that no line is read before its own stamp.
+            // Take the time after the read, so that it is never earlier than a line's own stamp.
             now = BootTime::now();
             let longest_line = &mut self.longest_line;
             self.decoder.feed(
@@ -111,7 +111,7 @@ impl Stream {
             if len != OLDEST_READ && len < scratch.buffer.len() {
                 break true;
             }
-            // A stream that never pauses must not starve the others. This much counts as loss.
+            // A stream that never pauses must not starve the others. Stopping here reports a loss.
             if total >= scratch.fifo_size.max(LARGE_FIFO) {
                 break false;
             }
@@ -123,7 +123,7 @@ impl Stream {
         }
         if garbled || total + self.longest_line > scratch.fifo_size {
             let mut loss = self.possible_loss(wanted, now);
-            // Nothing is dropped from an empty buffer, so the first line came first.
+            // An empty buffer drops nothing, so any loss came after the first line.
             loss.since = first_stamp.unwrap_or(loss.since);
             sink(Item::Loss(loss));
         }
@@ -135,7 +135,7 @@ impl Stream {
         Loss {
             gpu: self.gpu,
             lane: self.lane,
-            events: share(self.lane, wanted),
+            events: wanted_kinds(self.lane, wanted),
             cause: LossCause::KernelBuffer,
             count: None,
             since: self.last_read,
@@ -145,6 +145,6 @@ impl Stream {
 }
 
 /// The lane's kinds that are wanted, or all of them if the lane has just been switched off.
-pub(super) fn share(lane: Lane, wanted: EventMask) -> EventMask {
-    Some(lane.events() & wanted).filter(|share| !share.is_empty()).unwrap_or(lane.events())
+pub(super) fn wanted_kinds(lane: Lane, wanted: EventMask) -> EventMask {
+    Some(lane.events() & wanted).filter(|kinds| !kinds.is_empty()).unwrap_or(lane.events())
 }

@@ -18,8 +18,8 @@ use crate::model::note::Note;
 
 /// A subscription that starts no thread: one descriptor to wait on, and a read that never blocks.
 ///
-/// The kernel keeps as few as 20 events for each lane, so read promptly; [`Item::Loss`] tells when
-/// that failed. A [`Collector`](crate::Collector) does the reading for you.
+/// The kernel keeps as few as 20 events for each lane, so read promptly. An [`Item::Loss`] says
+/// that a read may have come too late. A [`Collector`](crate::Collector) does the reading for you.
 ///
 /// ```
 /// use std::time::Duration;
@@ -73,8 +73,8 @@ impl Subscription {
         self.wait(Some(Duration::ZERO), sink)
     }
 
-    /// Like [`read`](Self::read), but first waits for something to be queued, for ever with `None`.
-    /// It can return 0 early, as after a signal.
+    /// Like [`read`](Self::read), but first waits until something is queued. A timeout of `None`
+    /// waits for ever. It can return 0 early, for example after a signal.
     pub fn wait(
         &mut self,
         timeout: Option<Duration>,
@@ -97,7 +97,7 @@ impl Subscription {
         self.pump.ports.check_topology();
     }
 
-    /// What is granted at present.
+    /// Which GPUs, kinds and processes are watched at present.
     pub fn coverage(&self) -> Coverage {
         self.pump.ports.coverage()
     }

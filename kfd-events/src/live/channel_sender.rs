@@ -1,8 +1,8 @@
-//! Carries admitted items into the consumer's channel.
+//! Sends items into the consumer's channel, in batches.
 //!
 //! Waking a consumer takes a lock inside the channel, which the consumer can hold while it is
-//! preempted. A real-time reader that waited for it would lose its priority's worth, so it leaves
-//! that to a relay thread, through a queue on which nobody ever sleeps.
+//! preempted. Real-time priority is of no use to a reader that waits for that lock. So such a reader
+//! passes its items to a relay thread, through a queue that never blocks, and the relay sends them.
 
 use std::thread::{self, JoinHandle};
 
@@ -12,19 +12,19 @@ use super::threads::spawn;
 use crate::model::error::Error;
 use crate::model::item::Item;
 
-/// Items wait this many at a time: sent one by one, they would wake a quick consumer again and again.
+/// Items are sent this many at a time, because each single item would wake a quick consumer again.
 const BATCH: usize = 512;
 const RELAY_QUEUE: usize = 2 * BATCH;
 
 #[derive(Debug)]
-pub(super) struct Courier {
+pub(super) struct ChannelSender {
     channel: Sender<Item>,
     /// It can hold all that the channel can, so that the reader never allocates.
     waiting: Vec<Item>,
     relay: Option<(Sender<Item>, JoinHandle<()>)>,
 }
 
-impl Courier {
+impl ChannelSender {
     pub(super) fn new(capacity: usize, relayed: bool) -> Result<(Self, Receiver<Item>), Error> {
         let (channel, receiver) = crossbeam_channel::bounded(capacity);
         let start_relay = || {
@@ -41,7 +41,7 @@ impl Courier {
         self.channel.capacity().unwrap_or(0)
     }
 
-    /// The items that the consumer has yet to take, give or take one in the relay's hands.
+    /// How many items the consumer has yet to take. One that the relay is moving may be miscounted.
     pub(super) fn len(&self) -> usize {
         self.waiting.len()
             + self.relay.as_ref().map_or(0, |(queue, _)| queue.len())
@@ -57,11 +57,11 @@ impl Courier {
     pub(super) fn push(&mut self, item: Item) {
         self.waiting.push(item);
         if self.waiting.len().is_multiple_of(BATCH) {
-            self.dispatch();
+            self.send_waiting();
         }
     }
 
-    pub(super) fn dispatch(&mut self) {
+    pub(super) fn send_waiting(&mut self) {
         let (next, room) = match &self.relay {
             Some((queue, _)) => (queue, RELAY_QUEUE.saturating_sub(queue.len())),
             None => (&self.channel, usize::MAX),
@@ -75,15 +75,15 @@ impl Courier {
     }
 }
 
-/// Delivers what is left.
-impl Drop for Courier {
+/// Dropping it sends the items that are still waiting.
+impl Drop for ChannelSender {
     fn drop(&mut self) {
         if let Some((queue, thread)) = self.relay.take() {
             drop(queue);
             thread.thread().unpark();
             let _ = thread.join();
         }
-        self.dispatch();
+        self.send_waiting();
     }
 }
 
