@@ -109,6 +109,27 @@ fn a_burst_with_room_for_one_more_line_and_a_steady_stream_raise_no_alarm() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn a_first_burst_of_queue_lines_raises_an_alarm_only_if_the_buffer_was_full() {
+    // A new subscription each time, so that no earlier read has shown the buffer's size. A line has
+    // about 26 bytes, so some of these bursts end just under 1024.
+    for count in (30..=45).chain([400]) {
+        let mut subscription = Subscription::builder().subscribe().unwrap();
+        inject(&format!("queue_eviction repeat={count}"));
+        let items = drain(&mut subscription);
+        let lengths: Vec<usize> = items
+            .iter()
+            .filter_map(|item| if let Item::Event(event) = item { Some(event) } else { None })
+            .map(|event| event.line().as_bytes().len() + 1)
+            .collect();
+        // The lane's longest line has 39 bytes.
+        let was_full = lengths.iter().sum::<usize>() + 39 > series().buffer_size();
+        assert_eq!(names(&items).contains(&"loss"), was_full, "{count} lines");
+        assert!(was_full || lengths.len() == count, "{count} lines");
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn a_line_that_overruns_the_kernels_formatter_is_reported_and_the_next_decodes() {
     let mut subscription = Subscription::builder().subscribe().unwrap();
     let absurd = "migrate_start pid=2000000000 addr=0x7fffffffffffffff pages=0x7fffffffffffffff from=-1 to=-1 prefetch=-1 preferred=-1";

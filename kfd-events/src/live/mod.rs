@@ -1,5 +1,6 @@
 //! From the driver's descriptors to the caller, with or without a thread.
 
+mod buffer_size;
 pub(crate) mod builder;
 mod channel_sender;
 pub(crate) mod collector;

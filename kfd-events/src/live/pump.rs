@@ -39,7 +39,7 @@ impl Pump {
         Self {
             streams: ports.slots.iter().map(|slot| Stream::new(slot, page_size)).collect(),
             ready: vec![EpollEvent::empty(); ports.slots.len() + 1],
-            scratch: Scratch::new(),
+            scratch: Scratch::new(ports.coverage().driver),
             ownership: (ports.scope == Scope::ThisProcess && can_filter)
                 .then(|| Ownership::new(ports.subject.pid)),
             ports,

@@ -6,17 +6,18 @@
 use kfd_sys::KFD_SMI_EVENT_MSG_SIZE;
 use nix::errno::Errno;
 
+use super::buffer_size::{self, BufferSize};
 use super::driver::Port;
 use super::ports::Slot;
 use crate::decode::Decoder;
+use crate::model::codes::Outcome;
+use crate::model::coverage::DriverVersion;
 use crate::model::event::Detail;
 use crate::model::item::{Item, Loss, LossCause};
 use crate::model::kind::EventMask;
 use crate::model::lane::Lane;
 use crate::model::units::{BootTime, GpuId};
 
-const SMALL_FIFO: usize = 1024;
-const LARGE_FIFO: usize = 8192;
 /// Linux before 5.18 returns at most this much a call.
 const OLDEST_READ: usize = 8;
 const LONGEST_LINE: usize = KFD_SMI_EVENT_MSG_SIZE as usize;
@@ -25,13 +26,15 @@ const LONGEST_LINE: usize = KFD_SMI_EVENT_MSG_SIZE as usize;
 #[derive(Debug)]
 pub(super) struct Scratch {
     buffer: Box<[u8]>,
-    /// The size of the kernel's buffers, as far as any read has shown.
-    fifo_size: usize,
+    kernel_size: BufferSize,
 }
 
 impl Scratch {
-    pub(super) fn new() -> Self {
-        Self { buffer: vec![0; 2 * LARGE_FIFO].into(), fifo_size: SMALL_FIFO }
+    pub(super) fn new(version: Option<DriverVersion>) -> Self {
+        Self {
+            buffer: vec![0; 2 * buffer_size::LARGE].into(),
+            kernel_size: BufferSize::new(version),
+        }
     }
 }
 
@@ -79,7 +82,7 @@ impl Stream {
             };
             // Take the time after the read, so that it is never earlier than a line's own stamp.
             now = BootTime::now();
-            let longest_line = &mut self.longest_line;
+            let (longest_line, kernel_size) = (&mut self.longest_line, &mut scratch.kernel_size);
             self.decoder.feed(
                 &scratch.buffer[..len],
                 Some(now),
@@ -88,6 +91,11 @@ impl Stream {
                     let (line_len, is_familiar) = match &item {
                         Item::Event(event) => {
                             first_stamp = first_stamp.or(event.time.filter(|&time| time < now));
+                            if let Detail::MigrateEnd { outcome: Outcome::NotReported, .. } =
+                                event.detail
+                            {
+                                kernel_size.note_migration_without_error_field();
+                            }
                             let is_known = !matches!(event.detail, Detail::Unknown { .. });
                             (event.line.as_bytes().len() + 1, is_known && event.extra_len == 0)
                         }
@@ -105,14 +113,12 @@ impl Stream {
                 },
             );
             total += len;
-            if len > scratch.fifo_size {
-                scratch.fifo_size = len.next_power_of_two().max(LARGE_FIFO);
-            }
+            scratch.kernel_size.note_read(len);
             if len != OLDEST_READ && len < scratch.buffer.len() {
                 break true;
             }
             // A stream that never pauses must not starve the others. Stopping here reports a loss.
-            if total >= scratch.fifo_size.max(LARGE_FIFO) {
+            if total >= scratch.kernel_size.bytes().max(buffer_size::LARGE) {
                 break false;
             }
         };
@@ -121,7 +127,7 @@ impl Stream {
             garbled = true;
             sink(unfinished);
         }
-        if garbled || total + self.longest_line > scratch.fifo_size {
+        if garbled || total + self.longest_line > scratch.kernel_size.bytes() {
             let mut loss = self.possible_loss(wanted, now);
             // An empty buffer drops nothing, so any loss came after the first line.
             loss.since = first_stamp.unwrap_or(loss.since);

@@ -48,8 +48,11 @@ fn the_alarm_begins_where_the_longest_line_no_longer_fits() {
     let line = b"9 1234567890123456 -4242 1a2b 0\n";
     for (dialect, lines, alarms) in [
         (Dialect::Linux6_1, vec![30, 31, 33], [0, 1, 1]),
-        (Dialect::Linux6_19, vec![40, 31, 254], [0, 0, 0]),
-        (Dialect::Linux6_19, vec![31, 255, 300], [1, 1, 1]),
+        (Dialect::Linux6_12, vec![30, 31, 33], [0, 1, 1]),
+        // Its version is that of 6.12, so only a long read shows its larger buffer.
+        (Dialect::Linux6_13, vec![31, 40, 31], [1, 0, 0]),
+        (Dialect::Linux6_16, vec![31, 32, 254], [0, 0, 0]),
+        (Dialect::Linux6_19, vec![31, 255, 300], [0, 1, 1]),
     ] {
         let simulator = simulator(dialect);
         let mut subscription = on(&simulator).subscribe().unwrap();
@@ -59,6 +62,31 @@ fn the_alarm_begins_where_the_longest_line_no_longer_fits() {
         };
         assert_eq!(lines.iter().map(burst).collect::<Vec<_>>(), alarms, "{dialect:?}");
     }
+}
+
+#[test]
+fn no_backported_line_hides_an_overflow_of_the_small_buffer() {
+    let simulator = simulator(Dialect::Linux6_12);
+    let mut subscription = on(&simulator).subscribe().unwrap();
+    simulator.raise_raw(0, 6, b"6 1 -2 @3(4) 0->1a2b 0 -12\n");
+    simulator.raise_raw(0, 12, b"c 2a python3\n");
+    assert_eq!(names(&drain(&mut subscription)), ["process_start", "migrate_end"]);
+    (0..100).for_each(|_| simulator.raise(0, Pid::this(), &eviction()));
+    assert!(simulator.dropped() > 0);
+    assert_eq!(losses(&drain(&mut subscription)).len(), 1);
+}
+
+#[test]
+fn an_old_line_outweighs_a_new_version_and_a_long_read_outweighs_both() {
+    let simulator = simulator(Dialect::Linux6_19);
+    let mut subscription = on(&simulator).subscribe().unwrap();
+    // 32 bytes, with no error field. 32 of them fill the small buffer.
+    let line = b"6 123456789 -42 @3(4) 0->1a2b 0\n";
+    let alarms = [32, 33, 32].map(|count| {
+        (0..count).for_each(|_| simulator.raise_raw(0, 6, line));
+        losses(&drain(&mut subscription)).len()
+    });
+    assert_eq!(alarms, [1, 0, 0]);
 }
 
 #[test]
