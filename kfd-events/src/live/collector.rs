@@ -20,6 +20,7 @@ use crate::model::gap_cause::GapCause;
 use crate::model::item::{FlushId, Item};
 use crate::model::kind::EventMask;
 use crate::sys;
+use crate::sys::origin::Origin;
 
 /// How often the reader tries again to send a backlog. The channel cannot signal that it has room.
 const BACKLOG_RETRY: Duration = Duration::from_millis(5);
@@ -28,6 +29,9 @@ const TOPOLOGY_INTERVAL: Duration = Duration::from_secs(2);
 /// Reads events on its own thread into a bounded channel. Dropping it stops the thread.
 ///
 /// The thread never waits for the consumer: what does not fit is counted in an [`Item::Loss`].
+///
+/// After `fork` it stays the parent's. In the child, its channel is disconnected and changing it
+/// returns [`Error::Forked`].
 ///
 /// ```
 /// use kfd_events::{Collector, Detail, EventMask, Item, Pid, sim::Simulator};
@@ -45,7 +49,10 @@ pub struct Collector {
     ports: Arc<Ports>,
     requests: Arc<Requests>,
     receiver: Receiver<Item>,
+    /// What a forked child gets instead of `receiver`, to which nothing would ever be sent there.
+    disconnected: Receiver<Item>,
     threads: Vec<JoinHandle<()>>,
+    origin: Origin,
 }
 
 #[derive(Debug, Default)]
@@ -63,7 +70,14 @@ impl Collector {
     pub(crate) fn start(ports: Arc<Ports>, builder: &Builder) -> Result<Self, Error> {
         let (outbox, receiver) = Outbox::new(builder, Arc::clone(&ports))?;
         let pump = Pump::new(Arc::clone(&ports));
-        let mut collector = Self { ports, requests: Arc::default(), receiver, threads: Vec::new() };
+        let mut collector = Self {
+            ports,
+            requests: Arc::default(),
+            receiver,
+            disconnected: crossbeam_channel::bounded(0).1,
+            threads: Vec::new(),
+            origin: Origin::new(),
+        };
 
         let (requests, real_time) = (Arc::clone(&collector.requests), builder.real_time);
         let (report, priority) = crossbeam_channel::bounded(1);
@@ -90,8 +104,11 @@ impl Collector {
     }
 
     /// The channel: iterate over it, `select!` on it, or clone it for another thread.
+    ///
+    /// A forked child must not use a reference or a clone from before the `fork`: it would wait
+    /// for ever.
     pub fn receiver(&self) -> &Receiver<Item> {
-        &self.receiver
+        if self.origin.is_forked() { &self.disconnected } else { &self.receiver }
     }
 
     /// Which GPUs, kinds and processes are watched at present.
@@ -117,7 +134,7 @@ impl Collector {
     /// Sends [`Item::Flushed`] through the channel, after every event that the kernel has queued
     /// so far. The call does not wait for that.
     pub fn flush(&self) -> Result<FlushId, Error> {
-        self.ports.check_process()?;
+        self.origin.check()?;
         let id = self.requests.flushes.fetch_add(1, SeqCst) + 1;
         self.ports.wake();
         Ok(FlushId(id))
@@ -132,16 +149,15 @@ impl Collector {
     /// the remaining items and the last loss counts, and then disconnects.
     pub fn stop(mut self) -> Receiver<Item> {
         self.shut_down();
-        self.receiver.clone()
+        self.receiver().clone()
     }
 
     fn shut_down(&mut self) {
-        if self.ports.is_forked() {
-            // The threads are the parent's, the wake-up descriptor is shared with it, and the
-            // channel's lock may be held for ever.
-            let (_, disconnected) = crossbeam_channel::bounded(0);
+        if self.origin.is_forked() {
+            // The threads exist only in the parent, and one of them may have held the channel's
+            // lock at the fork. So neither the threads nor the channel can be cleaned up here.
             std::mem::forget(std::mem::take(&mut self.threads));
-            std::mem::forget(std::mem::replace(&mut self.receiver, disconnected));
+            std::mem::forget(std::mem::replace(&mut self.receiver, self.disconnected.clone()));
             return;
         }
         self.requests.stop.store(true, SeqCst);

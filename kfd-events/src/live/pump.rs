@@ -12,14 +12,19 @@ use super::stream::{Scratch, Stream};
 use crate::host::namespaces;
 use crate::model::coverage::Scope;
 use crate::model::item::Item;
-use crate::model::note::Fact;
+use crate::model::note::{Fact, Note};
 use crate::model::units::BootTime;
 
 /// Takes the items of a round.
 pub(super) trait Sink {
     /// `slot` is the index of the GPU and lane that the item belongs to.
     fn item(&mut self, slot: usize, item: Item);
-    fn note(&mut self, note: crate::model::note::Note);
+    fn note(&mut self, note: Note);
+
+    /// Whether the round has to stop before it reads another descriptor.
+    fn must_stop(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Debug)]
@@ -61,6 +66,9 @@ impl Pump {
         let count = self.ports.epoll.wait(&mut self.ready, timeout)?;
         self.ready[..count].sort_unstable_by_key(EpollEvent::data);
         for index in 0..count {
+            if sink.must_stop() {
+                break;
+            }
             match self.ready[index].data() {
                 WAKE => self.run_commands(sink),
                 slot => self.drain(slot as usize, sink),

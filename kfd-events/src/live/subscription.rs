@@ -15,11 +15,15 @@ use crate::model::error::Error;
 use crate::model::item::Item;
 use crate::model::kind::EventMask;
 use crate::model::note::Note;
+use crate::sys::origin::Origin;
 
 /// A subscription that starts no thread: one descriptor to wait on, and a read that never blocks.
 ///
 /// The kernel keeps as few as 20 events for each lane, so read promptly. An [`Item::Loss`] says
 /// that a read may have come too late. A [`Collector`](crate::Collector) does the reading for you.
+///
+/// After `fork` it stays the parent's. In the child, reading and changing it return
+/// [`Error::Forked`], and dropping it leaves the parent's events alone.
 ///
 /// ```
 /// use std::time::Duration;
@@ -37,14 +41,16 @@ use crate::model::note::Note;
 #[derive(Debug)]
 pub struct Subscription {
     pump: Pump,
+    origin: Origin,
 }
 
-struct Callback<F> {
+struct Callback<'a, F> {
     call: F,
     count: usize,
+    origin: &'a Origin,
 }
 
-impl<F: FnMut(Item)> Sink for Callback<F> {
+impl<F: FnMut(Item)> Sink for Callback<'_, F> {
     #[inline(always)]
     fn item(&mut self, _slot: usize, item: Item) {
         self.count += 1;
@@ -53,6 +59,11 @@ impl<F: FnMut(Item)> Sink for Callback<F> {
 
     fn note(&mut self, note: Note) {
         self.item(0, Item::Note(note));
+    }
+
+    /// The callback itself may have forked.
+    fn must_stop(&self) -> bool {
+        self.origin.is_forked()
     }
 }
 
@@ -63,7 +74,7 @@ impl Subscription {
     }
 
     pub(super) fn new(ports: Arc<Ports>) -> Self {
-        Self { pump: Pump::new(ports) }
+        Self { pump: Pump::new(ports), origin: Origin::new() }
     }
 
     /// Hands `sink` everything that is queued, resets first, and returns how many items that was.
@@ -80,8 +91,12 @@ impl Subscription {
         timeout: Option<Duration>,
         sink: impl FnMut(Item),
     ) -> Result<usize, Error> {
-        let mut callback = Callback { call: sink, count: 0 };
-        match self.pump.round(timeout, &mut callback) {
+        // A child shares the descriptors, so whatever it read would be lost to the parent.
+        self.origin.check()?;
+        let mut callback = Callback { call: sink, count: 0, origin: &self.origin };
+        let outcome = self.pump.round(timeout, &mut callback);
+        self.origin.check()?;
+        match outcome {
             Ok(()) | Err(Errno::EINTR) => Ok(callback.count),
             Err(errno) => Err(Error::system("wait for events")(errno)),
         }

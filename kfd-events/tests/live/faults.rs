@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::fs;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use kfd_events::sim::Simulator;
@@ -123,27 +124,131 @@ fn signals_and_stops_interrupt_nothing() {
     });
 }
 
+/// Runs `check` in a forked child, and fails unless it returns `true` there without hanging.
+fn assert_in_child(check: impl FnOnce() -> bool) {
+    // SAFETY: the child calls only the library, which allows this, and then `_exit`.
+    match unsafe { unistd::fork() }.unwrap() {
+        unistd::ForkResult::Parent { child } => assert_succeeds(child),
+        unistd::ForkResult::Child => {
+            unistd::alarm::set(PATIENCE.as_secs() as u32);
+            exit_child(check())
+        }
+    }
+}
+
+fn assert_succeeds(child: unistd::Pid) {
+    assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
+}
+
+fn exit_child(has_passed: bool) -> ! {
+    // SAFETY: it ends the process.
+    unsafe { libc::_exit(i32::from(!has_passed)) }
+}
+
+fn is_refused<T>(result: Result<T, Error>) -> bool {
+    matches!(result, Err(Error::Forked))
+}
+
 #[test]
 fn a_forked_child_cannot_disturb_the_parent_and_exec_inherits_nothing() {
     alone(|| {
         let inherited =
             || std::process::Command::new("ls").arg("/proc/self/fd").output().unwrap().stdout;
         let (before, simulator) = (inherited(), Simulator::new());
-        let collector = on(&simulator).start().unwrap();
+        let mut collector = Some(on(&simulator).start().unwrap());
         assert_eq!(inherited(), before);
-        // SAFETY: the child calls only the library, which allows this, and then `_exit`.
-        let unistd::ForkResult::Parent { child } = unsafe { unistd::fork() }.unwrap() else {
-            let is_refused = matches!(
-                (collector.flush(), collector.set_events(EventMask::empty())),
-                (Err(Error::Forked), Err(Error::Forked))
-            );
-            let is_empty = collector.stop().recv().is_err();
-            // SAFETY: it ends the process.
-            unsafe { libc::_exit(i32::from(!(is_refused && is_empty))) }
-        };
-        assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
+        assert_in_child(|| {
+            let collector = collector.take().unwrap();
+            is_refused(collector.flush())
+                && is_refused(collector.set_events(EventMask::empty()))
+                && collector.receiver().recv().is_err()
+                && collector.stop().recv().is_err()
+        });
         simulator.raise(0, Pid::this(), &eviction());
-        assert_eq!(flushed(&collector).len(), 1);
+        assert_eq!(flushed(&collector.unwrap()).len(), 1);
+    });
+}
+
+#[test]
+fn a_forked_child_takes_no_event_from_its_parents_subscription() {
+    alone(|| {
+        let simulator = Simulator::new();
+        let mut subscription = Some(on(&simulator).subscribe().unwrap());
+        // With nothing queued, a wait that was not refused would never end.
+        for queued in [0, 3] {
+            (0..queued).for_each(|_| simulator.raise(0, Pid::this(), &eviction()));
+            assert_in_child(|| {
+                let mut subscription = subscription.take().unwrap();
+                is_refused(subscription.wait(None, drop))
+                    && is_refused(subscription.read(drop))
+                    && is_refused(subscription.set_events(EventMask::empty()))
+            });
+            assert_eq!(drain(subscription.as_mut().unwrap()).len(), queued);
+        }
+    });
+}
+
+#[test]
+fn a_child_forked_by_the_callback_reads_no_further_descriptor() {
+    alone(|| {
+        let simulator = Simulator::new();
+        let mut subscription = on(&simulator).subscribe().unwrap();
+        [0, 1].into_iter().for_each(|gpu| simulator.raise(gpu, Pid::this(), &eviction()));
+        let (parent, mut has_forked) = (Pid::this(), false);
+        let result = subscription.read(|_| {
+            if !std::mem::replace(&mut has_forked, true)
+                // SAFETY: the child calls only the library, and then `_exit`.
+                && let unistd::ForkResult::Parent { child } = unsafe { unistd::fork() }.unwrap()
+            {
+                assert_succeeds(child);
+            }
+        });
+        if Pid::this() != parent {
+            exit_child(is_refused(result));
+        }
+        assert_eq!(result.unwrap(), 2);
+    });
+}
+
+#[test]
+fn no_call_hangs_in_a_child_that_was_forked_while_other_threads_held_locks() {
+    alone(|| {
+        let simulator = Simulator::new();
+        let collector = on(&simulator).real_time(true).start().unwrap();
+        let subscription = on(&simulator).subscribe().unwrap();
+        let is_done = AtomicBool::new(false);
+        let repeat = |work: &dyn Fn()| {
+            while !is_done.load(Ordering::Relaxed) {
+                work();
+            }
+        };
+        std::thread::scope(|scope| {
+            scope.spawn(|| repeat(&|| collector.set_events(EventMask::all()).unwrap()));
+            scope.spawn(|| {
+                repeat(&|| drop(collector.receiver().recv_timeout(Duration::from_millis(1))))
+            });
+            scope.spawn(|| repeat(&|| drop(subscription.coverage())));
+            let forks = scope.spawn(|| {
+                for _ in 0..100 {
+                    assert_in_child(|| {
+                        // SAFETY: the other users of these two do not exist in the child, and the
+                        // originals are never dropped there.
+                        let (collector, mut subscription) =
+                            unsafe { (std::ptr::read(&collector), std::ptr::read(&subscription)) };
+                        drop((collector.coverage(), subscription.coverage()));
+                        drop((collector.observer(), subscription.observer()));
+                        collector.check_topology();
+                        subscription.check_topology();
+                        is_refused(collector.set_events(EventMask::all()))
+                            && is_refused(subscription.wait(None, drop))
+                            && collector.receiver().iter().count() == 0
+                    });
+                }
+            });
+            let outcome = forks.join();
+            is_done.store(true, Ordering::Relaxed);
+            outcome.unwrap();
+        });
     });
 }
 
