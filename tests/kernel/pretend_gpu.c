@@ -1,6 +1,9 @@
 /* Preloaded on the real module, which has no GPU: gives a silent descriptor for any GPU id. */
+#define _GNU_SOURCE
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
@@ -9,8 +12,49 @@
 struct smi_request {
 	uint32_t gpu_id, fd;
 };
+#define GET_VERSION _IOR('K', 0x01, uint64_t)
 #define SMI_EVENTS _IOWR('K', 0x1f, struct smi_request)
 #define ALL_PROCESS (1ULL << 63)
+
+/* Starts a process that opens the device and stays, and returns once the driver lists it. */
+static void start_stranger(void)
+{
+	int opened[2];
+	char byte;
+
+	if (pipe(opened))
+		abort();
+	if (fork() == 0) {
+		dup2(opened[1], 0);
+		close_range(1, ~0U, 0);
+		if (open("/dev/kfd", O_RDWR) >= 0 && write(0, "", 1) == 1)
+			sleep(120);
+		_exit(0);
+	}
+	close(opened[1]);
+	if (read(opened[0], &byte, 1) != 1)
+		abort();
+	close(opened[0]);
+}
+
+/*
+ * The version is asked for right after each open. If KFD_TEST_STRANGERS is set, this adds a byte
+ * to the file `opens` for each, and a stranger opens the device along with the first so many.
+ */
+static void note_open(void)
+{
+	const char *strangers = getenv("KFD_TEST_STRANGERS");
+
+	if (!strangers)
+		return;
+	int log = open("opens", O_WRONLY | O_CREAT | O_APPEND, 0666);
+	if (write(log, ".", 1) != 1)
+		abort();
+	off_t opens = lseek(log, 0, SEEK_CUR);
+	close(log);
+	if (opens <= atoi(strangers))
+		start_stranger();
+}
 
 int ioctl(int fd, unsigned long request, ...)
 {
@@ -20,6 +64,8 @@ int ioctl(int fd, unsigned long request, ...)
 	struct smi_request *argument = va_arg(rest, void *);
 	va_end(rest);
 
+	if (request == GET_VERSION)
+		note_open();
 	if (request != SMI_EVENTS)
 		return syscall(SYS_ioctl, fd, request, argument);
 	argument->fd = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);

@@ -7,31 +7,43 @@ use std::process::Command;
 use crate::common::*;
 use crate::rig::*;
 
-/// Returns how many were watched.
-fn launch_at_once(user: User, count: usize, script: &str) -> usize {
+/// A topology of one GPU, in a folder that anyone may write.
+fn one_gpu() -> tempfile::TempDir {
     let sysfs = open_folder();
     let node = sysfs.path().join("topology/nodes/1");
     fs::create_dir_all(&node).unwrap();
     fs::write(node.join("gpu_id"), "6699\n").unwrap();
     fs::write(node.join("properties"), "location_id 1280\n").unwrap();
+    sysfs
+}
 
-    let start = |_| {
-        let mut command = user.tool("run --sysfs . -- sh -c");
-        piped(command.arg(script).env("LD_PRELOAD", "/job/pretend_gpu.so").current_dir(&sysfs))
-    };
-    let outcomes: Vec<Outcome> = (0..count)
-        .map(start)
-        .collect::<Vec<_>>()
-        .into_iter()
-        .map(|child| outcome(child).expect(0))
-        .collect();
-    let watched = outcomes.iter().filter(|outcome| outcome.stderr.contains("coverage")).count();
-    println!("{user:?}: {watched} of {count} were watched");
+fn run(user: User, sysfs: &tempfile::TempDir, script: &str) -> Command {
+    let mut command = user.tool("run --sysfs . --format json --report - -- sh -c");
+    command.arg(script).env("LD_PRELOAD", "/job/pretend_gpu.so").current_dir(sysfs);
+    command
+}
 
+/// A command that runs unwatched gets no report.
+fn was_watched(outcome: &Outcome) -> bool {
+    !outcome.stdout.is_empty()
+        && outcome.document()["sources"][0]["coverage"]["processes"] == "command"
+}
+
+/// The driver warns if a pid opens the device while its entry from before an `exec` is still there.
+fn assert_kernel_is_unharmed() {
     let log = Command::new("dmesg").finish().stdout;
     for sign in ["WARNING", "BUG", "Oops", "Call Trace", "duplicate filename", "kobject"] {
         assert!(!log.contains(sign), "{log}");
     }
+}
+
+/// Returns how many were watched.
+fn launch_at_once(user: User, count: usize, script: &str) -> usize {
+    let sysfs = one_gpu();
+    let children: Vec<_> = (0..count).map(|_| piped(&mut run(user, &sysfs, script))).collect();
+    let outcomes = children.into_iter().map(|child| outcome(child).expect(0));
+    let watched = outcomes.filter(was_watched).count();
+    assert_kernel_is_unharmed();
     watched
 }
 
@@ -45,13 +57,32 @@ fn two_hundred_commands_open_the_device_at_once() {
 
 #[test]
 #[ignore = "needs the rig with the real module"]
-fn so_do_commands_that_cannot_tell_their_own_entry_by_name() {
+fn so_do_commands_in_a_pid_namespace() {
     let entry = "/sys/class/kfd/kfd/proc/$pid";
     let script = format!(
         "read pid rest </proc/self/stat; [ ! -e {entry} ] && exec 3<>/dev/kfd && [ -e {entry} ]"
     );
-    // One that cannot be sure in eight tries runs unwatched, which is safe.
-    assert!(launch_at_once(User::InNamespaces, 20, &script) >= 10);
+    assert_eq!(launch_at_once(User::InNamespaces, 20, &script), 20);
+}
+
+#[test]
+#[ignore = "needs the rig with the real module"]
+fn so_do_commands_that_cannot_tell_their_own_entry_by_name() {
+    assert_eq!(launch_at_once(User::InContainer, 20, "exec 3<>/dev/kfd"), 20);
+}
+
+#[test]
+#[ignore = "needs the rig with the real module"]
+fn a_child_is_replaced_only_while_a_strangers_entry_may_be_its_own() {
+    // Each try is two opens, the parent's and the child's, so strangers disturb the first two tries.
+    for (user, tries) in [(User::InNamespaces, 1), (User::InContainer, 3)] {
+        let sysfs = one_gpu();
+        let mut command = run(user, &sysfs, "exec 3<>/dev/kfd");
+        let outcome = command.env("KFD_TEST_STRANGERS", "4").finish().expect(0);
+        assert!(was_watched(&outcome), "{outcome:#?}");
+        assert_eq!(fs::read(sysfs.path().join("opens")).unwrap().len(), 2 * tries, "{user:?}");
+    }
+    assert_kernel_is_unharmed();
 }
 
 #[test]

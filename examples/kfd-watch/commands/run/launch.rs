@@ -1,12 +1,13 @@
-//! Gets a collector going for a command that has yet to start.
+//! Starts a collector for a command before the command itself starts.
 
 use std::ffi::OsString;
 use std::io;
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use kfd_events::for_kfd_watch::{Handover, has_host_pids, is_privileged};
 use kfd_events::sim::Simulator;
-use kfd_events::{Builder, Collector, Error};
+use kfd_events::{Builder, Collector, Error, Pid};
 
 use super::Options;
 use super::child::{self, Child};
@@ -15,14 +16,22 @@ use super::stages::Stage;
 use super::wire::{Message, Wire};
 use crate::terminal::say;
 
-/// A child that cannot tell its entry from those of other new processes is replaced.
-const ATTEMPTS: usize = 8;
+/// In a container, a child cannot tell its entry in the driver's list from those of other processes
+/// that opened the device at the same moment, so it waits for them all. One of those may be a job
+/// that stays, so a child that has waited this long is replaced by a new one. The waits grow,
+/// because on a loaded host the entries of other ranks' children are slow to go.
+const PATIENCE_WHEN_UNSURE_MS: [u64; 8] = [500, 500, 1000, 2000, 4000, 8000, 8000, 8000];
 
 /// How the command's events are told from everyone else's.
 #[derive(Debug)]
 pub enum Route {
     /// The command's own process subscribed, and waits to be told to go on.
-    Own(Child, Wire),
+    Own {
+        child: Child,
+        wire: Wire,
+        /// The command's pid as the host numbers it. In a container this can be unknown.
+        host_pid: Option<Pid>,
+    },
     /// Every process's events arrive, and are sorted by ancestry.
     Privileged(Descendants),
     Simulated(Simulator),
@@ -55,23 +64,28 @@ pub fn prepare(options: &Options) -> Result<(Collector, Route)> {
             }
         }
     }
-    for _ in 0..ATTEMPTS {
-        if let Some(prepared) = subscribe_child(builder.clone(), options)? {
+    for patience in PATIENCE_WHEN_UNSURE_MS.map(Duration::from_millis) {
+        if let Some(prepared) = subscribe_child(builder.clone(), options, patience)? {
             return Ok(prepared);
         }
     }
     bail!("the driver did not let go of the child in time, so it is not safe to watch it")
 }
 
-/// `None` if a new child may do better.
-fn subscribe_child(builder: Builder, options: &Options) -> Result<Option<(Collector, Route)>> {
-    // First, because it keeps the driver loaded for as long as we hold the child's descriptors.
+/// Returns `None` if the child's entry may still be there, so that a new child has to try.
+fn subscribe_child(
+    builder: Builder,
+    options: &Options,
+    patience_when_unsure: Duration,
+) -> Result<Option<(Collector, Route)>> {
+    // Open the device first: it keeps the driver loaded while we hold the child's descriptors.
     let handover = Handover::open(builder)?;
     let gpus = handover.gpus().map(|gpu| gpu.get()).collect();
     let stage = Stage::Subscribe {
         sysfs: options.driver.sysfs.clone().into(),
         events: options.events.events().bits(),
         gpus,
+        patience_when_unsure,
     };
     let (wire, childs_wire) = Wire::pair().context("cannot make a socket")?;
     let child = Child::spawn(&mut stage.command(&childs_wire, &options.command))
@@ -79,15 +93,18 @@ fn subscribe_child(builder: Builder, options: &Options) -> Result<Option<(Collec
     drop(childs_wire);
 
     let mut descriptors = Vec::new();
-    let last_word = loop {
+    let answer = loop {
         match wire.receive(&mut descriptors) {
             Some(Message::Descriptors(_)) => {}
             other => break other,
         }
     };
-    let failure = match last_word {
-        Some(Message::Ready) => match handover.take(child.pid, None, descriptors) {
-            Ok(collector) => return Ok(Some((collector, Route::Own(child, wire)))),
+    let failure = match answer {
+        Some(Message::Ready { host_pid }) => match handover.take(child.pid, descriptors) {
+            Ok(collector) => {
+                let host_pid = host_pid.and_then(Pid::new);
+                return Ok(Some((collector, Route::Own { child, wire, host_pid })));
+            }
             Err(error) => Some(Error::into(error)),
         },
         Some(Message::Lingering) => None,

@@ -7,33 +7,27 @@
 //! `exec`, the driver can crash the kernel. So the first stage closes `/dev/kfd` and executes a
 //! second, which never opens it and waits until the driver has let go.
 
-use std::collections::HashSet;
 use std::ffi::OsString;
-use std::os::unix::fs::DirEntryExt;
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
-use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::time::Duration;
+use std::{env, thread};
 
-use kfd_events::for_kfd_watch::{Handover, has_host_pids};
-use kfd_events::{Collector, EventMask, GpuId, GpuSelector, Topology};
+use kfd_events::for_kfd_watch::Handover;
+use kfd_events::{Collector, EventMask, GpuId, GpuSelector};
 use serde::{Deserialize, Serialize};
 
+use super::entries::{self, Entry};
 use super::wire::{Message, Wire};
 use super::{CANNOT_COLLECT, child};
 use crate::terminal::startup;
 
 const STAGE_FLAG: &str = "--internal-stage";
-/// The driver needs up to 25 ms on an idle host.
+/// How long to wait for an entry that is known to be ours. An idle host needs up to 25 ms.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// For entries of which some are other processes', and may never go. A new child is tried then.
-const PATIENCE_WHEN_UNSURE: Duration = Duration::from_millis(500);
-/// Where there is no list to watch.
+/// How long to pause instead, where the driver's list cannot be read.
 const BLIND_PAUSE: Duration = Duration::from_millis(100);
-
-/// A folder in the driver's `proc/`. Its inode tells it from a later one of the same name.
-type Entry = (String, u64);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Stage {
@@ -41,15 +35,18 @@ pub enum Stage {
         sysfs: OsString,
         events: u64,
         gpus: Vec<u32>,
+        /// How long to wait if the child cannot tell which of several new entries is its own.
+        patience_when_unsure: Duration,
     },
-    /// Waits for these entries to go; `None` if the driver's list could not be read.
     Launch {
-        entries: Option<Vec<Entry>>,
+        /// The child's entry is one of these. There are none if the driver's list cannot be read.
+        candidates: Vec<Entry>,
+        patience: Duration,
     },
 }
 
 impl Stage {
-    /// This program again, as this stage.
+    /// The command that executes this program again, to run this stage.
     pub fn command(&self, wire: &Wire, words: &[OsString]) -> Command {
         let mut command = Command::new("/proc/self/exe");
         let stage = serde_json::to_string(self).unwrap_or_default();
@@ -66,24 +63,14 @@ pub fn enter() -> Option<u8> {
     let wire = Wire::inherit(args.next()?.to_str()?.parse().ok()?)?;
     let stage = serde_json::from_str(args.next()?.to_str()?).ok()?;
     let words: Vec<OsString> = args.collect();
-    let farewell = match stage {
-        Stage::Subscribe { sysfs, events, gpus } => {
-            subscribe(&wire, sysfs.into(), events, &gpus, &words)
+    let failure = match stage {
+        Stage::Subscribe { sysfs, events, gpus, patience_when_unsure } => {
+            subscribe(&wire, sysfs.into(), events, &gpus, patience_when_unsure, &words)
         }
-        Stage::Launch { entries } => launch(&wire, entries.as_deref(), &words),
+        Stage::Launch { candidates, patience } => launch(&wire, &candidates, patience, &words),
     };
-    wire.send(&farewell);
+    wire.send(&failure);
     Some(CANNOT_COLLECT)
-}
-
-/// Always the real driver's, whatever `--sysfs` says: it is the real driver that can crash.
-fn driver_entries() -> Option<HashSet<Entry>> {
-    let entries = fs::read_dir(Path::new(Topology::SYSFS).join("proc")).ok()?.flatten();
-    Some(
-        entries
-            .map(|entry| (entry.file_name().to_string_lossy().into_owned(), entry.ino()))
-            .collect(),
-    )
 }
 
 fn subscribe(
@@ -91,15 +78,16 @@ fn subscribe(
     sysfs: PathBuf,
     events: u64,
     gpus: &[u32],
+    patience_when_unsure: Duration,
     words: &[OsString],
 ) -> Message {
     let builder = Collector::builder()
         .sysfs(sysfs)
         .events(EventMask::from_bits_retain(events))
         .gpus(gpus.iter().filter_map(|&id| GpuId::new(id)).map(GpuSelector::Id));
-    let before = driver_entries();
+    let before = entries::list();
     let opened = Handover::open(builder);
-    let after = driver_entries();
+    let after = entries::list();
     let descriptors = match opened.and_then(Handover::give) {
         Ok(descriptors) => descriptors,
         Err(error) => return Message::Failed(error.to_string()),
@@ -109,52 +97,26 @@ fn subscribe(
         Ok(()) | Err(nix::errno::Errno::EPIPE | nix::errno::Errno::ECONNRESET) => drop(descriptors),
         Err(errno) => return Message::Failed(format!("cannot pass the descriptors on: {errno}")),
     }
-    // In a pid namespace ours is among those that appeared with the open.
-    let own_name = has_host_pids().then(|| std::process::id().to_string());
-    let entries = before.zip(after).map(|(before, after)| {
-        let is_ours = |entry: &&Entry| {
-            own_name.as_ref().map_or(!before.contains(entry), |name| entry.0 == *name)
-        };
-        after.iter().filter(is_ours).cloned().collect::<Vec<Entry>>()
-    });
-    let error = Stage::Launch { entries: entries.filter(|entries| !entries.is_empty()) }
-        .command(wire, words)
-        .exec();
+    let candidates = before
+        .zip(after)
+        .map(|(before, after)| entries::candidates(&before, &after))
+        .unwrap_or_default();
+    let patience = if candidates.len() > 1 { patience_when_unsure } else { PATIENCE };
+    let error = Stage::Launch { candidates, patience }.command(wire, words).exec();
     Message::Failed(format!("cannot execute the second stage: {error}"))
 }
 
-fn launch(wire: &Wire, entries: Option<&[Entry]>, words: &[OsString]) -> Message {
-    match entries {
-        None => thread::sleep(BLIND_PAUSE),
-        Some(entries) if !wait_until_gone(entries) => return Message::Lingering,
-        Some(_) => {}
+fn launch(wire: &Wire, candidates: &[Entry], patience: Duration, words: &[OsString]) -> Message {
+    if candidates.is_empty() {
+        thread::sleep(BLIND_PAUSE);
+    } else if !entries::wait_until_gone(candidates, patience) {
+        return Message::Lingering;
     }
-    wire.send(&Message::Ready);
+    let host_pid = if let [own] = candidates { Some(own.host_pid) } else { None };
+    wire.send(&Message::Ready { host_pid });
     if wire.receive(&mut Vec::new()) == Some(Message::GiveUp) {
         return Message::GiveUp;
     }
     let error = child::command(words).exec();
     Message::NotExecuted(error.raw_os_error().unwrap_or(libc::ENOEXEC))
-}
-
-fn wait_until_gone(entries: &[Entry]) -> bool {
-    let deadline =
-        Instant::now() + if entries.len() == 1 { PATIENCE } else { PATIENCE_WHEN_UNSURE };
-
-    let remains = |(name, inode): &Entry| {
-        let entry = fs::metadata(Path::new(Topology::SYSFS).join("proc").join(name));
-        entry.map_or_else(
-            |error| error.kind() != std::io::ErrorKind::NotFound,
-            |entry| std::os::unix::fs::MetadataExt::ino(&entry) == *inode,
-        )
-    };
-    let mut pause = Duration::from_millis(1);
-    while entries.iter().any(remains) {
-        if Instant::now() >= deadline {
-            return false;
-        }
-        thread::sleep(pause);
-        pause = (pause * 2).min(Duration::from_millis(16));
-    }
-    true
 }

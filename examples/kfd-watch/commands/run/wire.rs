@@ -26,7 +26,11 @@ pub enum Message {
     Failed(String),
     /// The driver may still hold the child's old state, so it must not become the command.
     Lingering,
-    Ready,
+    /// The child can safely become the command, and waits for `Go` or `GiveUp`.
+    Ready {
+        /// Its pid as the host numbers it, if it could tell which of the driver's entries was its own.
+        host_pid: Option<u32>,
+    },
     Go,
     GiveUp,
     /// The errno with which executing the command failed.
@@ -60,7 +64,7 @@ impl Wire {
         self.0.as_raw_fd()
     }
 
-    /// A peer that is gone is no error here: its silence says so soon enough.
+    /// Ignores a failure to send. If the peer is gone, the next `receive` says so.
     pub fn send(&self, message: &Message) {
         let _ = self.send_with(message, &[]);
     }
@@ -94,7 +98,7 @@ impl Wire {
         .map(drop)
     }
 
-    /// The next message, with any descriptors added to `received`. `None` once the peer is gone.
+    /// Returns the next message, or `None` once the peer is gone. Its descriptors go to `received`.
     pub fn receive(&self, received: &mut Vec<Descriptor>) -> Option<Message> {
         let (mut bytes, mut control) =
             (vec![0; 16 * 1024], nix::cmsg_space!([RawFd; MOST_AT_ONCE]));
