@@ -13,6 +13,9 @@ jobs:
     container: rust:1.95-bookworm
     steps:
       - uses: actions/checkout@v4
+        with:
+          # tests/compatibility compares with the released commit.
+          fetch-depth: 0
       - run: git config --global --add safe.directory '*'
       - run: rustup component add clippy rustfmt
       - run: bash .ci/run
