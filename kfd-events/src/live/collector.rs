@@ -20,7 +20,6 @@ use crate::model::gap_cause::GapCause;
 use crate::model::item::{FlushId, Item};
 use crate::model::kind::EventMask;
 use crate::sys;
-use crate::sys::origin::Origin;
 
 /// How often the reader tries again to send a backlog. The channel cannot signal that it has room.
 const BACKLOG_RETRY: Duration = Duration::from_millis(5);
@@ -52,7 +51,6 @@ pub struct Collector {
     /// What a forked child gets instead of `receiver`, to which nothing would ever be sent there.
     disconnected: Receiver<Item>,
     threads: Vec<JoinHandle<()>>,
-    origin: Origin,
 }
 
 #[derive(Debug, Default)]
@@ -76,7 +74,6 @@ impl Collector {
             receiver,
             disconnected: crossbeam_channel::bounded(0).1,
             threads: Vec::new(),
-            origin: Origin::new(),
         };
 
         let (requests, real_time) = (Arc::clone(&collector.requests), builder.real_time);
@@ -108,7 +105,7 @@ impl Collector {
     /// A forked child must not use a reference or a clone from before the `fork`: it would wait
     /// for ever.
     pub fn receiver(&self) -> &Receiver<Item> {
-        if self.origin.is_forked() { &self.disconnected } else { &self.receiver }
+        if self.is_forked() { &self.disconnected } else { &self.receiver }
     }
 
     /// Which GPUs, kinds and processes are watched at present.
@@ -134,7 +131,7 @@ impl Collector {
     /// Sends [`Item::Flushed`] through the channel, after every event that the kernel has queued
     /// so far. The call does not wait for that.
     pub fn flush(&self) -> Result<FlushId, Error> {
-        self.origin.check()?;
+        self.ports.origin.check()?;
         let id = self.requests.flushes.fetch_add(1, SeqCst) + 1;
         self.ports.wake();
         Ok(FlushId(id))
@@ -152,8 +149,13 @@ impl Collector {
         self.receiver().clone()
     }
 
-    fn shut_down(&mut self) {
-        if self.origin.is_forked() {
+    #[inline]
+    pub(crate) fn is_forked(&self) -> bool {
+        self.ports.is_forked()
+    }
+
+    pub(crate) fn shut_down(&mut self) {
+        if self.is_forked() {
             // The threads exist only in the parent, and one of them may have held the channel's
             // lock at the fork. So neither the threads nor the channel can be cleaned up here.
             std::mem::forget(std::mem::take(&mut self.threads));

@@ -19,7 +19,8 @@ use crate::model::gap_cause::GapCause;
 use crate::model::kind::EventMask;
 use crate::model::lane::Lane;
 use crate::model::note::{Fact, Note};
-use crate::model::units::{GpuId, Pid};
+use crate::model::units::GpuId;
+use crate::sys::origin::Origin;
 
 /// The epoll token of the wake-up descriptor. A slot's token is its index.
 pub(super) const WAKE: u64 = u64::MAX;
@@ -61,7 +62,7 @@ pub(crate) struct Ports {
     pub(super) scope: Scope,
     /// The process whose events `Scope::ThisProcess` means.
     pub(super) subject: Subject,
-    creator: Pid,
+    pub(super) origin: Origin,
 }
 
 #[derive(Debug)]
@@ -105,7 +106,7 @@ impl Ports {
             device,
             scope,
             subject,
-            creator: Pid::this(),
+            origin: Origin::new(),
         };
         let mut control = lock(&ports.control);
         let coverage = &mut control.coverage;
@@ -158,7 +159,7 @@ impl Ports {
 
     /// Changes the kinds that are subscribed to. If that fails, nothing has changed.
     pub(super) fn set_events(&self, events: EventMask) -> Result<(), Error> {
-        self.check_process()?;
+        self.origin.check()?;
         let events = events & EventMask::all();
         let coverage = &mut lock(&self.control).coverage;
         for gpu in &coverage.gpus {
@@ -251,22 +252,20 @@ impl Ports {
     }
 
     pub(super) fn is_forked(&self) -> bool {
-        Pid::this() != self.creator
-    }
-
-    pub(super) fn check_process(&self) -> Result<(), Error> {
-        if self.is_forked() { Err(Error::Forked) } else { Ok(()) }
+        self.origin.is_forked()
     }
 }
 
 impl Drop for Ports {
     fn drop(&mut self) {
         self.check_topology();
-        let is_forked = self.is_forked();
         for slot in &mut self.slots {
             match (slot.port.take(), *slot.must_stay_open.get_mut()) {
-                (port, true) if is_forked => std::mem::forget(port),
-                (port, true) => lock(&KEPT_OPEN).extend(port),
+                // The lock may be held by a thread that a `fork` left behind, so never wait for it.
+                (port, true) => match KEPT_OPEN.try_lock() {
+                    Ok(mut kept) => kept.extend(port),
+                    Err(_) => std::mem::forget(port),
+                },
                 (_, false) => {}
             }
         }

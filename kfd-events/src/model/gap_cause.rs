@@ -73,7 +73,7 @@ gap_causes! {
 
 impl GapCause {
     /// Whether the events are absent because the GPU does no such thing, so that nothing is hidden.
-    pub(crate) fn hides_nothing(self) -> bool {
+    pub fn hides_nothing(self) -> bool {
         matches!(self, Self::NoXnack | Self::RetryOff | Self::XnackBlockedByOtherGpu | Self::NoVram)
     }
 

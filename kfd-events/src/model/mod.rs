@@ -20,7 +20,6 @@ pub(crate) mod support;
 pub(crate) mod text;
 pub(crate) mod throttle;
 pub(crate) mod units;
-#[cfg(feature = "render")]
 pub(crate) mod wall_clock;
 pub(crate) mod words;
 pub(crate) mod xnack;

@@ -29,8 +29,6 @@ pub enum Route {
     Own {
         child: Child,
         wire: Wire,
-        /// The command's pid as the host numbers it. In a container this can be unknown.
-        host_pid: Option<Pid>,
     },
     /// Every process's events arrive, and are sorted by ancestry.
     Privileged(Descendants),
@@ -100,13 +98,12 @@ fn subscribe_child(
         }
     };
     let failure = match answer {
-        Some(Message::Ready { host_pid }) => match handover.take(child.pid, descriptors) {
-            Ok(collector) => {
-                let host_pid = host_pid.and_then(Pid::new);
-                return Ok(Some((collector, Route::Own { child, wire, host_pid })));
+        Some(Message::Ready { host_pid }) => {
+            match handover.take(child.pid, host_pid.and_then(Pid::new), descriptors) {
+                Ok(collector) => return Ok(Some((collector, Route::Own { child, wire }))),
+                Err(error) => Some(Error::into(error)),
             }
-            Err(error) => Some(Error::into(error)),
-        },
+        }
         Some(Message::Lingering) => None,
         Some(Message::Failed(reason)) => Some(anyhow!(reason)),
         _ => Some(anyhow!("the child ended before it had subscribed")),

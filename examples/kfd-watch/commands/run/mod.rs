@@ -100,7 +100,7 @@ pub fn run(options: &Options) -> Result<u8> {
 
     let mut playback = None;
     let started = match route {
-        Route::Own { child, wire, host_pid: _host_pid } => {
+        Route::Own { child, wire } => {
             let (command, minds_children) = (child.pid, !options.no_children);
             let family = Family::single(&child, minds_children);
             // The driver's counters go by the host's pids.

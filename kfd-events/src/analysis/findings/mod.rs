@@ -10,6 +10,7 @@ use super::trust::Trust;
 use crate::analysis::report::figures::{GpuReport, ProcessReport, Source};
 use crate::analysis::spans::incidents::Incident;
 use crate::model::codes::EvictionTrigger;
+use crate::model::gpu::Gpu;
 use crate::model::units::Pid;
 use rules::{RULES, Rule, Test};
 
@@ -104,6 +105,13 @@ impl Run<'_> {
     fn has_only_apus(&self) -> bool {
         let gpus = &self.digest.header().coverage.gpus;
         !gpus.is_empty() && gpus.iter().all(|gpu| gpu.traits.is_apu)
+    }
+
+    /// Whether the driver works in system memory on every GPU, so that no page can migrate.
+    fn lacks_vram(&self) -> bool {
+        let coverage = &self.digest.header().coverage;
+        let lacks = |gpu: &Gpu| gpu.has_vram(coverage.driver) != Some(true);
+        !coverage.gpus.is_empty() && coverage.gpus.iter().all(lacks)
     }
 
     fn finding(&self, rule: &Rule, hit: Hit, cost_ns: u64) -> Finding {

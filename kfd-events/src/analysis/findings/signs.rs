@@ -14,6 +14,7 @@ use crate::model::text::Text;
 use crate::model::throttle::ThrottleReasons;
 use crate::model::units::SECOND_NS;
 use crate::model::words::{Bytes, Count, ErrorNumber, Nanos};
+use crate::model::xnack::Xnack;
 
 /// Fewer round trips are a program that fetches its results a few times.
 const PING_PONG_TRIPS: u64 = 5;
@@ -121,7 +122,7 @@ pub(super) fn ping_pong(job: &Job) -> Option<Hit> {
         format!("{name}{size} at {:#x}: {trips}, driven by page faults", bounce.address)
     };
     (!bounces.is_empty()).then(|| Hit {
-        without_remedy: job.run.has_only_apus(),
+        without_remedy: job.run.lacks_vram(),
         ..hit(summary, bounces.iter().map(describe))
     })
 }
@@ -129,7 +130,7 @@ pub(super) fn ping_pong(job: &Job) -> Option<Hit> {
 pub(super) fn vram_migrations(job: &Job) -> Option<Hit> {
     let count = job.totals.get(Sum::VramMigrations);
     let summary = format!("memory of {} was pushed out of VRAM to make room", job.report.title());
-    (count >= MANY_MIGRATIONS && !job.run.has_only_apus()).then(|| {
+    (count >= MANY_MIGRATIONS && !job.run.lacks_vram()).then(|| {
         hit(summary, [format!("{} had the trigger ttm_eviction", Count(count, "migration"))])
     })
 }
@@ -253,7 +254,9 @@ pub(super) fn xnack_off(run: &Run) -> Option<Hit> {
         totals.best_of(Sum::PageFaults, Sum::CountedPageFaults) == 0
             && totals.get(Sum::Migrations) == 0
     });
-    let applies = run.has_gpu(&["gfx90a", "gfx942", "gfx950"]) && !run.has_only_apus();
+    let is_offered =
+        matches!(Xnack::of(&header.coverage.gpus), Xnack::OnRequest | Xnack::OnByDefault);
+    let applies = is_offered && !run.lacks_vram();
     (is_set_off
         && is_still
         && applies

@@ -118,7 +118,7 @@ fn stalls(totals: &Totals, who: &Who, digest: &Digest, source: &Source) -> Stall
     let of_events = |sum: Sum| from_events.then(|| totals.get(sum));
     let long_stall = |stall: &Stall| LongStall {
         start_ns: stall.start,
-        start_unix_ns: digest.host.unix_nanos(stall.start),
+        start_unix_ns: digest.wall_clock.unix_nanos(stall.start),
         duration_ns: stall.waited_ns(),
         trigger: stall.trigger,
         retries: stall.retries,

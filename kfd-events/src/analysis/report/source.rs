@@ -42,7 +42,7 @@ pub(super) fn describe(digest: &Digest) -> Source {
         rank: header.rank,
         simulated: header.coverage.simulated,
         events: digest.events,
-        start_unix_ns: digest.observed.and_then(|_| digest.host.unix_nanos(start)),
+        start_unix_ns: digest.observed.and_then(|_| digest.wall_clock.unix_nanos(start)),
         observed_ns: end.nanos_since(start),
         slept_ns: digest.slept_ns,
         coverage,
@@ -105,7 +105,9 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
     );
     for gap in &header.coverage.gaps {
         let bears_on_figures = match gap.subject {
-            GapSubject::Events(events) => !EventMask::PROCESS.contains(events),
+            GapSubject::Events(events) => {
+                !EventMask::PROCESS.contains(events) && !gap.cause.hides_nothing()
+            }
             GapSubject::Gpu => true,
             GapSubject::RealTime => trust.loss_items > 0,
             GapSubject::ForbiddenGpu | GapSubject::OtherProcesses => false,

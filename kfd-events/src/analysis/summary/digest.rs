@@ -12,6 +12,7 @@ use crate::analysis::report::figures::{Bounce, RegionReport};
 use crate::analysis::trust::Trust;
 use crate::model::header::Header;
 use crate::model::units::BootTime;
+use crate::model::wall_clock::WallClock;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Digest {
@@ -28,6 +29,7 @@ pub(crate) struct Digest {
     /// Whether a prefetch that was taken to move nothing may have moved its pages.
     pub(crate) doubts_residency: bool,
     pub(crate) host: HostHistory,
+    pub(crate) wall_clock: WallClock,
     pub(crate) devices: DeviceLog,
     pub(crate) processes: Vec<Totals>,
     pub(crate) rest: Option<Rest>,

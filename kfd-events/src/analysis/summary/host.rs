@@ -5,14 +5,10 @@ use crate::model::note::Evidence;
 use crate::model::units::BootTime;
 
 const MAX_SAMPLES: usize = 1024;
-const MAX_OFFSETS: usize = 1024;
-/// Smaller changes of the wall clock's offset are the noise of measuring it.
-const CLOCK_STEP_NS: u64 = 1_000_000;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct HostHistory {
     samples: Vec<(BootTime, Evidence)>,
-    offsets: Vec<(BootTime, i64)>,
 }
 
 fn reading(sample: &(BootTime, Evidence), name: &str) -> Option<u64> {
@@ -30,20 +26,6 @@ impl HostHistory {
             });
         }
         self.samples.push((time, evidence.clone()));
-    }
-
-    pub(super) fn add_offset(&mut self, time: BootTime, offset: i64) {
-        let has_stepped =
-            self.offsets.last().is_none_or(|last| last.1.abs_diff(offset) >= CLOCK_STEP_NS);
-        if has_stepped && self.offsets.len() < MAX_OFFSETS {
-            self.offsets.push((time, offset));
-        }
-    }
-
-    pub(crate) fn unix_nanos(&self, time: BootTime) -> Option<i64> {
-        let known =
-            self.offsets.iter().rev().find(|(since, _)| *since <= time).or(self.offsets.first());
-        known?.1.checked_add_unsigned(time.as_nanos())
     }
 
     pub(crate) fn has_samples(&self) -> bool {

@@ -32,6 +32,7 @@ use crate::model::item::Item;
 use crate::model::kind::EventMask;
 use crate::model::note::{Fact, Note};
 use crate::model::units::BootTime;
+use crate::model::wall_clock::WallClock;
 
 /// Device events wait this many at a time to be sorted, so that the order of lanes cannot matter.
 const SORTED_AT_ONCE: usize = 16_384;
@@ -55,10 +56,8 @@ pub struct Summary {
 impl Summary {
     /// An empty summary of the stream that `header` describes.
     pub fn new(header: &Header) -> Self {
-        let mut digest = Digest { trust: Trust::new(header), ..Digest::default() };
-        if let Some(offset) = header.wall_clock_offset {
-            digest.host.add_offset(BootTime::BOOT, offset);
-        }
+        let (trust, wall_clock) = (Trust::new(header), WallClock::new(header));
+        let digest = Digest { trust, wall_clock, ..Digest::default() };
         Self {
             pairer: Pairer::new(header),
             incidents: Incidents::new(header),
@@ -265,7 +264,7 @@ impl Summary {
     fn take_note(&mut self, Note { time, fact }: &Note) {
         let (ledger, table, time) = (&mut self.ledger, &mut self.pairer.stalls.table, *time);
         match fact {
-            Fact::WallClockOffset(offset) => self.digest.host.add_offset(time, *offset),
+            Fact::WallClockOffset(offset) => self.digest.wall_clock.add_offset(time, *offset),
             Fact::Counters(counters) if ledger.includes(time) => {
                 ledger.add_counters(table.of_pid(Some(counters.pid), time), counters, time);
             }

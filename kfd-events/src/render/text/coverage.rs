@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use super::page::{Page, Tone, with_commas};
 use crate::analysis::report::figures::{KindCoverage, Source};
+use crate::analysis::trust::BlindSpot;
 use crate::model::coverage::Processes;
 use crate::model::kind::EventKind;
 use crate::model::text::Text;
@@ -38,6 +39,7 @@ impl Page<'_> {
 }
 
 fn complete_kinds(source: &Source) -> Option<String> {
+    use BlindSpot::*;
     use EventKind::*;
     let groups: [(&str, &[EventKind]); 6] = [
         ("evictions", &[QueueEviction, QueueRestore]),
@@ -51,10 +53,17 @@ fn complete_kinds(source: &Source) -> Option<String> {
         |kind: &EventKind| source.coverage.kinds.get(kind) == Some(&KindCoverage::Complete);
     let complete =
         with_commas(groups.map(|(name, kinds)| kinds.iter().all(is_complete).then(|| name.into())));
+    let is_blind = |spot: &BlindSpot| source.coverage.blind_spots.contains(spot);
     let whose = match source.coverage.processes {
+        _ if [EmptyWindow, ProcessNotSeen, LinesMissing].iter().any(is_blind) => return None,
         Processes::All => "all processes",
-        Processes::Command if source.coverage.unseen_children => "the command's own process",
-        Processes::Command => "the command",
+        Processes::Command if is_blind(&UnseenChildren) || is_blind(&ChildrenLeftOut) => {
+            "the command's own process"
+        }
+        Processes::Command if is_blind(&DescendantsRemain) => {
+            "the watched processes, until the command ended"
+        }
+        Processes::Command => "the watched processes",
         Processes::Own => "the recording process alone",
         _ => return None,
     };

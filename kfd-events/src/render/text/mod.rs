@@ -67,6 +67,24 @@ impl<'a> ReportText<'a> {
         Self { first_lines, ..self }
     }
 
+    /// The one sentence that matters most: the worst finding, or what the lack of one means.
+    pub fn headline(&self) -> &str {
+        self.report.findings.first().map_or(self.without_findings(), |finding| &finding.summary)
+    }
+
+    fn without_findings(&self) -> &'static str {
+        let Report { sources, processes, .. } = self.report;
+        let has_doubt =
+            |process: &ProcessReport| process.stalls.possible_ns > Some(process.stalls.stopped_ns);
+        if sources.iter().any(|source| !source.coverage.blind_spots.is_empty()) {
+            "No verdict: nothing that was seen calls for action, but not everything could be seen."
+        } else if processes.iter().any(has_doubt) {
+            "No verdict: a process may have been stopped for longer than is certain."
+        } else {
+            "Nothing that was seen calls for action."
+        }
+    }
+
     /// A short form with no colour: the first lines, one line for each input, and the worst
     /// findings.
     pub fn brief(&self) -> Vec<String> {
@@ -91,7 +109,7 @@ impl fmt::Display for ReportText<'_> {
 
         page.blank_line();
         if report.findings.is_empty() {
-            page.line("Nothing that was seen calls for action.");
+            page.line(self.without_findings());
         }
         page.list(&report.findings, FINDINGS, "finding", Page::finding);
         let active: Vec<&ProcessReport> =

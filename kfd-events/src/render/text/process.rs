@@ -20,7 +20,7 @@ pub(super) fn has_figures(process: &ProcessReport) -> bool {
         migrations.count,
     ];
     process.basis == Basis::Counters
-        || stalls.stopped_ns > 0
+        || stalls.possible_ns.unwrap_or(0).max(stalls.stopped_ns) > 0
         || counts.iter().flatten().any(|&count| count > 0)
 }
 
@@ -38,21 +38,30 @@ impl Page<'_> {
         self.bounces(&process.ping_pong);
     }
 
+    /// The share of the process's own time, which can be a small part of a long watch.
+    fn share(&self, process: &ProcessReport) -> String {
+        let ProcessReport { stalls, observed_ns, .. } = process;
+        if *observed_ns == 0 || process.is_sum {
+            return String::new();
+        }
+        let percent = 100.0 * (stalls.stopped_ns as f64 / *observed_ns as f64).min(1.0);
+        match *observed_ns < self.report.sources[process.source].observed_ns / 10 * 9 {
+            true => format!(" ({percent:.1} % of its {})", Nanos(*observed_ns)),
+            false => format!(" ({percent:.1} %)"),
+        }
+    }
+
     fn stalls(&mut self, process: &ProcessReport) {
         let stalls = &process.stalls;
-        let percent = |part: f64| format!("{:.1} %", 100.0 * part);
         let stopped = (stalls.stopped_ns > 0 || process.basis == Basis::Counters).then(|| {
-            let share =
-                stalls.share.map(|share| format!(" ({})", percent(share))).unwrap_or_default();
-            format!(
-                "{}{}{share}",
-                if stalls.lower_bound { "at least " } else { "" },
-                Nanos(stalls.stopped_ns)
-            )
+            let bound = if stalls.lower_bound { "at least " } else { "" };
+            format!("{bound}{}{}", Nanos(stalls.stopped_ns), self.share(process))
         });
+        let possible = stalls.possible_ns.filter(|&possible| possible > stalls.stopped_ns);
         let open = stalls.open_ns.zip(stalls.open).filter(|open| open.1 > 0);
         let stopped = with_commas([
             stopped,
+            possible.map(|possible| format!("possibly up to {}", Nanos(possible))),
             count_of(stalls.count, "stall"),
             count_of(stalls.retries, "retry"),
             open.map(|(nanos, _)| format!("one open for {}", Nanos(nanos))),

@@ -75,6 +75,8 @@ impl Page<'_> {
         let figures = with_commas([
             Some(format!("{} in {}", Nanos(region.total_ns), Count(region.count, "run"))),
             Some(format!("stopped {}", Nanos(region.stall_ns))),
+            (region.possible_stall_ns.filter(|&possible| possible > region.stall_ns))
+                .map(|possible| format!("possibly up to {}", Nanos(possible))),
             count_of(Some(region.page_faults), "page fault"),
             (region.bytes_to_gpu > 0).then(|| format!("{} to GPU", Bytes(region.bytes_to_gpu))),
             (region.bytes_to_system > 0)

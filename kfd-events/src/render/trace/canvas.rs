@@ -6,14 +6,15 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::writer::{TraceWriter, Track};
+use crate::analysis::processes::{Life, ProcessId, ProcessTable};
 use crate::model::gpu::Gpu;
 use crate::model::header::Header;
-use crate::model::units::{BootTime, GpuId, Location, Pid};
+use crate::model::units::{BootTime, GpuId, Location};
 
 /// What a group of rows belongs to. The trace format calls every such group a process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Owner {
-    Process(Option<Pid>),
+    Process(ProcessId),
     Device(Option<GpuId>),
     Regions,
 }
@@ -22,9 +23,9 @@ pub(super) enum Owner {
 pub(super) struct Canvas {
     pub(super) writer: TraceWriter,
     pub(super) window: (BootTime, BootTime),
-    pub(super) names: HashMap<Pid, String>,
+    names: HashMap<ProcessId, String>,
     /// The bytes moved so far: to the GPU, and to the host.
-    pub(super) moved: HashMap<(Option<Pid>, Option<Location>), [u64; 2]>,
+    pub(super) moved: HashMap<(ProcessId, Option<Location>), [u64; 2]>,
     pub(super) open_regions: BTreeMap<u64, (Arc<str>, BootTime)>,
     gpus: Vec<Gpu>,
     /// Ends each heading, to say which input it is from.
@@ -50,9 +51,20 @@ impl Canvas {
         }
     }
 
+    pub(super) fn keep_name(&mut self, process: ProcessId, life: &Life) {
+        if let Some(name) = &life.name {
+            self.names.insert(process, name.to_string_lossy().into_owned());
+        }
+    }
+
     /// Writes the headings, which come last because a process can change its name.
-    pub(super) fn finish(mut self) -> TraceWriter {
+    pub(super) fn finish(mut self, table: &ProcessTable) -> TraceWriter {
         for (owner, pid) in std::mem::take(&mut self.owners) {
+            if let Owner::Process(process) = owner
+                && let Some(life) = table.life(process)
+            {
+                self.keep_name(process, life);
+            }
             self.writer.name_process(pid, &self.heading(owner));
         }
         self.writer
@@ -60,12 +72,15 @@ impl Canvas {
 
     fn heading(&self, owner: Owner) -> String {
         let heading = match owner {
-            Owner::Process(Some(pid)) => match self.names.get(&pid) {
-                // A process keeps its exact name. The names of its rows carry the label.
-                Some(name) => return name.clone(),
-                None => format!("pid {pid}"),
+            // A process keeps its exact name. The names of its rows carry the label.
+            Owner::Process(process) if let Some(name) = self.names.get(&process) => {
+                return name.clone();
+            }
+            Owner::Process(process) => match (process.pid(), process.shared_number()) {
+                (Some(pid), _) => format!("pid {pid}"),
+                (None, Some(number)) => format!("pid {number} of some namespace"),
+                (None, None) => "process".into(),
             },
-            Owner::Process(None) => "process".into(),
             Owner::Device(gpu) => self.gpu_name(gpu.map(Location::Gpu)),
             Owner::Regions => "regions".into(),
         };
@@ -91,7 +106,7 @@ impl Canvas {
         if let Some(&track) = self.tracks.get(&(owner, gpu)) {
             return track;
         }
-        let own_pid = if let Owner::Process(pid) = owner { pid } else { None };
+        let own_pid = if let Owner::Process(process) = owner { process.pid() } else { None };
         let pid = *self.owners.entry(owner).or_insert_with(|| self.writer.claim(own_pid));
         let track = Track { pid, tid: self.writer.made_up_id() };
         self.writer.name_track(track, &format!("{} events{}", self.gpu_name(gpu), self.label));

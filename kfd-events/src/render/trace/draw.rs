@@ -5,19 +5,24 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::canvas::{Canvas, Owner};
+use crate::analysis::processes::ProcessId;
 use crate::analysis::spans::incidents::Incident;
-use crate::analysis::spans::{Span, Stall};
+use crate::analysis::spans::{Ending, Span, Stall};
 use crate::model::codes::Outcome;
 use crate::model::event::{Detail, Event};
 use crate::model::item::{Item, Loss};
 use crate::model::note::{Fact, Note};
-use crate::model::units::{BootTime, Pid};
+use crate::model::units::BootTime;
 
 impl Canvas {
     fn stall(&mut self, stall: &Stall) {
         let args =
             json!({ "trigger": stall.trigger, "retries": stall.retries, "ending": stall.ending });
-        self.span(Owner::Process(stall.pid), None, "stall", (stall.start, stall.end), &args);
+        // An eviction that stopped nothing for certain is still shown, as an event.
+        if stall.waited_until > stall.start || stall.ending == Ending::Restored {
+            let times = (stall.start, stall.waited_until);
+            self.span(Owner::Process(stall.process), None, "stall", times, &args);
+        }
     }
 
     pub(super) fn loss(&mut self, loss: &Loss, time: BootTime) {
@@ -37,12 +42,16 @@ impl Canvas {
     pub(super) fn paired(&mut self, span: Span) {
         match span {
             Span::Stall(stall) => self.stall(&stall),
+            Span::PossibleStall(doubt) => {
+                let (owner, times) = (Owner::Process(doubt.process), (doubt.start, doubt.end));
+                self.span(owner, None, "possible stall", times, &json!({}));
+            }
             Span::PageFault(fault) => {
                 let address = format!("{:#x}", fault.address);
                 let args = json!({ "address": address, "access": fault.access, "resolution": fault.resolution });
                 let name = format!("page fault on {}", self.gpu_name(fault.gpu));
                 self.span(
-                    Owner::Process(fault.pid),
+                    Owner::Process(fault.process),
                     fault.gpu,
                     &name,
                     (fault.start, fault.end),
@@ -57,11 +66,17 @@ impl Canvas {
                 }
                 let direction = if migration.is_to_gpu() { "to" } else { "from" };
                 let name = format!("migration {direction} {}", self.gpu_name(span.gpu));
-                self.span(Owner::Process(span.pid), span.gpu, &name, (span.start, span.end), &args);
+                self.span(
+                    Owner::Process(span.process),
+                    span.gpu,
+                    &name,
+                    (span.start, span.end),
+                    &args,
+                );
             }
             Span::Unmatched(half) => {
                 self.instant(
-                    Owner::Process(half.pid),
+                    Owner::Process(half.process),
                     half.gpu,
                     &format!("unpaired {}", half.kind),
                     half.time,
@@ -95,30 +110,25 @@ impl Canvas {
     }
 
     /// Draws the counters of bytes moved, and the events that are not part of a span or incident.
-    pub(super) fn event(&mut self, item: &Item, event: &Event, time: BootTime) {
-        let (process, gpu) = (Owner::Process(event.pid), event.location());
+    pub(super) fn event(&mut self, item: &Item, event: &Event, id: ProcessId, bytes_moved: u64) {
+        let (process, gpu) = (Owner::Process(id), event.location());
+        let time = event.time.unwrap_or(BootTime::BOOT);
         match &event.detail {
             Detail::MigrateEnd { migration, outcome, .. }
                 if !outcome.failed() && self.is_in_window(time) =>
             {
-                let moved = self.moved.entry((event.pid, gpu)).or_default();
+                let moved = self.moved.entry((id, gpu)).or_default();
                 let total = &mut moved[usize::from(!migration.is_to_gpu())];
-                *total = total.saturating_add(migration.range.size);
+                *total = total.saturating_add(bytes_moved);
                 let values = json!({ "to_gpu": moved[0], "to_system": moved[1] });
                 let (track, name) =
                     (self.track(process, gpu), format!("{} bytes moved", self.gpu_name(gpu)));
                 self.writer.counter(track, &name, time, &values);
             }
-            Detail::QueueEviction { .. } | Detail::UnmapFromGpu { .. } => {
-                self.instant(process, gpu, item.name(), time, item)
-            }
-            Detail::ProcessStart { tid, task, .. } | Detail::ProcessEnd { tid, task, .. } => {
-                let pid = event.pid.or(Pid::new(tid.get()));
-                if let Some(pid) = pid {
-                    self.names.entry(pid).or_insert_with(|| task.to_string_lossy().into_owned());
-                }
-                self.instant(Owner::Process(pid), gpu, item.name(), time, item);
-            }
+            Detail::QueueEviction { .. }
+            | Detail::UnmapFromGpu { .. }
+            | Detail::ProcessStart { .. }
+            | Detail::ProcessEnd { .. } => self.instant(process, gpu, item.name(), time, item),
             Detail::ThermalThrottle { .. } | Detail::Dropped { .. } | Detail::Unknown { .. } => {
                 self.instant(Owner::Device(event.gpu), None, item.name(), time, item);
             }
@@ -126,12 +136,9 @@ impl Canvas {
         }
     }
 
-    pub(super) fn note(&mut self, item: &Item, Note { time, fact, .. }: &Note) {
+    pub(super) fn note(&mut self, item: &Item, Note { time, fact, .. }: &Note, process: ProcessId) {
         match fact {
             Fact::WallClockOffset(offset) => self.writer.wall_clock.add_offset(*time, *offset),
-            Fact::ProcessName(pid, name) => {
-                _ = self.names.insert(*pid, name.to_string_lossy().into_owned())
-            }
             Fact::RegionStart(mark) => {
                 _ = self.open_regions.insert(mark.id, (Arc::clone(&mark.name), *time))
             }
@@ -143,8 +150,8 @@ impl Canvas {
             Fact::GpuAdded(gpu) | Fact::GpuRemoved(gpu) => {
                 self.instant(Owner::Device(Some(*gpu)), None, item.name(), *time, item)
             }
-            Fact::Counters(counters) => {
-                self.instant(Owner::Process(Some(counters.pid)), None, item.name(), *time, item)
+            Fact::Counters(_) => {
+                self.instant(Owner::Process(process), None, item.name(), *time, item)
             }
             _ => {}
         }

@@ -2,11 +2,13 @@
 
 use super::canvas::{Canvas, Owner};
 use super::writer::TraceWriter;
+use crate::analysis::residency::Residency;
 use crate::analysis::spans::Pairer;
 use crate::analysis::spans::incidents::Incidents;
 use crate::model::event::Event;
 use crate::model::header::Header;
 use crate::model::item::Item;
+use crate::model::note::Fact;
 use crate::model::units::BootTime;
 
 const MAX_UNDATED: usize = 4096;
@@ -16,6 +18,7 @@ pub(super) struct Timeline {
     pub(super) canvas: Canvas,
     pairer: Pairer,
     incidents: Incidents,
+    residency: Residency,
     last_time: Option<BootTime>,
     /// Bare kernel lines can begin with events that have no time. These wait for the first stamp.
     undated: Vec<Item>,
@@ -27,6 +30,7 @@ impl Timeline {
             canvas: Canvas::new(header, label),
             pairer: Pairer::new(header),
             incidents: Incidents::new(header),
+            residency: Residency::new(),
             last_time: header.started,
             undated: Vec::new(),
         }
@@ -55,17 +59,30 @@ impl Timeline {
     fn draw(&mut self, item: &Item) {
         let (canvas, time) = (&mut self.canvas, self.last_time.unwrap_or(BootTime::BOOT));
         self.pairer.push(item, |span| canvas.paired(span));
+        let (table, bytes_moved) = (&mut self.pairer.stalls.table, self.residency.push(item));
+        table.forgotten.drain(..).for_each(|(process, life)| canvas.keep_name(process, &life));
         match item {
             Item::Event(event) => {
                 let event = Event { time: Some(time), ..event.clone() };
                 self.incidents.push(&event, |incident| canvas.incident(&incident));
-                canvas.event(item, &event, time);
+                let process = match event.task() {
+                    Some(_) => table.of_thread(&event, time),
+                    None => table.of_event(&event, time),
+                };
+                canvas.event(item, &event, process, bytes_moved);
             }
             Item::Loss(loss) => canvas.loss(loss, time),
             Item::Malformed(_) => {
                 canvas.instant(Owner::Device(item.gpu()), None, item.name(), time, item)
             }
-            Item::Note(note) => canvas.note(item, note),
+            Item::Note(note) => {
+                let pid = if let Fact::Counters(counters) = note.fact {
+                    Some(counters.pid)
+                } else {
+                    None
+                };
+                canvas.note(item, note, table.of_pid(pid, time));
+            }
             Item::Flushed(_) => {}
         }
     }
@@ -74,9 +91,9 @@ impl Timeline {
     pub(super) fn finish(mut self) -> TraceWriter {
         self.draw_undated();
         let mut canvas = self.canvas;
-        self.pairer.finish(|span| canvas.paired(span));
+        self.pairer.release_all(&mut |span| canvas.paired(span));
         self.incidents.finish(|incident| canvas.incident(&incident));
         canvas.unfinished_regions(self.last_time.unwrap_or(BootTime::BOOT));
-        canvas.finish()
+        canvas.finish(&self.pairer.stalls.table)
     }
 }
