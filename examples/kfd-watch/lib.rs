@@ -3,7 +3,6 @@
 mod cli;
 mod commands;
 mod options;
-mod session;
 mod terminal;
 
 use std::io;

@@ -25,6 +25,7 @@
 //! |---|---|
 //! | Get events on a channel | [`Collector`] |
 //! | Get them in your own event loop, with no thread | [`Subscription`] |
+//! | Name their processes, record them and report on them | [`Session`] |
 //! | Decode bytes that you read yourself | [`Decoder`] |
 //! | Learn what happened during a stretch of your own work | [`Profiler`] |
 //! | Write or read a file | [`recording`] |
@@ -39,14 +40,14 @@
 //!   [`Coverage`] says what could not be seen at all.
 //! - Order holds only within one GPU and [`Lane`], and stamps are not monotonic.
 //! - A process that has opened `/dev/kfd` blocks repartitioning until it exits or executes.
+//! - From Linux 7.2, unbinding a GPU sends `SIGBUS` to each such process and waits for it to exit.
+//!   Rust's runtime swallows the first one, so restore the default action or handle it.
 //! - Task names are chosen by the process. [`Text`] escapes them when displayed.
 //!
 //! The library never prints, exits, installs a signal handler or panics on input.
 
 pub mod analysis;
 mod decode;
-#[doc(hidden)]
-pub mod for_kfd_watch;
 pub mod host;
 mod live;
 mod model;
@@ -85,4 +86,6 @@ pub use model::text::Text;
 pub use model::throttle::ThrottleReasons;
 pub use model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
 pub use model::xnack::Xnack;
+pub use session::Session;
+pub use session::builder::SessionBuilder;
 pub use session::profiler::{Profiler, ProfilerBuilder, Region, RegionId};

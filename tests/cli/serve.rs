@@ -46,7 +46,7 @@ fn stall_time_only_rises_and_matches_the_finished_stalls_between_them() {
         .map(|series| metrics.sum(series).unwrap());
         assert!(total >= last);
         last = total;
-        count >= 4.0 && stopped == 0.0 && (total / finished - 1.0).abs() < 0.05
+        count >= 4.0 && stopped == 0.0 && (total - finished).abs() < 0.002
     });
 }
 

@@ -9,7 +9,6 @@ use crossbeam_channel::Receiver;
 use kfd_events::Item;
 
 use crate::options::input::{Input, InputOptions};
-use crate::options::selection::Filter;
 use crate::options::window::Window;
 use crate::status;
 use crate::terminal::print::{PrintOptions, Printer};
@@ -50,7 +49,7 @@ fn replay(
 ) -> Result<()> {
     let mut input = Input::open(path, !io::stdout().is_terminal())?;
     let mut header = input.header().clone();
-    let filter = Filter::new(&options.filter, &mut header)?;
+    let mut filter = options.filter.filter(&mut header)?;
     let mut window = Window::new(&options.window, &input)?;
     printer.begin(&header, (options.files.len() > 1).then_some(&input.name));
     if header.coverage.simulated {
@@ -58,13 +57,13 @@ fn replay(
     }
     let mut more = true;
     while more && !printer.is_done() {
-        more = input.read(stop, |item| {
+        more = input.read(stop, |mut item| {
             window.advance(&item);
             let is_inside = match &item {
                 Item::Loss(loss) => window.overlaps(loss.since, loss.until),
                 _ => window.is_inside(),
             };
-            if filter.keeps(&item) {
+            if filter.keeps(&mut item) {
                 printer.push(&item, is_inside);
             }
         })?;

@@ -11,7 +11,6 @@ use kfd_events::analysis::{Report, Summary};
 use crate::options::input::{Input, InputOptions};
 use crate::options::layout::LayoutOptions;
 use crate::options::limits::LimitOptions;
-use crate::options::selection::Filter;
 use crate::options::window::Window;
 use crate::terminal::signals;
 use crate::terminal::style::Style;
@@ -35,7 +34,7 @@ pub fn run(options: &Options) -> Result<u8> {
         summaries.map_while(|summary| summary.map_err(|error| failure = Some(error)).ok()),
     );
     failure.map_or(Ok(()), Err)?;
-    let written = options.layout.write(io::stdout().lock(), &report, Style::of(&io::stdout()), &[]);
+    let written = options.layout.write(io::stdout().lock(), &report, Style::of(&io::stdout()));
     // A closed pipe must not hide a broken limit.
     let status = options.limits.judge(&report);
     match written {
@@ -49,7 +48,7 @@ pub fn run(options: &Options) -> Result<u8> {
 fn summarise(path: &Path, options: &InputOptions, stop: &Receiver<()>) -> Result<Summary> {
     let mut input = Input::open(path, true)?;
     let mut header = input.header().clone();
-    let filter = Filter::new(&options.filter, &mut header)?;
+    let mut filter = options.filter.filter(&mut header)?;
     let mut window = Window::new(&options.window, &input)?;
     let is_whole = window.is_whole();
     let mut summary = Summary::new(&header);
@@ -58,7 +57,7 @@ fn summarise(path: &Path, options: &InputOptions, stop: &Receiver<()>) -> Result
     while input.read(
         stop,
         #[inline(always)]
-        |item| {
+        |mut item| {
             if !is_whole {
                 window.advance(&item);
                 summary.set_window(window.since, window.until);
@@ -66,7 +65,7 @@ fn summarise(path: &Path, options: &InputOptions, stop: &Receiver<()>) -> Result
                     return;
                 }
             }
-            if filter.keeps(&item) {
+            if filter.keeps(&mut item) {
                 summary.push(&item);
             }
         },

@@ -8,13 +8,11 @@ use clap::Args;
 use crossbeam_channel::Receiver;
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use kfd_events::Coverage;
 use kfd_events::recording::Header;
 use kfd_events::render::{Bytes, OtherTrace, Trace, TraceClock};
 
 use crate::options::input::{self, Input, InputOptions};
 use crate::options::output;
-use crate::options::selection::Filter;
 use crate::options::window::Window;
 use crate::status;
 use crate::terminal::{say, signals};
@@ -49,7 +47,7 @@ struct Source<'a> {
 
 pub fn run(options: &Options) -> Result<u8> {
     let stop = signals::stop_requests(status::FAILED)?;
-    let path = output::expand(&options.output, &Header::capture(Coverage::default()));
+    let path = output::expand(&options.output);
 
     // Whatever can be refused is refused before the output is touched.
     let inputs = || options.input.files.iter().chain(&options.merge);
@@ -87,7 +85,7 @@ fn check<'a>(path: &'a Path, options: &Options) -> Result<Source<'a>> {
             input.name
         );
     }
-    Filter::new(&options.input.filter, &mut header)?;
+    options.input.filter.filter(&mut header)?;
     let window = Window::new(&options.input.window, &input)?;
     let pipe = input.file().is_none().then(|| Box::new(input));
     let Header { boot_id, wall_clock_offset, .. } = header;
@@ -157,14 +155,14 @@ fn add_input(
 ) -> Result<std::io::Result<()>> {
     let mut input = pipe.map_or_else(|| Input::open(path, true), |pipe| Ok(*pipe))?;
     let mut header = input.header().clone();
-    let filter = Filter::new(&options.filter, &mut header)?;
+    let mut filter = options.filter.filter(&mut header)?;
     trace.begin_input(&header, (options.files.len() > 1).then_some(&input.name));
     let (mut read, mut written) = (Ok(true), Ok(()));
     while matches!(read, Ok(true)) && written.is_ok() {
-        read = input.read(stop, |item| {
+        read = input.read(stop, |mut item| {
             window.advance(&item);
             trace.set_window(window.since, window.until);
-            if !filter.keeps(&item) || item.time().is_none() && !window.is_inside() {
+            if !filter.keeps(&mut item) || item.time().is_none() && !window.is_inside() {
                 trace.skip(&item);
             } else if written.is_ok() {
                 written = trace.push(&item);

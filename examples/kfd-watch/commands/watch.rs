@@ -3,20 +3,17 @@
 use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Args;
-use kfd_events::Item;
-use kfd_events::analysis::{Report, Summary};
+use kfd_events::Session;
 use kfd_events::render::{ReportText, TimeZone};
 
-use crate::options::output::Recording;
-use crate::options::selection::{Filter, FilterOptions};
-use crate::options::values;
-use crate::options::{DriverOptions, RecordOptions};
-use crate::session::{self, Consumer, Pause, Session};
+use crate::options::selection::FilterOptions;
+use crate::options::{DriverOptions, RecordOptions, output, values};
 use crate::status;
 use crate::terminal::print::{PrintOptions, Printer};
-use crate::terminal::{say, signals};
+use crate::terminal::spool::Spool;
+use crate::terminal::{announce, blindness, say, signals};
 
 #[derive(Debug, Args)]
 #[group(skip)]
@@ -34,67 +31,55 @@ pub struct Options {
     driver: DriverOptions,
 }
 
-struct Watcher {
-    filter: Filter,
-    printer: Printer,
-    summary: Option<Summary>,
-}
-
-impl Consumer for Watcher {
-    fn keeps(&self, item: &Item) -> bool {
-        self.filter.keeps(item)
-    }
-
-    fn take(&mut self, item: &Item) {
-        self.printer.push(item, true);
-        if let Some(summary) = &mut self.summary {
-            summary.push(item);
-        }
-    }
-
-    fn pause(&mut self) -> Result<()> {
-        self.printer.flush()
-    }
-
-    fn is_done(&self) -> bool {
-        self.printer.is_done()
-    }
-}
-
 pub fn run(options: &Options) -> Result<u8> {
-    let stop = signals::stop_requests(status::DONE)?;
+    let (request_stop, stop) = signals::live_stop_requests()?;
     let (builder, simulator) = options.driver.builder(&options.filter.events);
-    let mut session = Session::new(builder.start()?);
-    let mut header = session::watcher_header(&session.collector);
-    let filter = Filter::of_pids(&options.filter.pid, &mut header);
-    if let Some(path) = &options.record.record {
-        session.pipeline.recording = Some(Recording::create(path, options.record.force, &header)?);
+    let mut builder = Session::builder(builder.start()?).only_watching().pids(&options.filter.pid);
+    let mut recording = None;
+    if let Some(pattern) = &options.record.record {
+        let (path, file) = output::create_recording(pattern, options.record.force)?;
+        (recording, builder) = (Some(path), builder.record(file));
     }
-    let summary = io::stderr().is_terminal().then(|| Summary::new(&header));
-    if summary.is_none() && session.pipeline.recording.is_none() {
-        session.pipeline.observer.skip_evidence();
-    }
-    let mut printer = Printer::new(&options.print);
-    printer.begin(&header, None);
-    let mut watcher = Watcher { filter, printer, summary };
-    session.tick(&mut watcher);
-    session::announce(&session.collector.coverage(), "");
+    let shows_summary = io::stderr().is_terminal();
+    let mut session = if shows_summary { builder } else { builder.skip_report() }.start();
 
-    let playing = simulator.zip(options.driver.simulate);
-    let playback =
-        playing.map(|(simulator, scenario)| simulator.play(scenario, None)).transpose()?;
+    // A closed pipe ends the watch, unless a recording of a set length was asked for.
+    let outlasts_pipe = recording.is_some() && options.duration.is_some();
+    let spool =
+        Spool::start((!outlasts_pipe).then_some(request_stop)).context("cannot start a thread")?;
+    let mut printer = Printer::spooled(&options.print, spool);
+    printer.begin(session.header(), None);
+    if session.recording_error().is_none() {
+        announce::watching(&session.collector().coverage(), "");
+    }
+
+    let playback = options.driver.play(simulator, None)?;
     let deadline = options.duration.map(|duration| Instant::now() + duration);
-    let pause = session.pump(&mut watcher, &stop, deadline);
+    let mut collected = Ok(());
+    while collected.is_ok()
+        && session.recording_error().is_none()
+        && stop.is_empty()
+        && !printer.is_done()
+        && deadline.is_none_or(|deadline| Instant::now() < deadline)
+    {
+        session.wait(&stop, deadline);
+        collected = session.advance(|item| printer.push(item, true));
+        printer.write_out();
+    }
     drop(playback);
-    let recorded = session.finish(&mut watcher, |_, _| {});
-    let printed = watcher.printer.flush();
-    if let Some(summary) = watcher.summary {
-        let report = Report::new([summary]);
-        ReportText::new(&report, TimeZone::system()).brief().into_iter().for_each(say::plain);
-    }
+    let (report, recorded) = session.finish(|item| printer.push(item, true));
+    let recorded = recorded.map_err(|error| output::recording_failed(recording.as_deref(), &error));
+
+    let Some(printed) =
+        printer.into_spool().and_then(|spool| spool.finish(deadline, signals::GRACE))
+    else {
+        signals::give_up(if recorded.is_ok() { status::DONE } else { status::FAILED })
+    };
+    let first_lines = blindness::first_lines(&report);
+    let summary = ReportText::new(&report, TimeZone::system()).first_lines(&first_lines);
+    summary.brief().into_iter().for_each(say::plain);
     recorded?;
-    if let Pause::RecordingFailed(error) = pause? {
-        return Err(error);
-    }
-    printed.map(|()| status::DONE)
+    collected?;
+    let status = signals::live_status()?;
+    printed.context("cannot write to standard output").map(|()| status)
 }

@@ -7,6 +7,7 @@ use kfd_events::analysis::Report;
 use kfd_events::render::{ReportText, TimeZone};
 
 use super::{Format, FormatOption, output};
+use crate::terminal::blindness;
 use crate::terminal::style::Style;
 
 #[derive(Debug, Args)]
@@ -19,22 +20,16 @@ pub struct LayoutOptions {
 }
 
 impl LayoutOptions {
-    /// `first_lines` go at the top of the text. JSON leaves them out.
-    pub fn write(
-        &self,
-        mut output: impl Write,
-        report: &Report,
-        style: Style,
-        first_lines: &[String],
-    ) -> io::Result<()> {
+    pub fn write(&self, mut output: impl Write, report: &Report, style: Style) -> io::Result<()> {
         if self.format.format == Format::Json {
             return output::json_document(output, report);
         }
+        let first_lines = blindness::first_lines(report);
         let text = ReportText::new(report, TimeZone::system())
             .colour(style.has_colour)
             .show_all(self.all)
             .more_hint("see --all")
-            .first_lines(first_lines);
+            .first_lines(&first_lines);
         output.write_all(text.to_string().as_bytes())
     }
 }

@@ -14,8 +14,8 @@ pub mod window;
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use kfd_events::sim::{Scenario, Simulator};
-use kfd_events::{Builder, Collector, Error, EventMask, GpuSelector, Topology};
+use kfd_events::sim::{Playback, Scenario, Simulator};
+use kfd_events::{Builder, Collector, Error, EventMask, GpuSelector, Pid, Topology};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -63,6 +63,16 @@ impl DriverOptions {
             Some(simulator) => (builder.simulator(&simulator), Some(simulator)),
             None => (builder, None),
         }
+    }
+
+    /// Plays the scenario, if there is one, until the result is dropped.
+    pub fn play(
+        &self,
+        simulator: Option<Simulator>,
+        pid: Option<Pid>,
+    ) -> Result<Option<Playback>, Error> {
+        let playing = simulator.zip(self.simulate);
+        playing.map(|(simulator, scenario)| simulator.play(scenario, pid)).transpose()
     }
 }
 

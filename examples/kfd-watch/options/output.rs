@@ -8,8 +8,8 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
-use kfd_events::Item;
-use kfd_events::recording::{Format, Header, ReadError, Reader, Writer};
+use kfd_events::Coverage;
+use kfd_events::recording::{Format, Header, ReadError, Reader};
 use serde::Serialize;
 
 use crate::options::file_id::FileId;
@@ -20,7 +20,11 @@ use crate::options::ownership;
 const SAMPLE_BYTES: u64 = 1 << 20;
 
 /// Expands `%h`, `%p`, `%r`, `%j` and `%%`. Any other `%` stands for itself.
-pub fn expand(pattern: &Path, header: &Header) -> PathBuf {
+pub fn expand(pattern: &Path) -> PathBuf {
+    expand_for(pattern, &Header::capture(Coverage::default()))
+}
+
+fn expand_for(pattern: &Path, header: &Header) -> PathBuf {
     let (mut name, mut rest) = (Vec::new(), pattern.as_os_str().as_bytes());
     while let [first, after @ ..] = rest {
         let value = match (first, after.first()) {
@@ -108,8 +112,8 @@ pub fn create(path: &Path, force: bool) -> Result<Box<dyn Write>> {
 
 /// Creates an empty file for a recording, and returns it with its expanded name. Only its owner
 /// can read it, because a recording holds command lines.
-pub fn create_recording(pattern: &Path, force: bool, header: &Header) -> Result<(PathBuf, File)> {
-    let path = expand(pattern, header);
+pub fn create_recording(pattern: &Path, force: bool) -> Result<(PathBuf, File)> {
+    let path = expand(pattern);
     let is_redirected_here =
         FileId::of_path(&path).is_some_and(|id| Some(id) == FileId::of_stream(io::stdout()));
     if is_standard_stream(&path) || is_redirected_here {
@@ -152,46 +156,12 @@ pub fn json_document(output: impl Write, document: &impl Serialize) -> io::Resul
     output.flush()
 }
 
-/// A recording that is being written. After an error it takes nothing more.
-#[derive(Debug)]
-pub struct Recording {
-    pub path: PathBuf,
-    writer: Result<Writer<File>, Option<io::Error>>,
-}
-
-impl Recording {
-    pub fn create(pattern: &Path, force: bool, header: &Header) -> Result<Self> {
-        let (path, file) = create_recording(pattern, force, header)?;
-        let mut recording = Self { writer: Writer::new(file, header).map_err(Some), path };
-        recording.check()?;
-        Ok(recording)
-    }
-
-    fn attempt(&mut self, action: impl FnOnce(&mut Writer<File>) -> io::Result<()>) {
-        if let Ok(Err(error)) = self.writer.as_mut().map(action) {
-            self.writer = Err(Some(error));
-        }
-    }
-
-    pub fn write(&mut self, item: &Item) {
-        self.attempt(|writer| writer.write(item));
-    }
-
-    pub fn flush(&mut self) {
-        self.attempt(Writer::flush);
-    }
-
-    /// Fails once, if writing has failed.
-    pub fn check(&mut self) -> Result<()> {
-        match self.writer.as_mut().err().and_then(Option::take) {
-            None => Ok(()),
-            Some(error) => bail!(
-                "cannot write the recording {}: {error}; what was written is kept, so free some \
-                 space or record elsewhere",
-                self.path.display()
-            ),
-        }
-    }
+pub fn recording_failed(path: Option<&Path>, error: &io::Error) -> anyhow::Error {
+    anyhow!(
+        "cannot write the recording {}: {error}; what was written is kept, so free some space or \
+         record elsewhere",
+        path.unwrap_or(Path::new("")).display()
+    )
 }
 
 #[cfg(test)]
@@ -203,7 +173,7 @@ mod tests {
         let mut header = Header::default();
         (header.host, header.rank, header.job) = (Some("n17".into()), Some(3), Some("../9".into()));
         assert_eq!(
-            expand("d/%h.%r.%j.%%r.5%.%".as_ref(), &header),
+            expand_for("d/%h.%r.%j.%%r.5%.%".as_ref(), &header),
             Path::new("d/n17.3..._9.%r.5%.%")
         );
     }

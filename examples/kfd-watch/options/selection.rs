@@ -2,8 +2,9 @@
 
 use anyhow::{Result, bail};
 use clap::Args;
+use kfd_events::analysis::Filter;
 use kfd_events::recording::{Format, Header};
-use kfd_events::{EventMask, Fact, GpuId, GpuSelector, Item, Location, Pid, Processes};
+use kfd_events::{GpuSelector, Location, Pid};
 
 use crate::options::EventOptions;
 use crate::options::values;
@@ -17,83 +18,12 @@ pub struct FilterOptions {
     pub pid: Vec<Pid>,
 }
 
-#[derive(Debug)]
-pub struct Filter {
-    events: EventMask,
-    /// Empty for all.
-    gpus: Vec<Location>,
-    pids: Vec<Pid>,
-    is_open: bool,
-}
-
-impl Filter {
-    /// For a live stream, whose subscription already picks the kinds and GPUs.
-    pub fn of_pids(pids: &[Pid], header: &mut Header) -> Self {
-        if !pids.is_empty() && header.coverage.processes == Processes::All {
-            header.coverage.processes = Processes::Command;
-        }
-        Self {
-            events: EventMask::all(),
-            gpus: Vec::new(),
-            pids: pids.to_vec(),
-            is_open: pids.is_empty(),
-        }
-    }
-
+impl FilterOptions {
     /// Also narrows `header` to what gets through, so that nothing vouches for the rest.
-    pub fn new(options: &FilterOptions, header: &mut Header) -> Result<Self> {
-        let mut filter = Self::of_pids(&options.pid, header);
-        filter.events = options.events.events();
-        for &selector in &options.events.gpu {
-            filter.gpus.extend(locations(selector, header)?);
-        }
-        filter.is_open &= filter.events.is_all() && filter.gpus.is_empty();
-        header.coverage.events &= filter.events;
-        header.coverage.gpus.retain(|gpu| filter.has_gpu(Some(gpu.id)));
-        Ok(filter)
-    }
-
-    fn has_gpu(&self, gpu: Option<GpuId>) -> bool {
-        self.has_location(gpu.map(Location::Gpu))
-    }
-
-    fn has_location(&self, location: Option<Location>) -> bool {
-        self.gpus.is_empty() || location.is_none_or(|location| self.gpus.contains(&location))
-    }
-
-    pub fn has_pid(&self, pid: Option<Pid>) -> bool {
-        self.pids.is_empty() || pid.is_none_or(|pid| self.pids.contains(&pid))
-    }
-
-    #[inline]
-    pub fn keeps(&self, item: &Item) -> bool {
-        self.is_open || self.matches(item)
-    }
-
-    fn matches(&self, item: &Item) -> bool {
-        let has_any = |events: EventMask| self.events.intersects(events);
-        match item {
-            Item::Event(event) => {
-                let is_asked = match (event.kind(), event.line().lane()) {
-                    (Some(kind), _) => has_any(kind.mask()),
-                    (None, Some(lane)) => has_any(lane.events()),
-                    (None, None) => item.name() == "dropped" || self.events.is_all(),
-                };
-                is_asked && self.has_location(event.location()) && self.has_pid(event.pid)
-            }
-            Item::Loss(loss) => has_any(loss.events) && self.has_gpu(Some(loss.gpu)),
-            Item::Malformed(bad) => {
-                bad.line().lane().is_none_or(|lane| has_any(lane.events()))
-                    && self.has_gpu(item.gpu())
-            }
-            Item::Note(note) => match &note.fact {
-                Fact::ProcessName(pid, _) | Fact::ProcessExit(pid) => self.has_pid(Some(*pid)),
-                Fact::Counters(counters) => self.has_pid(Some(counters.pid)),
-                Fact::Evidence(evidence) => self.has_pid(evidence.pid()),
-                _ => self.has_gpu(item.gpu()),
-            },
-            _ => true,
-        }
+    pub fn filter(&self, header: &mut Header) -> Result<Filter> {
+        let gpus = self.events.gpu.iter().map(|&selector| locations(selector, header));
+        let gpus = gpus.collect::<Result<Vec<_>>>()?.concat();
+        Ok(Filter::new(header, self.events.events(), &gpus, &self.pid))
     }
 }
 

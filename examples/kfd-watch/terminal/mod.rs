@@ -1,9 +1,13 @@
 //! Standard output, standard error and signals.
 
+pub mod announce;
+pub mod blindness;
 pub mod clock;
 pub mod print;
 pub mod say;
 pub mod signals;
 pub mod sleep;
+pub mod spool;
 pub mod startup;
 pub mod style;
+pub mod unbinding;

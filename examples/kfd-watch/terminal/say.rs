@@ -2,16 +2,15 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
-use std::sync::Mutex;
 
 use kfd_events::Text;
-use kfd_events::for_kfd_watch::lock;
+use parking_lot::Mutex;
 
 /// Messages that wait to become one line.
 static HELD: Mutex<Option<Vec<String>>> = Mutex::new(None);
 
 fn held<T>(action: impl FnOnce(&mut Option<Vec<String>>) -> T) -> T {
-    action(&mut lock(&HELD))
+    action(&mut HELD.lock())
 }
 
 /// A line with no prefix.

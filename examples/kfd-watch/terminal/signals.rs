@@ -3,14 +3,15 @@
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use crossbeam_channel::Receiver;
+use anyhow::{Context, Result, ensure};
+use crossbeam_channel::{Receiver, Sender};
 use nix::sys::signal::{SigSet, Signal};
 
-use crate::terminal::startup;
+use crate::status;
+use crate::terminal::{say, startup, unbinding};
 
 /// How long an orderly end may take. It can be stuck behind a pipe that nobody reads or writes.
-const GRACE: Duration = Duration::from_secs(3);
+pub const GRACE: Duration = Duration::from_secs(3);
 
 /// Makes a write past `ulimit -f` fail like one to a full disk, instead of killing the process.
 pub fn survive_file_size_limit() {
@@ -20,27 +21,47 @@ pub fn survive_file_size_limit() {
 /// A channel that gets a message when the tool is asked to stop. Call it before any thread starts.
 /// If the tool has not ended after the grace period, it exits with `stuck_status`.
 pub fn stop_requests(stuck_status: u8) -> Result<Receiver<()>> {
+    let (sender, receiver) = crossbeam_channel::bounded(1);
+    send_stop_requests(sender, stuck_status).map(|()| receiver)
+}
+
+/// The same for a command that holds the device, which the driver can ask to stop too.
+pub fn live_stop_requests() -> Result<(Sender<()>, Receiver<()>)> {
+    let (sender, receiver) = crossbeam_channel::bounded(1);
+    send_stop_requests(sender.clone(), status::DONE)?;
+    unbinding::relay_as(Signal::SIGTERM)?;
+    Ok((sender, receiver))
+}
+
+/// The status of a live command that has ended in good order.
+pub fn live_status() -> Result<u8> {
+    ensure!(!unbinding::has_begun(), unbinding::MESSAGE);
+    Ok(status::DONE)
+}
+
+fn send_stop_requests(sender: Sender<()>, stuck_status: u8) -> Result<()> {
     let mut signals = Signal::SIGINT | Signal::SIGTERM;
     // `nohup` asks to outlive the terminal.
     if !startup::was_ignored(Signal::SIGHUP) {
         signals.add(Signal::SIGHUP);
     }
     signals.thread_block()?;
-    let (sender, receiver) = crossbeam_channel::bounded(1);
     let wait = move || {
         while signals.wait().is_err() {}
-        let _ = sender.send(());
+        let _ = sender.try_send(());
         thread::sleep(GRACE);
-        // Standard error may be stuck too.
-        let _ = thread::Builder::new().spawn(|| {
-            crate::terminal::say::warning("gave up waiting for a pipe; output is incomplete")
-        });
-        thread::sleep(Duration::from_millis(100));
-        std::process::exit(stuck_status.into());
+        give_up(if unbinding::has_begun() { status::FAILED } else { stuck_status })
     };
-    thread::Builder::new()
-        .name("kfd-signals".into())
-        .spawn(wait)
-        .context("cannot start a thread")?;
-    Ok(receiver)
+    let thread = thread::Builder::new().name("kfd-signals".into()).spawn(wait);
+    thread.map(drop).context("cannot start a thread")
+}
+
+/// Exits although some output is stuck.
+pub fn give_up(status: u8) -> ! {
+    // Standard error may be stuck too.
+    let _ = thread::Builder::new().spawn(|| {
+        say::plain("kfd-watch: warning: gave up waiting for a pipe; output is incomplete")
+    });
+    thread::sleep(Duration::from_millis(100));
+    std::process::exit(status.into())
 }

@@ -70,7 +70,7 @@ pub fn restore_for(command: &mut Command, passed: Option<RawFd>) {
             Errno::result(unsafe { libc::fcntl(fd, libc::F_SETFD, 0) })?;
         }
         let Some(inherited) = INHERITED.get() else { return Ok(()) };
-        for signal in [Signal::SIGPIPE, Signal::SIGCHLD] {
+        for signal in [Signal::SIGPIPE, Signal::SIGCHLD, Signal::SIGBUS] {
             set_ignored(signal, inherited.ignored.contains(signal))?;
         }
         for fd in (0..3).filter(|&fd| inherited.closed_streams[fd as usize]) {

@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use crate::model::coverage::Processes;
 use crate::model::event::{Detail, Event};
 use crate::model::header::Header;
 use crate::model::item::Item;
@@ -32,12 +31,7 @@ impl Filter {
             shared_numbers: pids.iter().copied().collect(),
             keeps_all: events.is_all() && gpus.is_empty() && pids.is_empty(),
         };
-        if !pids.is_empty() {
-            header.pids = pids.to_vec();
-            if header.coverage.processes == Processes::All {
-                header.coverage.processes = Processes::Command;
-            }
-        }
+        header.limit_to(pids);
         header.coverage.events &= events;
         header.coverage.gpus.retain(|gpu| filter.has_gpu(Some(gpu.id)));
         filter
@@ -94,6 +88,9 @@ impl Filter {
                         if candidate.watched {
                             self.shared_numbers.insert(namesakes.namespace_pid);
                         }
+                    }
+                    if namesakes.has_unknown {
+                        self.shared_numbers.insert(namesakes.namespace_pid);
                     }
                     self.shared_numbers.contains(&namesakes.namespace_pid)
                 }

@@ -25,6 +25,8 @@ pub struct ProcessStatus {
     pub running: bool,
     /// Whether it has ever waited for a child.
     pub reaped_children: bool,
+    /// Whether it ignores `SIGCHLD`, so that its children vanish without being waited for.
+    pub ignores_children: bool,
     pub(crate) started: BootTime,
     /// Whether its address space is going, or gone.
     pub(crate) is_exiting: bool,
@@ -46,6 +48,7 @@ pub fn process_status(pid: Pid) -> Option<ProcessStatus> {
         parent: parent.try_into().ok().and_then(Pid::new),
         running: !matches!(fields[0], "Z" | "X") || threads > 1,
         reaped_children: childrens_faults > 0,
+        ignores_children: number(33)? & 1 << (libc::SIGCHLD - 1) != 0,
         started: BootTime::from_nanos(start.saturating_mul(TICK_NS)),
         is_exiting: flags & EXITING != 0 || memory == 0,
     })

@@ -194,7 +194,7 @@ mod tests {
     use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
     use super::*;
-    use crate::host::procfs::{Probe, Procfs};
+    use crate::host::probe::{Probe, Procfs};
     use crate::model::gpu::Gpu;
 
     /// A driver whose `open` gives EINVAL twice, and then EACCES.

@@ -45,7 +45,7 @@ const TOPOLOGY_INTERVAL: Duration = Duration::from_secs(2);
 /// ```
 #[derive(Debug)]
 pub struct Collector {
-    ports: Arc<Ports>,
+    pub(crate) ports: Arc<Ports>,
     requests: Arc<Requests>,
     receiver: Receiver<Item>,
     /// What a forked child gets instead of `receiver`, to which nothing would ever be sent there.
@@ -105,7 +105,7 @@ impl Collector {
     /// A forked child must not use a reference or a clone from before the `fork`: it would wait
     /// for ever.
     pub fn receiver(&self) -> &Receiver<Item> {
-        if self.is_forked() { &self.disconnected } else { &self.receiver }
+        if self.ports.is_forked() { &self.disconnected } else { &self.receiver }
     }
 
     /// Which GPUs, kinds and processes are watched at present.
@@ -131,7 +131,7 @@ impl Collector {
     /// Sends [`Item::Flushed`] through the channel, after every event that the kernel has queued
     /// so far. The call does not wait for that.
     pub fn flush(&self) -> Result<FlushId, Error> {
-        self.ports.origin.check()?;
+        self.check_process()?;
         let id = self.requests.flushes.fetch_add(1, SeqCst) + 1;
         self.ports.wake();
         Ok(FlushId(id))
@@ -149,13 +149,12 @@ impl Collector {
         self.receiver().clone()
     }
 
-    #[inline]
-    pub(crate) fn is_forked(&self) -> bool {
-        self.ports.is_forked()
+    pub(crate) fn check_process(&self) -> Result<(), Error> {
+        self.ports.origin.check()
     }
 
     pub(crate) fn shut_down(&mut self) {
-        if self.is_forked() {
+        if self.ports.is_forked() {
             // The threads exist only in the parent, and one of them may have held the channel's
             // lock at the fork. So neither the threads nor the channel can be cleaned up here.
             std::mem::forget(std::mem::take(&mut self.threads));

@@ -9,7 +9,7 @@ pub(crate) mod handover;
 mod hotplug;
 mod outbox;
 mod ownership;
-mod ports;
+pub(crate) mod ports;
 mod pump;
 mod stream;
 pub(crate) mod subscription;

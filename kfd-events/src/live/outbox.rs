@@ -20,7 +20,6 @@ use crate::model::item::{FlushId, Item, Loss, LossCause};
 use crate::model::kind::EventMask;
 use crate::model::lane::Lane;
 use crate::model::note::Note;
-use crate::model::units::BootTime;
 
 const BULK: usize = 0;
 const STALLS: usize = 1;
@@ -102,30 +101,17 @@ impl Outbox {
 
     #[inline(never)]
     fn discard(&mut self, slot: usize, item: Item) {
-        let (gpu, lane) = (self.ports.slots[slot].gpu, self.ports.slots[slot].lane);
+        let lane = self.ports.slots[slot].lane;
         self.overflowing[tier(lane)] = true;
-        let loss = match &item {
-            Item::Loss(loss) => *loss,
-            _ => {
-                let time = item.time().unwrap_or_else(BootTime::now);
-                let kind = if let Item::Event(event) = &item { event.kind() } else { None };
-                let events = kind
-                    .map_or_else(|| wanted_kinds(lane, self.ports.wanted()), |kind| kind.mask());
-                let cause = LossCause::Channel;
-                Loss { gpu, lane, events, cause, count: Some(1), since: time, until: time }
-            }
-        };
+        let Some(mut loss) = Loss::of_discarded(&item) else { return };
+        if loss.events == lane.events() {
+            loss.events = wanted_kinds(lane, self.ports.wanted());
+        }
         let pending = match loss.cause {
             LossCause::KernelBuffer => &mut self.pending[slot].kernel,
             LossCause::Channel => &mut self.pending[slot].channel,
         };
-        *pending = Some(pending.map_or(loss, |old| Loss {
-            events: old.events | loss.events,
-            count: old.count.map(|count| count + 1),
-            since: old.since.min(loss.since),
-            until: old.until.max(loss.until),
-            ..old
-        }));
+        *pending = Some(pending.map_or(loss, |old| old.union(loss)));
     }
 
     /// Asks for the markers of all flushes up to `id`. They follow everything that was read so far.

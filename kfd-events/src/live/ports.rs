@@ -62,7 +62,7 @@ pub(crate) struct Ports {
     pub(super) scope: Scope,
     /// The process whose events `Scope::ThisProcess` means.
     pub(super) subject: Subject,
-    pub(super) origin: Origin,
+    pub(crate) origin: Origin,
 }
 
 #[derive(Debug)]
@@ -251,7 +251,8 @@ impl Ports {
             .unwrap_or_default()
     }
 
-    pub(super) fn is_forked(&self) -> bool {
+    #[inline]
+    pub(crate) fn is_forked(&self) -> bool {
         self.origin.is_forked()
     }
 }

@@ -25,6 +25,6 @@ pub(crate) fn spawn<T: Send + 'static>(
 }
 
 /// Locks, even after a caller's panic: no guarded state here is ever left half changed.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -92,6 +92,8 @@ pub enum Error {
         /// What the call returned.
         source: io::Error,
     },
+    /// The reading thread has stopped, because its descriptors were closed under it.
+    ReaderStopped,
 }
 
 impl fmt::Display for Error {
@@ -120,6 +122,7 @@ impl Error {
             Self::UnknownGpu { selector, .. } => format!("no GPU matches {selector}"),
             Self::GpuRefused { gpu, .. } => format!("the driver refuses GPU id {gpu}"),
             Self::Forked => "this subscription belongs to another process".into(),
+            Self::ReaderStopped => "the reading thread has stopped".into(),
             Self::OutOfDescriptors { .. } => {
                 "out of file descriptors (up to 8 are needed for each GPU)".into()
             }
@@ -160,6 +163,7 @@ impl Error {
                  was added or repartitioned since it first opened /dev/kfd"
             }
             Self::Forked => "after `fork`, start a new one",
+            Self::ReaderStopped => "do not close the collector's descriptors, and start a new one",
             Self::OutOfDescriptors { .. } => {
                 "raise `ulimit -n`, or ask for fewer GPUs or kinds of event"
             }

@@ -1,6 +1,6 @@
 //! What a stream says about where it was made.
 
-use crate::model::coverage::Coverage;
+use crate::model::coverage::{Coverage, Processes};
 use crate::model::text::Text;
 use crate::model::units::{BootTime, DEFAULT_PAGE_SIZE, Pid};
 
@@ -58,5 +58,17 @@ impl Header {
     /// The size of the pages that the raw lines count in; 4096 unless the input says otherwise.
     pub fn page_size(&self) -> u64 {
         self.page_size.unwrap_or(DEFAULT_PAGE_SIZE)
+    }
+}
+
+impl Header {
+    /// Says that the stream is only about these pids. An empty list changes nothing.
+    pub(crate) fn limit_to(&mut self, pids: &[Pid]) {
+        if !pids.is_empty() {
+            self.pids = pids.to_vec();
+            if self.coverage.processes == Processes::All {
+                self.coverage.processes = Processes::Command;
+            }
+        }
     }
 }

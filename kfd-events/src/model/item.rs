@@ -88,6 +88,34 @@ pub struct Loss {
     pub until: BootTime,
 }
 
+impl Loss {
+    /// The loss of `item`, for a consumer that has no room for it. `None` if the item was not read
+    /// from a live descriptor.
+    pub fn of_discarded(item: &Item) -> Option<Self> {
+        let (line, kind) = match item {
+            Item::Loss(loss) => return Some(*loss),
+            Item::Event(event) => (&event.line, event.kind()),
+            Item::Malformed(malformed) => (&malformed.line, None),
+            _ => return None,
+        };
+        let (gpu, lane, time) = (line.gpu()?, line.lane()?, item.time()?);
+        let (events, cause) = (kind.map_or(lane.events(), EventKind::mask), LossCause::Channel);
+        Some(Self { gpu, lane, events, cause, count: Some(1), since: time, until: time })
+    }
+
+    /// One loss that covers this and another of the same GPU, lane and cause.
+    #[must_use]
+    pub fn union(self, other: Self) -> Self {
+        Self {
+            events: self.events | other.events,
+            count: self.count.zip(other.count).map(|(own, other)| own.saturating_add(other)),
+            since: self.since.min(other.since),
+            until: self.until.max(other.until),
+            ..self
+        }
+    }
+}
+
 /// Where events were lost.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]

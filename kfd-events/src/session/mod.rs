@@ -1,3 +1,250 @@
 //! The one live pipeline, and the profiler on top of it.
 
+pub(crate) mod builder;
+mod outputs;
 pub(crate) mod profiler;
+
+use std::time::{Duration, Instant};
+use std::{fmt, io};
+
+use crossbeam_channel::{Receiver, Select, TryRecvError};
+
+use crate::analysis::report::Report;
+use crate::host::observer::Observer;
+use crate::live::collector::Collector;
+use crate::model::error::Error;
+use crate::model::header::Header;
+use crate::model::item::Item;
+use crate::model::note::{Fact, Note};
+use crate::model::units::BootTime;
+use builder::SessionBuilder;
+use outputs::Outputs;
+
+const BUSY_TICK: Duration = Duration::from_secs(1);
+const IDLE_TICK: Duration = Duration::from_secs(2);
+/// The caller gets control back after this many items, however fast they come.
+const BATCH: usize = 1024;
+
+/// Hands over the notes that were made since it was last called.
+type NoteSource = Box<dyn FnMut(&mut dyn FnMut(Note)) + Send>;
+
+/// A live stream from start to report: it collects, ties events to processes, records and sums up.
+///
+/// It runs on the caller's thread. Call [`advance`](Self::advance) and [`wait`](Self::wait) in
+/// turn. Each method that takes a `sink` hands it every item, after recording that item.
+///
+/// ```
+/// use kfd_events::{Collector, Detail, EvictionTrigger, Pid, Session, sim::Simulator};
+///
+/// let simulator = Simulator::new();
+/// let mut session = Session::builder(Collector::builder().simulator(&simulator).start()?).start();
+/// simulator.raise(0, Pid::this(), &Detail::queue_eviction(EvictionTrigger::Ttm));
+/// assert_eq!(session.report(|_| {})?.processes[0].stalls.open, Some(1));
+///
+/// simulator.raise(0, Pid::this(), &Detail::queue_restore(false));
+/// let (report, _) = session.finish(|item| println!("{item}"));
+/// assert_eq!(report.processes[0].stalls.count, Some(1));
+/// # Ok::<(), kfd_events::Error>(())
+/// ```
+pub struct Session {
+    collector: Collector,
+    header: Header,
+    observer: Observer,
+    outputs: Outputs,
+    /// Notes that have yet to enter the stream, each with whether the observer has seen it.
+    notes: Vec<(Note, bool)>,
+    marks: Option<NoteSource>,
+    last_tick: Instant,
+    last_look: Instant,
+    is_busy: bool,
+}
+
+impl Session {
+    /// Starts choosing what to do with a collector's items.
+    pub fn builder(collector: Collector) -> SessionBuilder {
+        SessionBuilder::new(collector)
+    }
+
+    /// What the stream is about, as its recording says it.
+    pub fn header(&self) -> &Header {
+        &self.header
+    }
+
+    /// The collector, for its coverage and settings. Leave its channel to the session.
+    pub fn collector(&self) -> &Collector {
+        &self.collector
+    }
+
+    /// Adds something that only the caller knows, after the items that are taken next.
+    pub fn note(&mut self, note: Note) {
+        self.notes.push((note, false));
+    }
+
+    /// Why the recording has stopped, if it has. The rest of the session goes on without it.
+    pub fn recording_error(&self) -> Option<&io::Error> {
+        self.outputs.recording_error()
+    }
+
+    /// Takes a batch of the items that are waiting, and any readings of the host that are due.
+    ///
+    /// # Errors
+    /// After a `fork`, or if the reading thread has stopped.
+    pub fn advance(&mut self, mut sink: impl FnMut(&Item)) -> Result<(), Error> {
+        self.collector.check_process()?;
+        self.take_batch(None, &mut sink)?;
+        let now = Instant::now();
+        if now >= self.next_readings() {
+            // An idle host has nothing on its way, so it is spared a second wake-up.
+            if self.is_busy {
+                self.drain(&mut sink)?;
+            }
+            self.take_readings(now >= self.next_tick(), &mut sink);
+        }
+        self.take_notes(true, &mut sink);
+        self.outputs.flush();
+        Ok(())
+    }
+
+    /// Blocks until there is work for [`advance`](Self::advance), `wake` is ready, or the deadline
+    /// has passed. It takes nothing from `wake`.
+    pub fn wait<T>(&self, wake: &Receiver<T>, deadline: Option<Instant>) {
+        let due = self.next_readings();
+        wait(self.collector.receiver(), wake, deadline.map_or(due, |deadline| deadline.min(due)));
+    }
+
+    /// Takes all that the kernel has queued, and returns the time up to which the stream is whole.
+    ///
+    /// # Errors
+    /// As for [`advance`](Self::advance).
+    pub fn catch_up(&mut self, mut sink: impl FnMut(&Item)) -> Result<BootTime, Error> {
+        let whole_until = self.drain(&mut sink)?;
+        if self.observer.longest_pause().is_some() {
+            self.take_readings(false, &mut sink);
+        }
+        self.take_notes(true, &mut sink);
+        self.outputs.flush();
+        Ok(whole_until)
+    }
+
+    /// The report that [`finish`](Self::finish) would give now. The session goes on.
+    ///
+    /// # Errors
+    /// As for [`advance`](Self::advance).
+    pub fn report(&mut self, mut sink: impl FnMut(&Item)) -> Result<Report, Error> {
+        let end = Note { time: self.catch_up(&mut sink)?, fact: Fact::End };
+        self.take_readings(true, &mut sink);
+        self.outputs.flush();
+        let mut summary = self.outputs.summary.clone();
+        summary.iter_mut().for_each(|summary| summary.push(&Item::Note(end.clone())));
+        Ok(Report::new(summary))
+    }
+
+    /// Takes the last items and ends the stream. Returns the report, and whether the recording
+    /// was written whole.
+    pub fn finish(mut self, mut sink: impl FnMut(&Item)) -> (Report, io::Result<()>) {
+        if let Err(error) = self.collector.check_process() {
+            return (Report::default(), Err(io::Error::other(error)));
+        }
+        self.collector.check_topology();
+        // If the reader has died, events went unread. With no end, the stream vouches for nothing.
+        let last_drain = self.drain(&mut sink);
+        self.collector.shut_down();
+        while self.take_batch(None, &mut sink).is_ok() {}
+        self.take_notes(true, &mut sink);
+        self.take_readings(true, &mut sink);
+        match last_drain {
+            Ok(_) => self.outputs.push(&Item::Note(Note::now(Fact::End)), &mut sink),
+            Err(error) => self.outputs.remark(format!("collection stopped early: {error}")),
+        }
+        self.outputs.finish()
+    }
+
+    fn next_tick(&self) -> Instant {
+        self.last_tick + if self.is_busy { BUSY_TICK } else { IDLE_TICK }
+    }
+
+    fn next_readings(&self) -> Instant {
+        let next_look = self.observer.longest_pause().map(|pause| self.last_look + pause);
+        next_look.map_or(self.next_tick(), |look| look.min(self.next_tick()))
+    }
+
+    fn take_readings(&mut self, is_tick: bool, sink: &mut impl FnMut(&Item)) {
+        if is_tick {
+            self.collector.check_topology();
+            self.is_busy = self.observer.tick(|item| self.outputs.push(&item, sink));
+            self.last_tick = Instant::now();
+        } else {
+            self.observer.look(&mut |note| self.outputs.push(&Item::Note(note), sink));
+        }
+        self.last_look = Instant::now();
+    }
+
+    /// Takes the program's marks, the notes from the start and, if `are_all_due`, the caller's.
+    fn take_notes(&mut self, are_all_due: bool, sink: &mut impl FnMut(&Item)) {
+        for (note, is_observed) in self.notes.extract_if(.., |note| note.1 || are_all_due) {
+            match is_observed {
+                true => self.outputs.push(&Item::Note(note), sink),
+                false => {
+                    self.observer.observe(Item::Note(note), |item| self.outputs.push(&item, sink))
+                }
+            }
+        }
+        if let Some(marks) = &mut self.marks {
+            marks(&mut |note| self.outputs.push(&Item::Note(note), sink));
+        }
+    }
+
+    /// Takes items up to a flush marker, and returns the time of that flush.
+    fn drain(&mut self, sink: &mut impl FnMut(&Item)) -> Result<BootTime, Error> {
+        let (now, marker) = (BootTime::now(), Item::Flushed(self.collector.flush()?));
+        while !self.take_batch(Some(&marker), sink)? {
+            let mut select = Select::new();
+            select.recv(self.collector.receiver());
+            select.ready();
+        }
+        Ok(now)
+    }
+
+    /// Returns whether it came to `marker`, which it keeps out of the stream.
+    fn take_batch(
+        &mut self,
+        marker: Option<&Item>,
+        sink: &mut impl FnMut(&Item),
+    ) -> Result<bool, Error> {
+        // Counting the items first means that every mark that is older than one of them is found.
+        let waiting = self.collector.receiver().len().min(BATCH);
+        self.take_notes(false, sink);
+        let items = self.collector.receiver();
+        // With none waiting, one try still shows whether the channel has been disconnected.
+        for _ in 0..waiting.max(1) {
+            let item = match items.try_recv() {
+                Ok(item) => item,
+                Err(TryRecvError::Empty) => break,
+                Err(TryRecvError::Disconnected) => return Err(Error::ReaderStopped),
+            };
+            if let (0, Some(marks)) = (waiting, &mut self.marks) {
+                marks(&mut |note| self.outputs.push(&Item::Note(note), sink));
+            }
+            match item {
+                Item::Flushed(_) if Some(&item) == marker => return Ok(true),
+                Item::Event(_) | Item::Loss(_) => self.is_busy = true,
+                _ => {}
+            }
+            self.observer.observe(item, |item| self.outputs.push(&item, sink));
+        }
+        Ok(false)
+    }
+}
+
+fn wait<T>(items: &Receiver<Item>, wake: &Receiver<T>, deadline: Instant) {
+    let mut select = Select::new();
+    select.recv(items);
+    select.recv(wake);
+    let _ = select.ready_deadline(deadline);
+}
+
+impl fmt::Debug for Session {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Session").field("header", &self.header).finish_non_exhaustive()
+    }
+}

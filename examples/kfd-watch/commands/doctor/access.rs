@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use kfd_events::for_kfd_watch::{has_host_pids, has_host_users, is_privileged};
+use kfd_events::host::{has_host_pids, has_host_users, is_privileged};
 use kfd_events::{Coverage, Error, GapSubject, Processes};
 use nix::unistd::{Gid, Group, Uid, User};
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use kfd_events::for_kfd_watch::Count;
+use kfd_events::render::Count;
 use kfd_events::{
     Coverage, Error, EventMask, Gap, GapSubject, Gpu, PciAddress, SkippedNode, Topology,
 };

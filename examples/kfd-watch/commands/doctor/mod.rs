@@ -9,8 +9,8 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::Args;
-use kfd_events::for_kfd_watch::Nanos;
-use kfd_events::for_kfd_watch::{has_host_pids, host_readings, process_status, process_totals};
+use kfd_events::host::{has_host_pids, host_readings, process_status, process_totals};
+use kfd_events::render::Nanos;
 use kfd_events::{Error, Gap, Pid, Text};
 use serde::Serialize;
 

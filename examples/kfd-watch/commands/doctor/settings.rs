@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs;
 
 use kfd_events::Gpu;
-use kfd_events::for_kfd_watch::Bytes;
+use kfd_events::render::Bytes;
 
 use super::Check;
 

@@ -3,15 +3,17 @@
 
 use std::collections::HashMap;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::Arc;
 use std::thread;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use kfd_events::for_kfd_watch::{lock, process_status};
-use kfd_events::{BootTime, Pid, Text, Tid};
+use kfd_events::host::{process_identity, process_status};
+use kfd_events::{BootTime, Family, Identity, Member, Pid, Text, Tid};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, MsgFlags, NetlinkAddr, sockopt};
+use parking_lot::{Mutex, MutexGuard};
 
 /// A netlink header and a connector header come before each `proc_event`.
 const EVENT_OFFSET: usize = 36;
@@ -20,17 +22,20 @@ const IDS_OFFSET: usize = EVENT_OFFSET + 16;
 const SOCKET_BUFFER: usize = 16 << 20;
 /// Beyond this many, those that ended over a minute ago are forgotten.
 const ROOMY: usize = 65_536;
+/// The connector is heard within this long, and a line follows an exit within this long.
+const SLACK: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
-pub struct Member {
-    pub name: Option<Text>,
-    pub exited: Option<BootTime>,
+struct Process {
+    member: Member,
+    /// When its fork was heard of, which is a little after it happened.
+    heard_at: BootTime,
     threads: u32,
 }
 
 #[derive(Debug, Default)]
 pub struct Tree {
-    members: HashMap<Pid, Member>,
+    members: HashMap<Pid, Process>,
     /// Kept after a thread ends, because a VM fault can name it later.
     threads: HashMap<Tid, Pid>,
     /// The connector dropped messages, so some descendants may be unknown.
@@ -39,7 +44,7 @@ pub struct Tree {
     prune_at: usize,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Descendants(Arc<(OwnedFd, Mutex<Tree>)>);
 
 impl Descendants {
@@ -58,7 +63,7 @@ impl Descendants {
             "the process connector is silent; it needs CONFIG_PROC_EVENTS"
         );
 
-        let listener = Self(Arc::clone(&this.0));
+        let listener = this.clone();
         thread::Builder::new().name("kfd-forks".into()).spawn(move || {
             while matches!(
                 poll(
@@ -76,7 +81,7 @@ impl Descendants {
     /// The tree, with everything that the kernel has told so far.
     pub fn tree(&self) -> MutexGuard<'_, Tree> {
         let (socket, tree) = &*self.0;
-        let mut tree = lock(tree);
+        let mut tree = tree.lock();
         let mut message = [0; 256];
         loop {
             match socket::recvfrom::<NetlinkAddr>(socket.as_raw_fd(), &mut message) {
@@ -124,13 +129,35 @@ fn request(socket: &OwnedFd, operation: u32) -> nix::Result<()> {
     socket::send(socket.as_raw_fd(), &message.concat(), MsgFlags::empty()).map(drop)
 }
 
-impl Tree {
-    pub fn member(&self, pid: Pid) -> Option<&Member> {
-        self.members.get(&pid)
+impl Family for Descendants {
+    fn member(&self, pid: Pid) -> Option<Member> {
+        self.tree().members.get(&pid).map(|process| process.member.clone())
     }
 
-    pub fn process_of(&self, thread: Tid) -> Option<Pid> {
-        self.threads.get(&thread).copied()
+    fn numbered(&self, number: Pid, time: BootTime) -> Vec<Member> {
+        let may_have_it = |Process { member, heard_at, .. }: &&Process| {
+            let Identity { pid, namespace_pid, started, .. } = member.identity;
+            // Only in a container can a process have another number than its pid on the host.
+            let may_be_contained = started.is_none()
+                && time.duration_since(*heard_at) < SLACK
+                && heard_at.duration_since(time) < SLACK;
+            (pid == number || namespace_pid == Some(number) || may_be_contained)
+                && started.is_none_or(|started| started <= time)
+                && member.exited.is_none_or(|exited| time.duration_since(exited) < SLACK)
+        };
+        let tree = self.tree();
+        tree.members.values().filter(may_have_it).map(|process| process.member.clone()).collect()
+    }
+
+    fn process_of(&self, thread: Tid) -> Option<Pid> {
+        self.tree().threads.get(&thread).copied()
+    }
+}
+
+impl Tree {
+    /// Whether any descendant is still running.
+    pub fn has_survivors(&self) -> bool {
+        self.members.values().any(|process| process.member.exited.is_none())
     }
 
     fn hear(&mut self, message: &[u8]) -> Option<()> {
@@ -140,19 +167,19 @@ impl Tree {
         match word(EVENT_OFFSET)? {
             libc::PROC_EVENT_FORK => self.forked(process, Tid::new(id(2)?), Pid::new(id(3)?)?),
             libc::PROC_EVENT_EXEC => {
-                let member = self.members.get_mut(&process)?;
+                let member = &mut self.members.get_mut(&process)?.member;
                 member.name = process_status(process).map(|status| status.name);
             }
             libc::PROC_EVENT_COMM if thread == process.get() => {
                 let name =
                     message.get(IDS_OFFSET + 8..)?.iter().take(16).take_while(|&&byte| byte != 0);
-                self.members.get_mut(&process)?.name =
+                self.members.get_mut(&process)?.member.name =
                     Some(Text::new(name.copied().collect::<Vec<u8>>()));
             }
             libc::PROC_EVENT_EXIT => {
-                let member = self.members.get_mut(&process)?;
-                member.threads = member.threads.saturating_sub(1);
-                member.exited = (member.threads == 0).then(BootTime::now);
+                let process = self.members.get_mut(&process)?;
+                process.threads = process.threads.saturating_sub(1);
+                process.member.exited = (process.threads == 0).then(BootTime::now);
             }
             _ => {}
         }
@@ -167,11 +194,16 @@ impl Tree {
             let parent = self
                 .members
                 .get(&parent)
-                .map(|parent| parent.name.clone())
+                .map(|parent| parent.member.name.clone())
                 .or((parent == Pid::this()).then_some(None));
             self.members.remove(&process);
-            self.members
-                .extend(parent.map(|name| (process, Member { name, exited: None, threads: 0 })));
+            if let Some(name) = parent {
+                let mut member =
+                    Member::new(process_identity(process).unwrap_or(Identity::new(process)));
+                member.name = name;
+                self.members
+                    .insert(process, Process { member, heard_at: BootTime::now(), threads: 0 });
+            }
         }
         if let Some(member) = self.members.get_mut(&process) {
             member.threads += 1;
@@ -179,7 +211,7 @@ impl Tree {
         }
         if self.members.len() > self.prune_at.max(ROOMY) {
             let now = BootTime::now();
-            self.members.retain(|_, member| {
+            self.members.retain(|_, Process { member, .. }| {
                 member.exited.is_none_or(|exit| now.duration_since(exit).as_secs() < 60)
             });
             self.threads.retain(|_, process| self.members.contains_key(process));

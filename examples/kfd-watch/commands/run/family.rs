@@ -1,10 +1,9 @@
-//! Decides which events are the command's, and tells what only its parent can know.
+//! What only the command's parent can know: its exit, and which of its descendants went unseen.
 
-use std::collections::HashSet;
 use std::fs;
 
-use kfd_events::for_kfd_watch::{children_of, process_status};
-use kfd_events::{Event, Fact, Note, Pid};
+use kfd_events::host::{children_of, process_status};
+use kfd_events::{Fact, Pid};
 
 use super::child::Child;
 use super::descendants::Descendants;
@@ -13,115 +12,95 @@ use super::descendants::Descendants;
 const DEEPEST: usize = 256;
 
 #[derive(Debug)]
-pub struct Family {
-    kind: Kind,
-    /// The pids that events have carried, and whose exit has not been told.
-    announced: HashSet<Pid>,
-}
-
-#[derive(Debug)]
-enum Kind {
+pub enum Family {
     /// The kernel delivers only the command's own events.
     Single {
-        /// This process and the command as `/proc` numbers them, which in a pid namespace need be
-        /// neither our numbers nor the events'.
-        in_proc: Option<(Pid, Pid)>,
+        children: Children,
         minds_children: bool,
-        had_children: bool,
     },
     Tree(Descendants),
+    Simulated,
 }
 
-impl Family {
-    pub fn single(child: &Child, minds_children: bool) -> Self {
+/// Whether the command has had children, as far as `/proc` shows.
+#[derive(Debug)]
+pub struct Children {
+    /// This process and the command as `/proc` numbers them, which in a pid namespace may differ
+    /// from our own numbers.
+    in_proc: Option<(Pid, Pid)>,
+}
+
+impl Children {
+    pub fn of(child: &Child) -> Self {
         let this = fs::read_link("/proc/self")
             .ok()
             .and_then(|link| Pid::new(link.to_str()?.parse().ok()?));
         let command = |this: Pid| {
             if this == Pid::this() { Some(child.pid) } else { children_of(this).first().copied() }
         };
-        let in_proc = this.and_then(|this| Some((this, command(this)?)));
-        Self {
-            kind: Kind::Single { in_proc, minds_children, had_children: false },
-            announced: HashSet::new(),
+        Self { in_proc: this.and_then(|this| Some((this, command(this)?))) }
+    }
+
+    /// Every child ends up reaped by the command, or as an orphan of ours.
+    fn were_any(&self, child: &Child) -> bool {
+        let Some((_, command)) = self.in_proc else { return true };
+        child.reaped_an_orphan
+            || self.has_survivors()
+            || !children_of(command).is_empty()
+            || process_status(command)
+                .is_none_or(|status| status.reaped_children || status.ignores_children)
+    }
+
+    fn has_survivors(&self) -> bool {
+        self.in_proc.is_some_and(|(this, command)| {
+            children_of(this).iter().any(|&orphan| orphan != command)
+        })
+    }
+}
+
+impl Family {
+    /// Whether a descendant has outlived the command.
+    pub fn has_survivors(&self) -> bool {
+        match self {
+            Self::Tree(descendants) => descendants.tree().has_survivors(),
+            Self::Single { .. } | Self::Simulated => false,
         }
     }
 
-    pub fn tree(descendants: Descendants) -> Self {
-        Self { kind: Kind::Tree(descendants), announced: HashSet::new() }
+    /// Call it as soon as the command has ended, while it is a zombie.
+    pub fn facts_at_exit(&self, child: &Child) -> Vec<Fact> {
+        let exit = Fact::ProcessExit(child.pid);
+        match self {
+            Self::Single { .. } => vec![exit],
+            Self::Tree(_) => Vec::new(),
+            Self::Simulated => name_of(child).into_iter().chain([exit]).collect(),
+        }
     }
 
-    pub fn admits(&mut self, event: &mut Event, notes: &mut Vec<Note>) -> bool {
-        if event.pid.is_some_and(|pid| self.announced.contains(&pid)) {
-            return true;
-        }
-        let name = match &self.kind {
-            Kind::Single { in_proc, .. } => {
-                let status = in_proc
-                    .filter(|_| event.pid.is_some())
-                    .and_then(|(_, command)| process_status(command));
-                status.map(|status| status.name)
-            }
-            Kind::Tree(_) if event.pid.is_none() && event.task().is_none() => return true,
-            Kind::Tree(descendants) => {
-                let tree = descendants.tree();
-                event.pid = event.pid.or_else(|| tree.process_of(event.task()?.0));
-                let Some(member) = event.pid.and_then(|pid| tree.member(pid)) else { return false };
-                member.name.clone()
-            }
-        };
-        if let Some(pid) = event.pid.filter(|&pid| self.announced.insert(pid)) {
-            notes.extend(name.map(|name| Note::now(Fact::ProcessName(pid, name))));
-        }
-        true
-    }
-
-    pub fn tick(&mut self, notes: &mut Vec<Note>) {
-        match &mut self.kind {
-            Kind::Single { in_proc: Some((this, command)), had_children, .. } if !*had_children => {
-                *had_children = !children_of(*command).is_empty()
-                    || children_of(*this).iter().any(|orphan| orphan != command)
-                    || process_status(*command).is_none_or(|status| status.reaped_children);
-            }
-            Kind::Single { .. } => {}
-            Kind::Tree(descendants) => {
-                let tree = descendants.tree();
-                self.announced.retain(|&pid| {
-                    let exited = tree
-                        .member(pid)
-                        .map_or_else(|| Some(kfd_events::BootTime::now()), |member| member.exited);
-                    notes.extend(exited.map(|time| {
-                        let mut note = Note::now(Fact::ProcessExit(pid));
-                        note.time = time;
-                        note
-                    }));
-                    exited.is_none()
+    /// What could not be seen, once collection is over.
+    pub fn blind_spots(&self, child: &Child) -> Vec<Fact> {
+        let mut facts = Vec::from_iter(self.has_survivors().then_some(Fact::DescendantsRemain));
+        match self {
+            Self::Single { children, minds_children } if children.were_any(child) => {
+                facts.push(if *minds_children {
+                    Fact::UnseenChildren
+                } else {
+                    Fact::ChildrenLeftOut
                 });
             }
-        }
-    }
-
-    /// Call it while the command is a zombie, after its last event.
-    pub fn finish(&mut self, child: &Child, notes: &mut Vec<Note>) {
-        self.tick(notes);
-        let has_unseen = match &self.kind {
-            Kind::Single { in_proc, minds_children, had_children } => {
-                // It may have executed something else since its first event.
-                let last = in_proc.and_then(|(_, command)| process_status(command));
-                for pid in self.announced.drain() {
-                    let name =
-                        last.as_ref().map(|status| Fact::ProcessName(pid, status.name.clone()));
-                    notes.extend(name.into_iter().chain([Fact::ProcessExit(pid)]).map(Note::now));
-                }
-                *minds_children && (*had_children || child.reaped_an_orphan || in_proc.is_none())
-            }
-            Kind::Tree(descendants) => {
+            Self::Tree(descendants) => {
                 descendants.stop();
-                descendants.tree().overflowed
+                facts.extend(descendants.tree().overflowed.then_some(Fact::UnseenChildren));
             }
-        };
-        notes.extend(has_unseen.then(|| Note::now(Fact::UnseenChildren)));
+            Self::Single { .. } | Self::Simulated => {}
+        }
+        facts
     }
+}
+
+/// The simulator's host does not know the real command.
+fn name_of(child: &Child) -> Option<Fact> {
+    process_status(child.pid).map(|status| Fact::ProcessName(child.pid, status.name))
 }
 
 /// Whether `pid` is below this process, which adopts the command's orphans.

@@ -5,13 +5,15 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use kfd_events::for_kfd_watch::{Handover, has_host_pids, is_privileged};
+use kfd_events::Handover;
+use kfd_events::host::{has_host_pids, is_privileged};
 use kfd_events::sim::Simulator;
 use kfd_events::{Builder, Collector, Error, Pid};
 
 use super::Options;
 use super::child::{self, Child};
 use super::descendants::Descendants;
+use super::signals;
 use super::stages::Stage;
 use super::wire::{Message, Wire};
 use crate::terminal::say;
@@ -110,11 +112,10 @@ fn subscribe_child(
     };
     wire.send(&Message::GiveUp);
     let status = child.reap();
-    if [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM]
-        .contains(&(i32::from(status) - 128))
-    {
+    if signals::STOPPING.iter().any(|&signal| status == 128 + signal as u8) {
         bail!(Interrupted(status));
     }
+    signals::wait_for_another_child();
     failure.map_or(Ok(None), Err)
 }
 

@@ -6,37 +6,47 @@ mod entries;
 mod family;
 mod launch;
 mod outputs;
+mod signals;
 pub mod stages;
 mod wire;
 
 use std::ffi::OsString;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
 use crossbeam_channel::Receiver;
-use kfd_events::analysis::{Report, Summary};
-use kfd_events::for_kfd_watch::has_host_pids;
+use kfd_events::analysis::Report;
+use kfd_events::host::has_host_pids;
 use kfd_events::recording::Header;
-use kfd_events::{Collector, Coverage, Item, Note, Processes, Text};
-use nix::sys::signalfd::SignalFd;
+use kfd_events::sim::Playback;
+use kfd_events::{Coverage, Note, Session, Text};
 
 use crate::options::layout::LayoutOptions;
 use crate::options::limits::LimitOptions;
 use crate::options::{DriverOptions, EventOptions, RecordOptions};
-use crate::session::{Consumer, Pause, Session};
 use crate::status;
-use crate::terminal::say;
+use crate::terminal::{say, sleep, unbinding};
 use child::Child;
-use family::Family;
+use family::{Children, Family};
 use launch::{Interrupted, Route};
 use outputs::Outputs;
 
-/// With a limit to prove, and no way to collect.
+/// There is a limit to prove and no way to collect, or the driver has made us leave early.
 const CANNOT_COLLECT: u8 = 125;
-const SIZE_VARIABLES: &[&str] =
-    &["WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "FLUX_JOB_SIZE", "SLURM_NTASKS"];
+const SIZE_VARIABLES: &[&str] = &[
+    "WORLD_SIZE",
+    "OMPI_COMM_WORLD_SIZE",
+    "PMI_SIZE",
+    "FLUX_JOB_SIZE",
+    "SLURM_STEP_NUM_TASKS",
+    "SLURM_NTASKS",
+];
+/// A helper of the command, such as Python's resource tracker, can take this long to follow it.
+const LINGER: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Args)]
 pub struct Options {
@@ -61,87 +71,64 @@ pub struct Options {
     limits: LimitOptions,
 }
 
-struct Profile {
-    family: Family,
-    summary: Summary,
-}
-
-impl Consumer for Profile {
-    fn screen(&mut self, item: &mut Item, notes: &mut Vec<Note>) -> bool {
-        match item {
-            Item::Event(event) => self.family.admits(event, notes),
-            _ => true,
-        }
-    }
-
-    fn take(&mut self, item: &Item) {
-        self.summary.push(item);
-    }
-
-    fn tick(&mut self, _collector: &Collector, notes: &mut Vec<Note>) {
-        self.family.tick(notes);
-    }
-}
-
 pub fn run(options: &Options) -> Result<u8> {
-    let rank = rank_among_many();
+    let rank = rank_among_many(options);
     let _one_line = rank.map(|rank| say::OneLine::begin(format!("rank {rank}")));
-    let signals = child::hold_signals().inspect_err(|error| say::warning(error)).ok();
+    let warn =
+        |error: &anyhow::Error| say::warning(format_args!("cannot forward signals: {error:#}"));
+    let endings = signals::forward().inspect_err(warn).ok();
     let (collector, route) = match launch::prepare(options) {
         Ok(prepared) => prepared,
-        Err(error) => return Ok(run_unwatched(options, &error, signals)),
+        Err(error) => return Ok(run_unwatched(options, &error, endings.as_ref())),
     };
-    let mut header = Header::capture(collector.coverage());
-    header.coverage.processes = Processes::Command;
-    header.command =
-        options.command.iter().map(|word| Text::new(word.as_encoded_bytes())).collect();
-    let mut session = Session::new(collector);
-    let mut outputs = Outputs::open(options, &header, rank.is_some(), &mut session);
+    if rank.unwrap_or(0) == 0 {
+        sleep::warning(Some(&collector.coverage())).into_iter().for_each(say::warning);
+    }
+    let words = options.command.iter().map(|word| Text::new(word.as_encoded_bytes()));
+    let (mut outputs, mut builder) =
+        Outputs::open(options, rank.is_some(), Session::builder(collector).command(words));
 
-    let mut playback = None;
-    let started = match route {
+    let (session, family, started, playback);
+    match route {
         Route::Own { child, wire } => {
             let (command, minds_children) = (child.pid, !options.no_children);
-            let family = Family::single(&child, minds_children);
+            let adopts_orphans = nix::sys::prctl::set_child_subreaper(true).is_ok();
             // The driver's counters go by the host's pids.
-            if minds_children
-                && nix::sys::prctl::set_child_subreaper(true).is_ok()
-                && has_host_pids()
-            {
-                session
-                    .pipeline
-                    .observer
+            if has_host_pids() && !minds_children {
+                builder = builder.pids(&[command]);
+            } else if has_host_pids() && adopts_orphans {
+                builder = builder
                     .sample_counters(move |pid| pid != command && family::is_descendant(pid));
             }
-            session.take_baseline();
-            launch::release(child, &wire).map(|child| (family, child))
+            (session, family) = (
+                builder.start(),
+                Family::Single { children: Children::of(&child), minds_children },
+            );
+            (started, playback) = (launch::release(child, &wire), None);
         }
         Route::Privileged(descendants) => {
-            session.take_baseline();
-            launch::spawn(&options.command).map(|child| (Family::tree(descendants), child))
+            (session, family) =
+                (builder.follow(descendants.clone()).start(), Family::Tree(descendants));
+            (started, playback) = (launch::spawn(&options.command), None);
         }
-        Route::Simulated(simulator) => launch::spawn(&options.command).map(|child| {
-            session.take_baseline();
-            playback = options.driver.simulate.and_then(|scenario| {
-                simulator
-                    .play(scenario, Some(child.pid))
-                    .inspect_err(|error| say::warning(error))
-                    .ok()
-            });
-            (Family::single(&child, false), child)
-        }),
-    };
-    let (family, mut child) = match started {
-        Ok(started) => started,
+        Route::Simulated(simulator) => {
+            (session, family) = (builder.start(), Family::Simulated);
+            started = launch::spawn(&options.command);
+            let play = |child: &Child| options.driver.play(Some(simulator), Some(child.pid));
+            playback = started
+                .as_ref()
+                .ok()
+                .and_then(|child| play(child).inspect_err(|error| say::warning(error)).ok()?);
+        }
+    }
+    let mut child = match started {
+        Ok(child) => child,
         Err(error) => return Ok(child::cannot_execute(&options.command, &error)),
     };
 
-    let endings = forward(&child, signals);
-    let profile = Profile { family, summary: Summary::new(&header) };
-    let watch =
-        AssertUnwindSafe(|| follow(session, profile, &mut child, &endings, || drop(playback)));
-    let report = panic::catch_unwind(watch);
-    let commands_status = child.reap();
+    let watch = || follow(session, &family, &mut child, endings.as_ref(), playback, &mut outputs);
+    let report = panic::catch_unwind(AssertUnwindSafe(watch));
+    let commands_status = wait_for(child, endings.as_ref());
     let verdict = report.map_or(options.limits.status_if_unproved(), |report| {
         outputs.write(options, &report, rank.is_some());
         options.limits.judge(&report)
@@ -150,20 +137,15 @@ pub fn run(options: &Options) -> Result<u8> {
 }
 
 /// This process's rank, if a launcher started it as one of several.
-fn rank_among_many() -> Option<u32> {
+fn rank_among_many(options: &Options) -> Option<u32> {
     let size = SIZE_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.parse::<u32>().ok());
-    Header::capture(Coverage::default()).rank.filter(|&rank| rank > 0 || size != Some(1))
+    // Rank 0 of an unknown number may well be alone, so it gets no file that was not asked for.
+    let names_a_file = options.record.record.is_some() || options.report.is_some();
+    let has_company = size.map_or(names_a_file, |size| size > 1);
+    Header::capture(Coverage::default()).rank.filter(|&rank| rank > 0 || has_company)
 }
 
-/// Without a thread for it, signals are not forwarded and the command's end is polled for.
-fn forward(child: &Child, signals: Option<SignalFd>) -> Option<Receiver<()>> {
-    child
-        .forward(signals?)
-        .inspect_err(|error| say::warning(format_args!("cannot forward signals: {error}")))
-        .ok()
-}
-
-fn run_unwatched(options: &Options, error: &anyhow::Error, signals: Option<SignalFd>) -> u8 {
+fn run_unwatched(options: &Options, error: &anyhow::Error, endings: Option<&Receiver<()>>) -> u8 {
     if let Some(Interrupted(status)) = error.downcast_ref() {
         return *status;
     }
@@ -173,40 +155,57 @@ fn run_unwatched(options: &Options, error: &anyhow::Error, signals: Option<Signa
     }
     say::warning(format_args!("cannot collect events, so the command runs unwatched: {error:#}"));
     match launch::spawn(&options.command) {
-        Ok(child) => {
-            let _endings = forward(&child, signals);
-            child.reap()
-        }
+        Ok(child) => wait_for(child, endings),
         Err(error) => child::cannot_execute(&options.command, &error),
     }
+}
+
+/// Returns the command's status, unless the driver makes this process leave before it has one.
+fn wait_for(mut child: Child, endings: Option<&Receiver<()>>) -> u8 {
+    while let Some(endings) = endings.filter(|_| !child.has_ended()) {
+        if unbinding::has_begun() {
+            say::error(format_args!(
+                "{}; the command is still running, as pid {}",
+                unbinding::MESSAGE,
+                child.pid
+            ));
+            return CANNOT_COLLECT;
+        }
+        let _ = endings.recv();
+    }
+    child.reap()
 }
 
 /// Collects until the command has ended and its last event is in. It leaves the command unreaped.
 fn follow(
     mut session: Session,
-    mut profile: Profile,
+    family: &Family,
     child: &mut Child,
-    endings: &Option<Receiver<()>>,
-    at_end: impl FnOnce(),
+    endings: Option<&Receiver<()>>,
+    playback: Option<Playback>,
+    outputs: &mut Outputs,
 ) -> Report {
     let never = crossbeam_channel::never();
-    while !child.has_ended() {
-        let poll = endings
-            .is_none()
-            .then(|| std::time::Instant::now() + std::time::Duration::from_millis(100));
-        match session.pump(&mut profile, endings.as_ref().unwrap_or(&never), poll) {
-            Ok(Pause::RecordingFailed(error)) => say::warning(error),
-            Ok(_) => {}
-            Err(error) => {
-                // With no end in it, the summary proves no limit.
-                profile.summary.remark(format!("collection stopped early: {error}"));
-                return Report::new([profile.summary]);
-            }
-        }
+    let wake = endings.unwrap_or(&never);
+    // Returns whether collection can go on.
+    let mut step = |session: &mut Session, polls: bool| {
+        session.wait(wake, polls.then(|| Instant::now() + POLL));
+        let _ = wake.try_recv();
+        let is_collecting = session.advance(|_| {}).is_ok();
+        session.recording_error().into_iter().for_each(|error| outputs.recording_failed(error));
+        is_collecting && !unbinding::has_begun()
+    };
+    while !child.has_ended() && step(&mut session, endings.is_none()) {}
+    drop(playback);
+    if child.has_ended() {
+        family.facts_at_exit(child).into_iter().for_each(|fact| session.note(Note::now(fact)));
+        let deadline = Instant::now() + LINGER;
+        while family.has_survivors() && Instant::now() < deadline && step(&mut session, true) {}
+        family.blind_spots(child).into_iter().for_each(|fact| session.note(Note::now(fact)));
+    } else {
+        session.note(Note::now(kfd_events::Fact::DescendantsRemain));
     }
-    at_end();
-    session
-        .finish(&mut profile, |profile, notes| profile.family.finish(child, notes))
-        .unwrap_or_else(say::warning);
-    Report::new([profile.summary])
+    let (report, recorded) = session.finish(|_| {});
+    recorded.unwrap_or_else(|error| outputs.recording_failed(&error));
+    report
 }

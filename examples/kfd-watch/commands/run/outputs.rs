@@ -3,14 +3,14 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use kfd_events::SessionBuilder;
 use kfd_events::analysis::Report;
-use kfd_events::recording::Header;
+use kfd_events::render::{ReportText, TimeZone};
 
 use super::Options;
-use crate::options::output::{self, Recording};
-use crate::session::Session;
-use crate::terminal::say;
+use crate::options::output;
 use crate::terminal::style::Style;
+use crate::terminal::{blindness, say};
 
 /// Where a rank records when it was given no file.
 const RANK_RECORDING: &str = "kfd-watch.%j.%r.%p.kfd";
@@ -22,25 +22,36 @@ pub struct Outputs {
 }
 
 impl Outputs {
-    pub fn open(options: &Options, header: &Header, is_rank: bool, session: &mut Session) -> Self {
+    pub fn open(
+        options: &Options,
+        is_rank: bool,
+        mut session: SessionBuilder,
+    ) -> (Self, SessionBuilder) {
         let own =
             |pattern: &Path| if is_rank { output::for_each_rank(pattern) } else { pattern.into() };
         let fallback = (is_rank && options.report.is_none()).then(|| RANK_RECORDING.into());
         let force = options.record.force;
-        session.pipeline.recording =
-            options.record.record.as_deref().map(own).or(fallback).and_then(|pattern| {
-                Recording::create(&pattern, force, header)
-                    .inspect_err(|error| say::warning(format_args!("not recording: {error:#}")))
-                    .ok()
-            });
-        let recording = session.pipeline.recording.as_ref().map(|recording| recording.path.clone());
+        let mut recording = None;
+        if let Some(pattern) = options.record.record.as_deref().map(own).or(fallback) {
+            match output::create_recording(&pattern, force) {
+                Ok((path, file)) => (recording, session) = (Some(path), session.record(file)),
+                Err(error) => say::warning(format_args!("not recording: {error:#}")),
+            }
+        }
         let report = options.report.as_deref().and_then(|pattern| {
-            let path = output::expand(&own(pattern), header);
+            let path = output::expand(&own(pattern));
             let file = output::refuse_if_in_use(&path, &recording)
                 .and_then(|()| output::create(&path, force));
             Some((path, file.inspect_err(|error| say::warning(format_args!("{error:#}"))).ok()?))
         });
-        Self { report, recording }
+        (Self { report, recording }, session)
+    }
+
+    /// Warns only the first time.
+    pub fn recording_failed(&mut self, error: &io::Error) {
+        if let Some(path) = self.recording.take() {
+            say::warning(output::recording_failed(Some(&path), error));
+        }
     }
 
     pub fn write(&mut self, options: &Options, report: &Report, is_rank: bool) {
@@ -48,23 +59,20 @@ impl Outputs {
             let failed = |error: &io::Error| {
                 say::warning(format_args!("cannot write {}: {error}", path.display()))
             };
-            options.layout.write(file, report, Style::default(), &[]).inspect_err(failed).ok()?;
+            options.layout.write(file, report, Style::default()).inspect_err(failed).ok()?;
             Some(path)
         });
         if is_rank {
-            let headline = report
-                .findings
-                .first()
-                .map_or("nothing that was seen calls for action", |finding| &finding.summary);
+            blindness::first_lines(report).into_iter().for_each(say::note);
+            let text = ReportText::new(report, TimeZone::UTC);
             let files: Vec<String> = written
                 .iter()
                 .chain(&self.recording)
                 .map(|path| path.display().to_string())
                 .collect();
-            say::note(format_args!("{headline} [{}]", files.join(", ")));
+            say::note(format_args!("{} [{}]", text.headline(), files.join(", ")));
         } else if written.is_none() {
-            let _ =
-                options.layout.write(io::stderr().lock(), report, Style::of(&io::stderr()), &[]);
+            let _ = options.layout.write(io::stderr().lock(), report, Style::of(&io::stderr()));
         }
     }
 }

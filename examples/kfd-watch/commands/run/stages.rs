@@ -14,7 +14,7 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, thread};
 
-use kfd_events::for_kfd_watch::Handover;
+use kfd_events::Handover;
 use kfd_events::{Collector, EventMask, GpuId, GpuSelector};
 use serde::{Deserialize, Serialize};
 

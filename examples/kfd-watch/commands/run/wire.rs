@@ -6,7 +6,6 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::time::{Duration, Instant};
 
 use kfd_events::GpuId;
-use kfd_events::for_kfd_watch::Descriptor;
 use nix::errno::Errno;
 use nix::fcntl::{self, FcntlArg, FdFlag};
 use nix::sys::socket::{
@@ -17,6 +16,9 @@ use serde::{Deserialize, Serialize};
 /// The kernel's limit on the descriptors in one message.
 const MOST_AT_ONCE: usize = 253;
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// An event descriptor with no mask yet, and its GPU.
+pub type Descriptor = (GpuId, OwnedFd);
 
 #[derive(Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Message {

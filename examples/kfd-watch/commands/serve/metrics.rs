@@ -1,9 +1,9 @@
 //! What each item does to the metrics.
 
 use anyhow::Result;
-use kfd_events::analysis::{Incidents, Pairer};
+use kfd_events::analysis::{Incidents, Pairer, Residency, Trust};
 use kfd_events::recording::Header;
-use kfd_events::{BootTime, Detail, Event, EventMask, Fact, Item, LossCause, Outcome, Pid};
+use kfd_events::{BootTime, Detail, Event, Fact, Item, LossCause, Outcome, Pid};
 use prometheus::{Encoder, IntCounterVec, TextEncoder};
 
 use super::series::{ERRORS, NO_LABELS, Series};
@@ -15,27 +15,32 @@ pub struct Metrics {
     meter: StallMeter,
     series: Series,
     watcher: Option<Pid>,
-    needs_settling: bool,
+    trust: Trust,
+    residency: Residency,
 }
 
 impl Metrics {
     pub fn new(header: &Header) -> Result<Self> {
         let mut series = Series::new(header)?;
-        series.add_devices(header);
+        let trust = Trust::new(header);
+        series.add_devices(header, &trust);
         Ok(Self {
             pairer: Pairer::new(header),
             incidents: Incidents::new(header),
             meter: StallMeter::default(),
             series,
             watcher: header.watcher,
-            needs_settling: false,
+            trust,
+            residency: Residency::new(),
         })
     }
 
     pub fn push(&mut self, item: &Item) {
+        self.trust.push(item);
+        let bytes_moved = self.residency.push(item);
         match item {
             Item::Event(event) if event.pid.is_some() && event.pid == self.watcher => return,
-            Item::Event(event) => self.count(item.name(), event),
+            Item::Event(event) => self.count(item.name(), event, bytes_moved),
             Item::Loss(loss) => self.series.add_loss(Some(loss.gpu), loss.cause, loss.count),
             Item::Malformed(_) => {
                 let device = self.series.device(item.gpu());
@@ -47,18 +52,15 @@ impl Metrics {
                 (Fact::GpuAdded(_), _) => self.series.unwatched.with_label_values(NO_LABELS).inc(),
                 (Fact::GpuRemoved(_), Some(device)) => {
                     self.series.up.with_label_values(&[&device.pci]).set(0);
-                    for kind in EventMask::all().kinds() {
-                        self.series.coverage.with_label_values(&[&*device.pci, kind.name()]).set(0);
-                    }
                 }
                 _ => {}
             },
             _ => {}
         }
-        self.pairer.push(item, |span| self.series.add_span(span, &self.meter));
+        self.pairer.push(item, |span| self.series.add_span(span, &mut self.meter));
     }
 
-    fn count(&mut self, name: &'static str, event: &Event) {
+    fn count(&mut self, name: &'static str, event: &Event, bytes_moved: u64) {
         let series = &mut self.series;
         let Some(&place) = event.line().gpu().and_then(|gpu| series.places.get(&gpu)) else {
             return;
@@ -91,37 +93,26 @@ impl Metrics {
             }
             Detail::MigrateEnd { migration, .. } => {
                 let bytes = &device.migrated_bytes[usize::from(!migration.is_to_gpu())];
-                bytes.iter().for_each(|bytes| bytes.inc_by(migration.range.size));
+                bytes.iter().for_each(|bytes| bytes.inc_by(bytes_moved));
             }
             Detail::Dropped { count, .. } => {
                 series.add_loss(event.gpu, LossCause::KernelBuffer, Some(count))
             }
-            Detail::QueueEviction { .. }
-            | Detail::QueueRestore { .. }
-            | Detail::ProcessEnd { .. } => self.needs_settling = true,
             _ => {}
         }
     }
 
-    /// Whether there have been stalls since the last [`settle`](Self::settle).
-    pub fn needs_settling(&self) -> bool {
-        self.needs_settling
-    }
-
-    /// Brings stall time up to `now`, before which every event has been pushed.
-    pub fn settle(&mut self, now: BootTime) {
-        self.needs_settling = false;
-        self.pairer.settle(now, |span| self.series.add_span(span, &self.meter));
+    /// The page as it stands at `now`, before which every event has been pushed.
+    pub fn render(&mut self, now: BootTime) -> Vec<u8> {
+        self.pairer.settle(now, |span| self.series.add_span(span, &mut self.meter));
         let unsettled = self.pairer.unsettled_stalls();
-        let stopped = self
-            .meter
-            .advance(&unsettled, now, |stall, nanos| self.series.add_stall_time(stall, nanos));
+        self.meter
+            .advance(&unsettled, now, |trigger, nanos| self.series.add_stall_time(trigger, nanos));
         if self.series.sees_stalls {
+            let stopped = unsettled.iter().filter(|stall| stall.is_ongoing()).count();
             self.series.stalled_processes.with_label_values(NO_LABELS).set(stopped as i64);
         }
-    }
-
-    pub fn render(&self) -> Vec<u8> {
+        self.series.set_coverage(&self.trust);
         let mut page = Vec::new();
         // It fails only for a family with no series, which `gather` leaves out.
         let _ = TextEncoder::new().encode(&self.series.registry.gather(), &mut page);

@@ -5,7 +5,6 @@ mod metrics;
 mod series;
 mod stall_meter;
 
-use std::collections::VecDeque;
 use std::net::{SocketAddr, TcpListener};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -13,13 +12,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use clap::Args;
 use crossbeam_channel::Sender;
-use kfd_events::{BootTime, Collector, FlushId, Item, Note};
+use kfd_events::Session;
 
 use crate::options::values;
 use crate::options::{DriverOptions, EventOptions};
-use crate::session::{self, Consumer, Pause, Session};
-use crate::status;
-use crate::terminal::signals;
+use crate::terminal::{announce, signals};
 use metrics::Metrics;
 
 #[derive(Debug, Args)]
@@ -46,57 +43,21 @@ fn address(text: &str) -> Result<SocketAddr, String> {
     whole.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:9863".into())
 }
 
-/// Where a rendered page goes.
-type Reply = Sender<Vec<u8>>;
-
 enum Request {
-    Scrape(Reply),
+    /// It says where the page goes.
+    Scrape(Sender<Vec<u8>>),
     Stop,
 }
 
-/// Stall time can be told only up to a moment before which every event is in. A flush gives one.
-struct Exporter {
-    metrics: Metrics,
-    flushes: VecDeque<(FlushId, BootTime, Option<Reply>)>,
-}
-
-impl Exporter {
-    fn flush(&mut self, collector: &Collector, reply: Option<Reply>) {
-        let now = BootTime::now();
-        self.flushes.extend(collector.flush().map(|id| (id, now, reply)));
-    }
-}
-
-impl Consumer for Exporter {
-    fn take(&mut self, item: &Item) {
-        let Item::Flushed(flushed) = item else { return self.metrics.push(item) };
-        while let Some((_, time, reply)) = self.flushes.pop_front_if(|(id, ..)| *id <= *flushed) {
-            self.metrics.settle(time);
-            if let Some(reply) = reply {
-                let _ = reply.try_send(self.metrics.render());
-            }
-        }
-    }
-
-    fn tick(&mut self, collector: &Collector, _notes: &mut Vec<Note>) {
-        if self.metrics.needs_settling() && self.flushes.is_empty() {
-            self.flush(collector, None);
-        }
-    }
-}
-
 pub fn run(options: &Options) -> Result<u8> {
-    let stop = signals::stop_requests(status::DONE)?;
+    let (_, stop) = signals::live_stop_requests()?;
     let listener = TcpListener::bind(options.listen).with_context(|| {
         format!("cannot listen on {}; choose another address with --listen", options.listen)
     })?;
     let suffix = format!("; metrics at http://{}/metrics", listener.local_addr()?);
     let (builder, simulator) = options.driver.builder(&options.events);
-    let mut session = Session::new(builder.start()?);
-    session.pipeline.observer.skip_evidence();
-
-    let header = session::watcher_header(&session.collector);
-    let mut exporter = Exporter { metrics: Metrics::new(&header)?, flushes: VecDeque::new() };
+    let mut session = Session::builder(builder.start()?).only_watching().skip_report().start();
+    let mut metrics = Metrics::new(session.header())?;
 
     let (sender, requests) = crossbeam_channel::bounded(4);
     let for_http = sender.clone();
@@ -110,18 +71,21 @@ pub fn run(options: &Options) -> Result<u8> {
     thread::Builder::new()
         .name("kfd-stop".into())
         .spawn(move || stop.recv().map(|()| sender.send(Request::Stop).is_ok()))?;
-    session::announce(&header.coverage, &suffix);
+    announce::watching(&session.header().coverage, &suffix);
 
-    let playing = simulator.zip(options.driver.simulate);
-    let _playback =
-        playing.map(|(simulator, scenario)| simulator.play(scenario, None)).transpose()?;
+    let _playback = options.driver.play(simulator, None)?;
     let deadline = options.duration.map(|duration| Instant::now() + duration);
-    while let Pause::Message(Request::Scrape(reply)) =
-        session.pump(&mut exporter, &requests, deadline)?
-    {
-        exporter.flush(&session.collector, Some(reply));
-        // So that the eviction that an exit leaves open is not counted up to this scrape.
-        session.tick(&mut exporter);
+    while deadline.is_none_or(|deadline| Instant::now() < deadline) {
+        session.wait(&requests, deadline);
+        session.advance(|item| metrics.push(item))?;
+        match requests.try_recv() {
+            Ok(Request::Scrape(reply)) => {
+                let now = session.catch_up(|item| metrics.push(item))?;
+                let _ = reply.try_send(metrics.render(now));
+            }
+            Ok(Request::Stop) => break,
+            Err(_) => {}
+        }
     }
-    Ok(status::DONE)
+    signals::live_status()
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use kfd_events::analysis::{Ending, Span, Stall};
+use kfd_events::analysis::{Ending, Span, Trust};
 use kfd_events::recording::Header;
 use kfd_events::{
     DriverVersion, EventKind, EventMask, EvictionTrigger, GpuId, LossCause, Processes,
@@ -44,7 +44,7 @@ pub struct Series {
     lost_events: IntCounterVec,
     pub malformed_lines: IntCounterVec,
     pub up: IntGaugeVec,
-    pub coverage: IntGaugeVec,
+    coverage: IntGaugeVec,
     pub unwatched: IntGaugeVec,
     pub sees_stalls: bool,
 }
@@ -189,18 +189,13 @@ impl Series {
         })
     }
 
-    pub fn add_devices(&mut self, header: &Header) {
+    pub fn add_devices(&mut self, header: &Header, trust: &Trust) {
         let coverage = &header.coverage;
-        // Without privilege, only what belongs to no process can be trusted.
-        let visible = match coverage.processes {
-            Processes::All => EventMask::all(),
-            _ => EventMask::POWER | EventMask::GPU_PRE_RESET | EventMask::GPU_POST_RESET,
-        };
         let mut devices = BTreeMap::new();
         for gpu in &coverage.gpus {
             let place = devices.len();
-            let (place, events) = devices.entry(gpu.pci).or_insert((place, visible));
-            *events &= coverage.reliable_events(gpu.id);
+            let (place, events) = devices.entry(gpu.pci).or_insert((place, EventMask::all()));
+            *events &= trust.vouches_for(gpu.id);
             self.places.insert(gpu.id, *place);
         }
         self.devices.resize_with(devices.len(), Device::default);
@@ -213,11 +208,6 @@ impl Series {
                 self.losses.with_label_values(&[&*pci, cause.name()]);
             }
             self.lost_events.with_label_values(&[&*pci, LossCause::Channel.name()]);
-            for kind in EventMask::all().kinds() {
-                self.coverage
-                    .with_label_values(&[&*pci, kind.name()])
-                    .set(events.contains(kind.mask()).into());
-            }
             events.kinds().for_each(|kind| _ = self.start_kind(place, kind.name(), Some(kind)));
             if events.contains(EventMask::MIGRATE_END) && coverage.driver >= Some(REPORTS_ERRORS) {
                 self.start_failures(place);
@@ -227,6 +217,18 @@ impl Series {
         self.unwatched
             .with_label_values(NO_LABELS)
             .set(refused.map(|gap| gap.gpus.len().max(1) as i64).sum());
+    }
+
+    /// A device's silence means something only if that of all its partitions does.
+    pub fn set_coverage(&self, trust: &Trust) {
+        let mut vouched = vec![EventMask::all(); self.devices.len()];
+        self.places.iter().for_each(|(&gpu, &place)| vouched[place] &= trust.vouches_for(gpu));
+        for (device, events) in self.devices.iter().zip(vouched) {
+            for kind in EventMask::all().kinds() {
+                let gauge = self.coverage.with_label_values(&[&*device.pci, kind.name()]);
+                gauge.set(events.contains(kind.mask()).into());
+            }
+        }
     }
 
     /// Starts every series that rests on this kind at zero, and returns its count of events.
@@ -276,15 +278,14 @@ impl Series {
         self.devices.get(*self.places.get(&gpu?)?)
     }
 
-    pub fn add_stall_time(&self, stall: &Stall, nanos: u64) {
-        let known = stall.trigger.filter(|trigger| !matches!(trigger, EvictionTrigger::Unknown(_)));
+    pub fn add_stall_time(&self, trigger: Option<EvictionTrigger>, nanos: u64) {
         if self.sees_stalls && nanos > 0 {
-            let label = known.map_or_else(|| "unknown".into(), |trigger| trigger.to_string());
+            let label = trigger.map_or_else(|| "unknown".into(), |trigger| trigger.to_string());
             self.stall_seconds.with_label_values(&[label]).inc_by(nanos as f64 / 1e9);
         }
     }
 
-    pub fn add_span(&self, span: Span, meter: &StallMeter) {
+    pub fn add_span(&self, span: Span, meter: &mut StallMeter) {
         match span {
             Span::PageFault(fault) => {
                 let device = self.device(fault.gpu.and_then(|gpu| gpu.gpu()));
@@ -293,7 +294,7 @@ impl Series {
                 }
             }
             Span::Stall(stall) => {
-                self.add_stall_time(&stall, meter.uncounted(&stall));
+                meter.add_settled(&stall);
                 if stall.ending == Ending::Restored
                     || self.sees_stalls && stall.waited_until > stall.start
                 {

@@ -1,52 +1,47 @@
-//! Meters stall time as it passes: each nanosecond once, and none taken back.
+//! Turns certain stall time into counters, which may never fall.
 
 use std::collections::HashMap;
 
-use kfd_events::analysis::{Ending, Stall};
-use kfd_events::{BootTime, Pid};
+use kfd_events::analysis::Stall;
+use kfd_events::{BootTime, EvictionTrigger};
 
-/// An open stall that nothing retries may have lost its restore, so it is counted for this long
-/// only. If the restore comes after all, the rest is added then.
-const UNRETRIED_NS: u64 = 30_000_000_000;
+/// `None` stands for a trigger that was not seen or is not known.
+type Trigger = Option<EvictionTrigger>;
+
+/// Nanoseconds for each trigger.
+type Totals = HashMap<Trigger, u64>;
 
 #[derive(Debug, Default)]
 pub struct StallMeter {
-    counted_until: HashMap<Option<Pid>, u64>,
+    settled: Totals,
+    /// The highest totals so far. If a stall turns out shorter, its counter waits to be caught up.
+    counted: Totals,
 }
 
-fn reach(stall: &Stall) -> u64 {
-    let waited_until = stall.waited_until.as_nanos();
-    match stall.ending {
-        Ending::Open => stall.end.as_nanos().min(waited_until.saturating_add(UNRETRIED_NS)),
-        _ => waited_until,
-    }
+fn add(totals: &mut Totals, stall: &Stall, until: BootTime) {
+    let trigger = stall.trigger.filter(|trigger| !matches!(trigger, EvictionTrigger::Unknown(_)));
+    let total = totals.entry(trigger).or_default();
+    *total = total.saturating_add(until.as_nanos().saturating_sub(stall.start.as_nanos()));
 }
 
 impl StallMeter {
-    /// The nanoseconds of `stall` that have not been counted yet.
-    pub fn uncounted(&self, stall: &Stall) -> u64 {
-        let counted = self.counted_until.get(&stall.pid).copied().unwrap_or(0);
-        reach(stall).saturating_sub(counted.max(stall.start.as_nanos()))
+    pub fn add_settled(&mut self, stall: &Stall) {
+        add(&mut self.settled, stall, stall.waited_until);
     }
 
-    /// Hands `count` the new time in the stalls that are not over, which come oldest first, and
-    /// forgets every other process. Returns how many processes are stopped at `now`.
+    /// Hands `count` the nanoseconds by which each trigger's total has grown, up to `now`.
     pub fn advance(
         &mut self,
         unsettled: &[Stall],
         now: BootTime,
-        mut count: impl FnMut(&Stall, u64),
-    ) -> usize {
-        let mut counted_until = HashMap::with_capacity(unsettled.len());
-        for stall in unsettled {
-            count(stall, self.uncounted(stall));
-            let before = self.counted_until.get(&stall.pid).copied().unwrap_or(0);
-            counted_until.insert(stall.pid, reach(stall).max(before));
+        mut count: impl FnMut(Trigger, u64),
+    ) {
+        let mut totals = self.settled.clone();
+        unsettled.iter().for_each(|stall| add(&mut totals, stall, stall.waited_until.min(now)));
+        for (trigger, total) in totals {
+            let counted = self.counted.entry(trigger).or_default();
+            count(trigger, total.saturating_sub(*counted));
+            *counted = total.max(*counted);
         }
-        self.counted_until = counted_until;
-        unsettled
-            .iter()
-            .filter(|stall| stall.ending == Ending::Open && reach(stall) >= now.as_nanos())
-            .count()
     }
 }

@@ -4,7 +4,7 @@ use kfd_events::analysis::{Ending, Stall};
 use kfd_events::{BootTime, EvictionTrigger, GpuId, Item, Pid, Text};
 use serde::Serialize;
 
-use super::{Lines, clock, pid_of};
+use super::{Lines, Who, clock};
 
 /// The library's keys, and those that take the stream's background.
 #[derive(Serialize)]
@@ -13,7 +13,7 @@ struct Object<'a, T> {
     body: T,
     time: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    process: Option<Text>,
+    process: Option<&'a Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<&'a str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
@@ -27,6 +27,8 @@ struct Alert {
     /// A stall is of all of its process's GPUs.
     gpu_id: Option<GpuId>,
     pid: Option<Pid>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    namespace_pid: Option<Pid>,
     since_ns: BootTime,
     duration_ns: u64,
     trigger: Option<EvictionTrigger>,
@@ -34,12 +36,12 @@ struct Alert {
     ending: Ending,
 }
 
-fn write(lines: &mut Lines, body: impl Serialize, time: Option<BootTime>, pid: Option<Pid>) {
+fn write(lines: &mut Lines, body: impl Serialize, time: Option<BootTime>, who: Who) {
     let Lines { buffer, clock, background, .. } = lines;
     let object = Object {
         body,
         time: clock::unix_nanos(time, background.offset).map(|nanos| clock.format(nanos)),
-        process: background.name(pid).cloned(),
+        process: background.name(who, time),
         file: background.file.as_deref(),
         simulated: background.simulated,
     };
@@ -49,22 +51,23 @@ fn write(lines: &mut Lines, body: impl Serialize, time: Option<BootTime>, pid: O
 }
 
 pub(super) fn item(lines: &mut Lines, item: &Item) {
-    write(lines, item, item.time(), pid_of(item));
+    write(lines, item, item.time(), Who::of_item(item));
 }
 
 pub(super) fn stall(lines: &mut Lines, event: &'static str, stall: &Stall) {
-    let Stall { pid, start, end, trigger, retries, ending, .. } = *stall;
-    let duration_ns = end.as_nanos() - start.as_nanos();
+    let Stall { pid, namespace_pid, start, end, trigger, retries, ending, .. } = *stall;
+    let duration_ns = stall.waited_until.as_nanos() - start.as_nanos();
     let alert = Alert {
         event,
         time_ns: end,
         gpu_id: None,
         pid,
+        namespace_pid,
         since_ns: start,
         duration_ns,
         trigger,
         retries,
         ending,
     };
-    write(lines, alert, Some(end), pid);
+    write(lines, alert, Some(end), Who::of_stall(stall));
 }

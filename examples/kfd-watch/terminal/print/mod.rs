@@ -9,17 +9,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use kfd_events::analysis::{StallAlert, StallAlerts};
+use kfd_events::analysis::{ProcessTable, Stall, StallAlert, StallAlerts};
 use kfd_events::recording::Header;
-use kfd_events::{Counters, Fact, GpuId, Item, Note, Pid, Text};
+use kfd_events::{BootTime, Counters, EventMask, Fact, GpuId, Item, Loss, Note, Pid, Text};
 
 use super::clock::{self, Clock};
+use super::spool::Spool;
 use super::style::Style;
 use crate::options::values;
 use crate::options::{Format, FormatOption};
 
 const BUFFER: usize = 128 * 1024;
-const MAX_NAMES: usize = 16_384;
+/// With this much unwritten, memory events are counted and not printed. Other lines get twice the room.
+const BACKLOG: usize = 4 << 20;
 
 #[derive(Debug, Args)]
 pub struct PrintOptions {
@@ -28,7 +30,7 @@ pub struct PrintOptions {
     /// Stop after this many events
     #[arg(long, value_name = "N")]
     count: Option<u64>,
-    /// Announce a stall that is still being retried after this long
+    /// Announce a stall that has lasted this long
     #[arg(long, value_name = "TIME", value_parser = values::duration, default_value = "1s")]
     stall_threshold: Duration,
 }
@@ -40,33 +42,19 @@ struct Background {
     simulated: bool,
     offset: Option<i64>,
     indices: HashMap<GpuId, usize>,
-    names: HashMap<Pid, Text>,
-    /// The last name that was looked up, since one process's events come in runs.
-    latest: Option<(Pid, Option<Text>)>,
+    processes: ProcessTable,
+}
+
+/// Whom a line is about.
+#[derive(Debug, Clone, Copy, Default)]
+struct Who {
+    pid: Option<Pid>,
+    namespace_pid: Option<Pid>,
 }
 
 impl Background {
-    fn name(&mut self, pid: Option<Pid>) -> Option<&Text> {
-        let pid = pid?;
-        if self.latest.as_ref().is_none_or(|latest| latest.0 != pid) {
-            self.latest = Some((pid, self.names.get(&pid).cloned()));
-        }
-        self.latest.as_ref()?.1.as_ref()
-    }
-
-    fn learn(&mut self, fact: &Fact) {
-        self.latest = None;
-        match fact {
-            Fact::WallClockOffset(offset) => self.offset = Some(*offset),
-            Fact::ProcessName(pid, name) => {
-                if self.names.len() >= MAX_NAMES {
-                    self.names.clear();
-                }
-                self.names.insert(*pid, name.clone());
-            }
-            Fact::ProcessExit(pid) => _ = self.names.remove(pid),
-            _ => {}
-        }
+    fn name(&self, who: Who, time: Option<BootTime>) -> Option<&Text> {
+        self.processes.name(who.pid?, time.unwrap_or(BootTime::from_nanos(0)))
     }
 }
 
@@ -80,6 +68,15 @@ struct Lines {
     background: Background,
 }
 
+impl Lines {
+    fn item(&mut self, item: &Item) {
+        match self.format {
+            Format::Json => json::item(self, item),
+            Format::Text => text::item(self, item),
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Printer {
     lines: Lines,
@@ -87,6 +84,10 @@ pub struct Printer {
     stall_threshold: Duration,
     events_left: Option<u64>,
     failure: Option<io::Error>,
+    /// Without one, the printer writes standard output itself and waits for it.
+    spool: Option<Spool>,
+    /// What was not printed, because the spool was too far behind.
+    skipped: Vec<Loss>,
 }
 
 impl Printer {
@@ -105,11 +106,28 @@ impl Printer {
             stall_threshold: options.stall_threshold,
             events_left: options.count,
             failure: None,
+            spool: None,
+            skipped: Vec::new(),
         }
+    }
+
+    /// A printer that never waits, for a live stream. End it with [`into_spool`](Self::into_spool).
+    pub fn spooled(options: &PrintOptions, spool: Spool) -> Self {
+        Self { spool: Some(spool), ..Self::new(options) }
+    }
+
+    pub fn into_spool(mut self) -> Option<Spool> {
+        self.print_skipped();
+        self.write_out();
+        self.spool
     }
 
     /// Starts on a stream. `file` is printed with each line, where there are several.
     pub fn begin(&mut self, header: &Header, file: Option<&str>) {
+        // The clock learns the first day from this, so that it can tell when to show dates.
+        if let Some(start) = clock::unix_nanos(header.started, header.wall_clock_offset) {
+            self.lines.clock.format(start);
+        }
         self.alerts = Some(StallAlerts::new(header, self.stall_threshold));
         self.lines.background = Background {
             file: file.map(str::to_owned),
@@ -125,20 +143,18 @@ impl Printer {
         if self.is_done() {
             return;
         }
-        let lines = &mut self.lines;
-        if is_wanted && is_shown(item) {
-            match lines.format {
-                Format::Json => json::item(lines, item),
-                Format::Text => text::item(lines, item),
-            }
+        let backlog = self.spool.as_ref().map_or(0, Spool::unwritten_bytes);
+        if is_wanted && is_shown(item) && self.has_room_for(item, backlog) {
+            self.lines.item(item);
             if let (Item::Event(_), Some(left)) = (item, &mut self.events_left) {
                 *left -= 1;
             }
         }
+        let lines = &mut self.lines;
         if let Some(alerts) = &mut self.alerts {
             alerts.push(item, |alert| {
                 let (name, stall) = match alert {
-                    _ if !is_wanted => return,
+                    _ if !is_wanted || backlog > 2 * BACKLOG => return,
                     StallAlert::Ongoing(stall) => ("stall_ongoing", stall),
                     StallAlert::Ended(stall) => ("stall_ended", stall),
                     _ => return,
@@ -149,11 +165,35 @@ impl Printer {
                 }
             });
         }
-        if let Item::Note(note) = item {
-            lines.background.learn(&note.fact);
+        lines.background.processes.push(item);
+        if let Item::Note(Note { fact: Fact::WallClockOffset(offset), .. }) = item {
+            lines.background.offset = Some(*offset);
         }
         if lines.buffer.len() >= BUFFER {
             self.write_out();
+        }
+    }
+
+    /// If it has none, the item is counted in a loss, which is printed before its lane's next line.
+    fn has_room_for(&mut self, item: &Item, backlog: usize) -> bool {
+        if backlog < BACKLOG / 2 {
+            self.print_skipped();
+            return true;
+        }
+        let Some(loss) = Loss::of_discarded(item) else { return backlog < 2 * BACKLOG };
+        let room = if EventMask::MEMORY.contains(loss.events) { BACKLOG } else { 2 * BACKLOG };
+        let key = |loss: &Loss| (loss.gpu, loss.lane, loss.cause);
+        match self.skipped.iter_mut().find(|earlier| key(earlier) == key(&loss)) {
+            Some(earlier) => *earlier = earlier.union(loss),
+            None if backlog < room => return true,
+            None => self.skipped.push(loss),
+        }
+        false
+    }
+
+    fn print_skipped(&mut self) {
+        for loss in self.skipped.drain(..) {
+            self.lines.item(&Item::Loss(loss));
         }
     }
 
@@ -163,7 +203,15 @@ impl Printer {
 
     /// Writes what is buffered. A failure makes the printer done, and `flush` returns it.
     pub fn write_out(&mut self) {
-        if self.failure.is_none() {
+        if self.spool.as_ref().is_some_and(|spool| spool.unwritten_bytes() < BACKLOG / 2) {
+            self.print_skipped();
+        }
+        if self.lines.buffer.is_empty() {
+            return;
+        }
+        if let Some(spool) = &self.spool {
+            spool.send(self.lines.buffer.clone());
+        } else if self.failure.is_none() {
             let mut stdout = io::stdout().lock();
             self.failure = stdout.write_all(&self.lines.buffer).and_then(|()| stdout.flush()).err();
         }
@@ -201,10 +249,18 @@ fn is_shown(item: &Item) -> bool {
     }
 }
 
-fn pid_of(item: &Item) -> Option<Pid> {
-    match item {
-        Item::Event(event) => event.pid,
-        Item::Note(Note { fact: Fact::Counters(counters), .. }) => Some(counters.pid),
-        _ => None,
+impl Who {
+    fn of_item(item: &Item) -> Self {
+        match item {
+            Item::Event(event) => Self { pid: event.pid, namespace_pid: event.namespace_pid() },
+            Item::Note(Note { fact: Fact::Counters(counters), .. }) => {
+                Self { pid: Some(counters.pid), namespace_pid: None }
+            }
+            _ => Self::default(),
+        }
+    }
+
+    fn of_stall(stall: &Stall) -> Self {
+        Self { pid: stall.pid, namespace_pid: stall.namespace_pid }
     }
 }

@@ -4,16 +4,16 @@ use std::fmt::Display;
 use std::io::Write;
 
 use kfd_events::analysis::{Ending, Stall};
-use kfd_events::for_kfd_watch::{Count, Nanos};
-use kfd_events::{BootTime, Detail, Fact, Item, Location, Pid, Text};
+use kfd_events::render::{Count, Nanos};
+use kfd_events::{BootTime, Detail, Fact, Item, Location, Text};
 
-use super::{Lines, clock, pid_of};
+use super::{Lines, Who, clock};
 use crate::terminal::style::Tone;
 
 struct Row<'a> {
     time: Option<BootTime>,
     gpu: Option<Location>,
-    pid: Option<Pid>,
+    who: Who,
     kind: &'a str,
     tone: Tone,
     words: &'a dyn Display,
@@ -34,10 +34,11 @@ fn write(lines: &mut Lines, row: &Row) {
         Some(Location::LocalGpu(number)) => format!("GPU {number}"),
         _ => "-".into(),
     };
-    let process = match (background.name(row.pid), row.pid) {
-        (Some(name), Some(pid)) => format!("{name}[{pid}]"),
-        (None, Some(pid)) => format!("[{pid}]"),
-        (_, None) => "-".into(),
+    let process = match (background.name(row.who, row.time), row.who.pid, row.who.namespace_pid) {
+        (Some(name), Some(pid), _) => format!("{name}[{pid}]"),
+        (None, Some(pid), _) => format!("[{pid}]"),
+        (_, None, Some(number)) => format!("[{number} in its namespace]"),
+        (_, None, None) => "-".into(),
     };
     if let Some(file) = &background.file {
         let _ = write!(buffer, "{}: ", Text::new(file));
@@ -75,7 +76,7 @@ pub(super) fn item(lines: &mut Lines, item: &Item) {
         &Row {
             time: item.time(),
             gpu,
-            pid: pid_of(item),
+            who: Who::of_item(item),
             kind: item.name(),
             tone: tone(item),
             words: item,
@@ -84,20 +85,35 @@ pub(super) fn item(lines: &mut Lines, item: &Item) {
 }
 
 pub(super) fn stall(lines: &mut Lines, kind: &str, stall: &Stall) {
-    let (took, retries) =
-        (Nanos(stall.end.as_nanos() - stall.start.as_nanos()), Count(stall.retries, "retry"));
-    let cause = stall.trigger.map_or("its start was not seen", |trigger| trigger.meaning());
-    let (tone, words) = match stall.ending {
-        Ending::Open => {
-            (Tone::Bad, format!("stopped for {took} and still retrying ({retries}): {cause}"))
-        }
-        Ending::Restored => (Tone::Good, format!("running again after {took} and {retries}")),
-        Ending::Exit => (Tone::Wary, format!("exited while stopped, after {took}")),
-        Ending::Reset => (Tone::Bad, format!("ended by a reset or suspend after {took}")),
-        _ => (Tone::Wary, format!("lost track of it after {took}")),
-    };
+    let (tone, words) = describe(stall);
     write(
         lines,
-        &Row { time: Some(stall.end), gpu: None, pid: stall.pid, kind, tone, words: &words },
+        &Row {
+            time: Some(stall.end),
+            gpu: None,
+            who: Who::of_stall(stall),
+            kind,
+            tone,
+            words: &words,
+        },
     );
+}
+
+/// The words of an alert.
+pub fn describe(stall: &Stall) -> (Tone, String) {
+    let took = Nanos(stall.waited_until.as_nanos() - stall.start.as_nanos());
+    let retries = Count(stall.retries, "retry");
+    let cause = stall.trigger.map_or("its start was not seen", |trigger| trigger.meaning());
+    match stall.ending {
+        Ending::Open if stall.retries > 0 => {
+            (Tone::Bad, format!("stopped for {took} and still retrying ({retries}): {cause}"))
+        }
+        Ending::Open => (Tone::Bad, format!("stopped for {took} and not yet restored: {cause}")),
+        Ending::Reset if stall.is_ongoing() => {
+            (Tone::Bad, format!("stopped for {took}, and a reset has left it so"))
+        }
+        Ending::Restored => (Tone::Good, format!("running again after {took} and {retries}")),
+        Ending::Exit | Ending::Reset => (Tone::Wary, format!("exited while stopped, after {took}")),
+        _ => (Tone::Wary, format!("lost track of it after {took}")),
+    }
 }

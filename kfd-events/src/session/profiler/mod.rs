@@ -5,23 +5,22 @@ mod worker;
 
 use std::fmt;
 use std::io::{self, Write};
-use std::sync::Arc;
-use std::thread::JoinHandle;
 
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::RegionReport;
 use crate::live::builder::Builder;
 use crate::live::collector::Collector;
-use crate::live::threads::spawn;
 use crate::model::coverage::{Coverage, Scope};
 use crate::model::error::Error;
 use crate::model::units::AddressRange;
 use marks::Mark;
-use worker::Shared;
+use worker::Worker;
 
 type Synchronize = Box<dyn Fn() + Send + Sync>;
 
 /// Attributes this process's events to regions of its work. Any thread may use it.
+///
+/// After `fork` it stays the parent's. In the child, regions do nothing and have no result.
 ///
 /// ```
 /// use kfd_events::{Collector, Detail, EvictionTrigger, Pid, Profiler, sim::Simulator};
@@ -41,9 +40,8 @@ type Synchronize = Box<dyn Fn() + Send + Sync>;
 /// # Ok::<(), kfd_events::Error>(())
 /// ```
 pub struct Profiler {
-    shared: Arc<Shared>,
+    worker: Worker,
     synchronize: Option<Synchronize>,
-    worker: Option<JoinHandle<()>>,
 }
 
 /// Chooses how a [`Profiler`] works.
@@ -76,10 +74,10 @@ impl ProfilerBuilder {
     /// Starts a collector, and a thread that consumes its items.
     pub fn start(self) -> Result<Profiler, Error> {
         let collector = self.collector.scope(Scope::ThisProcess).topology_thread(false).start()?;
-        let shared = Arc::new(Shared::new(collector, self.recording));
-        let for_worker = Arc::clone(&shared);
-        let worker = Some(spawn("kfd-profiler", move || for_worker.work())?);
-        Ok(Profiler { shared, synchronize: self.synchronize, worker })
+        Ok(Profiler {
+            worker: Worker::start(collector, self.recording)?,
+            synchronize: self.synchronize,
+        })
     }
 }
 
@@ -91,7 +89,7 @@ impl Profiler {
 
     /// What can be seen.
     pub fn coverage(&self) -> Coverage {
-        self.shared.collector.coverage()
+        self.worker.coverage()
     }
 
     /// Begins a region, which ends when it is dropped. Regions may nest and overlap; each covers
@@ -99,7 +97,7 @@ impl Profiler {
     pub fn region(&self, name: impl AsRef<str>) -> Region<'_> {
         let name = name.as_ref();
         self.synchronize();
-        let id = self.shared.mark(|id, batch| Mark::Start { id, name: batch.name(name) });
+        let id = self.worker.mark(|id, batch| Mark::Start { id, name: batch.name(name) });
         Region { profiler: self, id }
     }
 
@@ -107,32 +105,29 @@ impl Profiler {
     ///
     /// `None` if more than 32,768 regions have ended since, or after a `fork`.
     pub fn result(&self, region: RegionId) -> Option<RegionReport> {
-        self.shared.result(region.0)
+        self.worker.result(region.0)
     }
 
     /// Names a buffer, so that the report can say which one bounces. It replaces any name that
     /// overlaps it, from now on.
     pub fn name_range(&self, range: AddressRange, name: impl AsRef<str>) {
         let name = name.as_ref();
-        self.shared.mark(|_, batch| Mark::Range { range, name: Some(batch.name(name)) });
+        self.worker.mark(|_, batch| Mark::Range { range, name: Some(batch.name(name)) });
     }
 
     /// Ends any name that overlaps the range, as when its buffer is freed.
     pub fn forget_range(&self, range: AddressRange) {
-        self.shared.mark(|_, _| Mark::Range { range, name: None });
+        self.worker.mark(|_, _| Mark::Range { range, name: None });
+    }
+
+    /// The report so far, without stopping. `None` after a `fork`.
+    pub fn report(&self) -> Option<Report> {
+        self.worker.with_session(|session| session.report(|_| {}).ok())
     }
 
     /// Stops, and returns the report, and whether the recording was written whole.
     pub fn finish(mut self) -> (Report, io::Result<()>) {
-        let (summary, recorded) = self.stop();
-        (Report::new(summary), recorded)
-    }
-
-    fn stop(&mut self) -> (Option<crate::analysis::summary::Summary>, io::Result<()>) {
-        match self.worker.take() {
-            Some(worker) => self.shared.stop(worker),
-            None => (None, Ok(())),
-        }
+        self.worker.stop().unwrap_or((Report::default(), Ok(())))
     }
 
     fn synchronize(&self) {
@@ -145,7 +140,7 @@ impl Profiler {
 /// Ends the recording, if there is one.
 impl Drop for Profiler {
     fn drop(&mut self) {
-        let _ = self.stop();
+        self.worker.stop();
     }
 }
 
@@ -170,7 +165,7 @@ impl Drop for Region<'_> {
         if !std::thread::panicking() {
             self.profiler.synchronize();
         }
-        self.profiler.shared.mark(|_, _| Mark::End { id: self.id });
+        self.profiler.worker.mark(|_, _| Mark::End { id: self.id });
     }
 }
 

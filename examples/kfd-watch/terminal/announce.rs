@@ -1,0 +1,32 @@
+//! What `watch` and `serve` say when they begin.
+
+use kfd_events::render::Count;
+use kfd_events::{Coverage, EventMask, GapSubject, Processes};
+
+use super::{say, sleep};
+
+/// Says what will not be seen and then, last, that watching has begun.
+pub fn watching(coverage: &Coverage, suffix: &str) {
+    for gap in &coverage.gaps {
+        match gap.subject {
+            GapSubject::OtherProcesses => say::warning(format_args!(
+                "{gap}; or start the job with `kfd-watch run -- COMMAND`, which needs no privilege"
+            )),
+            // These are usual on today's hosts, and `doctor` tells of them.
+            GapSubject::RealTime => {}
+            GapSubject::Events(events)
+                if coverage.events.is_all()
+                    && (gap.cause.hides_nothing()
+                        || !gap.certain && events == EventMask::PROCESS) => {}
+            _ => say::warning(gap),
+        }
+    }
+    sleep::warning(Some(coverage)).into_iter().for_each(say::warning);
+    let noun = if coverage.simulated { "simulated GPU" } else { "GPU" };
+    let whose =
+        if coverage.processes == Processes::All { "all processes" } else { "device events only" };
+    say::plain(format_args!(
+        "watching {}, {whose}{suffix}",
+        Count(coverage.gpus.len() as u64, noun)
+    ));
+}

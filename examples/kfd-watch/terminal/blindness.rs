@@ -1,0 +1,39 @@
+//! The first line of a report that was partly blind: what was missed, and how to see it.
+
+use kfd_events::analysis::{BlindSpot, Report};
+
+/// One line for each kind of blind spot in any of the inputs.
+pub fn first_lines(report: &Report) -> Vec<String> {
+    let mut spots = Vec::new();
+    for spot in report.sources.iter().flat_map(|source| &source.coverage.blind_spots) {
+        if !spots.contains(spot) {
+            spots.push(*spot);
+        }
+    }
+    let line = |spot: BlindSpot| Some(format!("partly blind: {spot}; {}", advice(spot)?));
+    spots.into_iter().filter_map(line).collect()
+}
+
+/// `None` where the user's own choice of input is the reason. The coverage section tells of those.
+fn advice(spot: BlindSpot) -> Option<&'static str> {
+    Some(match spot {
+        BlindSpot::EmptyWindow => "leave out --since and --until to see which time it covers",
+        BlindSpot::ProcessNotSeen => "leave out --pid to see which pids there are",
+        BlindSpot::LinesMissing => "report on the whole file, with --since and --until for a part",
+        BlindSpot::Unfinished => "it was cut short, or is still being written",
+        BlindSpot::OtherProcesses => "use `sudo kfd-watch`, or `kfd-watch run -- COMMAND`",
+        BlindSpot::UnseenChildren => {
+            "put `kfd-watch run --` right before the program that uses the GPU, or use `sudo kfd-watch run`"
+        }
+        BlindSpot::DescendantsRemain => {
+            "make the command wait for them, or watch the host with `sudo kfd-watch --record FILE`"
+        }
+        BlindSpot::ChildrenLeftOut => "leave out --no-children to see them",
+        BlindSpot::UnwatchedGpu => "`kfd-watch doctor` tells why",
+        BlindSpot::EvictionsNotCollected => "add `queues` to --events",
+        BlindSpot::EvictionsLost => {
+            "record again with `--events queues`, as root or with `ulimit -r 1`"
+        }
+        _ => return None,
+    })
+}

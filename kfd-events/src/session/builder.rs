@@ -1,0 +1,116 @@
+//! The choices that are made before a session starts.
+
+use std::fmt;
+use std::io::Write;
+use std::time::Instant;
+
+use super::outputs::Outputs;
+use super::{NoteSource, Session};
+use crate::host::family::{Audience, Family};
+use crate::host::namespaces::has_host_pids;
+use crate::host::observer::Observer;
+use crate::live::collector::Collector;
+use crate::model::coverage::Processes;
+use crate::model::header::Header;
+use crate::model::item::Item;
+use crate::model::text::Text;
+use crate::model::units::Pid;
+
+/// Chooses what a [`Session`] is about, and what it keeps.
+#[must_use]
+pub struct SessionBuilder {
+    collector: Collector,
+    header: Header,
+    observer: Observer,
+    recording: Option<Box<dyn Write + Send>>,
+    wants_report: bool,
+    pub(super) marks: Option<NoteSource>,
+}
+
+impl SessionBuilder {
+    pub(super) fn new(collector: Collector) -> Self {
+        let (header, observer) = (Header::capture(collector.coverage()), collector.observer());
+        Self { collector, header, observer, recording: None, wants_report: true, marks: None }
+    }
+
+    /// Says that this process does no GPU work. A reset evicts it too, which is then no stall.
+    pub fn only_watching(mut self) -> Self {
+        let is_numbered_alike = has_host_pids() && !self.header.coverage.simulated;
+        self.header.watcher = is_numbered_alike.then(Pid::this);
+        self.observer.watcher = self.header.watcher;
+        self
+    }
+
+    /// Keeps only the events that are, or may be, of these pids on the host, and those of no
+    /// process. An empty list stands for all.
+    pub fn pids(mut self, pids: &[Pid]) -> Self {
+        self.header.limit_to(pids);
+        self.observer.limit_to(Audience::Pids(pids.to_vec()));
+        self
+    }
+
+    /// Says that the stream is about a command that the caller starts, and not about the host.
+    pub fn command(mut self, words: impl IntoIterator<Item = Text>) -> Self {
+        self.header.coverage.processes = Processes::Command;
+        self.header.command = words.into_iter().collect();
+        self
+    }
+
+    /// Like [`pids`](Self::pids), for processes that are not known in advance.
+    pub fn follow(mut self, family: impl Family + 'static) -> Self {
+        if self.header.coverage.processes == Processes::All {
+            self.header.coverage.processes = Processes::Command;
+        }
+        self.observer.limit_to(Audience::Family(Box::new(family)));
+        self
+    }
+
+    /// See [`Observer::sample_counters`].
+    pub fn sample_counters(mut self, wanted: impl FnMut(Pid) -> bool + Send + 'static) -> Self {
+        self.observer.sample_counters(wanted);
+        self
+    }
+
+    /// Also writes a [recording](crate::recording).
+    pub fn record(self, output: impl Write + Send + 'static) -> Self {
+        Self { recording: Some(Box::new(output)), ..self }
+    }
+
+    /// Keeps no totals, so that reports are empty. It suits a caller that only wants the items.
+    pub fn skip_report(self) -> Self {
+        Self { wants_report: false, ..self }
+    }
+
+    /// Writes the recording's header and takes the first readings of the host.
+    pub fn start(self) -> Session {
+        let Self { collector, header, mut observer, recording, wants_report, marks } = self;
+        if !wants_report && recording.is_none() {
+            observer.skip_evidence();
+        }
+        let outputs = Outputs::new(&header, recording, wants_report);
+        let mut notes = Vec::new();
+        let is_busy = observer.tick(|item| {
+            if let Item::Note(note) = item {
+                notes.push((note, true));
+            }
+        });
+        let (last_tick, last_look) = (Instant::now(), Instant::now());
+        Session {
+            collector,
+            header,
+            observer,
+            outputs,
+            notes,
+            marks,
+            last_tick,
+            last_look,
+            is_busy,
+        }
+    }
+}
+
+impl fmt::Debug for SessionBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SessionBuilder").field("header", &self.header).finish_non_exhaustive()
+    }
+}

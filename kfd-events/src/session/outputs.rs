@@ -1,0 +1,88 @@
+//! Where a session's items go: the recording first, then the summary, then the caller.
+
+use std::io::{self, Write};
+use std::panic::{self, AssertUnwindSafe};
+
+use crate::analysis::report::Report;
+use crate::analysis::summary::Summary;
+use crate::model::header::Header;
+use crate::model::item::Item;
+use crate::recording::writer::Writer;
+
+pub(super) struct Outputs {
+    pub(super) summary: Option<Summary>,
+    recording: io::Result<Option<Writer<Guarded>>>,
+    has_unflushed: bool,
+}
+
+impl Outputs {
+    pub(super) fn new(
+        header: &Header,
+        recording: Option<Box<dyn Write + Send>>,
+        wants_report: bool,
+    ) -> Self {
+        Self {
+            summary: wants_report.then(|| Summary::new(header)),
+            recording: recording.map(|output| Writer::new(Guarded(output), header)).transpose(),
+            has_unflushed: false,
+        }
+    }
+
+    #[inline]
+    pub(super) fn push(&mut self, item: &Item, sink: &mut impl FnMut(&Item)) {
+        self.record(|writer| writer.write(item));
+        self.has_unflushed = true;
+        if let Some(summary) = &mut self.summary {
+            summary.push(item);
+        }
+        sink(item);
+    }
+
+    pub(super) fn flush(&mut self) {
+        if std::mem::take(&mut self.has_unflushed) {
+            self.record(Writer::flush);
+        }
+    }
+
+    #[inline]
+    fn record(&mut self, action: impl FnOnce(&mut Writer<Guarded>) -> io::Result<()>) {
+        if let Ok(Some(writer)) = &mut self.recording
+            && let Err(error) = action(writer)
+        {
+            self.recording = Err(error);
+        }
+    }
+
+    pub(super) fn recording_error(&self) -> Option<&io::Error> {
+        self.recording.as_ref().err()
+    }
+
+    pub(super) fn remark(&mut self, remark: String) {
+        if let Some(summary) = &mut self.summary {
+            summary.remark(remark);
+        }
+    }
+
+    pub(super) fn finish(mut self) -> (Report, io::Result<()>) {
+        self.flush();
+        (Report::new(self.summary), self.recording.map(drop))
+    }
+}
+
+/// The caller's output. A panic in it ends the recording, and leaves the session whole.
+struct Guarded(Box<dyn Write + Send>);
+
+fn guard<T>(action: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+    panic::catch_unwind(AssertUnwindSafe(action))
+        .unwrap_or_else(|_| Err(io::Error::other("the recording's writer panicked")))
+}
+
+impl Write for Guarded {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        guard(|| self.0.write(bytes))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        guard(|| self.0.flush())
+    }
+}
