@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use nix::sys::signal::Signal;
 use serde_json::json;
@@ -134,4 +134,64 @@ fn each_rank_writes_its_own_file_and_one_line() {
         .collect();
     ranks.sort();
     assert!(ranks == [0, 1, 2] && folder.path().join("r.1.kfd").exists());
+}
+
+#[test]
+fn a_job_of_one_rank_gets_a_report_and_no_file() {
+    let folder = tempfile::tempdir().unwrap();
+    run("--simulate=healthy", "true")
+        .current_dir(&folder)
+        .env("SLURM_PROCID", "0")
+        .finish()
+        .expect(0)
+        .says("coverage");
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
+
+#[test]
+fn sigbus_ends_the_tool_and_leaves_the_command_running() {
+    let mut child = piped(&mut run("--simulate=healthy", "echo $$; exec sleep 100 >&- 2>&-"));
+    let mut line = String::new();
+    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
+    send(child.id(), Signal::SIGBUS);
+    outcome(child).expect(125).says("still running").says("partly blind");
+    let command = line.trim().parse().unwrap();
+    assert!(is_running(command));
+    send(command, Signal::SIGKILL);
+}
+
+#[test]
+fn a_stuck_output_never_makes_it_deaf() {
+    let folder = tempfile::tempdir().unwrap();
+    nix::unistd::mkfifo(&folder.path().join("fifo"), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    // It sticks before the command starts, while that runs, and after it has ended.
+    let cases = [
+        ("--record fifo", "true", Signal::SIGINT, 130),
+        ("--report fifo", "true", Signal::SIGTERM, 143),
+        ("--report -", "exec sleep 100", Signal::SIGTERM, 143),
+        ("--report -", "exit 7", Signal::SIGINT, 7),
+    ];
+    let running = cases.map(|(options, script, ..)| {
+        let (reader, writer) = full_pipe();
+        let mut command = run(&format!("--simulate=healthy {options}"), script);
+        (command.current_dir(&folder).stdout(writer).stderr(Stdio::null()).spawn().unwrap(), reader)
+    });
+    for ((child, _), (options, script, signal, _)) in running.iter().zip(cases) {
+        let read = |file: &str| {
+            fs::read_to_string(format!("/proc/{0}/task/{0}/{file}", child.id())).unwrap()
+        };
+        let system_call =
+            if options.ends_with("fifo") { libc::SYS_openat } else { libc::SYS_write };
+        eventually(|| match script.contains("sleep") {
+            true => !read("children").is_empty(),
+            false => {
+                read("syscall").starts_with(&format!("{system_call} "))
+                    && read("stat").contains(") S ")
+            }
+        });
+        send(child.id(), signal);
+    }
+    for ((mut child, _reader), (options, script, _, status)) in running.into_iter().zip(cases) {
+        assert_eq!(child.wait().unwrap().code(), Some(status), "{options} {script}");
+    }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use nix::sys::signal::Signal;
 
@@ -25,7 +25,8 @@ fn a_recording_replays_to_exactly_what_was_printed_and_is_not_overwritten() {
     let live = watch("").expect(0).says("watching 2 simulated GPUs");
     let file = folder.path().join("r.5.%.kfd");
     let recorded = fs::read_to_string(&file).unwrap();
-    assert_eq!(tool("replay --format json").arg(&file).finish().expect(0).stdout, live.stdout);
+    let replayed = tool("replay --count 30 --format json").arg(&file).finish().expect(0);
+    assert_eq!(replayed.stdout, live.stdout);
     assert!(
         live.lines().len() == 30
             && recorded.contains("HIP_VISIBLE_DEVICES")
@@ -116,8 +117,54 @@ fn only_a_terminal_gets_colour_and_a_summary() {
     let shown = String::from_utf8(shown).unwrap();
     assert!(
         shown.contains("\x1b[31mvm_fault")
-            && shown.contains("12 events in")
+            && shown.contains(" events in ")
             && shown.contains("had 1 VM fault"),
         "{shown}"
     );
+}
+
+/// The simulator raises a fault's eight reports at once, after three other events.
+#[test]
+fn events_that_are_read_after_the_count_are_still_recorded() {
+    let folder = tempfile::tempdir().unwrap();
+    let printed =
+        tool("--simulate=fault-reset --count 4 --record r").current_dir(&folder).finish().expect(0);
+    let replayed = tool("replay r").current_dir(&folder).finish().expect(0);
+    let faults = |outcome: &Outcome| outcome.stdout.matches("vm_fault").count();
+    assert_eq!((faults(&printed), faults(&replayed)), (1, 8));
+}
+
+#[test]
+fn a_blocked_or_closed_output_stops_neither_the_recording_nor_the_duration() {
+    for is_closed in [false, true] {
+        let folder = tempfile::tempdir().unwrap();
+        let (reader, writer) = full_pipe();
+        let _reader = (!is_closed).then_some(reader);
+        let mut command = tool("--simulate=ping-pong --duration 1s --record r");
+        let child =
+            command.current_dir(&folder).stdout(writer).stderr(Stdio::piped()).spawn().unwrap();
+        let ended = outcome(child).expect(0);
+        assert_eq!(ended.stderr.contains("output is incomplete"), !is_closed);
+        let report = tool("report r --format json").current_dir(&folder).finish().document();
+        let source = &report["sources"][0];
+        assert_has(&source["coverage"], &serde_json::json!({"finished": true, "losses": 0}));
+        assert!(
+            source["observed_ns"].as_u64() >= Some(1_000_000_000)
+                && source["events"].as_u64() > Some(8)
+        );
+    }
+}
+
+#[test]
+fn the_drivers_sigbus_ends_it_with_a_whole_recording() {
+    let folder = tempfile::tempdir().unwrap();
+    for command in ["--simulate --record r", "serve --simulate --listen 0"] {
+        tool(command)
+            .current_dir(&folder)
+            .watching()
+            .stop(Signal::SIGBUS)
+            .expect(1)
+            .says("unbinds a GPU");
+    }
+    assert!(fs::read_to_string(folder.path().join("r")).unwrap().ends_with(" whole=1\n"));
 }

@@ -205,3 +205,15 @@ pub fn ids(report: &Value) -> Vec<&str> {
         .map(|finding| finding["id"].as_str().unwrap())
         .collect()
 }
+
+/// A pipe that has no room, so that the next write to it blocks.
+pub fn full_pipe() -> (std::io::PipeReader, std::io::PipeWriter) {
+    let (reader, mut writer) = std::io::pipe().unwrap();
+    let size = nix::fcntl::fcntl(&writer, nix::fcntl::FcntlArg::F_GETPIPE_SZ).unwrap();
+    writer.write_all(&vec![b'\n'; size as usize]).unwrap();
+    (reader, writer)
+}
+
+pub fn is_running(pid: u32) -> bool {
+    std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| !stat.contains(") Z "))
+}

@@ -39,7 +39,10 @@ fn this_process_means_the_same_for_every_user_and_namespace() {
     inject(&format!(
         "queue_eviction\nvmfault\nqueue_restore pid={stranger}\nvmfault pid={stranger}\nthermal_throttle"
     ));
-    assert_eq!(names(&drain(&mut own)), ["thermal_throttle", "vm_fault", "queue_eviction"]);
+    // Without the host's pids, a bare subscription cannot tell whose thread a fault names.
+    let faults = 1 + usize::from(series().shows_vm_faults_to_everyone() && !host::has_host_pids());
+    let expected = [vec!["thermal_throttle"], vec!["vm_fault"; faults], vec!["queue_eviction"]];
+    assert_eq!(names(&drain(&mut own)), expected.concat());
     let unprivileged = 3 + usize::from(series().shows_vm_faults_to_everyone());
     assert_eq!(drain(&mut all).len(), if is_privileged { 5 } else { unprivileged });
     assert_eq!(

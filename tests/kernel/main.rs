@@ -3,6 +3,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod containers;
 mod library;
 mod loss;
 mod real_module;

@@ -90,10 +90,9 @@ fn without_privilege_a_child_is_never_given_a_clean_result() {
             (ids(&report), &report["sources"][0]["coverage"]["unseen_children"]),
             (vec![], &json!(true))
         );
-        assert_eq!(
-            ids(&run(user, "--max-stall 1h --no-children", &script).finish().expect(0).document()),
-            ["no_evictions"]
-        );
+        let alone =
+            run(user, "--max-stall 1h --no-children", &script).finish().expect(0).document();
+        assert_eq!(alone["sources"][0]["coverage"]["blind_spots"], json!(["children_left_out"]));
     }
 }
 
@@ -171,4 +170,21 @@ fn ranks_write_one_line_each_and_their_shared_reset_counts_once() {
             .count(),
         1
     );
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_daemon_that_outlives_the_command_leaves_limits_unproved() {
+    for user in [User::Root, User::Nobody] {
+        let folder = open_folder();
+        let script =
+            "exec 3<>/dev/kfd; (until [ -e done ]; do sleep 0.1; done; rm done) >&- 2>&- &";
+        run(user, "--max-stall 1h", script)
+            .current_dir(&folder)
+            .finish()
+            .expect(3)
+            .says("children");
+        std::fs::write(folder.path().join("done"), "").unwrap();
+        eventually(|| !folder.path().join("done").exists());
+    }
 }

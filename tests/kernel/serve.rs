@@ -51,15 +51,14 @@ fn counters_are_by_device_and_count_a_shared_event_once() {
 fn stall_time_rises_during_a_stall_and_stops_after_a_lost_restore() {
     let server = tool("serve --listen 0").watching();
     let seconds = || server.scrape().sum(STALL_SECONDS).unwrap();
+    let mut job = GpuProcess::start("job");
     let began = std::time::Instant::now();
-    inject("queue_eviction pid=77\nqueue_eviction gpu=0xbeef pid=77");
+    job.inject("queue_eviction\nqueue_eviction gpu=0xbeef");
     let (first, second) = (seconds(), seconds());
     assert!(0.0 < first && first < second && second <= began.elapsed().as_secs_f64());
 
     freeze(&server);
-    inject(
-        "queue_restore gpu=0xbeef pid=77\nqueue_restore_rescheduled pid=77 repeat=100\nqueue_restore pid=77",
-    );
+    job.inject("queue_restore gpu=0xbeef\nqueue_restore_rescheduled repeat=1000\nqueue_restore");
     server.signal(Signal::SIGCONT);
     assert_eq!(seconds(), seconds());
     assert_eq!(server.scrape().sum(r#"kfd_losses_total{cause="kernel_buffer""#), Some(1.0));
@@ -77,4 +76,40 @@ fn without_privilege_what_cannot_be_seen_is_left_out() {
     ]
     .map(|series| metrics.sum(series));
     assert_eq!(found, [None, None, Some(0.0), Some(0.0)]);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_stall_stops_counting_when_its_process_exits_even_in_a_container() {
+    for start in [GpuProcess::start, GpuProcess::start_in_container] {
+        let server = tool("serve --listen 0").watching();
+        let read = || {
+            let metrics = server.scrape();
+            [STALL_SECONDS, "kfd_stalled_processes"].map(|series| metrics.sum(series).unwrap())
+        };
+        let mut job = start("job");
+        job.inject("queue_eviction trigger=2");
+        assert_eq!(read()[1], 1.0);
+        job.exit();
+        let after_exit = read();
+        assert_eq!((read(), after_exit[1]), (after_exit, 0.0));
+    }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_process_that_was_reaped_before_it_was_looked_up_is_charged_nothing() {
+    let server = tool("serve --listen 0").watching();
+    freeze(&server);
+    for trigger in [0, 1, 2] {
+        let mut job = GpuProcess::start("brief");
+        job.inject(&format!("queue_eviction trigger={trigger}"));
+        job.exit();
+    }
+    server.signal(Signal::SIGCONT);
+    let metrics = server.scrape();
+    assert_eq!(
+        [STALL_SECONDS, "kfd_stalled_processes"].map(|series| metrics.sum(series)),
+        [Some(0.0); 2]
+    );
 }

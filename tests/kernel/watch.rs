@@ -1,6 +1,7 @@
 //! `watch` and `doctor`.
 
 use std::fs;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 
 use nix::sys::signal::Signal;
@@ -142,4 +143,38 @@ fn doctor_passes_a_working_host_and_names_what_shuts_a_user_out() {
     fs::set_permissions("/dev/kfd", PermissionsExt::from_mode(0o666)).unwrap();
     assert!(doctor.expect(1).stdout.contains("problem  no permission to open /dev/kfd"));
     watch.expect(1).says("`render`");
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_stall_that_nothing_retries_is_announced_while_it_lasts() {
+    let mut job = GpuProcess::start("trainer");
+    let mut watcher = tool("--format json --stall-threshold 300ms").watching();
+    let mut lines = BufReader::new(watcher.child.as_mut().unwrap().stdout.take().unwrap()).lines();
+    let mut next = || serde_json::from_str::<Value>(&lines.next().unwrap().unwrap()).unwrap();
+    job.inject("queue_eviction trigger=2");
+    assert_eq!(next()["event"], "queue_eviction");
+    assert_has(&next(), &json!({"event": "stall_ongoing", "trigger": "ttm", "process": "trainer"}));
+    job.inject("queue_restore");
+    assert_eq!([&next()["event"], &next()["event"]], ["queue_restore", "stall_ended"]);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_burst_that_fits_the_kernels_buffer_is_no_loss() {
+    let (mut job, folder) = (GpuProcess::start("job"), open_folder());
+    let watcher = tool("--record r").current_dir(&folder).watching();
+    freeze(&watcher);
+    job.inject("queue_eviction trigger=1\nqueue_restore_rescheduled repeat=60\nqueue_restore");
+    watcher.signal(Signal::SIGCONT);
+    watcher.stop(Signal::SIGTERM).expect(0);
+    let report = tool("report r --format json --max-stall 1h")
+        .current_dir(&folder)
+        .finish()
+        .expect(0)
+        .document();
+    assert_eq!(
+        report["sources"][0]["coverage"]["losses"],
+        u64::from(series().buffer_size() == 1024)
+    );
 }

@@ -92,7 +92,7 @@ impl Display for Event {
 
 impl Detail {
     fn has_unknown_code(&self) -> bool {
-        use crate::{EvictionTrigger, MigrationTrigger, Resolution, UnmapTrigger};
+        use crate::model::codes::{EvictionTrigger, MigrationTrigger, Resolution, UnmapTrigger};
         match self {
             Self::MigrateStart { migration, .. } | Self::MigrateEnd { migration, .. } => {
                 matches!(migration.trigger, MigrationTrigger::Unknown(_))

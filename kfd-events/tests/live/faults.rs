@@ -253,6 +253,39 @@ fn no_call_hangs_in_a_child_that_was_forked_while_other_threads_held_locks() {
 }
 
 #[test]
+fn a_forked_child_can_use_a_profiler_that_other_threads_were_using() {
+    alone(|| {
+        let simulator = Simulator::new();
+        let profiler = Profiler::builder().collector(on(&simulator)).start().unwrap();
+        let is_done = AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_done.load(Ordering::Relaxed) {
+                    (0..1000).for_each(|_| drop(profiler.region("busy")));
+                    profiler.result(profiler.region("busy").end());
+                }
+            });
+            let forks = scope.spawn(|| {
+                for _ in 0..50 {
+                    assert_in_child(|| {
+                        // SAFETY: its other user does not exist in the child, and the original is
+                        // never dropped there.
+                        let profiler = unsafe { std::ptr::read(&profiler) };
+                        (0..70_000).for_each(|_| drop(profiler.region("child")));
+                        let has_result = profiler.result(profiler.region("child").end()).is_some();
+                        !has_result && profiler.report().is_none() && profiler.finish().1.is_err()
+                    });
+                }
+            });
+            let outcome = forks.join();
+            is_done.store(true, Ordering::Relaxed);
+            outcome.unwrap();
+        });
+        assert!(profiler.finish().0.regions.iter().map(|region| &region.name).eq(["busy"]));
+    });
+}
+
+#[test]
 fn a_real_time_reader_and_its_consumer_share_one_cpu() {
     alone(|| {
         let mut one = sched::CpuSet::new();

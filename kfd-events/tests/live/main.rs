@@ -4,4 +4,5 @@ mod collecting;
 mod faults;
 mod loss;
 mod regions;
+mod session;
 mod support;

@@ -14,7 +14,7 @@ type Totals = HashMap<Trigger, u64>;
 #[derive(Debug, Default)]
 pub struct StallMeter {
     settled: Totals,
-    /// The highest totals so far. If a stall turns out shorter, its counter waits to be caught up.
+    /// What has been counted. If a stall turns out shorter, later ones make up the difference.
     counted: Totals,
 }
 
@@ -38,10 +38,18 @@ impl StallMeter {
     ) {
         let mut totals = self.settled.clone();
         unsettled.iter().for_each(|stall| add(&mut totals, stall, stall.waited_until.min(now)));
+        // Time can move to another trigger, when a stall turns out to be part of an earlier one.
+        // Bounding the growth of the sum keeps it from being counted under both.
+        let mut growth = sum(&totals).saturating_sub(sum(&self.counted));
         for (trigger, total) in totals {
             let counted = self.counted.entry(trigger).or_default();
-            count(trigger, total.saturating_sub(*counted));
-            *counted = total.max(*counted);
+            let nanos = total.saturating_sub(*counted).min(growth);
+            (*counted, growth) = (*counted + nanos, growth - nanos);
+            count(trigger, nanos);
         }
     }
+}
+
+fn sum(totals: &Totals) -> u64 {
+    totals.values().fold(0, |sum, &nanos| sum.saturating_add(nanos))
 }
