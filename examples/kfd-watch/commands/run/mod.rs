@@ -7,6 +7,8 @@ mod family;
 mod launch;
 mod outputs;
 mod signals;
+#[allow(dead_code)]
+mod preload;
 pub mod stages;
 mod wire;
 
