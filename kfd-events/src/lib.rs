@@ -64,6 +64,7 @@ pub use decode::Decoder;
 pub use host::family::{Family, Member};
 pub use host::observer::Observer;
 pub use host::topology::{SkippedNode, Topology};
+pub use live::adopter::Adopter;
 pub use live::builder::Builder;
 pub use live::collector::Collector;
 pub use live::handover::Handover;

@@ -155,6 +155,14 @@ pub(crate) fn is_thread_of(process: Pid, thread: Tid) -> bool {
     matches!(Errno::result(status), Ok(_) | Err(Errno::EPERM))
 }
 
+/// A descriptor that stands for a process, and becomes readable when that has exited.
+pub(crate) fn open_process(pid: Pid) -> nix::Result<OwnedFd> {
+    // SAFETY: no memory is passed.
+    let fd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, pid.get(), 0) })?;
+    // SAFETY: the descriptor is new, so it has no other owner.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd as i32) })
+}
+
 /// How many bytes a pipe holds.
 #[cfg(feature = "simulator")]
 pub(crate) fn queued_bytes(pipe: &impl AsRawFd) -> nix::Result<usize> {

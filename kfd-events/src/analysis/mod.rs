@@ -42,7 +42,7 @@ pub use processes::ProcessTable;
 pub use report::Report;
 pub use report::figures::{
     Basis, Bounce, CandidateReport, GpuReport, KindCoverage, LongStall, Migrations, PageFaults,
-    ProcessReport, RegionReport, Source, SourceCoverage, Stalls, Timeline,
+    ProcessReport, RegionReport, Source, SourceCoverage, Stalls, Timeline, Unfollowed,
 };
 pub use residency::Residency;
 pub use spans::alerts::{StallAlert, StallAlerts};

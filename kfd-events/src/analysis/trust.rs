@@ -4,7 +4,7 @@
 use std::fmt;
 
 use super::gap::StreamGap;
-use crate::analysis::report::figures::KindCoverage;
+use crate::analysis::report::figures::{KindCoverage, Unfollowed};
 use crate::model::coverage::{GapSubject, Processes};
 use crate::model::event::Detail;
 use crate::model::header::{Format, Header};
@@ -15,6 +15,7 @@ use crate::model::units::{BootTime, GpuId, Pid};
 
 /// The kinds that belong to no process, and so reach every listener.
 const DEVICE_KINDS: EventMask = EventMask::RESETS.union(EventMask::POWER);
+const MAX_UNFOLLOWED: usize = 256;
 
 /// Something that an input was meant to show, and does not. `Display` says what, for a person.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -45,6 +46,8 @@ pub enum BlindSpot {
     EvictionsNotCollected,
     /// Evictions or restores may have been lost.
     EvictionsLost,
+    /// No watched process was seen to use a GPU, so the work may have run elsewhere.
+    NoGpuUse,
 }
 
 impl fmt::Display for BlindSpot {
@@ -56,9 +59,10 @@ impl fmt::Display for BlindSpot {
             Self::LinesMissing => "lines were cut from the recording",
             Self::Unfinished => "the recording has no end",
             Self::OtherProcesses => "other processes' events could not be seen",
-            Self::UnseenChildren => "the command's children could not be seen",
+            Self::UnseenChildren => "some of the command's children could not be seen",
             Self::DescendantsRemain => "children of the command were still running when it ended",
             Self::ChildrenLeftOut => "the command had children, which were left out",
+            Self::NoGpuUse => "no watched process was seen to use a GPU",
             Self::UnwatchedGpu => "a GPU was not watched",
             Self::EvictionsNotCollected => "evictions were not collected",
             Self::EvictionsLost => "evictions or restores may have been lost",
@@ -72,6 +76,7 @@ impl BlindSpot {
         match self {
             Self::EmptyWindow
             | Self::ProcessNotSeen
+            | Self::NoGpuUse
             | Self::NotARecording
             | Self::LinesMissing
             | Self::Unfinished => EventMask::all(),
@@ -116,6 +121,7 @@ pub struct Trust {
     added: EventMask,
     removed_gpus: Vec<GpuId>,
     told: Vec<BlindSpot>,
+    pub(crate) unfollowed: Vec<Unfollowed>,
     pub(crate) loss_items: u64,
     /// As far as anyone counted them.
     pub(crate) lost_events: u64,
@@ -211,6 +217,13 @@ impl Trust {
             Fact::DescendantsRemain => BlindSpot::DescendantsRemain,
             Fact::ChildrenLeftOut => BlindSpot::ChildrenLeftOut,
             Fact::LinesMissing => BlindSpot::LinesMissing,
+            Fact::NoGpuUse => BlindSpot::NoGpuUse,
+            Fact::Unfollowed(pid, ref name) => {
+                if self.unfollowed.len() < MAX_UNFOLLOWED {
+                    self.unfollowed.push(Unfollowed { pid, name: name.clone() });
+                }
+                BlindSpot::UnseenChildren
+            }
             Fact::Subscribed(events) => return self.added |= events - self.header.coverage.events,
             Fact::GpuAdded(_) => return self.gpus_added += 1,
             Fact::End => return self.ended = true,
@@ -283,6 +296,7 @@ impl Trust {
             told(LinesMissing),
             (Unfinished, is_recording && !self.ended),
             (OtherProcesses, self.has_gap(GapSubject::OtherProcesses)),
+            told(NoGpuUse),
             told(UnseenChildren),
             told(DescendantsRemain),
             told(ChildrenLeftOut),

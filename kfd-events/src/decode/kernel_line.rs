@@ -62,6 +62,7 @@ pub(crate) fn decode_common(
                     extra_len: 0,
                     local_gpu: None,
                     is_renumbered: false,
+                    is_adopted: false,
                 }));
                 return Some(len);
             }
@@ -96,6 +97,7 @@ pub(crate) fn decode(line: &[u8], origin: &Origin, page_size: u64) -> Item {
                 extra_len,
                 local_gpu: None,
                 is_renumbered: false,
+                is_adopted: false,
             })
         }
         Err(reason) => super::malformed(line, *origin, reason),

@@ -34,6 +34,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Item {
         line: Line::new(bytes, Origin::default()),
         extra_len: 0,
         is_renumbered: false,
+        is_adopted: false,
         local_gpu: match location {
             Location::LocalGpu(number) => number.try_into().ok(),
             _ => None,

@@ -2,6 +2,7 @@
 
 mod attribution;
 pub(crate) mod family;
+pub(crate) mod givers;
 mod header;
 pub(crate) mod listing;
 pub(crate) mod namespaces;
@@ -16,7 +17,7 @@ pub(crate) mod topology;
 
 pub use listing::{Totals, process_totals};
 pub use namespaces::{has_host_pids, has_host_users, is_privileged};
-pub use process::{ProcessStatus, children_of, process_identity, process_status};
+pub use process::{ProcessStatus, children_of, number_in_proc, process_identity, process_status};
 pub use readings::host_readings;
 
 use std::fs;

@@ -7,6 +7,7 @@ use nix::time::ClockId;
 
 use super::attribution::{Attribution, Numbering, Owner};
 use super::family::{Audience, Subject};
+use super::givers::Arrivals;
 use super::probe::Probe;
 use super::roster::{Known, Notes, Roster, Standing};
 use super::sampler::{Recovery, Sampler};
@@ -30,6 +31,9 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
 /// time since the last look is only possible stall time.
 const LOOKS_PER_AGE: u32 = 20;
 
+/// A line's number and GPU, and the giver of the descriptor that it was read from.
+type Source = (Option<Pid>, Option<GpuId>, Option<Pid>);
+
 /// Ties a live stream's events to their processes, and adds [`Note`]s: who those are and when they
 /// exit, the wall clock, the host's memory counters, and the driver's counters for processes whose
 /// events cannot be seen.
@@ -41,8 +45,8 @@ pub struct Observer {
     sharing: Sharing,
     recovery: Recovery,
     gpus: Vec<Gpu>,
-    /// The number and GPU of the last line, its owner, and up to which stamp that holds.
-    latest: Option<(Pid, Option<GpuId>, Option<Pid>, BootTime)>,
+    /// Where the last line came from, its owner, and up to which stamp that holds.
+    latest: Option<(Source, Option<Pid>, BootTime)>,
     events_flow: bool,
     has_begun: bool,
     /// The wall clock's offset, as it was last told.
@@ -62,6 +66,7 @@ impl Observer {
         probe: Box<dyn Probe>,
         coverage: &Coverage,
         subject: Option<Subject>,
+        arrivals: Arrivals,
     ) -> Self {
         let audience = match subject.filter(|_| !coverage.simulated) {
             Some(subject) if probe.has_host_pids() => {
@@ -89,6 +94,7 @@ impl Observer {
             sampler: Sampler::default(),
             wants_evidence: true,
         };
+        observer.attribution.roster.givers.arrivals = arrivals;
         let is_shut_out = coverage.gaps.iter().any(|gap| gap.subject == GapSubject::OtherProcesses);
         if coverage.processes == Processes::Own && is_shut_out {
             observer.sample_counters(move |pid| Some(pid) != this);
@@ -119,15 +125,17 @@ impl Observer {
     /// process that the stream is not about is left out.
     #[inline]
     pub fn observe(&mut self, mut item: Item, mut sink: impl FnMut(Item)) {
+        let mut giver = None;
         if let Item::Event(event) = &mut item {
+            giver = event.take_giver();
             if !std::mem::replace(&mut self.events_flow, true) {
                 let time = event.time.unwrap_or_else(BootTime::now);
                 self.tell_offset(time, false, &mut |note| sink(Item::Note(note)));
             }
             let is_queue_line =
                 matches!(event.detail, Detail::QueueEviction { .. } | Detail::QueueRestore { .. });
-            if let Some((number, gpu, owner, until)) = self.latest
-                && (Some(number), gpu) == (event.pid, event.gpu)
+            if let Some((source, owner, until)) = self.latest
+                && source == (event.pid, event.gpu, giver)
                 && event.time <= Some(until)
                 && !is_queue_line
             {
@@ -135,18 +143,21 @@ impl Observer {
                 return sink(item);
             }
         }
-        if self.look_into(&mut item, &mut |note| sink(Item::Note(note))) {
+        if self.look_into(&mut item, giver, &mut |note| sink(Item::Note(note))) {
             sink(item);
         }
     }
 
     /// Returns whether to pass the item on.
     #[inline(never)]
-    fn look_into(&mut self, item: &mut Item, notes: Notes) -> bool {
+    fn look_into(&mut self, item: &mut Item, giver: Option<Pid>, notes: Notes) -> bool {
         self.begin(notes);
         let roster = &mut self.attribution.roster;
+        if roster.take_givers(notes) {
+            self.latest = None;
+        }
         match (item, &roster.audience) {
-            (Item::Event(event), _) => return self.attribute(event, notes),
+            (Item::Event(event), _) => return self.attribute(event, giver, notes),
             (Item::Loss(loss), _) if loss.events.intersects(EventMask::QUEUES) => {
                 // A report gives up the open evictions here, since their restores may be lost.
                 roster.known.values_mut().for_each(|known| {
@@ -165,6 +176,10 @@ impl Observer {
             {
                 subject.host_pid.into_iter().for_each(|pid| roster.exited(pid, *time, notes));
                 return false;
+            }
+            (Item::Note(Note { time, fact: Fact::ProcessExit(pid) }), _) => {
+                self.latest = None;
+                return !roster.giver_exited(*pid, *time, notes);
             }
             _ => {}
         }
@@ -202,11 +217,16 @@ impl Observer {
         }
     }
 
-    fn attribute(&mut self, event: &mut Event, notes: Notes) -> bool {
+    fn attribute(&mut self, event: &mut Event, giver: Option<Pid>, notes: Notes) -> bool {
         let time = event.time.unwrap_or_else(BootTime::now);
         let listed_at = self.attribution.roster.listed_at;
         let (number, mut holds_until) = (event.pid, BootTime::BOOT);
         let owner = match (number, event.task()) {
+            _ if let Some(giver) = giver => {
+                let owner;
+                (owner, holds_until) = self.attribution.of_giver(giver, event, time, notes);
+                Some(owner)
+            }
             (Some(number), None) => {
                 let owner;
                 (owner, holds_until) = self.attribution.of_number(number, event, time, notes);
@@ -255,7 +275,7 @@ impl Observer {
             _ => return true,
         };
         event.set_owner(owner);
-        self.latest = number.map(|number| (number, event.gpu, owner, holds_until));
+        self.latest = number.map(|_| ((number, event.gpu, giver), owner, holds_until));
         true
     }
 
@@ -299,6 +319,7 @@ impl Observer {
         self.begin(notes);
         self.latest = None;
         let roster = &mut self.attribution.roster;
+        roster.take_givers(notes);
         roster.read_list(notes);
         roster.review(is_picked, notes);
         self.sharing.review(true, roster, notes);

@@ -27,6 +27,16 @@ pub(crate) enum Presence {
     Hidden,
 }
 
+impl Presence {
+    pub(super) fn name(self) -> Option<Text> {
+        match self {
+            Self::Running { name, .. } => Some(name),
+            Self::Gone(name) => name,
+            Self::Hidden => None,
+        }
+    }
+}
+
 /// Unless a method says otherwise, a pid is the number that `/proc` uses.
 pub(crate) trait Probe: Debug + Send {
     fn presence(&self, pid: Pid) -> Presence;

@@ -1,12 +1,14 @@
 //! One process, as `/proc` shows it.
 
 use std::fs;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use super::{keyed_number, numbered_entries, read_lossy};
 use crate::model::process::Identity;
 use crate::model::text::Text;
 use crate::model::units::{BootTime, Pid, Tid};
+use crate::sys;
 
 /// `/proc` counts a process's start in hundredths of a second, on every architecture that has KFD.
 const TICK_NS: u64 = 10_000_000;
@@ -94,14 +96,22 @@ pub(super) fn process_of(thread: Tid) -> Option<Pid> {
     Pid::new(keyed_number(&status, "Tgid")?.try_into().ok()?)
 }
 
-/// What `/proc` calls this process, or its child `pid`. It may belong to an outer namespace.
-pub(super) fn number_in_proc(pid: Pid) -> Option<Pid> {
+/// What `/proc` calls the process that this one calls `pid`. The two differ if `/proc` belongs to
+/// an outer pid namespace.
+pub fn number_in_proc(pid: Pid) -> Option<Pid> {
     let this = Pid::new(fs::read_link("/proc/self").ok()?.to_str()?.parse().ok()?)?;
     let depth = pids_of(this)?.len().checked_sub(1)?;
+    let by_descriptor = || {
+        let process = sys::open_process(pid).ok()?;
+        let info = read_lossy(format!("/proc/self/fdinfo/{}", process.as_raw_fd()))?;
+        Pid::new(keyed_number(&info, "Pid")?.try_into().ok()?)
+    };
+    // Linux before 5.3 has no such descriptors, so only this process and its children are found.
     let has_the_pid =
         |&other: &Pid| pids_of(other).is_some_and(|pids| pids.get(depth) == Some(&pid));
     match depth {
         0 => Some(pid),
-        _ => [this].into_iter().chain(children_of(this)).find(has_the_pid),
+        _ => by_descriptor()
+            .or_else(|| [this].into_iter().chain(children_of(this)).find(has_the_pid)),
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use super::family::{Audience, Member};
+use super::givers::Givers;
 use super::listing::Totals;
 use super::probe::{Presence, Probe};
 use crate::model::note::{Fact, Note};
@@ -147,6 +148,7 @@ impl Audience {
 pub(super) struct Roster {
     pub(super) probe: Box<dyn Probe>,
     pub(super) audience: Audience,
+    pub(super) givers: Givers,
     /// By pid on the host.
     pub(super) known: HashMap<Pid, Known>,
     /// When the driver's list was last read, and whether it had this process, as a true one does.
@@ -156,13 +158,21 @@ pub(super) struct Roster {
 
 impl Roster {
     pub(super) fn new(probe: Box<dyn Probe>, audience: Audience) -> Self {
-        Self { probe, audience, known: HashMap::new(), listed_at: BootTime::BOOT, has_list: false }
+        Self {
+            probe,
+            audience,
+            givers: Givers::default(),
+            known: HashMap::new(),
+            listed_at: BootTime::BOOT,
+            has_list: false,
+        }
     }
 
     /// What `/proc` calls a process of the host.
     fn in_proc(&self, host_pid: Pid) -> Option<Pid> {
         match self.audience {
             _ if self.probe.has_host_pids() => Some(host_pid),
+            _ if let Some(giver) = self.givers.with_id(host_pid) => giver.in_proc,
             Audience::One(subject) if subject.host_pid == Some(host_pid) => {
                 self.probe.number_in_proc(subject.pid)
             }
@@ -182,15 +192,27 @@ impl Roster {
         {
             identity = Identity { pid, namespace_pid: Some(subject.pid), parent: None, ..identity };
         }
+        let giver = self.givers.with_id(pid);
+        if let Some(giver) = giver {
+            identity = giver.identity.clone().unwrap_or(identity);
+            if !self.probe.has_host_pids() {
+                identity = Identity {
+                    pid,
+                    namespace_pid: Some(giver.own_number()),
+                    parent: None,
+                    ..identity
+                };
+            }
+        }
         Known {
             identity,
             in_proc,
-            name: name.flatten(),
+            name: giver.map_or(name.flatten(), |giver| giver.name.clone()),
             is_nameless: false,
             standing: Standing::NeverListed,
             gpus: Vec::new(),
             thread: None,
-            is_watched: self.audience.includes(pid),
+            is_watched: giver.is_some() || self.audience.includes(pid),
             last_seen,
             exited: None,
             activity: Activity::default(),
@@ -208,6 +230,24 @@ impl Roster {
         let current = self.known.remove(&pid).filter(is_current);
         let known = current.unwrap_or_else(|| self.look_up(pid, time));
         self.known.entry(pid).or_insert(known)
+    }
+
+    /// Brings what is known of a giver up to date, and keeps its standing in the driver's list.
+    pub(super) fn look_up_again(&mut self, pid: Pid, notes: Notes) {
+        let fresh = self.look_up(pid, BootTime::now());
+        let is_same = |old: &&mut Known| {
+            old.identity.started.is_none_or(|started| Some(started) == fresh.identity.started)
+        };
+        match self.known.get_mut(&pid).filter(is_same) {
+            Some(known) => {
+                (known.identity, known.in_proc) = (fresh.identity, fresh.in_proc);
+                (known.is_watched, known.is_nameless) = (true, false);
+                if known.exited.is_none() || !known.is_announced {
+                    known.rename(fresh.name, notes);
+                }
+            }
+            None => _ = self.known.insert(pid, fresh),
+        }
     }
 
     /// Tells who a watched process is, unless that has been told.
@@ -240,6 +280,9 @@ impl Roster {
         let has_this = entries.iter().any(|entry| entry.pid == Pid::this());
         self.has_list |= has_this || !(self.probe.has_host_pids() || entries.is_empty());
         self.listed_at = before;
+        self.givers
+            .first_listed
+            .get_or_insert_with(|| entries.iter().map(|entry| entry.pid).collect());
         entries.sort_by_key(|entry| entry.pid);
         let (inode_of, now) = (
             |pid| Some(entries[entries.binary_search_by_key(&pid, |entry| entry.pid).ok()?].inode),
@@ -305,6 +348,9 @@ impl Roster {
 
     /// Forgets the processes that no line read from `now` on can be about.
     pub(super) fn forget(&mut self, now: BootTime) {
+        self.givers.forget_exited_before(BootTime::from_nanos(
+            now.as_nanos().saturating_sub(REMEMBERED_NS),
+        ));
         let is_crowded = self.known.len() >= MAX_KNOWN;
         self.known.retain(|_, known| {
             let last_heard = match (known.standing, known.exited) {

@@ -8,6 +8,7 @@ use std::time::Duration;
 use crossbeam_channel::Receiver;
 use nix::errno::Errno;
 
+use super::adopter::Adopter;
 use super::outbox::Outbox;
 use super::ports::Ports;
 use super::pump::Pump;
@@ -116,6 +117,11 @@ impl Collector {
     /// An observer for this collector's items.
     pub fn observer(&self) -> Observer {
         self.ports.observer()
+    }
+
+    /// A handle that adds other processes' own descriptors to this collector.
+    pub fn adopter(&self) -> Adopter {
+        Adopter::new(Arc::clone(&self.ports))
     }
 
     /// Changes the kinds that are delivered, and notes the change in the stream. Events of a kind

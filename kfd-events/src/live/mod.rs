@@ -1,5 +1,7 @@
 //! From the driver's descriptors to the caller, with or without a thread.
 
+mod adopted;
+pub(crate) mod adopter;
 mod buffer_size;
 pub(crate) mod builder;
 mod channel_sender;

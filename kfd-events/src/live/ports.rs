@@ -7,11 +7,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
+use super::adopted::Descriptor;
 use super::builder::Connection;
 use super::driver::{Device, Driver, Port};
 use super::hotplug::Hotplug;
 use super::threads::lock;
 use crate::host::family::Subject;
+use crate::host::givers::Arrivals;
 use crate::host::observer::Observer;
 use crate::model::coverage::{Coverage, Gap, GapSubject, Processes, Scope};
 use crate::model::error::Error;
@@ -19,7 +21,7 @@ use crate::model::gap_cause::GapCause;
 use crate::model::kind::EventMask;
 use crate::model::lane::Lane;
 use crate::model::note::{Fact, Note};
-use crate::model::units::GpuId;
+use crate::model::units::{BootTime, GpuId, Pid};
 use crate::sys::origin::Origin;
 
 /// The epoll token of the wake-up descriptor. A slot's token is its index.
@@ -39,12 +41,28 @@ pub(super) struct Slot {
     must_stay_open: AtomicBool,
 }
 
+impl Slot {
+    /// Closes a descriptor of this slot's GPU, if that is safe.
+    pub(super) fn close(&self, port: Box<dyn Port>) {
+        if self.must_stay_open.load(Ordering::Relaxed) {
+            // The lock may be held by a thread that a `fork` left behind, so never wait for it.
+            match KEPT_OPEN.try_lock() {
+                Ok(mut kept) => kept.push(port),
+                Err(_) => std::mem::forget(port),
+            }
+        }
+    }
+}
+
 /// What a caller asks the reading thread to do.
 #[derive(Debug)]
 pub(super) enum Command {
     SendNote(Note),
     /// Some GPU was replugged, so any descriptor may have stopped receiving events.
     ReportPossibleLoss,
+    Adopt(Vec<Descriptor>),
+    /// This giver exited at this time.
+    Release(Pid, BootTime),
 }
 
 #[derive(Debug)]
@@ -62,6 +80,7 @@ pub(crate) struct Ports {
     pub(super) scope: Scope,
     /// The process whose events `Scope::ThisProcess` means.
     pub(super) subject: Subject,
+    pub(super) arrivals: Arrivals,
     pub(crate) origin: Origin,
 }
 
@@ -106,6 +125,7 @@ impl Ports {
             device,
             scope,
             subject,
+            arrivals: Arrivals::default(),
             origin: Origin::new(),
         };
         let mut control = lock(&ports.control);
@@ -221,7 +241,9 @@ impl Ports {
 
     pub(super) fn observer(&self) -> Observer {
         let subject = (self.scope == Scope::ThisProcess).then_some(self.subject);
-        Observer::new(self.driver.probe(), &self.coverage(), subject)
+        // After a `fork`, the lock on the arrivals may never be released.
+        let arrivals = if self.is_forked() { Arrivals::default() } else { self.arrivals.clone() };
+        Observer::new(self.driver.probe(), &self.coverage(), subject, arrivals)
     }
 
     pub(super) fn add_gap(&self, gap: Gap) {
@@ -232,7 +254,7 @@ impl Ports {
         EventMask::from_bits_retain(self.wanted.load(Ordering::Acquire))
     }
 
-    fn post(&self, command: Command) {
+    pub(super) fn post(&self, command: Command) {
         lock(&self.commands).push(command);
         self.wake();
     }
@@ -261,13 +283,8 @@ impl Drop for Ports {
     fn drop(&mut self) {
         self.check_topology();
         for slot in &mut self.slots {
-            match (slot.port.take(), *slot.must_stay_open.get_mut()) {
-                // The lock may be held by a thread that a `fork` left behind, so never wait for it.
-                (port, true) => match KEPT_OPEN.try_lock() {
-                    Ok(mut kept) => kept.extend(port),
-                    Err(_) => std::mem::forget(port),
-                },
-                (_, false) => {}
+            if let Some(port) = slot.port.take() {
+                slot.close(port);
             }
         }
     }

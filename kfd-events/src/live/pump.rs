@@ -6,6 +6,7 @@ use std::time::Duration;
 use nix::errno::Errno;
 use nix::sys::epoll::{EpollEvent, EpollTimeout};
 
+use super::adopted::Adopted;
 use super::ownership::Ownership;
 use super::ports::{Command, Ports, WAKE};
 use super::stream::{Scratch, Stream};
@@ -32,8 +33,9 @@ pub(super) struct Pump {
     pub(super) ports: Arc<Ports>,
     streams: Vec<Stream>,
     /// This has room for every descriptor, so one round reads all that was queued when it began.
-    ready: Vec<EpollEvent>,
-    scratch: Scratch,
+    pub(super) ready: Vec<EpollEvent>,
+    pub(super) scratch: Scratch,
+    pub(super) adopted: Adopted,
     ownership: Option<Ownership>,
 }
 
@@ -47,6 +49,7 @@ impl Pump {
             scratch: Scratch::new(ports.coverage().driver),
             ownership: (ports.scope == Scope::ThisProcess && can_filter)
                 .then(|| Ownership::new(ports.subject.pid)),
+            adopted: Adopted::default(),
             ports,
         }
     }
@@ -71,17 +74,22 @@ impl Pump {
             }
             match self.ready[index].data() {
                 WAKE => self.run_commands(sink),
-                slot => self.drain(slot as usize, sink),
+                slot if slot < self.streams.len() as u64 => self.drain(slot as usize, sink),
+                token => self.drain_adopted(token, sink),
             }
         }
         Ok(())
     }
 
-    fn drain(&mut self, index: usize, sink: &mut impl Sink) {
+    pub(super) fn drain(&mut self, index: usize, sink: &mut impl Sink) {
         let slot = &self.ports.slots[index];
         let Some(port) = slot.port.get() else { return };
         let wanted = self.ports.wanted();
-        let mut ownership = self.ownership.as_mut().filter(|_| slot.lane.has_names());
+        // With givers, a thread of another process may still be a watched one's.
+        let mut adopted =
+            Some(&mut self.adopted).filter(|adopted| adopted.count > 0 && slot.lane.has_names());
+        let mut ownership =
+            self.ownership.as_mut().filter(|_| slot.lane.has_names() && adopted.is_none());
         let stream = &mut self.streams[index];
         let drained = stream.drain(
             &**port,
@@ -90,6 +98,11 @@ impl Pump {
             #[inline(always)]
             |item| {
                 if let Item::Event(event) = &item {
+                    if let Some(adopted) = &mut adopted
+                        && let Some((thread, _)) = event.task()
+                    {
+                        adopted.note_own_line(slot.lane, thread);
+                    }
                     let is_wanted = event.kind().is_none_or(|kind| wanted.contains(kind.mask()));
                     if !is_wanted || ownership.as_mut().is_some_and(|o| !o.admits(&event.detail)) {
                         return;
@@ -127,6 +140,8 @@ impl Pump {
                     }
                     sink.note(note);
                 }
+                Command::Adopt(descriptors) => self.adopt(descriptors, sink),
+                Command::Release(giver, exited) => self.release(giver, exited, sink),
                 Command::ReportPossibleLoss => {
                     for (index, ..) in open() {
                         let loss =
@@ -136,5 +151,11 @@ impl Pump {
                 }
             }
         }
+    }
+}
+
+impl Drop for Pump {
+    fn drop(&mut self) {
+        self.close_adopted();
     }
 }

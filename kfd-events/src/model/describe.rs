@@ -164,6 +164,10 @@ impl Display for Fact {
             }
             Self::DescendantsRemain => f.write_str("descendants of the command are still running"),
             Self::ChildrenLeftOut => f.write_str("the command's children were left out"),
+            Self::Unfollowed(pid, name) => {
+                write!(f, "{name} (pid {pid}) used a GPU, and could not be followed")
+            }
+            Self::NoGpuUse => f.write_str("no watched process was seen to use a GPU"),
             Self::LinesMissing => f.write_str("lines were cut from the recording"),
         }
     }

@@ -193,7 +193,8 @@ fn put_text<M: SerializeMap>(map: &mut M, key: &str, bytes: &[u8]) -> Result<(),
 fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
     match fact {
         Fact::GpuAdded(_) | Fact::GpuRemoved(_) | Fact::End | Fact::LinesMissing => {}
-        Fact::UnseenChildren | Fact::DescendantsRemain | Fact::ChildrenLeftOut => {}
+        Fact::UnseenChildren | Fact::DescendantsRemain | Fact::ChildrenLeftOut | Fact::NoGpuUse => {
+        }
         Fact::ProcessIdentity(identity) => put!(map:
             "pid" => identity.pid,
             "namespace_pid" => identity.namespace_pid,
@@ -208,7 +209,7 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
         ),
         Fact::Subscribed(events) => put!(map: "kinds" => events),
         Fact::WallClockOffset(offset) => put!(map: "offset_ns" => offset),
-        Fact::ProcessName(pid, name) => {
+        Fact::ProcessName(pid, name) | Fact::Unfollowed(pid, name) => {
             put!(map: "pid" => pid);
             put_text(map, "name", name.as_bytes())?;
         }

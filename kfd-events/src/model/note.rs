@@ -72,6 +72,10 @@ pub enum Fact {
     ChildrenLeftOut,
     /// The recording has fewer lines than were written to it.
     LinesMissing,
+    /// This descendant of the watched command used a GPU, and its events could not be seen.
+    Unfollowed(Pid, Text),
+    /// No watched process was seen to use a GPU.
+    NoGpuUse,
 }
 
 impl Fact {
@@ -97,6 +101,8 @@ impl Fact {
             Self::DescendantsRemain => "descendants_remain",
             Self::ChildrenLeftOut => "children_left_out",
             Self::LinesMissing => "lines_missing",
+            Self::Unfollowed(..) => "unfollowed",
+            Self::NoGpuUse => "no_gpu_use",
         }
     }
 
@@ -104,6 +110,7 @@ impl Fact {
     pub(crate) fn pid(&self) -> Option<Pid> {
         match self {
             Self::ProcessName(pid, _)
+            | Self::Unfollowed(pid, _)
             | Self::ProcessExit(pid)
             | Self::ProcessLastSeen(pid)
             | Self::ProcessExec(pid)

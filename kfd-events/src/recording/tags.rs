@@ -76,7 +76,9 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
         Fact::GpuAdded(gpu) | Fact::GpuRemoved(gpu) => tag.put("gpu", gpu),
         Fact::Subscribed(events) => tag.hex("events", events.bits()),
         Fact::WallClockOffset(offset) => tag.put("offset_ns", offset),
-        Fact::ProcessName(pid, name) => tag.put("pid", pid).text("name", Some(name.as_bytes())),
+        Fact::ProcessName(pid, name) | Fact::Unfollowed(pid, name) => {
+            tag.put("pid", pid).text("name", Some(name.as_bytes()))
+        }
         Fact::ProcessExit(pid) | Fact::ProcessLastSeen(pid) | Fact::ProcessExec(pid) => {
             tag.put("pid", pid)
         }
@@ -94,6 +96,7 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
         Fact::UnseenChildren
         | Fact::DescendantsRemain
         | Fact::ChildrenLeftOut
+        | Fact::NoGpuUse
         | Fact::LinesMissing => tag,
         Fact::Counters(counters) => tag
             .put("pid", counters.pid)
@@ -147,6 +150,8 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
         b"unseen_children" => Fact::UnseenChildren,
         b"descendants_remain" => Fact::DescendantsRemain,
         b"children_left_out" => Fact::ChildrenLeftOut,
+        b"unfollowed" => Fact::Unfollowed(fields.pid("pid")?, Text::new(fields.bytes("name")?)),
+        b"no_gpu_use" => Fact::NoGpuUse,
         b"lines_missing" => Fact::LinesMissing,
         b"counters" => Fact::Counters(Counters {
             pid: fields.pid("pid")?,

@@ -22,6 +22,17 @@ macro_rules! parts {
     )*};
 }
 
+/// A descendant of the command whose events could not be seen.
+#[derive(Debug, Clone, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Unfollowed {
+    /// Its pid, as the watcher numbered it.
+    pub pid: Pid,
+    /// Its name.
+    pub name: Text,
+}
+
 parts! {
     /// One input.
     pub struct Source {
@@ -61,6 +72,8 @@ parts! {
         pub kinds: BTreeMap<EventKind, KindCoverage>,
         /// Whether the command had children whose events could not be seen.
         pub unseen_children: bool,
+        /// The first 256 descendants that are known to have used a GPU unseen.
+        pub unfollowed: Vec<Unfollowed>,
         /// Whether it is a recording that ended in good order.
         pub finished: bool,
         /// How many loss items and driver drop counts it holds.

@@ -28,6 +28,7 @@ pub(super) fn describe(digest: &Digest) -> Source {
         kinds: EventMask::all().kinds().map(|kind| (kind, trust.kind(kind))).collect(),
         unseen_children: blind_spots.contains(&BlindSpot::UnseenChildren),
         blind_spots,
+        unfollowed: trust.unfollowed.clone(),
         finished: trust.ended,
         losses: trust.loss_items,
         malformed: trust.malformed,
@@ -77,6 +78,7 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
                 | UnseenChildren
                 | DescendantsRemain
                 | ChildrenLeftOut
+                | NoGpuUse
         )
     };
     coverage

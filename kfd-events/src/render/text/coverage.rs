@@ -55,11 +55,12 @@ fn complete_kinds(source: &Source) -> Option<String> {
         with_commas(groups.map(|(name, kinds)| kinds.iter().all(is_complete).then(|| name.into())));
     let is_blind = |spot: &BlindSpot| source.coverage.blind_spots.contains(spot);
     let whose = match source.coverage.processes {
-        _ if [EmptyWindow, ProcessNotSeen, LinesMissing].iter().any(is_blind) => return None,
-        Processes::All => "all processes",
-        Processes::Command if is_blind(&UnseenChildren) || is_blind(&ChildrenLeftOut) => {
-            "the command's own process"
+        _ if [EmptyWindow, ProcessNotSeen, NoGpuUse, LinesMissing].iter().any(is_blind) => {
+            return None;
         }
+        Processes::All => "all processes",
+        Processes::Command if is_blind(&UnseenChildren) => "the processes that could be followed",
+        Processes::Command if is_blind(&ChildrenLeftOut) => "the command's own process",
         Processes::Command if is_blind(&DescendantsRemain) => {
             "the watched processes, until the command ended"
         }

@@ -3,15 +3,15 @@
 //! Up to Linux 7.1 a line has the pid on the host. From 7.2 it has the pid inside the process's own
 //! namespace, so the candidates for a number are the listed processes that have it there.
 
-use super::family::{Audience, Member, Subject};
+mod subjects;
+
+use super::family::{Audience, Member};
 use super::probe::Presence;
 use super::roster::{Known, Notes, Roster, Standing};
 use crate::model::coverage::{Coverage, DriverVersion};
 use crate::model::event::{Detail, Event};
 use crate::model::units::{BootTime, GpuId, Pid, Tid};
 
-/// The kernel hands out the pids below this only once, just after boot.
-const RESERVED_PIDS: u32 = 300;
 /// No released driver before this version prints a container's pids. A backport shows itself.
 const MAY_USE_NAMESPACES: DriverVersion = DriverVersion { major: 1, minor: 18 };
 /// A process needs longer than this from opening the device to its first memory event.
@@ -80,16 +80,13 @@ impl Attribution {
                     && self.roster.known.get(&number).is_some_and(has_answer)
             }
         };
-        // Which process is stopped matters most, so an eviction always gets a fresh list.
-        let fresh_for =
-            if matches!(event.detail, Detail::QueueEviction { .. }) { 0 } else { LIST_FRESH_NS };
-        if !is_settled && time > self.roster.listed_at.plus(fresh_for) {
-            self.roster.read_list(notes);
+        if !is_settled {
+            self.refresh_list(event, time, notes);
         }
-        let mut owner = self.choose(number, event.gpu, time, is_settled);
+        let mut owner = self.choose(number, event.gpu, time, is_settled, notes);
         if owner.is_none() && time > self.roster.listed_at {
             self.roster.read_list(notes);
-            owner = self.choose(number, event.gpu, time, is_settled);
+            owner = self.choose(number, event.gpu, time, is_settled, notes);
         }
         let owner = owner.unwrap_or_else(|| self.of_unlisted(number, time));
         let holds_until = match &owner {
@@ -100,6 +97,15 @@ impl Attribution {
             _ => self.roster.listed_at,
         };
         (self.if_watched(owner), holds_until)
+    }
+
+    fn refresh_list(&mut self, event: &Event, time: BootTime, notes: Notes) {
+        // Which process is stopped matters most, so an eviction always gets a fresh list.
+        let fresh_for =
+            if matches!(event.detail, Detail::QueueEviction { .. }) { 0 } else { LIST_FRESH_NS };
+        if time > self.roster.listed_at.plus(fresh_for) {
+            self.roster.read_list(notes);
+        }
     }
 
     fn if_watched(&self, owner: Owner) -> Owner {
@@ -123,13 +129,14 @@ impl Attribution {
         gpu: Option<GpuId>,
         time: BootTime,
         is_settled: bool,
+        notes: Notes,
     ) -> Option<Owner> {
         if let Audience::One(subject) = self.roster.audience {
             let pid = self.subject(subject, number, time);
             return Some(if is_settled {
                 Owner::Process(pid)
             } else {
-                self.subject_or_namesake(pid, number, time)
+                self.subject_or_namesake(pid, number, time, notes)
             });
         }
         if is_settled {
@@ -223,65 +230,6 @@ impl Attribution {
         Owner::Process(number)
     }
 
-    /// The pid that stands for the subject. Where its pid on the host is not known, the first line
-    /// gives the best that there is.
-    pub(super) fn subject(&mut self, subject: Subject, number: Pid, time: BootTime) -> Pid {
-        let pid = subject.host_pid.unwrap_or(number);
-        if subject.host_pid.is_none() {
-            self.roster.known.remove(&pid);
-            self.roster.audience = Audience::One(Subject { host_pid: Some(pid), ..subject });
-        }
-        if !self.roster.known.contains_key(&pid) {
-            self.roster.at(pid, time);
-        }
-        pid
-    }
-
-    /// Whether `pid` is the subject's true pid on the host, and not just what it calls itself.
-    fn is_host_pid(&self, pid: Pid) -> bool {
-        self.roster.probe.has_host_pids()
-            || matches!(self.roster.audience, Audience::One(subject) if subject.pid != pid)
-    }
-
-    /// Whether the subject is running, and was not using a GPU at `time`.
-    fn is_idle(&self, pid: Pid, time: BootTime) -> bool {
-        let Some(known) = self.roster.known.get(&pid) else { return false };
-        let presence = || known.in_proc.map(|pid| self.roster.probe.presence(pid));
-        self.roster.has_list
-            && self.is_host_pid(pid)
-            && !known.was_listed_at(time)
-            && matches!(presence(), Some(Presence::Running { is_exiting: false, .. }))
-    }
-
-    /// Whether any process but the subject and this one was using a GPU at `time`.
-    fn has_others(&self, pid: Pid, time: BootTime) -> bool {
-        let is_other =
-            |(other, known): &(&Pid, &Known)| **other != pid && known.was_listed_at(time);
-        let is_this =
-            matches!(self.roster.audience, Audience::One(subject) if subject.pid == Pid::this());
-        // This process is in the list too, under a pid that it may not know.
-        self.roster.known.iter().filter(is_other).count()
-            > usize::from(!(is_this && self.is_host_pid(pid)))
-    }
-
-    fn subject_or_namesake(&self, pid: Pid, number: Pid, time: BootTime) -> Owner {
-        let is_visible = self.roster.probe.has_host_pids();
-        let mut candidates = if is_visible {
-            self.namesakes(number, |known| known.was_listed_at(time))
-        } else {
-            Vec::new()
-        };
-        let has_unknown = !is_visible && self.has_others(pid, time);
-        match candidates.is_empty() && !has_unknown {
-            true => Owner::Process(pid),
-            false if self.is_idle(pid, time) => Owner::Stranger,
-            false => {
-                candidates.push(pid);
-                Owner::OneOf { candidates, has_unknown }
-            }
-        }
-    }
-
     /// Whose a line is that names a thread, which is always one of the host's. `None` if that
     /// cannot be told.
     pub(super) fn of_thread(
@@ -319,30 +267,15 @@ impl Attribution {
             }
             (found, _) => found?,
         };
+        // In a container a giver's entry in the driver's list looks like a stranger's.
+        let may_be_a_giver = !roster.givers.is_empty() && !roster.probe.has_host_pids();
         let known = roster.at(pid, time);
+        if may_be_a_giver && !known.is_watched && matches!(event.detail, Detail::VmFault { .. }) {
+            return None;
+        }
         if matches!(event.detail, Detail::ProcessStart { .. }) {
             known.thread = Some(thread);
         }
         Some(self.if_watched(Owner::Process(pid)))
-    }
-
-    /// Many kernels send these lines to every listener, so one on the subject's descriptor need not
-    /// be the subject's.
-    fn of_unknown_thread(
-        &mut self,
-        subject: Subject,
-        thread: Tid,
-        event: &Event,
-        time: BootTime,
-    ) -> Option<Owner> {
-        if !matches!(event.detail, Detail::VmFault { .. }) {
-            return subject.host_pid.filter(|&pid| self.is_host_pid(pid)).map(|_| Owner::Stranger);
-        }
-        let pid = self.subject(subject, subject.pid, time);
-        let is_older = self.is_host_pid(pid) && thread.get() < pid.get().min(RESERVED_PIDS);
-        if is_older || self.is_idle(pid, time) {
-            return Some(Owner::Stranger);
-        }
-        (!self.has_others(pid, time)).then_some(Owner::Process(pid))
     }
 }
