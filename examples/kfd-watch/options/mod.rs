@@ -12,6 +12,7 @@ pub mod values;
 pub mod window;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use kfd_events::sim::{Playback, Scenario, Simulator};
@@ -91,6 +92,13 @@ impl EventOptions {
     pub fn events(&self) -> EventMask {
         self.events.iter().copied().reduce(EventMask::union).unwrap_or(EventMask::all())
     }
+}
+
+#[derive(Debug, Args)]
+pub struct AlertOptions {
+    /// Announce a stall that has lasted this long
+    #[arg(long, value_name = "TIME", value_parser = values::duration, default_value = "1s")]
+    pub stall_threshold: Duration,
 }
 
 #[derive(Debug, Args)]

@@ -10,8 +10,20 @@ pub fn first_lines(report: &Report) -> Vec<String> {
             spots.push(*spot);
         }
     }
-    let line = |spot: BlindSpot| Some(format!("partly blind: {spot}; {}", advice(spot)?));
+    let line = |spot: BlindSpot| {
+        let names =
+            if spot == BlindSpot::UnseenChildren { unfollowed(report) } else { String::new() };
+        Some(format!("partly blind: {spot}{names}; {}", advice(spot)?))
+    };
     spots.into_iter().filter_map(line).collect()
+}
+
+fn unfollowed(report: &Report) -> String {
+    let mut all = report.sources.iter().flat_map(|source| &source.coverage.unfollowed);
+    let mut names: Vec<String> =
+        all.by_ref().take(3).map(|one| format!("{} (pid {})", one.name, one.pid)).collect();
+    names.extend(Some(all.count()).filter(|&more| more > 0).map(|more| format!("{more} more")));
+    if names.is_empty() { String::new() } else { format!(": {}", names.join(", ")) }
 }
 
 /// `None` where the user's own choice of input is the reason. The coverage section tells of those.
@@ -27,6 +39,10 @@ fn advice(spot: BlindSpot) -> Option<&'static str> {
         }
         BlindSpot::DescendantsRemain => {
             "make the command wait for them, or watch the host with `sudo kfd-watch --record FILE`"
+        }
+        BlindSpot::NoGpuUse => {
+            "`run` belongs where the job's own processes start, as in `docker run IMAGE kfd-watch run -- COMMAND` \
+             or `srun kfd-watch run -- COMMAND`"
         }
         BlindSpot::ChildrenLeftOut => "leave out --no-children to see them",
         BlindSpot::UnwatchedGpu => "`kfd-watch doctor` tells why",

@@ -12,12 +12,14 @@ use std::ptr;
 use std::sync::OnceLock;
 
 use nix::errno::Errno;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{self, SigHandler, SigSet, Signal};
 
 struct Inherited {
     mask: SigSet,
     ignored: SigSet,
     closed_streams: [bool; 3],
+    open_files: Option<(u64, u64)>,
 }
 
 static INHERITED: OnceLock<Inherited> = OnceLock::new();
@@ -42,6 +44,7 @@ extern "C" fn capture() {
         mask: SigSet::thread_get_mask().unwrap_or_else(|_| SigSet::empty()),
         ignored: Signal::iterator().filter(is_ignored).collect(),
         closed_streams: [0, 1, 2].map(is_closed),
+        open_files: getrlimit(Resource::RLIMIT_NOFILE).ok(),
     });
 }
 
@@ -62,6 +65,12 @@ pub fn hear_of_children() -> nix::Result<()> {
     set_ignored(Signal::SIGCHLD, false)
 }
 
+/// Raises the limit on open files as far as it goes, and returns it. A command gets the old one.
+pub fn raise_file_limit() -> u64 {
+    let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) else { return u64::MAX };
+    setrlimit(Resource::RLIMIT_NOFILE, hard, hard).map_or(soft, |()| hard)
+}
+
 /// Makes `command` start as this process did, with `passed` as its one extra descriptor.
 pub fn restore_for(command: &mut Command, passed: Option<RawFd>) {
     let restore = move || {
@@ -76,6 +85,9 @@ pub fn restore_for(command: &mut Command, passed: Option<RawFd>) {
         for fd in (0..3).filter(|&fd| inherited.closed_streams[fd as usize]) {
             // SAFETY: this is the runtime's `/dev/null`, and the process is about to be replaced.
             unsafe { libc::close(fd) };
+        }
+        if let Some((soft, hard)) = inherited.open_files {
+            let _ = setrlimit(Resource::RLIMIT_NOFILE, soft, hard);
         }
         Ok(inherited.mask.thread_set_mask()?)
     };

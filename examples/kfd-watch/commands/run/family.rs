@@ -1,112 +1,152 @@
 //! What only the command's parent can know: its exit, and which of its descendants went unseen.
 
-use std::fs;
+use std::sync::Arc;
 
-use kfd_events::host::{children_of, process_status};
-use kfd_events::{Fact, Pid};
+use kfd_events::host::{has_host_pids, process_status};
+use kfd_events::{Adopter, Fact, Pid, SessionBuilder};
 
+use super::census::{Census, Outcome, Sentry, SharedCensus};
 use super::child::Child;
 use super::descendants::Descendants;
-
-/// A bound on a walk up the process tree, which can change under it.
-const DEEPEST: usize = 256;
+use super::lineage::Lineage;
+use super::workers::{Invitation, Workers};
+use crate::terminal::say;
 
 #[derive(Debug)]
-pub enum Family {
-    /// The kernel delivers only the command's own events.
-    Single {
-        children: Children,
-        minds_children: bool,
-    },
+pub struct Family {
+    reach: Reach,
+    lineage: Option<Lineage>,
+    census: SharedCensus,
+    sentry: Option<Sentry>,
+}
+
+/// Whose events can be seen.
+#[derive(Debug)]
+enum Reach {
+    /// The command's own, and nobody asked for more.
+    Command,
+    /// The command's own, and those of the workers that hand their descriptors over.
+    Workers(Option<Workers>),
+    /// Every descendant's, by privilege.
     Tree(Descendants),
     Simulated,
 }
 
-/// Whether the command has had children, as far as `/proc` shows.
-#[derive(Debug)]
-pub struct Children {
-    /// This process and the command as `/proc` numbers them, which in a pid namespace may differ
-    /// from our own numbers.
-    in_proc: Option<(Pid, Pid)>,
-}
-
-impl Children {
-    pub fn of(child: &Child) -> Self {
-        let this = fs::read_link("/proc/self")
-            .ok()
-            .and_then(|link| Pid::new(link.to_str()?.parse().ok()?));
-        let command = |this: Pid| {
-            if this == Pid::this() { Some(child.pid) } else { children_of(this).first().copied() }
-        };
-        Self { in_proc: this.and_then(|this| Some((this, command(this)?))) }
-    }
-
-    /// Every child ends up reaped by the command, or as an orphan of ours.
-    fn were_any(&self, child: &Child) -> bool {
-        let Some((_, command)) = self.in_proc else { return true };
-        child.reaped_an_orphan
-            || self.has_survivors()
-            || !children_of(command).is_empty()
-            || process_status(command)
-                .is_none_or(|status| status.reaped_children || status.ignores_children)
-    }
-
-    fn has_survivors(&self) -> bool {
-        self.in_proc.is_some_and(|(this, command)| {
-            children_of(this).iter().any(|&orphan| orphan != command)
-        })
-    }
-}
-
 impl Family {
-    /// Whether a descendant has outlived the command.
+    fn watching_opens(reach: Reach, command: Option<Pid>) -> Self {
+        let lineage =
+            nix::sys::prctl::set_child_subreaper(true).ok().and_then(|()| Lineage::of(command));
+        let census = Census::new(lineage.and_then(|lineage| lineage.command));
+        // Without one, the census knows that it cannot vouch for any child.
+        let sentry = lineage.and_then(|lineage| Sentry::start(Arc::clone(&census), lineage).ok());
+        Self { reach, lineage, census, sentry }
+    }
+
+    pub fn simulated() -> Self {
+        Self { reach: Reach::Simulated, lineage: None, census: Census::new(None), sentry: None }
+    }
+
+    pub fn privileged(descendants: Descendants) -> Self {
+        Self::watching_opens(Reach::Tree(descendants), None)
+    }
+
+    pub fn command_alone(command: Pid) -> Self {
+        Self::watching_opens(Reach::Command, Some(command))
+    }
+
+    pub fn with_workers(
+        command: Pid,
+        invitation: Option<Invitation>,
+        adopter: impl FnOnce() -> Adopter,
+    ) -> Self {
+        let mut family = Self::watching_opens(Reach::Workers(None), Some(command));
+        if let Some((invitation, lineage)) = invitation.zip(family.lineage) {
+            let workers =
+                Workers::follow(invitation, adopter(), lineage, Arc::clone(&family.census));
+            family.reach = Reach::Workers(workers.inspect_err(warn_of_no_workers).ok());
+        }
+        family
+    }
+
+    /// Tells the session whose events to keep, and whose counters stand in for events.
+    pub fn configure(&self, session: SessionBuilder) -> SessionBuilder {
+        // The driver's counters go by the host's pids.
+        match (&self.reach, self.lineage.filter(|_| has_host_pids())) {
+            (Reach::Tree(descendants), _) => session.follow(descendants.clone()),
+            (Reach::Command, Some(lineage)) => session.pids(lineage.command.as_slice()),
+            (Reach::Workers(workers), Some(lineage)) => {
+                let (census, is_preloading) = (Arc::clone(&self.census), workers.is_some());
+                session.sample_counters(move |pid| {
+                    let is_followed = census.lock().followed.contains(&pid);
+                    !is_followed
+                        && lineage.includes(pid) == Some(true)
+                        && census.lock().needs_counters(pid, is_preloading)
+                })
+            }
+            _ => session,
+        }
+    }
+
+    /// Whether a descendant that matters has outlived the command.
     pub fn has_survivors(&self) -> bool {
-        match self {
-            Self::Tree(descendants) => descendants.tree().has_survivors(),
-            Self::Single { .. } | Self::Simulated => false,
+        match &self.reach {
+            Reach::Tree(descendants) => descendants.tree().has_survivors(),
+            Reach::Workers(_) => self.lineage.is_some_and(Lineage::has_survivors),
+            Reach::Command | Reach::Simulated => false,
         }
     }
 
     /// Call it as soon as the command has ended, while it is a zombie.
     pub fn facts_at_exit(&self, child: &Child) -> Vec<Fact> {
         let exit = Fact::ProcessExit(child.pid);
-        match self {
-            Self::Single { .. } => vec![exit],
-            Self::Tree(_) => Vec::new(),
-            Self::Simulated => name_of(child).into_iter().chain([exit]).collect(),
+        match self.reach {
+            Reach::Command | Reach::Workers(_) => vec![exit],
+            Reach::Tree(_) => Vec::new(),
+            // The simulator's host does not know the real command.
+            Reach::Simulated => {
+                let name = process_status(child.pid)
+                    .map(|status| Fact::ProcessName(child.pid, status.name));
+                name.into_iter().chain([exit]).collect()
+            }
         }
     }
 
-    /// What could not be seen, once collection is over.
-    pub fn blind_spots(&self, child: &Child) -> Vec<Fact> {
+    /// Stops following, and says what could not be seen. `has_events` says whether any event was a
+    /// watched process's.
+    pub fn finish(mut self, child: &Child, has_events: bool) -> Vec<Fact> {
         let mut facts = Vec::from_iter(self.has_survivors().then_some(Fact::DescendantsRemain));
-        match self {
-            Self::Single { children, minds_children } if children.were_any(child) => {
-                facts.push(if *minds_children {
-                    Fact::UnseenChildren
-                } else {
-                    Fact::ChildrenLeftOut
-                });
+        if let Reach::Workers(Some(workers)) = &mut self.reach {
+            workers.stop();
+        }
+        self.sentry.into_iter().for_each(Sentry::stop);
+        let Outcome {
+            escapers,
+            may_have_missed,
+            was_used_by_command,
+            was_used_by_descendants,
+            was_used_by_unknown,
+        } = self.census.lock().outcome();
+        let had_children = child.reaped_an_orphan || self.lineage.is_none_or(Lineage::had_children);
+        let mut was_used = has_events || was_used_by_command || was_used_by_unknown;
+        match self.reach {
+            Reach::Command => facts.extend(had_children.then_some(Fact::ChildrenLeftOut)),
+            Reach::Workers(_) => {
+                was_used |= was_used_by_descendants;
+                facts.extend((had_children && may_have_missed).then_some(Fact::UnseenChildren));
+                facts.extend(escapers.into_iter().map(|(pid, name)| Fact::Unfollowed(pid, name)));
             }
-            Self::Tree(descendants) => {
+            Reach::Tree(descendants) => {
+                was_used |= was_used_by_descendants;
                 descendants.stop();
                 facts.extend(descendants.tree().overflowed.then_some(Fact::UnseenChildren));
             }
-            Self::Single { .. } | Self::Simulated => {}
+            Reach::Simulated => was_used = true,
         }
+        facts.extend((!was_used).then_some(Fact::NoGpuUse));
         facts
     }
 }
 
-/// The simulator's host does not know the real command.
-fn name_of(child: &Child) -> Option<Fact> {
-    process_status(child.pid).map(|status| Fact::ProcessName(child.pid, status.name))
-}
-
-/// Whether `pid` is below this process, which adopts the command's orphans.
-pub fn is_descendant(pid: Pid) -> bool {
-    let parent = |&pid: &Pid| process_status(pid)?.parent;
-    std::iter::successors(parent(&pid), parent)
-        .take(DEEPEST)
-        .any(|ancestor| ancestor == Pid::this())
+pub fn warn_of_no_workers(error: &anyhow::Error) {
+    say::warning(format_args!("cannot follow the command's children: {error:#}"));
 }

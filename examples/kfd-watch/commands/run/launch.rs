@@ -8,15 +8,17 @@ use anyhow::{Context, Result, anyhow, bail};
 use kfd_events::Handover;
 use kfd_events::host::{has_host_pids, is_privileged};
 use kfd_events::sim::Simulator;
-use kfd_events::{Builder, Collector, Error, Pid};
+use kfd_events::{Collector, Error, EventMask, Pid};
 
 use super::Options;
 use super::child::{self, Child};
 use super::descendants::Descendants;
+use super::family::warn_of_no_workers;
 use super::signals;
-use super::stages::Stage;
+use super::stages::{Stage, Variables};
 use super::wire::{Message, Wire};
-use crate::terminal::say;
+use super::workers::Invitation;
+use crate::terminal::startup;
 
 /// In a container, a child cannot tell its entry in the driver's list from those of other processes
 /// that opened the device at the same moment, so it waits for them all. One of those may be a job
@@ -31,6 +33,8 @@ pub enum Route {
     Own {
         child: Child,
         wire: Wire,
+        /// How its workers will be followed, if they will.
+        invitation: Option<Invitation>,
     },
     /// Every process's events arrive, and are sorted by ancestry.
     Privileged(Descendants),
@@ -59,33 +63,46 @@ pub fn prepare(options: &Options) -> Result<(Collector, Route)> {
         let collector = builder.clone().start()?;
         match Descendants::follow() {
             Ok(descendants) => return Ok((collector, Route::Privileged(descendants))),
-            Err(error) => {
-                say::warning(format_args!("cannot follow the command's children: {error:#}"))
-            }
+            Err(error) if options.no_preload => warn_of_no_workers(&error),
+            Err(_) => {}
         }
     }
+    let of_devices = EventMask::POWER | EventMask::GPU_PRE_RESET | EventMask::GPU_POST_RESET;
+    let preloads = !(options.no_preload
+        || options.no_children
+        || of_devices.contains(options.events.events()));
+    startup::raise_file_limit();
+    // The device comes first, so that nothing is installed on a host that has no GPU.
+    let mut handover = Some(Handover::open(builder.clone())?);
+    let invitation =
+        preloads.then(Invitation::new).and_then(|made| made.inspect_err(warn_of_no_workers).ok());
     for patience in PATIENCE_WHEN_UNSURE_MS.map(Duration::from_millis) {
-        if let Some(prepared) = subscribe_child(builder.clone(), options, patience)? {
-            return Ok(prepared);
+        let handover = handover.take().map_or_else(|| Handover::open(builder.clone()), Ok)?;
+        let variables = invitation.iter().flat_map(Invitation::variables).collect();
+        if let Some((collector, child, wire)) =
+            subscribe_child(handover, options, patience, variables)?
+        {
+            return Ok((collector, Route::Own { child, wire, invitation }));
         }
     }
     bail!("the driver did not let go of the child in time, so it is not safe to watch it")
 }
 
 /// Returns `None` if the child's entry may still be there, so that a new child has to try.
+/// The open device in `handover` keeps the driver loaded while we hold the child's descriptors.
 fn subscribe_child(
-    builder: Builder,
+    handover: Handover,
     options: &Options,
     patience_when_unsure: Duration,
-) -> Result<Option<(Collector, Route)>> {
-    // Open the device first: it keeps the driver loaded while we hold the child's descriptors.
-    let handover = Handover::open(builder)?;
+    variables: Variables,
+) -> Result<Option<(Collector, Child, Wire)>> {
     let gpus = handover.gpus().map(|gpu| gpu.get()).collect();
     let stage = Stage::Subscribe {
         sysfs: options.driver.sysfs.clone().into(),
         events: options.events.events().bits(),
         gpus,
         patience_when_unsure,
+        variables,
     };
     let (wire, childs_wire) = Wire::pair().context("cannot make a socket")?;
     let child = Child::spawn(&mut stage.command(&childs_wire, &options.command))
@@ -102,7 +119,7 @@ fn subscribe_child(
     let failure = match answer {
         Some(Message::Ready { host_pid }) => {
             match handover.take(child.pid, host_pid.and_then(Pid::new), descriptors) {
-                Ok(collector) => return Ok(Some((collector, Route::Own { child, wire }))),
+                Ok(collector) => return Ok(Some((collector, child, wire))),
                 Err(error) => Some(Error::into(error)),
             }
         }

@@ -1,40 +1,42 @@
 //! `run`: runs a command and reports on it. No failure here may end the command.
 
+mod alerts;
+mod census;
 mod child;
 mod descendants;
 mod entries;
 mod family;
 mod launch;
+mod lineage;
 mod outputs;
-mod signals;
-#[allow(dead_code)]
 mod preload;
+mod signals;
 pub mod stages;
+mod watch;
 mod wire;
+mod workers;
 
 use std::ffi::OsString;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use clap::Args;
 use crossbeam_channel::Receiver;
-use kfd_events::analysis::Report;
-use kfd_events::host::has_host_pids;
 use kfd_events::recording::Header;
-use kfd_events::sim::Playback;
-use kfd_events::{Coverage, Note, Session, Text};
+use kfd_events::{Coverage, Session, Text};
 
 use crate::options::layout::LayoutOptions;
 use crate::options::limits::LimitOptions;
-use crate::options::{DriverOptions, EventOptions, RecordOptions};
+use crate::options::{AlertOptions, DriverOptions, EventOptions, RecordOptions};
 use crate::status;
 use crate::terminal::{say, sleep, unbinding};
+use alerts::Alerts;
 use child::Child;
-use family::{Children, Family};
+use family::Family;
 use launch::{Interrupted, Route};
 use outputs::Outputs;
+use watch::Watch;
 
 /// There is a limit to prove and no way to collect, or the driver has made us leave early.
 const CANNOT_COLLECT: u8 = 125;
@@ -46,9 +48,6 @@ const SIZE_VARIABLES: &[&str] = &[
     "SLURM_STEP_NUM_TASKS",
     "SLURM_NTASKS",
 ];
-/// A helper of the command, such as Python's resource tracker, can take this long to follow it.
-const LINGER: Duration = Duration::from_secs(2);
-const POLL: Duration = Duration::from_millis(20);
 
 #[derive(Debug, Args)]
 pub struct Options {
@@ -62,6 +61,11 @@ pub struct Options {
     /// Report on the command's own process, and vouch for nothing else
     #[arg(long)]
     no_children: bool,
+    /// Load nothing into the job; without root, its workers' events then go unseen
+    #[arg(long)]
+    no_preload: bool,
+    #[command(flatten)]
+    alerts: AlertOptions,
     #[command(flatten)]
     events: EventOptions,
     #[command(flatten)]
@@ -79,56 +83,47 @@ pub fn run(options: &Options) -> Result<u8> {
     let warn =
         |error: &anyhow::Error| say::warning(format_args!("cannot forward signals: {error:#}"));
     let endings = signals::forward().inspect_err(warn).ok();
-    let (collector, route) = match launch::prepare(options) {
+    let (collector, mut route) = match launch::prepare(options) {
         Ok(prepared) => prepared,
         Err(error) => return Ok(run_unwatched(options, &error, endings.as_ref())),
     };
     if rank.unwrap_or(0) == 0 {
         sleep::warning(Some(&collector.coverage())).into_iter().for_each(say::warning);
     }
+    let family = match &mut route {
+        Route::Own { child, .. } if options.no_children => Family::command_alone(child.pid),
+        Route::Own { child, invitation, .. } => {
+            Family::with_workers(child.pid, invitation.take(), || collector.adopter())
+        }
+        Route::Privileged(descendants) => Family::privileged(descendants.clone()),
+        Route::Simulated(_) => Family::simulated(),
+    };
     let words = options.command.iter().map(|word| Text::new(word.as_encoded_bytes()));
-    let (mut outputs, mut builder) =
-        Outputs::open(options, rank.is_some(), Session::builder(collector).command(words));
+    let session = family.configure(Session::builder(collector).command(words));
+    let (mut outputs, session) = Outputs::open(options, rank.is_some(), session);
+    let session = session.start();
 
-    let (session, family, started, playback);
-    match route {
-        Route::Own { child, wire } => {
-            let (command, minds_children) = (child.pid, !options.no_children);
-            let adopts_orphans = nix::sys::prctl::set_child_subreaper(true).is_ok();
-            // The driver's counters go by the host's pids.
-            if has_host_pids() && !minds_children {
-                builder = builder.pids(&[command]);
-            } else if has_host_pids() && adopts_orphans {
-                builder = builder
-                    .sample_counters(move |pid| pid != command && family::is_descendant(pid));
-            }
-            (session, family) = (
-                builder.start(),
-                Family::Single { children: Children::of(&child), minds_children },
-            );
-            (started, playback) = (launch::release(child, &wire), None);
-        }
-        Route::Privileged(descendants) => {
-            (session, family) =
-                (builder.follow(descendants.clone()).start(), Family::Tree(descendants));
-            (started, playback) = (launch::spawn(&options.command), None);
-        }
-        Route::Simulated(simulator) => {
-            (session, family) = (builder.start(), Family::Simulated);
-            started = launch::spawn(&options.command);
-            let play = |child: &Child| options.driver.play(Some(simulator), Some(child.pid));
-            playback = started
-                .as_ref()
-                .ok()
-                .and_then(|child| play(child).inspect_err(|error| say::warning(error)).ok()?);
-        }
-    }
+    let (started, simulator) = match route {
+        Route::Own { child, wire, .. } => (launch::release(child, &wire), None),
+        Route::Privileged(_) => (launch::spawn(&options.command), None),
+        Route::Simulated(simulator) => (launch::spawn(&options.command), Some(simulator)),
+    };
     let mut child = match started {
         Ok(child) => child,
         Err(error) => return Ok(child::cannot_execute(&options.command, &error)),
     };
 
-    let watch = || follow(session, &family, &mut child, endings.as_ref(), playback, &mut outputs);
+    let playback = options.driver.play(simulator, Some(child.pid));
+    let playback = playback.inspect_err(|error| say::warning(error)).ok().flatten();
+    let alerts = Alerts::new(session.header(), options.alerts.stall_threshold);
+    let watch = Watch {
+        session,
+        alerts,
+        outputs: &mut outputs,
+        endings: endings.as_ref(),
+        has_events: false,
+    };
+    let watch = || watch.follow(family, &mut child, playback);
     let report = panic::catch_unwind(AssertUnwindSafe(watch));
     let commands_status = wait_for(child, endings.as_ref());
     let verdict = report.map_or(options.limits.status_if_unproved(), |report| {
@@ -176,38 +171,4 @@ fn wait_for(mut child: Child, endings: Option<&Receiver<()>>) -> u8 {
         let _ = endings.recv();
     }
     child.reap()
-}
-
-/// Collects until the command has ended and its last event is in. It leaves the command unreaped.
-fn follow(
-    mut session: Session,
-    family: &Family,
-    child: &mut Child,
-    endings: Option<&Receiver<()>>,
-    playback: Option<Playback>,
-    outputs: &mut Outputs,
-) -> Report {
-    let never = crossbeam_channel::never();
-    let wake = endings.unwrap_or(&never);
-    // Returns whether collection can go on.
-    let mut step = |session: &mut Session, polls: bool| {
-        session.wait(wake, polls.then(|| Instant::now() + POLL));
-        let _ = wake.try_recv();
-        let is_collecting = session.advance(|_| {}).is_ok();
-        session.recording_error().into_iter().for_each(|error| outputs.recording_failed(error));
-        is_collecting && !unbinding::has_begun()
-    };
-    while !child.has_ended() && step(&mut session, endings.is_none()) {}
-    drop(playback);
-    if child.has_ended() {
-        family.facts_at_exit(child).into_iter().for_each(|fact| session.note(Note::now(fact)));
-        let deadline = Instant::now() + LINGER;
-        while family.has_survivors() && Instant::now() < deadline && step(&mut session, true) {}
-        family.blind_spots(child).into_iter().for_each(|fact| session.note(Note::now(fact)));
-    } else {
-        session.note(Note::now(kfd_events::Fact::DescendantsRemain));
-    }
-    let (report, recorded) = session.finish(|_| {});
-    recorded.unwrap_or_else(|error| outputs.recording_failed(&error));
-    report
 }

@@ -29,6 +29,9 @@ const PATIENCE: Duration = Duration::from_secs(10);
 /// How long to pause instead, where the driver's list cannot be read.
 const BLIND_PAUSE: Duration = Duration::from_millis(100);
 
+/// What to add to the environment of the command, but not to that of a stage.
+pub type Variables = Vec<(OsString, OsString)>;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Stage {
     Subscribe {
@@ -37,11 +40,13 @@ pub enum Stage {
         gpus: Vec<u32>,
         /// How long to wait if the child cannot tell which of several new entries is its own.
         patience_when_unsure: Duration,
+        variables: Variables,
     },
     Launch {
         /// The child's entry is one of these. There are none if the driver's list cannot be read.
         candidates: Vec<Entry>,
         patience: Duration,
+        variables: Variables,
     },
 }
 
@@ -64,10 +69,12 @@ pub fn enter() -> Option<u8> {
     let stage = serde_json::from_str(args.next()?.to_str()?).ok()?;
     let words: Vec<OsString> = args.collect();
     let failure = match stage {
-        Stage::Subscribe { sysfs, events, gpus, patience_when_unsure } => {
-            subscribe(&wire, sysfs.into(), events, &gpus, patience_when_unsure, &words)
+        Stage::Subscribe { sysfs, events, gpus, patience_when_unsure, variables } => {
+            subscribe(&wire, sysfs.into(), events, &gpus, patience_when_unsure, variables, &words)
         }
-        Stage::Launch { candidates, patience } => launch(&wire, &candidates, patience, &words),
+        Stage::Launch { candidates, patience, variables } => {
+            launch(&wire, &candidates, patience, variables, &words)
+        }
     };
     wire.send(&failure);
     Some(CANNOT_COLLECT)
@@ -79,12 +86,14 @@ fn subscribe(
     events: u64,
     gpus: &[u32],
     patience_when_unsure: Duration,
+    variables: Variables,
     words: &[OsString],
 ) -> Message {
     let builder = Collector::builder()
         .sysfs(sysfs)
         .events(EventMask::from_bits_retain(events))
         .gpus(gpus.iter().filter_map(|&id| GpuId::new(id)).map(GpuSelector::Id));
+    startup::raise_file_limit();
     let before = entries::list();
     let opened = Handover::open(builder);
     let after = entries::list();
@@ -102,11 +111,17 @@ fn subscribe(
         .map(|(before, after)| entries::candidates(&before, &after))
         .unwrap_or_default();
     let patience = if candidates.len() > 1 { patience_when_unsure } else { PATIENCE };
-    let error = Stage::Launch { candidates, patience }.command(wire, words).exec();
+    let error = Stage::Launch { candidates, patience, variables }.command(wire, words).exec();
     Message::Failed(format!("cannot execute the second stage: {error}"))
 }
 
-fn launch(wire: &Wire, candidates: &[Entry], patience: Duration, words: &[OsString]) -> Message {
+fn launch(
+    wire: &Wire,
+    candidates: &[Entry],
+    patience: Duration,
+    variables: Variables,
+    words: &[OsString],
+) -> Message {
     if candidates.is_empty() {
         thread::sleep(BLIND_PAUSE);
     } else if !entries::wait_until_gone(candidates, patience) {
@@ -117,6 +132,6 @@ fn launch(wire: &Wire, candidates: &[Entry], patience: Duration, words: &[OsStri
     if wire.receive(&mut Vec::new()) == Some(Message::GiveUp) {
         return Message::GiveUp;
     }
-    let error = child::command(words).exec();
+    let error = child::command(words).envs(variables).exec();
     Message::NotExecuted(error.raw_os_error().unwrap_or(libc::ENOEXEC))
 }

@@ -102,38 +102,42 @@ impl Wire {
 
     /// Returns the next message, or `None` once the peer is gone. Its descriptors go to `received`.
     pub fn receive(&self, received: &mut Vec<Descriptor>) -> Option<Message> {
-        let (mut bytes, mut control) =
-            (vec![0; 16 * 1024], nix::cmsg_space!([RawFd; MOST_AT_ONCE]));
-        let mut fds = Vec::new();
-        let len = loop {
-            let mut parts = [IoSliceMut::new(&mut bytes)];
-            match socket::recvmsg::<()>(
-                self.fd(),
-                &mut parts,
-                Some(&mut control),
-                MsgFlags::MSG_CMSG_CLOEXEC,
-            ) {
-                Err(Errno::EINTR) => {}
-                Err(_) => return None,
-                Ok(message) => {
-                    for part in message.cmsgs().into_iter().flatten() {
-                        if let ControlMessageOwned::ScmRights(raw) = part {
-                            // SAFETY: the kernel has just made these descriptors for us.
-                            fds.extend(
-                                raw.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }),
-                            );
-                        }
-                    }
-                    break message.bytes;
-                }
-            }
-        };
-        let message = serde_json::from_slice(&bytes[..len]).ok()?;
+        let (bytes, fds) = receive_packet(&self.0)?;
+        let message = serde_json::from_slice(&bytes).ok()?;
         if let Message::Descriptors(gpus) = &message {
             received.extend(gpus.iter().filter_map(|&id| GpuId::new(id)).zip(fds));
         }
         Some(message)
     }
+}
+
+/// One packet and the descriptors that came with it. The packet is empty once the peer is gone.
+pub fn receive_packet(socket: &OwnedFd) -> Option<(Vec<u8>, Vec<OwnedFd>)> {
+    let (mut bytes, mut control) = (vec![0; 16 * 1024], nix::cmsg_space!([RawFd; MOST_AT_ONCE]));
+    let mut fds = Vec::new();
+    let len = loop {
+        let mut parts = [IoSliceMut::new(&mut bytes)];
+        match socket::recvmsg::<()>(
+            socket.as_raw_fd(),
+            &mut parts,
+            Some(&mut control),
+            MsgFlags::MSG_CMSG_CLOEXEC,
+        ) {
+            Err(Errno::EINTR) => {}
+            Err(_) => return None,
+            Ok(message) => {
+                for part in message.cmsgs().into_iter().flatten() {
+                    if let ControlMessageOwned::ScmRights(raw) = part {
+                        // SAFETY: the kernel has just made these descriptors for us.
+                        fds.extend(raw.into_iter().map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }));
+                    }
+                }
+                break message.bytes;
+            }
+        }
+    };
+    bytes.truncate(len);
+    Some((bytes, fds))
 }
 
 #[cfg(test)]

@@ -3,6 +3,8 @@
 mod json;
 mod text;
 
+pub use text::describe as describe_stall;
+
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::time::Duration;
@@ -16,8 +18,7 @@ use kfd_events::{BootTime, Counters, EventMask, Fact, GpuId, Item, Loss, Note, P
 use super::clock::{self, Clock};
 use super::spool::Spool;
 use super::style::Style;
-use crate::options::values;
-use crate::options::{Format, FormatOption};
+use crate::options::{AlertOptions, Format, FormatOption};
 
 const BUFFER: usize = 128 * 1024;
 /// With this much unwritten, memory events are counted and not printed. Other lines get twice the room.
@@ -30,9 +31,8 @@ pub struct PrintOptions {
     /// Stop after this many events
     #[arg(long, value_name = "N")]
     count: Option<u64>,
-    /// Announce a stall that has lasted this long
-    #[arg(long, value_name = "TIME", value_parser = values::duration, default_value = "1s")]
-    stall_threshold: Duration,
+    #[command(flatten)]
+    alerts: AlertOptions,
 }
 
 /// What the stream has told so far, which the lines draw on.
@@ -103,7 +103,7 @@ impl Printer {
         Self {
             lines,
             alerts: None,
-            stall_threshold: options.stall_threshold,
+            stall_threshold: options.alerts.stall_threshold,
             events_left: options.count,
             failure: None,
             spool: None,
