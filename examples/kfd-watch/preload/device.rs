@@ -14,15 +14,21 @@ pub unsafe fn has_its_name(path: *const c_char) -> bool {
     if path.is_null() {
         return false;
     }
-    let (mut next, mut last_four) = (path.cast::<u8>(), u32::from(b'/'));
-    // SAFETY: the loop stops at the string's NUL.
+    let (path, mut length) = (path.cast::<u8>(), 0);
+    // SAFETY: the loop stops at the string's NUL, and the rest reads only the bytes before that.
     unsafe {
-        while *next != 0 {
-            last_four = last_four << 8 | u32::from(*next);
-            next = next.add(1);
+        // A volatile read keeps the compiler from calling `strlen`. Four to a turn are quicker.
+        let goes_on = |at| path.add(at).read_volatile() != 0;
+        while goes_on(length) && goes_on(length + 1) && goes_on(length + 2) && goes_on(length + 3) {
+            length += 4;
         }
+        while goes_on(length) {
+            length += 1;
+        }
+        length >= 3
+            && path.add(length - 3).cast::<[u8; 3]>().read() == *b"kfd"
+            && (length == 3 || *path.add(length - 4) == b'/')
     }
-    last_four == u32::from_be_bytes(*b"/kfd")
 }
 
 /// Whether `descriptor` is the file that `/dev/kfd` names.
