@@ -7,6 +7,7 @@ mod files;
 mod lines;
 mod measure;
 mod overload;
+mod preload;
 mod processes;
 mod regions;
 
@@ -21,9 +22,15 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("report", files::report),
     ("serve", processes::serve_memory),
     ("rig", processes::on_the_rig),
+    ("preload-start", preload::process_start),
+    ("preload-open", preload::other_files),
+    ("preload-handshake", preload::handshake),
 ];
 
 fn main() {
+    if preload::play_role() {
+        return;
+    }
     let asked: Vec<String> =
         std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
     let names: Vec<&str> = BENCHMARKS.iter().map(|(name, _)| *name).collect();
