@@ -18,19 +18,23 @@ pub struct Filter {
     /// The numbers that one of `pids` shares, or has shared, with other processes.
     shared_numbers: HashSet<Pid>,
     keeps_all: bool,
+    /// The driver's counters do not say on which GPU they grew, so they are void if one is left out.
+    omits_a_gpu: bool,
 }
 
 impl Filter {
     /// Keeps these kinds, from these GPUs, of these pids on the host. An empty list stands for all.
     /// Events that may be a listed process's are kept, as are those of no process.
     pub fn new(header: &mut Header, events: EventMask, gpus: &[Location], pids: &[Pid]) -> Self {
-        let filter = Self {
+        let mut filter = Self {
             events,
             gpus: gpus.to_vec(),
             pids: pids.to_vec(),
             shared_numbers: pids.iter().copied().collect(),
             keeps_all: events.is_all() && gpus.is_empty() && pids.is_empty(),
+            omits_a_gpu: false,
         };
+        filter.omits_a_gpu = header.coverage.gpus.iter().any(|gpu| !filter.has_gpu(Some(gpu.id)));
         header.limit_to(pids);
         header.coverage.events &= events;
         header.coverage.gpus.retain(|gpu| filter.has_gpu(Some(gpu.id)));
@@ -82,17 +86,19 @@ impl Filter {
                 bad.line.lane().is_none_or(|lane| has_any(lane.events())) && self.has_gpu(gpu)
             }
             Item::Note(note) => match &mut note.fact {
-                Fact::Namesakes(namesakes) if !self.pids.is_empty() => {
+                Fact::Counters(_) if self.omits_a_gpu => false,
+                Fact::Namesakes(namesakes) => {
                     for candidate in &mut namesakes.candidates {
-                        candidate.watched &= self.pids.contains(&candidate.pid);
-                        if candidate.watched {
+                        candidate.stalled_ns.take_if(|_| self.omits_a_gpu);
+                        candidate.watched &= self.has_pid(Some(candidate.pid));
+                        if candidate.watched && !self.pids.is_empty() {
                             self.shared_numbers.insert(namesakes.namespace_pid);
                         }
                     }
                     if namesakes.has_unknown {
                         self.shared_numbers.insert(namesakes.namespace_pid);
                     }
-                    self.shared_numbers.contains(&namesakes.namespace_pid)
+                    self.pids.is_empty() || self.shared_numbers.contains(&namesakes.namespace_pid)
                 }
                 fact => self.has_pid(fact.pid()) && self.has_gpu(gpu),
             },

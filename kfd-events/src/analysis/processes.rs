@@ -158,6 +158,12 @@ impl ProcessTable {
         self.lives.get(&id)
     }
 
+    /// The processes that a note has named or identified.
+    pub(super) fn known(&self) -> impl Iterator<Item = ProcessId> {
+        let is_known = |life: &Life| life.identity.is_some() || life.name.is_some();
+        self.lives.iter().filter(move |(_, life)| is_known(life)).map(|(id, _)| *id)
+    }
+
     /// The process of an event that carries a pid.
     #[inline(always)]
     pub(crate) fn of_event(&mut self, event: &Event, time: BootTime) -> ProcessId {

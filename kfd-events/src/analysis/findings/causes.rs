@@ -4,6 +4,7 @@ use super::{Hit, Job};
 use crate::analysis::report::figures::Basis;
 use crate::analysis::summary::totals::Sum;
 use crate::model::codes::EvictionTrigger::{self, Svm, Ttm, Userptr};
+use crate::model::header::Format;
 use crate::model::units::SECOND_NS;
 use crate::model::words::{Bytes, Count, Nanos};
 
@@ -267,7 +268,10 @@ pub(super) fn thp_collapse(job: &Job) -> Option<Hit> {
 pub(super) fn unexplained(job: &Job) -> Option<Hit> {
     let why = match job.run.digest.host.has_samples() {
         true => "the host's memory counters point to no known cause",
-        false => "this input has no memory counters; a recording has them, and can give a cause",
+        false if job.run.source.format == Format::Recording => {
+            "this recording has no memory counters, so the cause cannot be told"
+        }
+        false => "this input has no memory counters; make a recording to get a cause",
     };
     hit_if(true, [Some(why.into())])
 }

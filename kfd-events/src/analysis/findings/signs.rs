@@ -86,7 +86,7 @@ pub(super) fn stopped_by_reset(job: &Job) -> Option<Hit> {
     match stays_stopped {
         Some(stall) => {
             let summary = format!(
-                "{title} has been stopped for {}, and a reset left it so",
+                "{title} has not run since a reset, and has been stopped for {}",
                 Nanos(stall.waited_ns())
             );
             let evidence = "a reset of any GPU stops the queues of every process".into();

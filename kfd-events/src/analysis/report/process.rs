@@ -31,7 +31,7 @@ pub(super) fn describe(totals: &Totals, digest: &Digest, source: &Source) -> Pro
     let candidates = who.candidates.iter().map(|(id, name)| CandidateReport {
         pid: id.pid(),
         name: name.clone(),
-        counted_ns: id.pid().and_then(|pid| totals.counted_by_candidate.get(&pid)).copied(),
+        counted_ns: totals.counted_by_candidate.get(id).copied(),
     });
     let may_be_anybody = who.has_unknown_candidates || who.candidates.is_empty();
     ProcessReport {

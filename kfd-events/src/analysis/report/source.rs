@@ -15,8 +15,11 @@ const TIMELINE_COLUMNS: usize = 60;
 pub(super) fn describe(digest: &Digest) -> Source {
     let (header, trust) = (digest.header(), &digest.trust);
     let (start, end) = digest.observed.unwrap_or((BootTime::BOOT, BootTime::BOOT));
-    let [stall_ns, migrated_bytes, page_faults, device_events, loss_ns] =
-        [&digest.stalled, &digest.migrated, &digest.faulted, &digest.troubled, &digest.lost]
+    let [stall_ns, loss_ns] = [&digest.stalled, &digest.lost].map(|buckets| {
+        buckets.spread(start.as_nanos().into(), end.as_nanos().into(), TIMELINE_COLUMNS)
+    });
+    let [migrated_bytes, page_faults, device_events] =
+        [&digest.migrated, &digest.faulted, &digest.troubled]
             .map(|buckets| buckets.columns(start, end, TIMELINE_COLUMNS));
     let blind_spots = trust.blind_spots();
     let mut coverage = SourceCoverage {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::evictions::Track;
 use super::stalls::StallTracker;
 use super::{Ending, Span, Stall};
 use crate::analysis::hash::Map;
@@ -79,6 +80,9 @@ impl StallAlerts {
 
     fn judge(&mut self, item: &Item, sink: &mut dyn FnMut(StallAlert)) {
         self.tracker.push(item, &mut |_| {});
+        if self.tracker.suspensions.may_hold_a_sleep() {
+            self.tracker.judge_suspensions();
+        }
         if !self.announced.is_empty() {
             self.tell_ends(sink);
         }
@@ -91,7 +95,8 @@ impl StallAlerts {
                 },
             ) => {
                 let process = self.tracker.table.of_event(event, *time);
-                self.announce(process, *time, sink);
+                // The restores on other GPUs may not have been read yet.
+                self.announce(process, *time, |track| track.gpu == event.location(), sink);
             }
             Item::Note(Note { time, fact: Fact::WallClockOffset(_) | Fact::End }) => {
                 self.tracker.judge_suspensions();
@@ -99,7 +104,9 @@ impl StallAlerts {
                     self.tracker.processes.iter().filter(|(_, queues)| !queues.tracks.is_empty());
                 let mut stopped: Vec<ProcessId> = stopped.map(|(process, _)| *process).collect();
                 stopped.sort();
-                stopped.into_iter().for_each(|process| self.announce(process, *time, sink));
+                stopped
+                    .into_iter()
+                    .for_each(|process| self.announce(process, *time, |_| true, sink));
                 let settled =
                     BootTime::from_nanos(time.as_nanos().saturating_sub(LONGEST_DELAY_NS));
                 self.told_until.retain(|_, until| *until > settled);
@@ -109,12 +116,19 @@ impl StallAlerts {
         }
     }
 
-    fn announce(&mut self, process: ProcessId, time: BootTime, sink: &mut dyn FnMut(StallAlert)) {
+    fn announce(
+        &mut self,
+        process: ProcessId,
+        time: BootTime,
+        is_up_to_date: impl Fn(&Track) -> bool,
+        sink: &mut dyn FnMut(StallAlert),
+    ) {
         let StallTracker { processes, stream, .. } = &self.tracker;
         if !self.announced.contains_key(&process)
             && self.announced.len() < MAX_ALERTS
             && self.told_until.get(&process).is_none_or(|&until| until < time)
-            && let Some(stall) = processes.get(&process).and_then(|queues| queues.ongoing(stream))
+            && let Some(stall) =
+                processes.get(&process).and_then(|queues| queues.ongoing(stream, is_up_to_date))
             && let until = stall.waited_until.min(time).max(stall.start)
             && until.duration_since(stall.start) >= self.threshold
         {

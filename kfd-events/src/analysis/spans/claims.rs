@@ -8,7 +8,7 @@ use crate::model::process::Candidate;
 use crate::model::units::{BootTime, SECOND_NS};
 
 /// The driver counts in clock ticks, which are at most this long.
-const JIFFY_NS: u64 = 10_000_000;
+pub(crate) const JIFFY_NS: u64 = 10_000_000;
 /// How long a stall and the growth of a counter wait for each other.
 pub(super) const PATIENCE_NS: u64 = 2 * SECOND_NS;
 const MAX_CLAIMS: usize = 64;
@@ -98,21 +98,21 @@ impl Claims {
     }
 
     /// Rules on the stalls that ended by `now`, when the counters were read. `open` has the starts
-    /// of the evictions that are still open.
+    /// of the evictions that are still open. A counter does not grow while its process is still
+    /// stopped, so a flat one means something only if every candidate `is_idle`.
     pub(super) fn rule(
         &mut self,
         now: BootTime,
         open: &[BootTime],
+        is_idle: bool,
     ) -> Option<(Ruling, Vec<Stall>)> {
-        // A counter does not grow while its process is still stopped.
-        let is_idle = open.is_empty();
         let awaits_a_copy = |stall: &Stall| {
             open.iter().any(|start| start.as_nanos().abs_diff(stall.start.as_nanos()) < COPIES_NS)
         };
         let ended =
             || self.waiting.iter().take_while(|stall| stall.end <= now && !awaits_a_copy(stall));
         let (Some(first), Some(last)) = (ended().next(), ended().last()) else {
-            self.forget_stale(now, is_idle);
+            self.forget_stale(now, open.is_empty() && self.waiting.len() == 0);
             return None;
         };
         let total = ended().map(Stall::waited_ns).fold(0, u64::saturating_add);
@@ -131,20 +131,27 @@ impl Claims {
             _ => return None,
         };
         let until = last.end;
-        self.claims.iter_mut().for_each(|claim| claim.growth_ns = 0);
+        self.claims.iter_mut().for_each(Claim::forget_growth);
         Some((ruling, std::iter::from_fn(|| self.waiting.pop(until)).collect()))
     }
 
     fn forget_stale(&mut self, now: BootTime, is_idle: bool) {
         let is_stale = |time: BootTime| time.plus(PATIENCE_NS) <= now;
         for claim in self.claims.iter_mut().filter(|claim| is_stale(claim.grew_at)) {
-            claim.growth_ns = 0;
+            claim.forget_growth();
         }
         self.claims.retain(|claim| !(claim.is_gone && is_idle && is_stale(claim.uncounted_until)));
     }
 }
 
 impl Claim {
+    /// The growth may be that of a stall that still waits, so the counter no longer clears it.
+    fn forget_growth(&mut self) {
+        if std::mem::take(&mut self.growth_ns) > 0 {
+            self.uncounted_until = self.uncounted_until.max(self.grew_at);
+        }
+    }
+
     fn ruling(&self) -> Ruling {
         if self.is_watched { Ruling::Owner(self.process) } else { Ruling::Stranger }
     }

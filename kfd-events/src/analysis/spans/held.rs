@@ -66,8 +66,15 @@ impl Stretches {
 pub(super) struct Bounds<'a> {
     pub(super) process: ProcessId,
     pub(super) exit: Option<Departure>,
-    /// When the host slept, which stops nobody's queues for longer than their CPU.
-    pub(super) sleeps: &'a Stretches,
+    pub(super) sleeps: &'a Sleeps,
+}
+
+/// When the host slept. That is not a stall, because the CPU stops along with the queues.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Sleeps {
+    pub(super) certain: Stretches,
+    /// These include the certain ones. No stall is certain during any of them.
+    pub(super) possible: Stretches,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -117,22 +124,29 @@ impl Held {
                 stall.end = stall.waited_until.min(exit.last_seen).max(stall.start);
                 stall.waited_until = stall.end;
             }
-            self.release_doubts(stall.start, bounds, sink);
-            self.doubts.take_until(stall.waited_until, |_, _| {});
+            if !bounds.sleeps.possible.0.is_empty() {
+                self.add_doubt(stall.start, stall.waited_until);
+            }
             self.released_until = Some(stall.waited_until);
-            bounds.sleeps.outside(stall.start, stall.waited_until, |start, waited_until| {
-                let part = Stall { start, waited_until, ..stall };
-                sink(Span::Stall(match waited_until < stall.waited_until {
-                    true => Stall {
-                        end: waited_until,
-                        ending: Ending::Interrupted,
-                        retries: 0,
-                        is_ongoing: false,
-                        ..part
-                    },
-                    false => part,
-                }));
-            });
+            bounds.sleeps.possible.outside(
+                stall.start,
+                stall.waited_until,
+                |start, waited_until| {
+                    self.release_doubts(start, bounds, sink);
+                    self.doubts.take_until(waited_until, |_, _| {});
+                    let part = Stall { start, waited_until, ..stall };
+                    sink(Span::Stall(match waited_until < stall.waited_until {
+                        true => Stall {
+                            end: waited_until,
+                            ending: Ending::Interrupted,
+                            retries: 0,
+                            is_ongoing: false,
+                            ..part
+                        },
+                        false => part,
+                    }));
+                },
+            );
         }
         let next_stall = self.stalls.iter().next().map_or(time, |stall| stall.start.min(time));
         self.release_doubts(next_stall, bounds, sink);
@@ -145,7 +159,7 @@ impl Held {
         let Bounds { process, exit, sleeps } = *bounds;
         self.doubts.take_until(time, |start, end| {
             let end = exit.map_or(end, |exit| end.min(exit.noticed));
-            sleeps.outside(start, end, |start, end| {
+            sleeps.certain.outside(start, end, |start, end| {
                 if start < end {
                     let (pid, namespace_pid) = (process.pid(), process.shared_number());
                     sink(Span::PossibleStall(PossibleStall {

@@ -9,6 +9,7 @@ pub(crate) mod incidents;
 mod namesakes;
 mod queues;
 mod stalls;
+mod suspensions;
 mod union;
 
 use halves::Halves;

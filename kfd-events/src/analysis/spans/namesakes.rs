@@ -64,12 +64,17 @@ impl StallTracker {
         let candidates = namesakes.candidates.iter();
         let processes: Vec<ProcessId> =
             candidates.clone().map(|one| self.table.of_pid(Some(one.pid), time)).collect();
+        let is_stopped = |process: &ProcessId| {
+            self.processes.get(process).is_some_and(|queues| queues.may_be_stopped(time))
+        };
+        let has_stopped_candidate = processes.iter().any(is_stopped);
         let queues = self.queues(id, time);
         if candidates.clone().any(|candidate| candidate.gone) {
             queues.detach(Departure { noticed: time, last_seen: BootTime::BOOT });
         }
         let open = queues.open_evictions().filter(|eviction| !eviction.may_have_departed());
         let open: Vec<BootTime> = open.map(|eviction| eviction.start).collect();
+        let is_idle = !has_stopped_candidate && !queues.may_be_stopped(time);
         let Some(claims) = &mut queues.claims else { return };
         // A process that was gone before it could be looked up may have been anybody.
         let is_nobody = namesakes.candidates.is_empty() && shows_strangers;
@@ -77,7 +82,7 @@ impl StallTracker {
         candidates
             .zip(processes)
             .for_each(|(candidate, process)| claims.update(process, candidate, time));
-        let Some((ruling, stalls)) = claims.rule(time, &open) else { return };
+        let Some((ruling, stalls)) = claims.rule(time, &open, is_idle) else { return };
         for stall in stalls {
             match ruling {
                 Ruling::Owner(process) => {

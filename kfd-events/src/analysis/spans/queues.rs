@@ -2,7 +2,7 @@
 
 use super::claims::{Claims, Ruling};
 use super::evictions::{Eviction, Horizon, Resets, Track};
-use super::held::{Bounds, Held, Stretches};
+use super::held::{Bounds, Held, Sleeps};
 use super::union::unite;
 use super::{Ending, Span, Stall};
 use crate::analysis::processes::{Departure, ProcessId};
@@ -14,7 +14,7 @@ pub(super) struct Stream {
     /// The latest time in it.
     pub(super) now: BootTime,
     pub(super) resets: Resets,
-    pub(super) sleeps: Stretches,
+    pub(super) sleeps: Sleeps,
     pub(super) shows_restores: bool,
 }
 
@@ -87,6 +87,13 @@ impl Queues {
 
     pub(super) fn open_evictions(&self) -> impl Iterator<Item = &Eviction> {
         self.tracks.iter().flat_map(|track| &track.open)
+    }
+
+    /// Whether an eviction that is open or lost may be holding the process up at `time`.
+    pub(super) fn may_be_stopped(&self, time: BootTime) -> bool {
+        let is_leftover = |one: &Eviction| one.may_have_departed() && one.is_dormant_before(time);
+        self.exit.is_none()
+            && (self.doubt_since.is_some() || !self.open_evictions().all(is_leftover))
     }
 
     /// An eviction can be read after the note that its address space is gone.
@@ -195,14 +202,18 @@ impl Queues {
         }
     }
 
-    /// The stall that holds the process up now, if one is known to.
-    pub(super) fn ongoing(&self, stream: &Stream) -> Option<Stall> {
+    /// The stall that holds the process up now, if the tracks that are up to date show one.
+    pub(super) fn ongoing(
+        &self,
+        stream: &Stream,
+        is_up_to_date: impl Fn(&Track) -> bool,
+    ) -> Option<Stall> {
         let horizon = self.horizon(stream, stream.now);
-        let stalls = self.tracks.iter().flat_map(|track| {
+        let stalls = self.tracks.iter().filter(|track| is_up_to_date(track)).flat_map(|track| {
             track.open.iter().map(move |eviction| eviction.unrestored(track.gpu, &horizon).0)
         });
         let mut stall = stalls.filter(|stall| stall.is_ongoing).reduce(unite)?;
-        let woke = stream.sleeps.iter().next_back().map_or(stall.start, |sleep| sleep.1);
+        let woke = stream.sleeps.possible.iter().next_back().map_or(stall.start, |sleep| sleep.1);
         stall.start = stall.start.max(woke);
         stall.waited_until = stall.waited_until.max(stall.start);
         self.is_surely_watched().then_some(stall)

@@ -1,11 +1,10 @@
 //! Follows every process's evictions and restores, and whatever else bears on them.
 
-use std::collections::VecDeque;
-
 use super::claims::PATIENCE_NS;
 use super::evictions::Eviction;
 use super::held::Stretches;
 use super::queues::{Queues, Stream};
+use super::suspensions::Suspensions;
 use super::{Span, Stall, Unmatched};
 use crate::analysis::gap::StreamGap;
 use crate::analysis::hash::{Map, median};
@@ -13,11 +12,11 @@ use crate::analysis::processes::{Change, Departure, ProcessId, ProcessTable, TEA
 use crate::analysis::trust::Trust;
 use crate::model::codes::EvictionTrigger;
 use crate::model::event::{Detail, Event};
-use crate::model::header::Header;
+use crate::model::header::{Format, Header};
 use crate::model::item::Item;
 use crate::model::kind::{EventKind, EventMask};
 use crate::model::note::Fact;
-use crate::model::units::{BootTime, GpuId, Location, Pid, SECOND_NS};
+use crate::model::units::{BootTime, GpuId, Location, Pid};
 
 const MAX_PROCESSES: usize = 4000;
 const MAX_OPEN: usize = 32_000;
@@ -26,10 +25,6 @@ const MAX_HELD: usize = 20_000;
 /// Open evictions and held stalls are counted after this many changes.
 const COUNT_INTERVAL: usize = 8192;
 const MAX_GAPS: usize = 256;
-const MAX_SLEEPS: usize = 1024;
-/// A watcher that is awake leaves a note every second while an eviction is open.
-const SHORTEST_SLEEP_NS: u64 = 2 * SECOND_NS;
-const NOTES_REMEMBERED: usize = 4;
 
 /// The queue lane of one GPU.
 #[derive(Debug, Clone, Copy, Default)]
@@ -47,14 +42,12 @@ pub(crate) struct StallTracker {
     has_gap_on_all: bool,
     /// When evictions may have been lost. A process that is first met later inherits the doubt.
     gaps: Stretches,
-    /// Restored suspend evictions, each with whether the host was silent for long inside it.
-    /// They wait, because the line of a reset that explains them comes on another lane.
-    suspensions: Vec<(Stall, bool)>,
-    awake_at: VecDeque<BootTime>,
+    pub(super) suspensions: Suspensions,
     start: Option<BootTime>,
     watcher: Option<Pid>,
-    shows_resets: bool,
+    pub(super) shows_resets: bool,
     pub(super) shows_strangers: bool,
+    lacks_evictions: bool,
     changes: usize,
     /// Whether there were too many open stalls to follow, which leaves no upper bound.
     pub(crate) has_overflowed: bool,
@@ -76,13 +69,14 @@ impl StallTracker {
             lanes: Map::default(),
             has_gap_on_all: false,
             gaps: Stretches::default(),
-            suspensions: Vec::new(),
-            awake_at: VecDeque::new(),
+            suspensions: Suspensions::default(),
             start: header.started,
             watcher: header.watcher,
             shows_resets: shows_restores
                 && header.coverage.events.contains(EventMask::GPU_PRE_RESET),
             shows_strangers: Trust::may_show_strangers(header),
+            lacks_evictions: header.format == Format::Recording
+                && header.coverage.events & EventMask::QUEUES == EventMask::QUEUE_RESTORE,
             changes: 0,
             has_overflowed: false,
         }
@@ -99,7 +93,7 @@ impl StallTracker {
     }
 
     pub(crate) fn sleeps(&self) -> &Stretches {
-        &self.stream.sleeps
+        &self.stream.sleeps.certain
     }
 
     /// Since when a process that no line names may have been stopped.
@@ -141,10 +135,7 @@ impl StallTracker {
                     let id = self.table.of_pid(Some(counters.pid), time);
                     self.queues(id, time).ran_between(counters.since, time);
                 }
-                Fact::WallClockOffset(_) => {
-                    self.awake_at.push_front(time);
-                    self.awake_at.truncate(NOTES_REMEMBERED);
-                }
+                Fact::WallClockOffset(_) => self.suspensions.note_awake(time),
                 _ => {}
             },
             _ => {}
@@ -220,7 +211,8 @@ impl StallTracker {
                 let born = self.table.life(id).and_then(|life| life.born);
                 queues.held.add_doubt(born.map_or(since, |born| since.max(born)), time);
             }
-            if !rescheduled {
+            // Without evictions, nothing would show that the host slept before the next line.
+            if !rescheduled || self.lacks_evictions {
                 let (pid, kind) = (id.pid(), EventKind::QueueRestore);
                 return sink(Span::Unmatched(Unmatched { pid, gpu, time, kind, process: id }));
             }
@@ -232,39 +224,20 @@ impl StallTracker {
         }
         let undone = track.restore(time);
         queues.drop_empty_tracks();
-        if let Some(undone) = undone {
-            self.add_restored(undone.restored(id, time));
+        match undone.map(|undone| undone.restored(id, time)) {
+            Some(stall) if stall.trigger == Some(EvictionTrigger::Suspend) => {
+                self.suspensions.add(stall);
+            }
+            Some(stall) => self.hold_restored(stall),
+            None => {}
         }
     }
 
-    fn add_restored(&mut self, stall: Stall) {
-        if stall.trigger != Some(EvictionTrigger::Suspend) {
-            return self.hold_restored(stall);
-        }
-        let awake = self.awake_at.iter().find(|&&time| time <= stall.end);
-        let silent_since = awake.map_or(stall.start, |&time| time.max(stall.start));
-        self.suspensions.push((stall, stall.end.nanos_since(silent_since) >= SHORTEST_SLEEP_NS));
-    }
-
-    fn hold_restored(&mut self, stall: Stall) {
+    pub(super) fn hold_restored(&mut self, stall: Stall) {
         let queues = self.queues(stall.process, stall.end);
         match &mut queues.claims {
             Some(claims) => claims.waiting.insert(stall),
             None => queues.held.add_stall(stall),
-        }
-    }
-
-    /// Tells a reset from the host's sleep, which have the same trigger.
-    pub(super) fn judge_suspensions(&mut self) {
-        for (stall, was_silent) in std::mem::take(&mut self.suspensions) {
-            if self.stream.resets.is_near(&stall) {
-                self.hold_restored(stall);
-            } else if was_silent && self.shows_resets {
-                self.stream.sleeps.insert(stall.start, stall.end);
-                self.stream.sleeps.keep_latest(MAX_SLEEPS);
-            } else {
-                self.queues(stall.process, stall.end).held.add_doubt(stall.start, stall.end);
-            }
         }
     }
 
@@ -303,7 +276,7 @@ impl StallTracker {
     #[cold]
     fn shed_load(&mut self, sink: &mut dyn FnMut(Span)) {
         self.changes = 0;
-        if self.suspensions.len() > MAX_SLEEPS {
+        if self.suspensions.is_crowded() {
             self.judge_suspensions();
         }
         let open: usize =
@@ -387,6 +360,11 @@ impl StallTracker {
 
     pub(super) fn finish(&mut self, sink: &mut dyn FnMut(Span)) {
         self.judge_suspensions();
+        if self.first_gap().is_some() {
+            // A lost eviction can hold up a process of which there is no other line.
+            let known: Vec<ProcessId> = self.table.known().collect();
+            known.into_iter().for_each(|id| self.meet(id));
+        }
         let mut processes: Vec<_> = self.processes.drain().collect();
         processes.sort_by_key(|(id, _)| *id);
         processes.into_iter().for_each(|(_, queues)| queues.finish(&self.stream, sink));

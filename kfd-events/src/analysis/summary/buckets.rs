@@ -30,7 +30,7 @@ impl Buckets {
     /// Adds each nanosecond of the span to its bucket, and at least one.
     pub(super) fn add_span(&mut self, start: BootTime, end: BootTime) {
         let mut time = start.as_nanos();
-        let end = end.as_nanos().max(time + 1);
+        let end = end.as_nanos().max(time.saturating_add(1));
         self.add(start, 0);
         self.add(BootTime::from_nanos(end - 1), 0);
         while time < end {
@@ -74,6 +74,26 @@ impl Buckets {
 
     pub(crate) fn touches(&self, start: BootTime, end: BootTime) -> bool {
         self.filled().any(|(first, last, _)| first <= end.as_nanos() && start.as_nanos() <= last)
+    }
+
+    /// Like [`columns`](Self::columns), for spans of time. A bucket is shared out among the parts
+    /// that it touches, so that a steady stall gives level columns.
+    pub(crate) fn spread(&self, start: i128, end: i128, columns: usize) -> Vec<u64> {
+        let (length, count) = ((end - start).max(1), columns as i128);
+        let mut amounts = vec![0u64; columns];
+        for (first, last, amount) in self.filled() {
+            let first = (i128::from(first) - start).clamp(0, length - 1);
+            let width = (i128::from(last) + 1 - start).clamp(first + 1, length) - first;
+            let share_until = |column: i128| {
+                let part = ((column * length + count - 1) / count - first).clamp(0, width);
+                ((part as u128).saturating_mul(amount.into()) / width as u128) as u64
+            };
+            for column in first * count / length..=(first + width - 1) * count / length {
+                let total = &mut amounts[column as usize];
+                *total = total.saturating_add(share_until(column + 1) - share_until(column));
+            }
+        }
+        amounts
     }
 
     /// The amounts in `columns` equal parts of `start..=end`; each bucket goes where its middle is.

@@ -107,7 +107,7 @@ impl Ledger {
             Stall { start, end, waited_until: stall.waited_until.clamp(start, end), ..stall };
         self.rows.get(stall.process).add_stall(stall);
         if stall.waited_ns() > 0 {
-            self.regions.spread(start, stall.waited_until, Measure::StallNanos, stall.waited_ns());
+            self.regions.spread(start, stall.waited_until, Measure::of(&stall), stall.waited_ns());
             self.stalled.add_span(start, stall.waited_until);
         }
     }
@@ -120,12 +120,20 @@ impl Ledger {
         }
     }
 
-    pub(super) fn add_counters(&mut self, process: ProcessId, counters: &Counters, time: BootTime) {
+    pub(super) fn add_counters(
+        &mut self,
+        process: ProcessId,
+        counters: &Counters,
+        time: BootTime,
+        may_have_slept: bool,
+    ) {
         let mut counters = *counters;
         if self.window.0 > BootTime::BOOT {
             // The driver adds a stall when it ends, so part of it may lie before the window.
-            counters.stalled_ns =
-                counters.stalled_ns.min(counters.since.nanos_since(self.window.0));
+            // The counter stands still while the host sleeps, so then any part of it may.
+            let room_ns =
+                if may_have_slept { 0 } else { counters.since.nanos_since(self.window.0) };
+            counters.stalled_ns = counters.stalled_ns.min(room_ns);
         }
         let totals = self.rows.get(process);
         totals.add_counters(&counters, time);

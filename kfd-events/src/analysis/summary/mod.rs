@@ -262,11 +262,14 @@ impl Summary {
     }
 
     fn take_note(&mut self, Note { time, fact }: &Note) {
+        let stalls = &self.pairer.stalls;
+        let may_have_slept = matches!(fact, Fact::Counters(_)) && stalls.may_have_slept();
         let (ledger, table, time) = (&mut self.ledger, &mut self.pairer.stalls.table, *time);
         match fact {
             Fact::WallClockOffset(offset) => self.digest.wall_clock.add_offset(time, *offset),
             Fact::Counters(counters) if ledger.includes(time) => {
-                ledger.add_counters(table.of_pid(Some(counters.pid), time), counters, time);
+                let process = table.of_pid(Some(counters.pid), time);
+                ledger.add_counters(process, counters, time, may_have_slept);
             }
             // The growth of a counter says nothing of when it began, so it cannot be cut to a window.
             Fact::Namesakes(namesakes)
@@ -275,7 +278,8 @@ impl Summary {
                 let totals = ledger.rows.get(table.sharing(namesakes.namespace_pid));
                 for candidate in &namesakes.candidates {
                     if let Some(growth) = candidate.stalled_ns {
-                        add_under(&mut totals.counted_by_candidate, candidate.pid, growth);
+                        let process = table.of_pid(Some(candidate.pid), time);
+                        add_under(&mut totals.counted_by_candidate, process, growth);
                     }
                 }
             }

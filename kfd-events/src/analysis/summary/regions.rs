@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use crate::analysis::hash::{Map, median};
 use crate::analysis::report::figures::RegionReport;
-use crate::analysis::spans::Span;
+use crate::analysis::spans::{Span, Stall};
 use crate::analysis::trust::{WHOLE, Window};
 use crate::model::note::RegionMark;
 use crate::model::units::BootTime;
@@ -31,6 +31,14 @@ pub(super) enum Measure {
     BytesToSystem,
     Events,
     Gaps,
+}
+
+impl Measure {
+    /// A process can have the same stall under its own pid and under a number that it shares.
+    /// Adding both would count that time twice, so the second is only possible.
+    pub(super) fn of(stall: &Stall) -> Self {
+        if stall.process.shared_number().is_some() { Self::DoubtNanos } else { Self::StallNanos }
+    }
 }
 
 /// What the stream can vouch for, whatever the region.
@@ -103,7 +111,7 @@ impl Ended {
     fn add_unsettled(&self, unsettled: &[Span], tally: &mut Tally) {
         for span in unsettled {
             let (measure, start, end) = match span {
-                Span::Stall(stall) => (Measure::StallNanos, stall.start, stall.waited_until),
+                Span::Stall(stall) => (Measure::of(stall), stall.start, stall.waited_until),
                 Span::PossibleStall(doubt) => (Measure::DoubtNanos, doubt.start, doubt.end),
                 _ => continue,
             };

@@ -7,11 +7,11 @@ use super::buckets::Buckets;
 use super::latency::Latencies;
 use super::who::Who;
 use crate::analysis::processes::ProcessId;
+use crate::analysis::spans::claims::JIFFY_NS;
 use crate::analysis::spans::{Ending, Stall};
 use crate::model::codes::EvictionTrigger;
 use crate::model::note::{Counters, Evidence};
-use crate::model::units::SECOND_NS;
-use crate::model::units::{BootTime, Pid};
+use crate::model::units::{BootTime, SECOND_NS};
 
 /// Of the triggers and errnos, which a damaged file could supply without end.
 const MAX_CODES: usize = 32;
@@ -115,7 +115,7 @@ pub(crate) struct Totals {
     /// From the first moment at which it may have been stopped to the last.
     pub(crate) troubled: Option<(BootTime, BootTime)>,
     /// For a shared number, how long the driver's counters say that each of its owners was stopped.
-    pub(crate) counted_by_candidate: BTreeMap<Pid, u64>,
+    pub(crate) counted_by_candidate: BTreeMap<ProcessId, u64>,
     pub(crate) longest_closed_ns: u64,
     /// By time waited.
     pub(crate) longest: Vec<Stall>,
@@ -236,7 +236,9 @@ impl Totals {
         let (seen, counted) = (self.get(Sum::WaitedNanos), self.get(Sum::CountedNanos));
         match self.get(Sum::QueueEvents) {
             0 => seen.max(counted),
-            _ => counted.clamp(seen, seen.saturating_add(self.get(Sum::DoubtfulNanos))),
+            _ => counted
+                .saturating_sub(JIFFY_NS.saturating_mul(self.get(Sum::Samples)))
+                .clamp(seen, seen.saturating_add(self.get(Sum::DoubtfulNanos))),
         }
     }
 

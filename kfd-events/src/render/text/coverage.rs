@@ -68,5 +68,6 @@ fn complete_kinds(source: &Source) -> Option<String> {
         Processes::Own => "the recording process alone",
         _ => return None,
     };
-    (!complete.is_empty()).then(|| format!("complete for {whose}: {complete}"))
+    let extent = if is_blind(&Unfinished) { ", as far as the recording goes" } else { "" };
+    (!complete.is_empty()).then(|| format!("complete for {whose}{extent}: {complete}"))
 }

@@ -12,6 +12,7 @@ use jiff::tz::TimeZone;
 
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{GpuReport, ProcessReport};
+use crate::analysis::trust::BlindSpot;
 use crate::model::text::Text;
 use crate::model::words::{Count, Nanos};
 use page::{Page, Tone};
@@ -76,7 +77,15 @@ impl<'a> ReportText<'a> {
         let Report { sources, processes, .. } = self.report;
         let has_doubt =
             |process: &ProcessReport| process.stalls.possible_ns > Some(process.stalls.stopped_ns);
-        if sources.iter().any(|source| !source.coverage.blind_spots.is_empty()) {
+        let all_have = |spot: BlindSpot| {
+            !sources.is_empty()
+                && sources.iter().all(|one| one.coverage.blind_spots.contains(&spot))
+        };
+        if all_have(BlindSpot::EmptyWindow) {
+            "No verdict: the time that was asked for lies outside the input."
+        } else if all_have(BlindSpot::ProcessNotSeen) {
+            "No verdict: a pid that was asked for was never seen using a GPU."
+        } else if sources.iter().any(|source| !source.coverage.blind_spots.is_empty()) {
             "No verdict: nothing that was seen calls for action, but not everything could be seen."
         } else if processes.iter().any(has_doubt) {
             "No verdict: a process may have been stopped for longer than is certain."

@@ -66,7 +66,7 @@ impl Page<'_> {
             count_of(stalls.retries, "retry"),
             open.map(|(nanos, _)| format!("one open for {}", Nanos(nanos))),
             count_then(stalls.interrupted, "cut short by loss"),
-            count_then(stalls.left_by_exit, "left open by exit"),
+            count_then(stalls.left_by_exit, "left open by an exit or exec"),
             count_then(stalls.left_by_reset, "left open by a reset"),
             count_of(stalls.unpaired, "unpaired restore"),
         ]);

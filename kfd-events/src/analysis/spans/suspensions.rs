@@ -1,0 +1,66 @@
+//! Tells a GPU's reset from the host's sleep. Both evict every process, with the same trigger.
+
+use std::collections::VecDeque;
+
+use super::Stall;
+use super::stalls::StallTracker;
+use crate::model::units::{BootTime, SECOND_NS};
+
+const MAX_SLEEPS: usize = 1024;
+/// A watcher that is awake leaves a note every second while an eviction is open.
+const SHORTEST_SLEEP_NS: u64 = 2 * SECOND_NS;
+const NOTES_REMEMBERED: usize = 4;
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Suspensions {
+    /// Restored suspend evictions, each with whether the watcher was silent for long inside it.
+    /// They wait, because the line of a reset that explains them comes on another lane.
+    waiting: Vec<(Stall, bool)>,
+    awake_at: VecDeque<BootTime>,
+}
+
+impl Suspensions {
+    pub(super) fn note_awake(&mut self, time: BootTime) {
+        self.awake_at.push_front(time);
+        self.awake_at.truncate(NOTES_REMEMBERED);
+    }
+
+    pub(super) fn add(&mut self, stall: Stall) {
+        let awake = self.awake_at.iter().find(|&&time| time < stall.end);
+        let silent_since = awake.map_or(stall.start, |&time| time.max(stall.start));
+        self.waiting.push((stall, stall.end.nanos_since(silent_since) >= SHORTEST_SLEEP_NS));
+    }
+
+    pub(super) fn is_crowded(&self) -> bool {
+        self.waiting.len() > MAX_SLEEPS
+    }
+
+    pub(super) fn may_hold_a_sleep(&self) -> bool {
+        self.waiting.iter().any(|&(_, was_silent)| was_silent)
+    }
+}
+
+impl StallTracker {
+    pub(crate) fn may_have_slept(&self) -> bool {
+        self.suspensions.may_hold_a_sleep() || self.stream.sleeps.possible.iter().next().is_some()
+    }
+
+    pub(super) fn judge_suspensions(&mut self) {
+        for (stall, was_silent) in std::mem::take(&mut self.suspensions.waiting) {
+            if self.stream.resets.is_near(&stall) {
+                self.hold_restored(stall);
+                continue;
+            }
+            self.queues(stall.process, stall.end).held.add_doubt(stall.start, stall.end);
+            let sleeps = &mut self.stream.sleeps;
+            let findings = [
+                (&mut sleeps.possible, was_silent),
+                (&mut sleeps.certain, was_silent && self.shows_resets),
+            ];
+            for (stretches, _) in findings.into_iter().filter(|&(_, applies)| applies) {
+                stretches.insert(stall.start, stall.end);
+                stretches.keep_latest(MAX_SLEEPS);
+            }
+        }
+    }
+}
