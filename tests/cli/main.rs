@@ -9,4 +9,5 @@ mod outputs;
 mod run;
 mod serve;
 mod trace;
+mod verdicts;
 mod watch;

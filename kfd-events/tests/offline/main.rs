@@ -2,6 +2,7 @@
 
 mod decoding;
 mod findings;
+mod histories;
 mod inputs;
 mod properties;
 mod recordings;
@@ -9,3 +10,4 @@ mod reports;
 mod stalls;
 mod support;
 mod topology;
+mod verdicts;

@@ -1,9 +1,10 @@
-//! The recording format. `version-1.kfd` has every tag, and must open in every later release.
+//! The recording format. `version-1.kfd` has every tag of the first release, and
+//! must open in every later release.
 
 use std::io::{self, Write};
 
 use kfd_events::recording::{Reader, Writer};
-use kfd_events::{Item, Processes};
+use kfd_events::{Item, Pid, Processes};
 
 use crate::inputs::RECORDING;
 use crate::support::read;
@@ -89,4 +90,22 @@ fn after_a_full_disk_nothing_is_appended_to_the_torn_line() {
         reader.filter_map(|item| writer.write(&item.unwrap()).and_then(|()| writer.flush()).err());
     assert!(failures.map(|error| error.kind()).eq([io::ErrorKind::StorageFull; 33]));
     assert_eq!(file, RECORDING.as_bytes()[..1000]);
+}
+
+#[test]
+fn the_tags_that_came_after_the_first_release_are_read_and_written_alike() {
+    let file = include_str!("../fixtures/later-tags.kfd");
+    let reader = Reader::new(file.as_bytes()).unwrap();
+    assert_eq!(reader.header().pids, [Pid::new(70).unwrap()]);
+    let mut writer = Writer::new(Vec::new(), reader.header()).unwrap();
+    let items = read(file);
+    items.iter().for_each(|item| writer.write(item).unwrap());
+    assert_eq!(String::from_utf8(writer.finish().unwrap()).unwrap(), file);
+
+    let names = "process queue_eviction namesakes queue_restore process_last_seen process_exec \
+        descendants_remain children_left_out lines_missing end";
+    assert_eq!(items.iter().map(Item::name).collect::<Vec<_>>().join(" "), names);
+    let (Item::Event(tied), Item::Event(shared)) = (&items[1], &items[3]) else { panic!() };
+    assert_eq!((tied.pid, tied.namespace_pid()), (Pid::new(70), Pid::new(1)));
+    assert_eq!((shared.pid, shared.namespace_pid()), (None, Pid::new(1)));
 }
