@@ -41,8 +41,9 @@ pub use limits::{Limit, Verdict};
 pub use processes::ProcessTable;
 pub use report::Report;
 pub use report::figures::{
-    Basis, Bounce, CandidateReport, GpuReport, KindCoverage, LongStall, Migrations, PageFaults,
-    ProcessReport, RegionReport, Source, SourceCoverage, Stalls, Timeline, Unfollowed,
+    Basis, Bounce, CandidateReport, GpuReport, JobReport, KindCoverage, LongStall, Migrations,
+    PageFaults, ProcessReport, RegionReport, Source, SourceCoverage, Stalls, Timeline, Unfollowed,
+    WorkerReport,
 };
 pub use residency::Residency;
 pub use spans::alerts::{StallAlert, StallAlerts};

@@ -5,7 +5,7 @@ use std::fmt;
 
 use super::gap::StreamGap;
 use crate::analysis::report::figures::{KindCoverage, Unfollowed};
-use crate::model::coverage::{GapSubject, Processes};
+use crate::model::coverage::{Gap, GapSubject, Processes};
 use crate::model::event::Detail;
 use crate::model::header::{Format, Header};
 use crate::model::item::Item;
@@ -358,6 +358,16 @@ impl Trust {
     /// Whether a gap can hide the stall of a process that no line names.
     pub(super) fn has_unlisted_processes(&self) -> bool {
         self.header.pids.is_empty() && self.header.coverage.processes != Processes::Own
+    }
+
+    /// Whether the stream is about a command or the recording process, and not about the host.
+    pub(super) fn is_about_a_job(header: &Header) -> bool {
+        let is_shut_out = |gap: &Gap| gap.subject == GapSubject::OtherProcesses;
+        match header.coverage.processes {
+            Processes::Command => true,
+            Processes::Own => !header.coverage.gaps.iter().any(is_shut_out),
+            _ => false,
+        }
     }
 
     /// Whether an event of an unknown process may be a stranger's.

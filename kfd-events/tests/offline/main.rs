@@ -4,6 +4,7 @@ mod decoding;
 mod findings;
 mod histories;
 mod inputs;
+mod jobs;
 mod properties;
 mod recordings;
 mod reports;

@@ -112,6 +112,40 @@ parts! {
         pub loss_ns: Vec<u64>,
     }
 
+    /// A job of two or more workers, as a whole.
+    pub struct JobReport {
+        /// How many workers it has. That is more than are listed if an input had too many.
+        pub worker_count: u64,
+        /// The worker with the most certain stall time, unless none has any.
+        pub most_stopped: Option<WorkerReport>,
+        /// From the start of its first input to the end of its last.
+        pub observed_ns: u64,
+        /// The certain time in which one worker or more was stopped.
+        pub any_stopped_ns: u64,
+        /// The possible time in which that was so. `None` if nothing bounds it.
+        pub any_possible_ns: Option<u64>,
+        /// The workers, the most stopped first.
+        pub workers: Vec<WorkerReport>,
+    }
+
+    /// One process of a job, or a rank whose process is not known.
+    pub struct WorkerReport {
+        /// The input's place in [`Report::sources`](super::Report::sources).
+        pub source: usize,
+        /// That input's rank.
+        pub rank: Option<u32>,
+        /// Its pid on its host.
+        pub pid: Option<Pid>,
+        /// Its name.
+        pub name: Option<Text>,
+        /// Its certain stall time.
+        pub stopped_ns: u64,
+        /// Its possible stall time. `None` if nothing bounds it.
+        pub possible_ns: Option<u64>,
+        /// The certain time in 60 equal parts of the job's, which are the same for every worker.
+        pub stall_ns: Vec<u64>,
+    }
+
     /// One process in one input.
     pub struct ProcessReport {
         /// The input's place in [`Report::sources`](super::Report::sources).

@@ -2,6 +2,7 @@
 
 pub(super) mod devices;
 pub(crate) mod figures;
+mod job;
 mod process;
 mod source;
 
@@ -12,10 +13,11 @@ use super::findings;
 use super::limits::Proof;
 use super::summary::digest::Digest;
 use crate::analysis::findings::Finding;
-use crate::analysis::report::figures::{GpuReport, ProcessReport, RegionReport, Source};
+use crate::analysis::report::figures::{GpuReport, JobReport, ProcessReport, RegionReport, Source};
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::totals::Sum;
 use crate::model::text::Text;
+use job::JobBuilder;
 
 /// What happened, what it cost, and what to do. Each list has the worst first.
 #[derive(Debug, Clone, PartialEq, Default)]
@@ -32,6 +34,8 @@ pub struct Report {
     pub regions: Vec<RegionReport>,
     /// The answers.
     pub findings: Vec<Finding>,
+    /// The job as a whole, if the inputs are those of one job with two or more workers.
+    pub job: Option<JobReport>,
     /// One for each source.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) proofs: Vec<Proof>,
@@ -43,8 +47,10 @@ impl Report {
         let mut digests: Vec<Digest> = Vec::new();
         // For each boot, the inputs that have incidents which no earlier one saw.
         let mut witnesses = HashMap::new();
+        let (mut job, mut shifts) = (JobBuilder::default(), Vec::new());
         for summary in summaries {
             let mut digest = summary.finish();
+            shifts.push(job.add(&mut digest));
             if let Some(boot) =
                 digest.header().boot_id.clone().filter(|_| !digest.devices.is_empty())
             {
@@ -58,13 +64,22 @@ impl Report {
             }
             digests.push(digest);
         }
-        let mut parts: Vec<Self> = digests.iter().map(Self::of_one).collect();
-        parts.sort_by_key(|part| {
+        let of_input = |(digest, shift): (&Digest, i128)| {
+            let mut part = Self::of_one(digest);
+            let workers = job.workers(digest, &part.processes);
+            // A worker to which nothing happened is listed in the job alone.
+            let mut rows = digest.processes.iter();
+            part.processes.retain(|_| rows.next().is_none_or(|totals| !totals.is_idle()));
+            (part, (shift, workers))
+        };
+        let mut parts: Vec<_> = digests.iter().zip(shifts).map(of_input).collect();
+        parts.sort_by_key(|(part, _)| {
             let stopped = part.processes.iter().map(|process| process.stalls.stopped_ns).max();
             Reverse((part.findings.iter().map(|finding| finding.severity).max(), stopped))
         });
 
-        let mut report = Self::default();
+        let (parts, workers): (Vec<Self>, _) = parts.into_iter().unzip();
+        let mut report = Self { job: job.finish(&digests, workers), ..Self::default() };
         for (source, part) in parts.into_iter().enumerate() {
             report.sources.extend(part.sources);
             report.proofs.extend(part.proofs);
@@ -118,6 +133,7 @@ impl Report {
             gpus,
             regions: digest.regions.clone(),
             findings,
+            job: None,
             proofs,
         }
     }

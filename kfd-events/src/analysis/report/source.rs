@@ -10,7 +10,7 @@ use crate::model::kind::EventMask;
 use crate::model::units::BootTime;
 use crate::model::words::{Bytes, Count, Nanos};
 
-const TIMELINE_COLUMNS: usize = 60;
+pub(super) const TIMELINE_COLUMNS: usize = 60;
 
 pub(super) fn describe(digest: &Digest) -> Source {
     let (header, trust) = (digest.header(), &digest.trust);

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::buckets::Buckets;
+use super::cover::AnyStopped;
 use super::host::HostHistory;
 use super::rows::Rest;
 use super::totals::Totals;
@@ -36,6 +37,8 @@ pub(crate) struct Digest {
     pub(crate) bounces: BTreeMap<ProcessId, Vec<Bounce>>,
     pub(crate) forgot_ranges: bool,
     pub(crate) regions: Vec<RegionReport>,
+    /// Kept only for a stream that may be part of a job.
+    pub(crate) any_stopped: Option<AnyStopped>,
     pub(crate) stalled: Buckets,
     pub(crate) migrated: Buckets,
     pub(crate) faulted: Buckets,

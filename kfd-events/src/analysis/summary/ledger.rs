@@ -1,6 +1,7 @@
 //! Adds spans to the totals of their processes and regions, as far as they lie in the window.
 
 use super::buckets::Buckets;
+use super::cover::AnyStopped;
 use super::regions::{Measure, Regions};
 use super::rows::Rows;
 use super::totals::Sum;
@@ -21,12 +22,19 @@ pub(super) struct Ledger {
     pub(super) rows: Rows,
     pub(super) regions: Regions,
     pub(super) stalled: Buckets,
+    pub(super) any_stopped: Option<AnyStopped>,
 }
 
 impl Ledger {
-    pub(super) fn new() -> Self {
+    pub(super) fn new(is_of_a_job: bool) -> Self {
         let (rows, regions, stalled) = Default::default();
-        Self { window: WHOLE, rows, regions, stalled }
+        Self {
+            window: WHOLE,
+            rows,
+            regions,
+            stalled,
+            any_stopped: is_of_a_job.then(AnyStopped::default),
+        }
     }
 
     #[inline(always)]
@@ -109,6 +117,10 @@ impl Ledger {
         if stall.waited_ns() > 0 {
             self.regions.spread(start, stall.waited_until, Measure::of(&stall), stall.waited_ns());
             self.stalled.add_span(start, stall.waited_until);
+            if let Some(any) = &mut self.any_stopped {
+                any.certain.add(start, stall.waited_until);
+                any.possible.add(start, stall.waited_until);
+            }
         }
     }
 
@@ -116,6 +128,7 @@ impl Ledger {
         let (start, end) = (doubt.start.max(self.window.0), doubt.end.min(self.window.1));
         if start < end {
             self.rows.get(doubt.process).add_doubt(start, end);
+            self.any_stopped.iter_mut().for_each(|any| any.possible.add(start, end));
             self.regions.spread(start, end, Measure::DoubtNanos, end.nanos_since(start));
         }
     }

@@ -2,6 +2,7 @@
 
 mod bounces;
 pub(super) mod buckets;
+pub(super) mod cover;
 pub(super) mod digest;
 pub(super) mod host;
 mod latency;
@@ -64,7 +65,7 @@ impl Summary {
             device_events: Vec::new(),
             bounces: Bounces::default(),
             residency: Residency::new(),
-            ledger: Ledger::new(),
+            ledger: Ledger::new(Trust::is_about_a_job(header)),
             digest,
             first: header.started.unwrap_or(BootTime::MAX),
         }
@@ -287,6 +288,9 @@ impl Summary {
                 None => self.digest.host.add_sample(time, evidence),
                 pid => ledger.rows.get(table.of_pid(pid, time)).keep_highest(evidence),
             },
+            Fact::ProcessIdentity(identity) if ledger.any_stopped.is_some() => {
+                ledger.rows.get(table.of_pid(Some(identity.pid), time)).is_worker = true;
+            }
             Fact::RegionStart(mark) if time <= ledger.window.1 => ledger.regions.start(time, mark),
             Fact::RegionEnd(mark) => ledger.regions.end(time, mark.id, ledger.window),
             Fact::RangeName(range, name) => self.bounces.names.set(time, *range, name.as_ref()),
@@ -366,6 +370,12 @@ impl Summary {
         digest.forgot_ranges = bounces.overflowed;
         digest.bounces = bounces.finish();
         digest.stalled = ledger.stalled;
+        digest.any_stopped = ledger.any_stopped;
+        if let (Some(any), Some(since), Some((first, last))) =
+            (&mut digest.any_stopped, unnamed_doubt, observed)
+        {
+            any.possible.add(since.max(first), last);
+        }
         digest
     }
 }

@@ -21,6 +21,10 @@ pub(crate) struct Rest {
     pub(crate) stalls: Map<ProcessId, (u64, u64)>,
     /// No process has more possible stall time than this that `stalls` has forgotten.
     pub(crate) forgotten_ns: u64,
+    /// The processes that were summed, as far as there is room.
+    summed: Map<ProcessId, ()>,
+    /// How many of those have no row at the end.
+    pub(crate) unlisted: u64,
 }
 
 impl Rest {
@@ -36,6 +40,9 @@ impl Rest {
         {
             self.stalls.retain(|id, times| (times.1, *id) > cutoff);
             self.forgotten_ns = self.forgotten_ns.saturating_add(cutoff.0);
+        }
+        if self.summed.len() < MAX_REMEMBERED && totals.id.pid().is_some() {
+            self.summed.insert(totals.id, ());
         }
         self.sum.absorb(totals);
     }
@@ -128,6 +135,10 @@ impl Rows {
                 [totals.get(Sum::QueueEvents), totals.bytes_moved(), totals.get(Sum::Events)];
             (Reverse((totals.stopped_ns(), figures)), totals.id)
         });
+        if let Some(rest) = &mut self.rest {
+            let summed = std::mem::take(&mut rest.summed).into_keys();
+            rest.unlisted = summed.filter(|id| !self.places.contains_key(id)).count() as u64;
+        }
         (self.rows, self.rest)
     }
 }

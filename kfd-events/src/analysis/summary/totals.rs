@@ -109,6 +109,8 @@ impl WorstStretch {
 pub(crate) struct Totals {
     pub(crate) id: ProcessId,
     pub(crate) who: Option<Box<Who>>,
+    /// Whether a note has told of it as one of a job's processes.
+    pub(super) is_worker: bool,
     sums: Sums,
     pub(crate) certain_stretch: WorstStretch,
     pub(crate) possible_stretch: WorstStretch,
@@ -245,6 +247,11 @@ impl Totals {
     pub(crate) fn bytes_moved(&self) -> u64 {
         let to_gpu = self.best_of(Sum::BytesToGpu, Sum::CountedBytesToGpu);
         to_gpu.saturating_add(self.best_of(Sum::BytesToSystem, Sum::CountedBytesToSystem))
+    }
+
+    /// Whether it has a row only because it is a worker.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.is_worker && self.readings.is_empty() && self.sums.0.iter().all(|&sum| sum == 0)
     }
 
     pub(super) fn has_figures(&self) -> bool {

@@ -1,6 +1,7 @@
 //! A report as one screen of text, worst first.
 
 mod coverage;
+mod job;
 mod page;
 mod process;
 mod sections;
@@ -94,7 +95,7 @@ impl<'a> ReportText<'a> {
         }
     }
 
-    /// A short form with no colour: the first lines, one line for each input, and the worst
+    /// A short form with no colour: the first lines, one line for the job and each input, and the worst
     /// findings.
     pub fn brief(&self) -> Vec<String> {
         let Report { sources, findings, .. } = self.report;
@@ -104,7 +105,11 @@ impl<'a> ReportText<'a> {
         });
         let findings =
             findings.iter().take(FINDINGS).map(|finding| format!("  {}", finding.summary));
-        first_lines.chain(sources).chain(findings).collect()
+        first_lines
+            .chain(self.report.job.iter().map(job::headline))
+            .chain(sources)
+            .chain(findings)
+            .collect()
     }
 }
 
@@ -114,6 +119,7 @@ impl fmt::Display for ReportText<'_> {
         for line in self.first_lines {
             page.line(page.paint(Tone::Warning, Text::new(line)));
         }
+        report.job.iter().for_each(|job| page.job(job));
         page.list(&report.sources, ROWS, "input", Page::heading);
 
         page.blank_line();

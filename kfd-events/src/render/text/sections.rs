@@ -109,11 +109,15 @@ impl Page<'_> {
 
 /// Bars scaled to the highest, or `None` if there is nothing to show.
 fn strip(amounts: &[u64]) -> Option<String> {
+    amounts.iter().max().filter(|&&highest| highest > 0).map(|&highest| bars(amounts, highest))
+}
+
+/// Bars on which `highest`, which is not 0, is a full one.
+pub(super) fn bars(amounts: &[u64], highest: u64) -> String {
     const BARS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
-    let highest = u128::from(*amounts.iter().max().filter(|&&highest| highest > 0)?);
     let bars: String = amounts
         .iter()
-        .map(|&amount| BARS[(u128::from(amount) * 8).div_ceil(highest) as usize])
+        .map(|&amount| BARS[(u128::from(amount) * 8).div_ceil(highest.into()) as usize])
         .collect();
-    Some(format!("|{bars}|"))
+    format!("|{bars}|")
 }

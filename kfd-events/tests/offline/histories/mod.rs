@@ -132,6 +132,24 @@ fn no_limit_below_the_truth_is_met_and_none_at_it_is_broken() {
     });
 }
 
+#[test]
+fn the_job_was_held_up_for_between_its_certain_and_its_possible_time() {
+    for_many_histories(|trial| {
+        let Some(job) = trial.report().job else { return false };
+        let truth = trial.stopped_ns(trial.lives());
+        assert_bounds("any worker", job.any_stopped_ns, truth, job.any_possible_ns);
+        assert!(!trial.is_plain() || job.any_stopped_ns == truth, "{job:?} is not {truth}");
+        assert!(trial.window.0 > 0 || job.worker_count == trial.lives().count() as u64);
+        for worker in &job.workers {
+            let name = worker.name.as_ref().unwrap().to_string();
+            let truth = trial.stopped_ns(trial.lives().filter(|life| life.name == name));
+            assert_bounds(&name, worker.stopped_ns, truth, worker.possible_ns);
+            assert!(worker.stall_ns.iter().sum::<u64>() <= worker.stopped_ns);
+        }
+        trial.is_plain() && truth > 0
+    });
+}
+
 /// The certain and the further possible stretches that a pairer gives, each with its pid.
 fn paired(trial: &Trial) -> [Vec<(Option<Pid>, Stretch)>; 2] {
     let (mut pairer, mut spans) = (Pairer::new(&trial.header), [Vec::new(), Vec::new()]);

@@ -1,0 +1,79 @@
+//! The opening section about a job of many workers.
+
+use std::collections::HashSet;
+
+use super::page::{Page, Tone, with_commas};
+use super::sections::bars;
+use crate::analysis::report::figures::{JobReport, WorkerReport};
+use crate::model::words::{Count, Nanos};
+
+/// How many workers' strips fit on one screen.
+const WORKERS: usize = 16;
+
+fn process_title(worker: &WorkerReport) -> Option<String> {
+    let pid = worker.pid?;
+    Some(worker.name.as_ref().map_or(format!("pid {pid}"), |name| format!("{name} (pid {pid})")))
+}
+
+/// Names a worker by its rank if that is its alone, and otherwise by its process too.
+fn titles(job: &JobReport) -> impl Fn(&WorkerReport) -> String {
+    let mut ranks = HashSet::new();
+    let has_own_ranks = job.workers.iter().all(|one| one.rank.is_some_and(|n| ranks.insert(n)));
+    let has_one_input = job.workers.iter().all(|one| one.source == job.workers[0].source);
+    move |worker| {
+        let rank = worker.rank.filter(|_| !has_one_input).map(|rank| format!("rank {rank}"));
+        with_commas([rank, process_title(worker).filter(|_| !has_own_ranks)])
+    }
+}
+
+/// The certain time, and the possible if that is more.
+fn stall_time(certain: u64, possible: Option<u64>) -> String {
+    match possible {
+        None => format!("at least {}", Nanos(certain)),
+        Some(most) if most > certain => format!("{} to {}", Nanos(certain), Nanos(most)),
+        Some(_) => Nanos(certain).to_string(),
+    }
+}
+
+pub(super) fn headline(job: &JobReport) -> String {
+    let (workers, observed) = (Count(job.worker_count, "worker"), Nanos(job.observed_ns));
+    let time = stall_time(job.any_stopped_ns, job.any_possible_ns);
+    let verdict = match (job.any_stopped_ns, job.any_possible_ns) {
+        (0, Some(0)) => format!("none was stopped in {observed}"),
+        (0, None) => format!("no stall was seen in {observed}, but not everything could be seen"),
+        (0, Some(most)) => {
+            format!("one may have been stopped for up to {} of {observed}", Nanos(most))
+        }
+        _ => format!("one or more were stopped for {time} of {observed}"),
+    };
+    let worst = job.most_stopped.as_ref().map(|worst| {
+        let time = stall_time(worst.stopped_ns, worst.possible_ns);
+        format!("; {} was stopped most, for {time}", titles(job)(worst))
+    });
+    format!("job of {workers}: {verdict}{}", worst.unwrap_or_default())
+}
+
+impl Page<'_> {
+    pub(super) fn job(&mut self, job: &JobReport) {
+        self.line(self.paint(Tone::Strong, headline(job)));
+        // All strips have one scale, so that a higher bar is a longer stall in any row.
+        let highest = job.workers.iter().flat_map(|one| &one.stall_ns).copied().max().unwrap_or(0);
+        if highest > 0 {
+            let (title, mut workers) = (titles(job), Vec::from_iter(&job.workers));
+            if workers.len() <= self.room_for(WORKERS) {
+                workers.sort_by_key(|worker| (worker.rank, worker.pid));
+            }
+            let shown = workers.iter().take(self.room_for(WORKERS));
+            let width = shown.map(|worker| title(worker).chars().count()).max().unwrap_or(0);
+            self.list(&workers, WORKERS, "worker", |page, worker| {
+                let (title, strip) = (title(worker), bars(&worker.stall_ns, highest));
+                let time = match (worker.stopped_ns, worker.possible_ns) {
+                    (0, None) => "unknown".into(),
+                    (certain, possible) => stall_time(certain, possible),
+                };
+                page.line(format_args!("  {title:<width$} {strip} {time}"));
+            });
+        }
+        self.blank_line();
+    }
+}
