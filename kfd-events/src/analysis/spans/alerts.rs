@@ -24,7 +24,8 @@ const MAX_ALERTS: usize = 1024;
 pub enum StallAlert {
     /// The stall has passed the threshold, and the process is still stopped.
     Ongoing(Stall),
-    /// A stall that was announced is over, or can no longer be followed.
+    /// A stall that was announced is over, or can no longer be followed. Unless it was restored,
+    /// lines that are read later can still shorten it in a report.
     Ended(Stall),
 }
 
@@ -139,12 +140,17 @@ impl StallAlerts {
     }
 
     fn tell_ends(&mut self, sink: &mut dyn FnMut(StallAlert)) {
-        let StallTracker { processes, stream, .. } = &self.tracker;
+        let processes = &self.tracker.processes;
         let is_over = |process: &ProcessId, announced: &mut Stall| {
             processes.get(process).is_none_or(|queues| !queues.is_stopped_since(announced))
         };
         let mut over: Vec<(ProcessId, Stall)> = self.announced.extract_if(is_over).collect();
         over.sort_by_key(|(process, _)| *process);
+        if !over.is_empty() {
+            // A stall that began with a reset has no end until it has been told from sleep.
+            self.tracker.judge_suspensions();
+        }
+        let StallTracker { processes, stream, .. } = &self.tracker;
         if self.told_until.len() > MAX_ALERTS {
             self.told_until.clear();
         }

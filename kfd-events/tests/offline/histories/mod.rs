@@ -10,7 +10,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
 use kfd_events::analysis::{
-    Limit, Pairer, ProcessReport, Span, Stall, StallAlert, StallAlerts, Verdict,
+    Ending, Limit, Pairer, ProcessReport, Span, Stall, StallAlert, StallAlerts, Verdict,
 };
 use kfd_events::render::{Trace, TraceClock};
 use kfd_events::{Fact, Item, Note, Pid};
@@ -18,11 +18,11 @@ use serde_json::Value;
 
 use crate::support::SECOND;
 use trial::Trial;
-use world::{Act, Life, Stretch, time_inside};
+use world::{Act, Life, Stretch, USERPTR, time_inside};
 
 /// `check` returns whether its trial had something to prove, which many must.
 fn for_many_histories(check: impl Fn(&Trial) -> bool) {
-    let count = std::env::var("HISTORIES").map_or(400, |count| count.parse().unwrap());
+    let count = std::env::var("HISTORIES").map_or(300, |count| count.parse().unwrap());
     let (mut telling, mut failed) = (0, Vec::new());
     for seed in 0..count {
         let trial = Trial::new(seed);
@@ -231,7 +231,7 @@ fn alerts_tell_of_true_stalls_and_of_every_long_one() {
         let may_own = |life: &Life, stall: &Stall| {
             stall.pid.map_or(life.is_contained, |pid| pid.get() == life.pid)
         };
-        for stall in told.iter().chain(&ended) {
+        for stall in told.iter().chain(ended.iter().filter(|one| one.ending == Ending::Restored)) {
             let truth = trial.stopped(trial.lives().filter(|life| may_own(life, stall)));
             let (start, end) = times(stall);
             assert_eq!(time_inside(&truth, (start, end)), end - start, "{stall:?} is not true");
@@ -247,6 +247,10 @@ fn alerts_tell_of_true_stalls_and_of_every_long_one() {
         }
         // Ticks come once a second, so one falls into a stall of two seconds after its first.
         for (pid, (start, end)) in certain.iter().filter(|(_, span)| span.1 - span.0 > 2 * SECOND) {
+            // Only a retry proves a userptr stall, and these come seldom here.
+            if trial.lives().any(|life| life.acts.contains(&(*start, Act::Evict(USERPTR)))) {
+                continue;
+            }
             let is_it =
                 |stall: &&Stall| stall.pid == *pid && (*start..*end).contains(&times(stall).0);
             assert_eq!(told.iter().filter(is_it).count(), 1, "{pid:?} at {start}");

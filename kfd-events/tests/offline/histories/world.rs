@@ -9,7 +9,7 @@ pub const GPUS: [u32; 2] = [10, 11];
 pub const INNER_PID: u32 = 1;
 const LENGTH: u64 = 40 * SECOND;
 const SVM: u8 = 0;
-const USERPTR: u8 = 1;
+pub const USERPTR: u8 = 1;
 const TTM: u8 = 2;
 const SUSPEND: u8 = 3;
 
