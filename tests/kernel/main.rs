@@ -4,6 +4,8 @@
 #[path = "../common/mod.rs"]
 mod common;
 mod containers;
+mod escapers;
+mod harmless;
 mod library;
 mod loss;
 mod real_module;
@@ -11,3 +13,4 @@ mod rig;
 mod run;
 mod serve;
 mod watch;
+mod workers;

@@ -87,6 +87,27 @@ fn a_child_is_replaced_only_while_a_strangers_entry_may_be_its_own() {
 
 #[test]
 #[ignore = "needs the rig with the real module"]
+fn rocminfo_prints_the_same_when_a_watched_shell_starts_it() {
+    let script = "/job/clients/rocminfo >info; exit";
+    for user in [User::Nobody, User::InContainer] {
+        let sysfs = one_gpu();
+        let info = || fs::read_to_string(sysfs.path().join("info")).unwrap();
+        user.command("sh").args(["-c", script]).current_dir(&sysfs).finish().expect(0);
+        let unwatched = info();
+        let report = run(user, &sysfs, script).finish().expect(0).document();
+        assert!(info() == unwatched && unwatched.contains("HSA Agents"), "{}", info());
+        // Had its open gone unnoticed, the report would say that it escaped or that no GPU was used.
+        assert_eq!(
+            report["sources"][0]["coverage"]["blind_spots"],
+            serde_json::json!([]),
+            "{report}"
+        );
+    }
+    assert_kernel_is_unharmed();
+}
+
+#[test]
+#[ignore = "needs the rig with the real module"]
 fn no_gpu_is_reported_after_one_try() {
     // Linux 7.2 and later refuse the open and log this each time. Earlier ones allow it.
     let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();

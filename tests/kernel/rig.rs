@@ -54,6 +54,10 @@ impl User {
     pub const ALL: [Self; 5] =
         [Self::Root, Self::Nobody, Self::RootInPidNamespace, Self::InContainer, Self::InNamespaces];
 
+    /// Those for whom `run` has to preload its library to see a job's workers.
+    pub const PRELOADING: [Self; 4] =
+        [Self::Nobody, Self::RootInPidNamespace, Self::InContainer, Self::InNamespaces];
+
     pub fn command(self, program: &str) -> Command {
         let wrapper: &[&str] = match self {
             Self::Root | Self::Nobody => &[],
