@@ -48,7 +48,7 @@ fn a_watcher_without_descriptors_lets_workers_go_and_proves_nothing() {
     let ended =
         User::Nobody.command("sh").args(["-c", script, &tool_path(), &job]).finish().expect(3);
     assert_eq!(ended.stderr.lines().filter(|line| *line == "done").count(), 12);
-    assert!(!stalls(&ended.says("cannot be proved").document()).is_empty());
+    assert!(!stalls(&ended.says("cannot be proved").says("ulimit -Hn").document()).is_empty());
 }
 
 #[test]

@@ -161,7 +161,8 @@ fn a_reset_and_a_vm_fault_survive_a_storm_and_a_stalled_consumer() {
 #[test]
 #[ignore = "needs the rig"]
 fn a_blocked_standard_output_does_not_stall_the_reader() {
-    const BURSTS: u64 = 1200;
+    // The tool holds 4 MiB of text for a reader that is behind, and these lines come to more.
+    const BURSTS: u64 = 2500;
     let watcher = tool("--format json").watching();
     let reader_sleeps =
         || thread_states(&watcher).iter().any(|state| state.contains("(kfd-reader) S"));

@@ -1,5 +1,6 @@
 //! `run`. The shell's `echo` is built in, so its events are the command's own.
 
+use std::collections::BTreeSet;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
@@ -58,12 +59,12 @@ fn the_command_inherits_nothing_of_ours() {
             "env -u LD_PRELOAD -u KFD_WATCH_SOCKET -u ASAN_OPTIONS",
         ] {
             let words: Vec<&str> = show.split(' ').collect();
-            let direct = user.command(words[0]).args(&words[1..]).finish().expect(0).stdout;
-            assert_eq!(
-                user.tool("run --").args(&words).finish().expect(0).stdout,
-                direct,
-                "{user:?}"
-            );
+            // Adding a variable puts the others in order.
+            let shown = |command: &mut Command| -> BTreeSet<String> {
+                command.finish().expect(0).stdout.lines().map(String::from).collect()
+            };
+            let direct = shown(user.command(words[0]).args(&words[1..]));
+            assert_eq!(shown(user.tool("run --").args(&words)), direct, "{user:?}");
         }
         user.tool("run -- /nonexistent").finish().expect(127);
         user.tool("run -- sh -c").arg("exit 42").finish().expect(42);

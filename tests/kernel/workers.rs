@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 
+use nix::sys::resource::{Resource, setrlimit};
 use serde_json::{Value, json};
 
 use crate::common::*;
@@ -28,14 +29,13 @@ def work(seconds=0):
 /// The report of a job that is proved to have met a generous limit.
 #[track_caller]
 pub fn proved(user: User, script: &str) -> Value {
-    println!("as {user:?}");
     run(user, "--max-stall 1h", script).finish().expect(0).document()
 }
 
 /// Each process that stalled, with the number of its stalls, in order of name.
 pub fn stalls(report: &Value) -> Vec<(&str, u64)> {
     let rows = processes(report).iter().map(|process| {
-        (process["name"].as_str().unwrap_or("?"), process["stalls"]["count"].as_u64().unwrap())
+        (process["name"].as_str().unwrap_or("?"), process["stalls"]["count"].as_u64().unwrap_or(0))
     });
     let mut rows: Vec<_> = rows.filter(|(_, count)| *count > 0).collect();
     rows.sort_unstable();
@@ -104,6 +104,8 @@ fn a_worker_that_executes_again_has_each_stall_once() {
 #[test]
 #[ignore = "needs the rig"]
 fn eight_ranks_are_seen_on_each_of_64_partitions() {
+    // systemd gives this limit. The rig has the kernel's own, which is 4096.
+    setrlimit(Resource::RLIMIT_NOFILE, 1024, 524_288).unwrap();
     let sysfs = sysfs_copy();
     let nodes = sysfs.path().join("topology/nodes");
     for index in 2..64 {
@@ -184,6 +186,10 @@ for _ in range(3): os.wait()"#;
 #[test]
 #[ignore = "needs the rig"]
 fn a_terminal_hears_of_a_stall_while_the_job_runs() {
+    Command::new("sh")
+        .args(["-c", "mkdir /dev/pts && mount -t devpts none /dev/pts"])
+        .finish()
+        .expect(0);
     let terminal = nix::pty::openpty(None, None).unwrap();
     let script = "exec 3<>/dev/kfd; echo 'queue_eviction trigger=2' >/dev/kfd-inject; read line";
     let mut child = run(User::Nobody, "--stall-threshold 200ms", script)

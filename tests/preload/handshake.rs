@@ -80,6 +80,20 @@ fn the_job_tries_again_while_too_many_descriptors_are_in_flight() {
 
 #[test]
 #[ignore = "needs the rig"]
+fn signs_of_life_keep_a_job_waiting_for_longer_than_silence_would() {
+    let watcher = Watcher::listen();
+    let (_, answers) = watcher.run(&mut watcher.job(&check("once")), |job| {
+        for _ in 0..15 {
+            job.send(&[0; 2]).unwrap();
+            std::thread::sleep(std::time::Duration::from_millis(200));
+        }
+        job.ask(&GPUS).unwrap().statuses
+    });
+    assert_eq!(answers, [[0, 0]]);
+}
+
+#[test]
+#[ignore = "needs the rig"]
 fn a_malformed_request_ends_the_handshake() {
     let watcher = Watcher::listen();
     for length in [0, 3, 5, 68] {

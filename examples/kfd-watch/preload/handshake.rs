@@ -3,6 +3,8 @@
 //! The watcher sends 1 to 16 GPU ids, each a native-endian `u32`. The answer has an `i32` for each,
 //! which is 0 or a positive errno, and carries the descriptors of the successes in order. This
 //! repeats until the watcher hangs up, so the job cannot raise an event before it is subscribed to.
+//! A watcher that has other processes to serve first sends two bytes now and then, to show that it
+//! is alive.
 
 use core::ffi::c_int;
 use core::mem::offset_of;
@@ -13,8 +15,9 @@ use crate::sys::{self, Deadline, Descriptor, EAGAIN, EINTR, ETOOMANYREFS, Result
 use crate::{numbers, peer};
 
 const MOST_IDS: usize = 16;
+const SIGN_OF_LIFE_BYTES: usize = 2;
 const STEP_MILLISECONDS: u64 = 2_000;
-const TOTAL_MILLISECONDS: u64 = 10_000;
+const TOTAL_MILLISECONDS: u64 = 20_000;
 const RETRY_MILLISECONDS: u64 = 5;
 
 /// Answers the watcher's requests with descriptors from `device`, which the job has just opened.
@@ -28,7 +31,10 @@ pub fn serve_watcher(device: c_int) -> Result<()> {
     }
     let mut buffer = [0; MOST_IDS];
     while let Some(gpus) = receive(&socket, &mut buffer, step()?)? {
-        Answer::new(device, gpus).send(&socket, step()?)?;
+        end.left()?;
+        if !gpus.is_empty() {
+            Answer::new(device, gpus).send(&socket, step()?)?;
+        }
     }
     Ok(())
 }
@@ -41,11 +47,12 @@ fn persist(
     attempt: &mut dyn FnMut() -> Result<usize>,
 ) -> Result<usize> {
     loop {
-        let left = deadline.left()?;
         match attempt() {
             Err(EAGAIN | EINTR | ETOOMANYREFS) => {}
             outcome => return outcome,
         }
+        // The attempt comes first, because on a busy host this thread may be the one that is late.
+        let left = deadline.left()?;
         sys::wait(input, if input.is_some() { left } else { left.min(RETRY_MILLISECONDS) })?;
     }
 }
@@ -62,7 +69,8 @@ fn connect(address: &Address, deadline: Deadline) -> Result<Descriptor> {
     Ok(socket)
 }
 
-/// The ids of the next request. The end of the file or a malformed message gives `None`.
+/// The ids of the next request. A sign of life has none. The end of the file or a malformed
+/// message gives `None`.
 fn receive<'a>(
     socket: &Descriptor,
     buffer: &'a mut [u32; MOST_IDS],
@@ -74,7 +82,7 @@ fn receive<'a>(
     // SAFETY: the call writes only `buffer`.
     let mut attempt = || unsafe { call(numbers::RECVFROM, arguments) };
     let bytes = persist(deadline, Some(socket), &mut attempt)?;
-    Ok(buffer.get(..bytes / 4).filter(|_| bytes > 0 && bytes % 4 == 0))
+    Ok(buffer.get(..bytes / 4).filter(|_| bytes == SIGN_OF_LIFE_BYTES || bytes > 0 && bytes % 4 == 0))
 }
 
 struct Answer {

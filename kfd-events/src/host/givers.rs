@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::family::Audience;
 use super::probe::Probe;
-use super::roster::{Notes, Roster};
+use super::roster::{Notes, Roster, Standing};
 use crate::model::process::Identity;
 use crate::model::text::Text;
 use crate::model::units::{BootTime, Pid, SECOND_NS};
@@ -149,6 +149,26 @@ impl Roster {
         has_any
     }
 
+    /// A command that has workers may be a mere launcher, so it is told of only once it uses a GPU.
+    /// It is looked up now, while it is sure to be there.
+    pub(super) fn awaits_subject(&mut self) -> bool {
+        let subject = self.subject().filter(|_| self.givers.are_expected);
+        subject.map(|pid| self.at(pid, BootTime::now())).is_some()
+    }
+
+    pub(super) fn announce_listed_subject(&mut self, notes: Notes) {
+        let is_listed = |pid: &Pid| {
+            self.known.get(pid).is_some_and(|known| matches!(known.standing, Standing::Listed(_)))
+        };
+        if let Some(pid) = self.subject().filter(is_listed) {
+            self.announce(pid, notes);
+        }
+    }
+
+    pub(super) fn subject(&self) -> Option<Pid> {
+        if let Audience::One(subject) = self.audience { subject.host_pid } else { None }
+    }
+
     fn is_proc_the_hosts(&self) -> bool {
         let Audience::One(subject) = self.audience else { return self.probe.has_host_pids() };
         self.probe.has_host_pids()
@@ -163,7 +183,7 @@ impl Roster {
 
     /// Returns `None` if the id already stands for another process.
     fn settle_id(&mut self, pid: Pid, id: Pid, notes: Notes) -> Option<Pid> {
-        if matches!(self.audience, Audience::One(subject) if subject.host_pid == Some(id)) {
+        if self.subject() == Some(id) {
             return None;
         }
         self.givers.by_pid.get_mut(&pid)?.id = Some(id);

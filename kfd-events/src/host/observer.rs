@@ -193,6 +193,10 @@ impl Observer {
         }
         let roster = &mut self.attribution.roster;
         roster.read_list(notes);
+        roster.take_givers(notes);
+        if roster.awaits_subject() {
+            return;
+        }
         let expected = match &roster.audience {
             Audience::Pids(pids) => {
                 pids.iter().copied().filter(|pid| roster.known.contains_key(pid)).collect()
@@ -321,6 +325,7 @@ impl Observer {
         let roster = &mut self.attribution.roster;
         roster.take_givers(notes);
         roster.read_list(notes);
+        roster.announce_listed_subject(notes);
         roster.review(is_picked, notes);
         self.sharing.review(true, roster, notes);
         self.recovery.check(roster, notes);

@@ -352,9 +352,11 @@ impl Roster {
             now.as_nanos().saturating_sub(REMEMBERED_NS),
         ));
         let is_crowded = self.known.len() >= MAX_KNOWN;
-        self.known.retain(|_, known| {
+        let subject = self.subject();
+        self.known.retain(|pid, known| {
             let last_heard = match (known.standing, known.exited) {
                 (Standing::Listed(_), _) => return true,
+                (_, None) if Some(*pid) == subject => return true,
                 (_, Some(exited)) => exited,
                 // Its exit is still to be told.
                 _ if known.is_announced && known.name.is_some() && !is_crowded => return true,

@@ -33,7 +33,7 @@ impl Handshake {
     }
 
     fn send(&self, bytes: &[u8]) -> Option<()> {
-        socket::send(self.connection.as_raw_fd(), bytes, MsgFlags::MSG_NOSIGNAL).ok().map(drop)
+        send(&self.connection, bytes)
     }
 
     /// Takes an answer. Returns whether that was the last, or `None` if the handshake has failed.
@@ -57,4 +57,14 @@ impl Handshake {
     pub fn finish(self) -> bool {
         self.send(&[0]).is_some()
     }
+}
+
+/// Tells a worker that is waiting for its turn not to give up yet.
+pub fn show_life(connection: &OwnedFd) {
+    send(connection, &[0; 2]);
+}
+
+fn send(connection: &OwnedFd, bytes: &[u8]) -> Option<()> {
+    let flags = MsgFlags::MSG_NOSIGNAL | MsgFlags::MSG_DONTWAIT;
+    socket::send(connection.as_raw_fd(), bytes, flags).ok().map(drop)
 }

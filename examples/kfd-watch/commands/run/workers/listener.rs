@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixListener;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use kfd_events::host::{number_in_proc, process_status};
 use kfd_events::{Adopter, BootTime, Pid};
@@ -13,13 +13,15 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTime
 use nix::sys::eventfd::EventFd;
 use nix::sys::socket::{getsockopt, sockopt};
 
-use super::handshake::Handshake;
+use super::handshake::{Handshake, show_life};
 use crate::commands::run::census::SharedCensus;
 use crate::commands::run::lineage::Lineage;
-use crate::terminal::startup;
+use crate::terminal::{say, startup};
 
 /// The line of a process's end can follow its exit by this long.
 const LINGER: Duration = Duration::from_millis(100);
+/// A worker gives up after two seconds of silence, so those who wait hear from us this often.
+const SIGN_OF_LIFE: Duration = Duration::from_millis(500);
 /// This many descriptors are kept free for looking processes up and writing the report.
 const SPARE_DESCRIPTORS: u64 = 32;
 
@@ -39,6 +41,10 @@ pub struct Listener {
     lineage: Lineage,
     census: SharedCensus,
     file_limit: u64,
+    has_run_out_of_files: bool,
+    /// Connections that wait for their turn.
+    queue: VecDeque<OwnedFd>,
+    last_sign_of_life: Instant,
     handshakes: HashMap<u64, (Handshake, Peer, OwnedFd)>,
     /// Each followed worker, with the descriptor that tells of its exit.
     running: HashMap<u64, (Peer, OwnedFd)>,
@@ -65,6 +71,9 @@ impl Listener {
             lineage,
             census,
             file_limit: startup::raise_file_limit(),
+            has_run_out_of_files: false,
+            queue: VecDeque::new(),
+            last_sign_of_life: Instant::now(),
             handshakes: HashMap::new(),
             running: HashMap::new(),
             exited: VecDeque::new(),
@@ -82,19 +91,28 @@ impl Listener {
         // One at a time, because handling one can close a descriptor and reuse its number.
         let mut ready = [EpollEvent::empty()];
         loop {
-            let timeout =
-                if self.exited.is_empty() { EpollTimeout::NONE } else { EpollTimeout::from(20u8) };
+            let timeout = match (self.queue.is_empty(), self.exited.is_empty()) {
+                (false, _) => EpollTimeout::ZERO,
+                (true, false) => EpollTimeout::from(20u8),
+                (true, true) => EpollTimeout::NONE,
+            };
             match self
                 .epoll
                 .wait(&mut ready, timeout)
                 .map(|count| (count > 0).then(|| ready[0].data()))
             {
                 Ok(Some(ready)) if ready == self.stop_token => break,
-                Ok(Some(ready)) if ready == token(&self.socket) => self.accept(),
+                Ok(Some(ready)) if ready == token(&self.socket) => self.accept_all(),
                 Ok(Some(ready)) if self.running.contains_key(&ready) => self.note_exit(ready),
                 Ok(Some(ready)) => self.go_on_with(ready),
-                Ok(None) | Err(Errno::EINTR) => {}
+                Ok(None) => self.serve_next(),
+                Err(Errno::EINTR) => {}
                 Err(_) => break,
+            }
+            if self.last_sign_of_life.elapsed() >= SIGN_OF_LIFE {
+                let served = self.handshakes.values().map(|(handshake, ..)| &handshake.connection);
+                self.queue.iter().chain(served).for_each(show_life);
+                self.last_sign_of_life = Instant::now();
             }
             let now = BootTime::now();
             while let Some((pid, exit)) =
@@ -107,6 +125,13 @@ impl Listener {
         self.handshakes
             .values()
             .for_each(|(_, peer, _)| self.census.lock().note_failure(peer.in_proc));
+        if self.has_run_out_of_files {
+            say::warning(format_args!(
+                "some workers were not followed, because a process may have only {} files open; \
+                 raise `ulimit -Hn`, or watch less with --gpu or --events",
+                self.file_limit
+            ));
+        }
     }
 
     /// Releases every worker that has exited, at once.
@@ -127,11 +152,23 @@ impl Listener {
         }
     }
 
-    fn accept(&mut self) {
-        let Ok((connection, _)) = self.socket.accept() else {
-            // The connection stays queued, so without a pause this thread would spin.
-            return std::thread::sleep(Duration::from_millis(10));
-        };
+    fn accept_all(&mut self) {
+        while let Ok((connection, _)) = self.socket.accept() {
+            self.queue.push_back(connection.into());
+            // A crowd must leave room for the descriptors of those who are being served.
+            if self.queue.len() as u64 > self.file_limit / 4 {
+                return self.serve_next();
+            }
+        }
+        if self.queue.is_empty() {
+            // With no descriptor left, the connection stays pending, and this thread would spin.
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        self.serve_next();
+    }
+
+    fn serve_next(&mut self) {
+        let Some(connection) = self.queue.pop_front() else { return };
         let Some(peer) = self.descendant_behind(&connection) else { return };
         self.census.lock().note_connection(peer.in_proc);
         if Some(peer.in_proc) == self.lineage.command {
@@ -146,12 +183,7 @@ impl Listener {
         if known.is_some() || self.exited.iter().any(|(pid, _)| *pid == peer.pid) {
             self.release_exited();
         }
-        if connection
-            .set_nonblocking(true)
-            .ok()
-            .and_then(|()| self.begin(connection.into(), peer))
-            .is_none()
-        {
+        if self.begin(connection, peer).is_none() {
             self.census.lock().note_failure(peer.in_proc);
         }
     }
@@ -167,9 +199,11 @@ impl Listener {
         (is_running && self.lineage.includes(in_proc)?).then_some(Peer { pid, in_proc })
     }
 
-    fn has_room_beyond(&self, fd: &OwnedFd) -> bool {
+    fn has_room_beyond(&mut self, fd: &OwnedFd) -> bool {
         // The kernel hands out the lowest number that is free.
-        token(fd) + SPARE_DESCRIPTORS < self.file_limit
+        let has_room = token(fd) + SPARE_DESCRIPTORS < self.file_limit;
+        self.has_run_out_of_files |= !has_room;
+        has_room
     }
 
     fn begin(&mut self, connection: OwnedFd, peer: Peer) -> Option<()> {
