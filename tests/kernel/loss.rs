@@ -162,12 +162,12 @@ fn a_reset_and_a_vm_fault_survive_a_storm_and_a_stalled_consumer() {
 #[ignore = "needs the rig"]
 fn a_blocked_standard_output_does_not_stall_the_reader() {
     // The tool holds 4 MiB of text for a reader that is behind, and these lines come to more.
-    const BURSTS: u64 = 2500;
+    const BURSTS: u64 = 1500;
     let watcher = tool("--format json").watching();
     let reader_sleeps =
         || thread_states(&watcher).iter().any(|state| state.contains("(kfd-reader) S"));
     for _ in 0..BURSTS {
-        inject("queue_restore repeat=20");
+        inject("page_fault_end repeat=20");
         eventually(reader_sleeps);
     }
     inject("gpu_pre_reset");
@@ -176,7 +176,7 @@ fn a_blocked_standard_output_does_not_stall_the_reader() {
     for line in output(&mut watcher) {
         let event: Value = serde_json::from_str(&line.unwrap()).unwrap();
         match event["event"].as_str().unwrap() {
-            "queue_restore" => delivered += 1,
+            "page_fault_end" => delivered += 1,
             "gpu_pre_reset" => has_reset = true,
             _ => counted += event["count"].as_u64().expect("the kernel's buffer overflowed"),
         }

@@ -89,7 +89,8 @@ fn sigterm_is_forwarded_and_our_death_is_not() {
                 run(user, "", &format!("{STALL}; echo ready >&2; read line; echo survived"))
                     .stdin(Stdio::piped()),
             );
-            BufReader::new(child.stderr.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+            let mut said = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+            said.find(|line| line.as_ref().unwrap() == "ready").unwrap().unwrap();
             (child.stdin.take().unwrap(), child)
         };
         let (_input, child) = start();

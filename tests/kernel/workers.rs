@@ -1,5 +1,6 @@
 //! `run` sees a job's workers without privilege. The workers are the programs of `tests/clients`.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -64,6 +65,15 @@ fn children_and_grandchildren_have_their_own_names_and_strangers_are_left_out() 
     for user in User::PRELOADING {
         let ended = run(user, "--max-stall 1h", &script).finish().expect(0);
         let report = ended.document();
+        if series().shows_vm_faults_to_everyone() && user != User::Nobody {
+            // Linux 7.2 mixes up namesakes, and from here the stranger's number cannot be looked up.
+            let rows = processes(&report).iter().filter(|row| row["may_be_stranger"] == true);
+            let names: BTreeSet<_> =
+                rows.map(|row| row["candidates"][0]["name"].as_str()).collect();
+            assert_eq!(names, [Some("open-musl"), Some("open-plain")].into(), "{user:?}: {report}");
+            assert_eq!(stalls(&report), []);
+            continue;
+        }
         assert_eq!(stalls(&report), [("open-musl", 2), ("open-plain", 1)], "{user:?}: {report}");
         let named = |name| processes(&report).iter().find(|row| row["name"] == name).unwrap();
         let (child, grandchild) = (named("open-plain"), named("open-musl"));
@@ -81,7 +91,8 @@ fn children_and_grandchildren_have_their_own_names_and_strangers_are_left_out() 
 #[test]
 #[ignore = "needs the rig"]
 fn two_hundred_brief_workers_at_once_are_all_seen() {
-    let script = format!("for n in $(seq 200); do {WORKER} {STALL} & done; wait");
+    // On the rig's emulated processor, a fair share would leave the watcher silent for seconds.
+    let script = format!("renice 10 $$; for n in $(seq 200); do {WORKER} {STALL} & done; wait");
     for user in [User::Nobody, User::InContainer] {
         assert_eq!(stalls(&proved(user, &script)), [("open-plain", 1); 200]);
     }
@@ -180,7 +191,12 @@ for _ in range(3): os.wait()"#;
     let each = processes(&report).iter().map(|row| row["stalls"]["stopped_ns"].as_u64().unwrap());
     let any = report["job"]["any_stopped_ns"].as_u64().unwrap();
     assert!((2_000_000_000..each.sum()).contains(&any), "{report}");
-    println!("{}", tool("report r").current_dir(&folder).finish().expect(0).stdout);
+    let text = tool("report r").current_dir(&folder).finish().expect(0).stdout;
+    assert!(
+        text.starts_with("job of 3 workers")
+            && text.contains(&format!("{slowest}) was stopped most"))
+    );
+    assert_eq!(text.lines().filter(|line| line.starts_with("  python3 (pid")).count(), 3, "{text}");
 }
 
 #[test]
