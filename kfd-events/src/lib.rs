@@ -69,6 +69,7 @@ pub use live::builder::Builder;
 pub use live::collector::Collector;
 pub use live::handover::Handover;
 pub use live::subscription::Subscription;
+pub use model::cause::{Cause, Culprit, StackGap};
 pub use model::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
