@@ -1,6 +1,7 @@
 //! The system calls that nix has no safe form of. This is the crate's only `unsafe`.
 #![allow(unsafe_code)]
 
+pub(crate) mod bpf;
 pub(crate) mod origin;
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};

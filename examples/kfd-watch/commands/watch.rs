@@ -9,7 +9,7 @@ use kfd_events::Session;
 use kfd_events::render::{ReportText, TimeZone};
 
 use crate::options::selection::FilterOptions;
-use crate::options::{DriverOptions, RecordOptions, output, values};
+use crate::options::{DriverOptions, RecordOptions, StackOptions, output, values};
 use crate::status;
 use crate::terminal::print::{PrintOptions, Printer};
 use crate::terminal::spool::Spool;
@@ -28,6 +28,8 @@ pub struct Options {
     #[command(flatten)]
     record: RecordOptions,
     #[command(flatten)]
+    stacks: StackOptions,
+    #[command(flatten)]
     driver: DriverOptions,
 }
 
@@ -35,6 +37,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let (request_stop, stop) = signals::live_stop_requests()?;
     let (builder, simulator) = options.driver.builder(&options.filter.events);
     let mut builder = Session::builder(builder.start()?).only_watching().pids(&options.filter.pid);
+    builder = builder.stacks(options.stacks.are_wanted());
     let mut recording = None;
     if let Some(pattern) = &options.record.record {
         let (path, file) = output::create_recording(pattern, options.record.force)?;
@@ -63,7 +66,10 @@ pub fn run(options: &Options) -> Result<u8> {
         && deadline.is_none_or(|deadline| Instant::now() < deadline)
     {
         session.wait(&stop, deadline);
-        collected = session.advance(|item| printer.push(item, true));
+        collected = session.advance(|item| {
+            announce::missing_stacks(item);
+            printer.push(item, true);
+        });
         printer.write_out();
     }
     drop(playback);

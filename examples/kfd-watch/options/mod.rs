@@ -102,6 +102,19 @@ pub struct AlertOptions {
 }
 
 #[derive(Debug, Args)]
+pub struct StackOptions {
+    /// Do not probe the kernel for the causes of stalls, even with privilege
+    #[arg(long)]
+    no_stacks: bool,
+}
+
+impl StackOptions {
+    pub fn are_wanted(&self) -> bool {
+        !self.no_stacks
+    }
+}
+
+#[derive(Debug, Args)]
 pub struct RecordOptions {
     /// Also keep a recording; %h, %p, %r and %j expand to host, pid, rank and job
     #[arg(long, value_name = "FILE")]

@@ -1,7 +1,7 @@
-//! What `watch` and `serve` say when they begin.
+//! What `watch` and `serve` say when they begin, and when they cannot prove causes.
 
 use kfd_events::render::Count;
-use kfd_events::{Coverage, EventMask, GapSubject, Processes};
+use kfd_events::{Coverage, EventMask, Fact, GapSubject, Item, Note, Processes};
 
 use super::{say, sleep};
 
@@ -29,4 +29,11 @@ pub fn watching(coverage: &Coverage, suffix: &str) {
         "watching {}, {whose}{suffix}",
         Count(coverage.gpus.len() as u64, noun)
     ));
+}
+
+/// Says so if the item tells that stalls come without the kernel's stacks. A session tells that once.
+pub fn missing_stacks(item: &Item) {
+    if let Item::Note(Note { fact: Fact::StacksMissing(gap), .. }) = item {
+        say::warning(gap);
+    }
 }

@@ -23,6 +23,7 @@
 //! Beneath that, a [`Pairer`] joins starts with ends, [`Incidents`] merges the repeats of a fault
 //! or reset, and [`StallAlerts`] tells of stalls while they last.
 
+pub(crate) mod blame;
 pub(crate) mod filter;
 pub(crate) mod findings;
 mod gap;
@@ -35,11 +36,13 @@ pub(crate) mod spans;
 pub(crate) mod summary;
 pub(crate) mod trust;
 
+pub use blame::{Blame, CauseBasis};
 pub use filter::Filter;
 pub use findings::{Confidence, Finding, Severity};
 pub use limits::{Limit, Verdict};
 pub use processes::ProcessTable;
 pub use report::Report;
+pub use report::causes::CauseReport;
 pub use report::figures::{
     Basis, Bounce, CandidateReport, GpuReport, JobReport, KindCoverage, LongStall, Migrations,
     PageFaults, ProcessReport, RegionReport, Source, SourceCoverage, Stalls, Timeline, Unfollowed,

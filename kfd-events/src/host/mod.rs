@@ -1,6 +1,7 @@
 //! What this host allows, and its processes, as sysfs and `/proc` show them.
 
 mod attribution;
+pub(crate) mod clues;
 pub(crate) mod family;
 pub(crate) mod givers;
 mod header;
@@ -13,6 +14,7 @@ pub(crate) mod readings;
 mod roster;
 mod sampler;
 mod sharing;
+pub(crate) mod stacks;
 pub(crate) mod topology;
 
 pub use listing::{Totals, process_totals};

@@ -114,6 +114,10 @@ impl Observer {
         self.wants_evidence = false;
     }
 
+    pub(super) fn roster(&self) -> &Roster {
+        &self.attribution.roster
+    }
+
     /// Narrows a stream of every process. It has to be called before the first item.
     pub(crate) fn limit_to(&mut self, audience: Audience) {
         if matches!(self.attribution.roster.audience, Audience::Pids(_)) {

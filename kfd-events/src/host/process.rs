@@ -60,19 +60,24 @@ pub fn process_status(pid: Pid) -> Option<ProcessStatus> {
 pub fn process_identity(pid: Pid) -> Option<Identity> {
     let status = process_status(pid)?;
     let pids = pids_of(pid)?;
-    let cgroups = read_lossy(format!("/proc/{pid}/cgroup")).unwrap_or_default();
-    // Under version 1 there is a line for each controller, and job managers all use `memory`.
-    let is_memory = |line: &&str| {
-        line.split(':').nth(1).is_some_and(|names| names.split(',').any(|name| name == "memory"))
-    };
-    let cgroup = cgroups.lines().find(is_memory).or(cgroups.lines().last());
     Some(Identity {
         pid,
         namespace_pid: pids.get(1..).and_then(<[Pid]>::last).copied(),
         started: Some(status.started),
         parent: status.parent,
-        cgroup: cgroup.and_then(|line| line.splitn(3, ':').nth(2)).map(Text::new),
+        cgroup: memory_cgroup(pid).map(Text::new),
     })
+}
+
+/// The path of the control group that limits a process's memory.
+pub(super) fn memory_cgroup(pid: Pid) -> Option<String> {
+    let cgroups = read_lossy(format!("/proc/{pid}/cgroup"))?;
+    // Under version 1 there is a line for each controller, and job managers all use `memory`.
+    let is_memory = |line: &&str| {
+        line.split(':').nth(1).is_some_and(|names| names.split(',').any(|name| name == "memory"))
+    };
+    let line = cgroups.lines().find(is_memory).or(cgroups.lines().last())?;
+    line.splitn(3, ':').nth(2).map(str::to_owned)
 }
 
 /// A process's pid in each namespace from that of `/proc` down to its own.

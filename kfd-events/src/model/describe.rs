@@ -147,7 +147,13 @@ impl Display for Fact {
             Self::ProcessExit(pid) => write!(f, "process {pid} exited"),
             Self::UnseenChildren => f.write_str("the command's children were not seen"),
             Self::Counters(counters) => counters.fmt(f),
-            Self::Evidence(evidence) => Count(evidence.readings.len() as u64, "reading").fmt(f),
+            Self::Evidence(evidence) | Self::Clues(evidence) => {
+                Count(evidence.readings.len() as u64, "reading").fmt(f)
+            }
+            Self::Culprit(culprit) => {
+                write!(f, "{} in \"{}\"", culprit.cause.meaning(), culprit.by)
+            }
+            Self::StacksMissing(gap) => gap.fmt(f),
             Self::RegionStart(mark) | Self::RegionEnd(mark) => {
                 write!(f, "\"{}\"", Printable(mark.name.as_bytes()))
             }

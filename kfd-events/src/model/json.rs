@@ -224,7 +224,13 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
             "bytes_to_gpu" => counters.bytes_to_gpu,
             "bytes_to_system" => counters.bytes_to_system,
         ),
-        Fact::Evidence(evidence) => put!(map:
+        Fact::Culprit(culprit) => {
+            put!(map: "pid" => culprit.pid, "cause" => culprit.cause);
+            put_text(map, "by", culprit.by.as_bytes())?;
+            put!(map: "by_pid" => culprit.by_pid, "frames" => culprit.frames);
+        }
+        Fact::StacksMissing(gap) => put!(map: "reason" => gap.name(), "error" => gap.errno()),
+        Fact::Evidence(evidence) | Fact::Clues(evidence) => put!(map:
             "pid" => evidence.pid,
             "readings" => evidence.readings().collect::<std::collections::BTreeMap<_, _>>(),
         ),

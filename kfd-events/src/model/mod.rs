@@ -1,5 +1,6 @@
 //! What the stream carries: plain data, with no I/O.
 
+pub(crate) mod cause;
 pub(crate) mod codes;
 pub(crate) mod coverage;
 mod describe;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::model::cause::{Culprit, StackGap};
 use crate::model::kind::EventMask;
 use crate::model::process::{Identity, Namesakes};
 use crate::model::text::Text;
@@ -76,6 +77,12 @@ pub enum Fact {
     Unfollowed(Pid, Text),
     /// No watched process was seen to use a GPU.
     NoGpuUse,
+    /// Who raised the eviction that follows.
+    Culprit(Box<Culprit>),
+    /// Stacks were asked for, and some or all evictions have none.
+    StacksMissing(StackGap),
+    /// What a process and its host did in a short time, from which causes are inferred.
+    Clues(Evidence),
 }
 
 impl Fact {
@@ -103,6 +110,9 @@ impl Fact {
             Self::LinesMissing => "lines_missing",
             Self::Unfollowed(..) => "unfollowed",
             Self::NoGpuUse => "no_gpu_use",
+            Self::Culprit(_) => "culprit",
+            Self::StacksMissing(_) => "stacks_missing",
+            Self::Clues(_) => "clues",
         }
     }
 
@@ -116,7 +126,8 @@ impl Fact {
             | Self::ProcessExec(pid)
             | Self::ProcessIdentity(Identity { pid, .. })
             | Self::Counters(Counters { pid, .. }) => Some(*pid),
-            Self::Evidence(evidence) => evidence.pid,
+            Self::Evidence(evidence) | Self::Clues(evidence) => evidence.pid,
+            Self::Culprit(culprit) => culprit.pid,
             _ => None,
         }
     }
@@ -156,6 +167,10 @@ impl Evidence {
     /// Each reading's name and value.
     pub fn readings(&self) -> impl Iterator<Item = (&str, u64)> {
         self.readings.iter().map(|(name, value)| (name.as_str(), *value))
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<u64> {
+        self.readings().find(|reading| reading.0 == name).map(|reading| reading.1)
     }
 }
 

@@ -1,7 +1,8 @@
 //! The lines of a recording's body other than raw ones, written and read side by side.
 
-use super::fields::{Fields, Tag};
+use super::fields::{Fields, Tag, unescape};
 use crate::decode::cursor::Cursor;
+use crate::model::cause::{Cause, Culprit, StackGap};
 use crate::model::item::{Loss, LossCause};
 use crate::model::lane::Lane;
 use crate::model::line::Origin;
@@ -12,6 +13,8 @@ use crate::model::units::{AddressRange, BootTime, GpuId, Pid};
 
 const MAX_READINGS: usize = 128;
 const LONGEST_READING_NAME: usize = 64;
+const MAX_FRAMES: usize = 32;
+const LONGEST_FRAME: usize = 128;
 
 pub(super) fn write_origin(out: &mut Vec<u8>, origin: Origin) {
     Tag::new(out, "read")
@@ -105,7 +108,15 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
             .maybe("page_faults", counters.page_faults)
             .maybe("bytes_to_gpu", counters.bytes_to_gpu)
             .maybe("bytes_to_system", counters.bytes_to_system),
-        Fact::Evidence(evidence) => evidence
+        Fact::Culprit(culprit) => culprit.frames.iter().fold(
+            tag.maybe("pid", culprit.pid)
+                .put("cause", culprit.cause.name())
+                .text("by", Some(culprit.by.as_bytes()))
+                .maybe("by_pid", culprit.by_pid),
+            |tag, frame| tag.text("frame", Some(frame)),
+        ),
+        Fact::StacksMissing(gap) => tag.put("reason", gap.name()).maybe("errno", gap.errno()),
+        Fact::Evidence(evidence) | Fact::Clues(evidence) => evidence
             .readings()
             .fold(tag.maybe("pid", evidence.pid), |tag, (name, value)| tag.put(name, value)),
         Fact::RegionStart(mark) | Fact::RegionEnd(mark) => {
@@ -162,6 +173,9 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
             bytes_to_system: fields.get("bytes_to_system"),
         }),
         b"evidence" => Fact::Evidence(read_evidence(fields)),
+        b"clues" => Fact::Clues(read_evidence(fields)),
+        b"culprit" => Fact::Culprit(read_culprit(fields)?.into()),
+        b"stacks_missing" => Fact::StacksMissing(read_stack_gap(fields)?),
         b"region_start" => Fact::RegionStart(mark()?),
         b"region_end" => Fact::RegionEnd(mark()?),
         b"range_name" => Fact::RangeName(
@@ -184,6 +198,27 @@ fn read_evidence(fields: Fields<'_>) -> Evidence {
         pid: fields.pid("pid"),
         readings: fields.pairs().filter_map(reading).take(MAX_READINGS).collect(),
     }
+}
+
+fn read_culprit(fields: Fields<'_>) -> Option<Culprit> {
+    let name = fields.word("cause")?;
+    let frames =
+        fields.pairs().filter(|(key, name)| *key == b"frame" && name.len() <= LONGEST_FRAME);
+    let frames = frames.map(|(_, name)| String::from_utf8_lossy(&unescape(name)).into_owned());
+    Some(Culprit {
+        pid: fields.pid("pid"),
+        // A later release may know more causes.
+        cause: Cause::ALL.iter().copied().find(|cause| cause.name() == name).unwrap_or_default(),
+        by: Text::new(fields.bytes("by")?),
+        by_pid: fields.pid("by_pid"),
+        frames: frames.take(MAX_FRAMES).collect(),
+    })
+}
+
+fn read_stack_gap(fields: Fields<'_>) -> Option<StackGap> {
+    let (name, refused) = (fields.word("reason")?, fields.get("errno").map(StackGap::Refused));
+    let mut gaps = [StackGap::Lost, StackGap::HiddenSymbols].into_iter().chain(refused);
+    Some(gaps.find(|gap| gap.name() == name).unwrap_or(StackGap::Unsupported))
 }
 
 fn write_candidate<'a, 'b>(tag: &'a mut Tag<'b>, candidate: &Candidate) -> &'a mut Tag<'b> {

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::Write;
 use std::time::Instant;
 
+use super::causes::Causes;
 use super::outputs::Outputs;
 use super::{NoteSource, Session};
 use crate::host::family::{Audience, Family};
@@ -13,6 +14,7 @@ use crate::live::collector::Collector;
 use crate::model::coverage::Processes;
 use crate::model::header::Header;
 use crate::model::item::Item;
+use crate::model::note::{Fact, Note};
 use crate::model::text::Text;
 use crate::model::units::Pid;
 
@@ -24,13 +26,22 @@ pub struct SessionBuilder {
     observer: Observer,
     recording: Option<Box<dyn Write + Send>>,
     wants_report: bool,
+    wants_stacks: bool,
     pub(super) marks: Option<NoteSource>,
 }
 
 impl SessionBuilder {
     pub(super) fn new(collector: Collector) -> Self {
         let (header, observer) = (Header::capture(collector.coverage()), collector.observer());
-        Self { collector, header, observer, recording: None, wants_report: true, marks: None }
+        Self {
+            collector,
+            header,
+            observer,
+            recording: None,
+            wants_report: true,
+            wants_stacks: false,
+            marks: None,
+        }
     }
 
     /// Says that this process does no GPU work. A reset evicts it too, which is then no stall.
@@ -71,6 +82,15 @@ impl SessionBuilder {
         self
     }
 
+    /// Whether to probe the kernel for the task and stack behind each eviction, which proves its
+    /// cause. It needs `CAP_SYS_ADMIN` and `CAP_SYSLOG`, and is off unless asked for.
+    ///
+    /// Without it, causes are inferred. If the kernel refuses a privileged caller, the stream says
+    /// why in a [`Fact::StacksMissing`]. The probe goes with the session or its process.
+    pub fn stacks(self, wants_stacks: bool) -> Self {
+        Self { wants_stacks, ..self }
+    }
+
     /// Also writes a [recording](crate::recording).
     pub fn record(self, output: impl Write + Send + 'static) -> Self {
         Self { recording: Some(Box::new(output)), ..self }
@@ -83,12 +103,14 @@ impl SessionBuilder {
 
     /// Writes the recording's header and takes the first readings of the host.
     pub fn start(self) -> Session {
-        let Self { collector, header, mut observer, recording, wants_report, marks } = self;
+        let Self { collector, header, mut observer, recording, wants_report, wants_stacks, marks } =
+            self;
         if !wants_report && recording.is_none() {
             observer.skip_evidence();
         }
         let outputs = Outputs::new(&header, recording, wants_report);
-        let mut notes = Vec::new();
+        let (causes, gap) = Causes::start(&header.coverage, wants_stacks);
+        let mut notes = Vec::from_iter(gap.map(|gap| (Note::now(Fact::StacksMissing(gap)), true)));
         let is_busy = observer.tick(|item| {
             if let Item::Note(note) = item {
                 notes.push((note, true));
@@ -99,6 +121,7 @@ impl SessionBuilder {
             collector,
             header,
             observer,
+            causes,
             outputs,
             notes,
             marks,

@@ -1,6 +1,7 @@
 //! The one live pipeline, and the profiler on top of it.
 
 pub(crate) mod builder;
+mod causes;
 mod outputs;
 pub(crate) mod profiler;
 
@@ -18,6 +19,7 @@ use crate::model::item::Item;
 use crate::model::note::{Fact, Note};
 use crate::model::units::BootTime;
 use builder::SessionBuilder;
+use causes::{Causes, Occasion};
 use outputs::Outputs;
 
 const BUSY_TICK: Duration = Duration::from_secs(1);
@@ -50,6 +52,7 @@ pub struct Session {
     collector: Collector,
     header: Header,
     observer: Observer,
+    causes: Causes,
     outputs: Outputs,
     /// Notes that have yet to enter the stream, each with whether the observer has seen it.
     notes: Vec<(Note, bool)>,
@@ -93,13 +96,15 @@ impl Session {
         self.collector.check_process()?;
         self.take_batch(None, &mut sink)?;
         let now = Instant::now();
-        if now >= self.next_readings() {
+        let is_tick = now >= self.next_tick();
+        if now >= self.next_observation() {
             // An idle host has nothing on its way, so it is spared a second wake-up.
             if self.is_busy {
                 self.drain(&mut sink)?;
             }
-            self.take_readings(now >= self.next_tick(), &mut sink);
+            self.take_readings(is_tick, &mut sink);
         }
+        self.look_for_causes(if is_tick { Occasion::Tick } else { Occasion::Batch }, &mut sink)?;
         self.take_notes(true, &mut sink);
         self.outputs.flush();
         Ok(())
@@ -131,6 +136,8 @@ impl Session {
     /// # Errors
     /// As for [`advance`](Self::advance).
     pub fn report(&mut self, mut sink: impl FnMut(&Item)) -> Result<Report, Error> {
+        self.collector.check_process()?;
+        self.look_for_causes(Occasion::Report, &mut sink)?;
         let end = Note { time: self.catch_up(&mut sink)?, fact: Fact::End };
         self.take_readings(true, &mut sink);
         self.outputs.flush();
@@ -148,6 +155,7 @@ impl Session {
         self.collector.check_topology();
         // If the reader has died, events went unread. With no end, the stream vouches for nothing.
         let last_drain = self.drain(&mut sink);
+        let _ = self.look_for_causes(Occasion::Report, &mut sink);
         self.collector.shut_down();
         while self.take_batch(None, &mut sink).is_ok() {}
         self.take_notes(true, &mut sink);
@@ -164,6 +172,11 @@ impl Session {
     }
 
     fn next_readings(&self) -> Instant {
+        let observation = self.next_observation();
+        self.causes.due().map_or(observation, |clues| clues.min(observation))
+    }
+
+    fn next_observation(&self) -> Instant {
         let next_look = self.observer.longest_pause().map(|pause| self.last_look + pause);
         next_look.map_or(self.next_tick(), |look| look.min(self.next_tick()))
     }
@@ -171,10 +184,12 @@ impl Session {
     fn take_readings(&mut self, is_tick: bool, sink: &mut impl FnMut(&Item)) {
         if is_tick {
             self.collector.check_topology();
-            self.is_busy = self.observer.tick(|item| self.outputs.push(&item, sink));
+            self.is_busy =
+                self.observer.tick(|item| self.causes.push(&item, &mut self.outputs, sink));
             self.last_tick = Instant::now();
         } else {
-            self.observer.look(&mut |note| self.outputs.push(&Item::Note(note), sink));
+            self.observer
+                .look(&mut |note| self.causes.push(&Item::Note(note), &mut self.outputs, sink));
         }
         self.last_look = Instant::now();
     }
@@ -183,10 +198,10 @@ impl Session {
     fn take_notes(&mut self, are_all_due: bool, sink: &mut impl FnMut(&Item)) {
         for (note, is_observed) in self.notes.extract_if(.., |note| note.1 || are_all_due) {
             match is_observed {
-                true => self.outputs.push(&Item::Note(note), sink),
-                false => {
-                    self.observer.observe(Item::Note(note), |item| self.outputs.push(&item, sink))
-                }
+                true => self.causes.push(&Item::Note(note), &mut self.outputs, sink),
+                false => self.observer.observe(Item::Note(note), |item| {
+                    self.causes.push(&item, &mut self.outputs, sink)
+                }),
             }
         }
         if let Some(marks) = &mut self.marks {
@@ -230,7 +245,7 @@ impl Session {
                 Item::Event(_) | Item::Loss(_) => self.is_busy = true,
                 _ => {}
             }
-            self.observer.observe(item, |item| self.outputs.push(&item, sink));
+            self.observer.observe(item, |item| self.causes.push(&item, &mut self.outputs, sink));
         }
         Ok(false)
     }

@@ -28,7 +28,7 @@ use kfd_events::{Coverage, Session, Text};
 
 use crate::options::layout::LayoutOptions;
 use crate::options::limits::LimitOptions;
-use crate::options::{AlertOptions, DriverOptions, EventOptions, RecordOptions};
+use crate::options::{AlertOptions, DriverOptions, EventOptions, RecordOptions, StackOptions};
 use crate::status;
 use crate::terminal::{say, sleep, unbinding};
 use alerts::Alerts;
@@ -69,6 +69,8 @@ pub struct Options {
     #[command(flatten)]
     events: EventOptions,
     #[command(flatten)]
+    stacks: StackOptions,
+    #[command(flatten)]
     driver: DriverOptions,
     /// The command and its arguments. Under a launcher, put `kfd-watch run` innermost
     #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
@@ -101,7 +103,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let words = options.command.iter().map(|word| Text::new(word.as_encoded_bytes()));
     let session = family.configure(Session::builder(collector).command(words));
     let (mut outputs, session) = Outputs::open(options, rank.is_some(), session);
-    let session = session.start();
+    let session = session.stacks(options.stacks.are_wanted()).start();
 
     let (started, simulator) = match route {
         Route::Own { child, wire, .. } => (launch::release(child, &wire), None),

@@ -7,12 +7,11 @@ use kfd_events::{BootTime, Detail, Event, Fact, Item, LossCause, Outcome, Pid};
 use prometheus::{Encoder, IntCounterVec, TextEncoder};
 
 use super::series::{ERRORS, NO_LABELS, Series};
-use super::stall_meter::StallMeter;
+use crate::terminal::announce;
 
 pub struct Metrics {
     pairer: Pairer,
     incidents: Incidents,
-    meter: StallMeter,
     series: Series,
     watcher: Option<Pid>,
     trust: Trust,
@@ -27,7 +26,6 @@ impl Metrics {
         Ok(Self {
             pairer: Pairer::new(header),
             incidents: Incidents::new(header),
-            meter: StallMeter::default(),
             series,
             watcher: header.watcher,
             trust,
@@ -36,6 +34,7 @@ impl Metrics {
     }
 
     pub fn push(&mut self, item: &Item) {
+        announce::missing_stacks(item);
         self.trust.push(item);
         let bytes_moved = self.residency.push(item);
         match item {
@@ -57,7 +56,7 @@ impl Metrics {
             },
             _ => {}
         }
-        self.pairer.push(item, |span| self.series.add_span(span, &mut self.meter));
+        self.pairer.push(item, |span| self.series.add_span(span));
     }
 
     fn count(&mut self, name: &'static str, event: &Event, bytes_moved: u64) {
@@ -104,11 +103,11 @@ impl Metrics {
 
     /// The page as it stands at `now`, before which every event has been pushed.
     pub fn render(&mut self, now: BootTime) -> Vec<u8> {
-        self.pairer.settle(now, |span| self.series.add_span(span, &mut self.meter));
+        self.pairer.settle(now, |span| self.series.add_span(span));
         let unsettled = self.pairer.unsettled_stalls();
-        self.meter
-            .advance(&unsettled, now, |trigger, nanos| self.series.add_stall_time(trigger, nanos));
         if self.series.sees_stalls {
+            self.series.by_trigger.advance(&unsettled, now);
+            self.series.by_cause.advance(&unsettled, now);
             let stopped = unsettled.iter().filter(|stall| stall.is_ongoing()).count();
             self.series.stalled_processes.with_label_values(NO_LABELS).set(stopped as i64);
         }

@@ -15,7 +15,7 @@ use crossbeam_channel::Sender;
 use kfd_events::Session;
 
 use crate::options::values;
-use crate::options::{DriverOptions, EventOptions};
+use crate::options::{DriverOptions, EventOptions, StackOptions};
 use crate::terminal::{announce, signals};
 use metrics::Metrics;
 
@@ -29,6 +29,8 @@ pub struct Options {
     duration: Option<Duration>,
     #[command(flatten)]
     events: EventOptions,
+    #[command(flatten)]
+    stacks: StackOptions,
     #[command(flatten)]
     driver: DriverOptions,
 }
@@ -56,7 +58,8 @@ pub fn run(options: &Options) -> Result<u8> {
     })?;
     let suffix = format!("; metrics at http://{}/metrics", listener.local_addr()?);
     let (builder, simulator) = options.driver.builder(&options.events);
-    let mut session = Session::builder(builder.start()?).only_watching().skip_report().start();
+    let session = Session::builder(builder.start()?).stacks(options.stacks.are_wanted());
+    let mut session = session.only_watching().skip_report().start();
     let mut metrics = Metrics::new(session.header())?;
 
     let (sender, requests) = crossbeam_channel::bounded(4);

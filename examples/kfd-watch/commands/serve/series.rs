@@ -3,11 +3,9 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use kfd_events::analysis::{Ending, Span, Trust};
+use kfd_events::analysis::{Ending, Span, Stall, Trust};
 use kfd_events::recording::Header;
-use kfd_events::{
-    DriverVersion, EventKind, EventMask, EvictionTrigger, GpuId, LossCause, Processes,
-};
+use kfd_events::{Cause, DriverVersion, EventKind, EventMask, GpuId, LossCause, Processes};
 use prometheus::core::Collector;
 use prometheus::{
     CounterVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec,
@@ -17,6 +15,7 @@ use prometheus::{
 use super::stall_meter::StallMeter;
 
 pub const NO_LABELS: &[&str] = &[];
+/// In the order of the driver's codes.
 const TRIGGERS: [&str; 7] =
     ["svm", "userptr", "ttm", "suspend", "criu_checkpoint", "criu_restore", "unknown"];
 const DIRECTIONS: [&str; 2] = ["to_gpu", "to_system"];
@@ -31,7 +30,8 @@ pub struct Series {
     pub devices: Vec<Device>,
     pub places: HashMap<GpuId, usize>,
     events: IntCounterVec,
-    stall_seconds: CounterVec,
+    pub by_trigger: StallMeter,
+    pub by_cause: StallMeter,
     stall_durations: HistogramVec,
     pub stalled_processes: IntGaugeVec,
     fault_durations: HistogramVec,
@@ -64,6 +64,11 @@ fn registered<M: Collector + Clone + 'static>(
     metric: prometheus::Result<M>,
 ) -> prometheus::Result<M> {
     metric.and_then(|metric| registry.register(Box::new(metric.clone())).map(|()| metric))
+}
+
+fn trigger_label(stall: &Stall) -> &'static str {
+    let code = stall.trigger.and_then(|trigger| usize::try_from(trigger.code()).ok());
+    code.and_then(|code| TRIGGERS.get(code)).unwrap_or(&"unknown")
 }
 
 impl Series {
@@ -107,17 +112,22 @@ impl Series {
             ];
             info.with_label_values(&labels).set(1);
         }
-        let stall_help = "Time that processes were stopped, by the trigger that opened the stall.";
+        let meter = |name: &str, label: &str, value| {
+            let help =
+                format!("Time that processes were stopped, by the {label} that opened the stall.");
+            let seconds = registered(&registry, CounterVec::new(Opts::new(name, help), &[label]));
+            seconds.map(|seconds| StallMeter::new(seconds, value))
+        };
         Ok(Self {
             events: counter(
                 "kfd_events_total",
                 "Events from the driver, with repeats from each partition.",
                 &["pci", "kind"],
             )?,
-            stall_seconds: registered(
-                &registry,
-                CounterVec::new(Opts::new("kfd_stall_seconds_total", stall_help), &["trigger"]),
-            )?,
+            by_trigger: meter("kfd_stall_seconds_total", "trigger", trigger_label)?,
+            by_cause: meter("kfd_stall_cause_seconds_total", "cause", |stall| {
+                stall.blame.cause.name()
+            })?,
             stall_durations: histogram(
                 "kfd_stall_duration_seconds",
                 "How long each stall lasted.",
@@ -253,9 +263,8 @@ impl Series {
                 });
             }
             Some(EventKind::QueueRestore) => {
-                TRIGGERS
-                    .iter()
-                    .for_each(|trigger| _ = self.stall_seconds.with_label_values(&[trigger]));
+                self.by_trigger.start_at_zero(TRIGGERS);
+                self.by_cause.start_at_zero(Cause::ALL.iter().map(|cause| cause.name()));
                 self.stall_durations.with_label_values(NO_LABELS);
                 self.sees_stalls = true;
             }
@@ -278,14 +287,7 @@ impl Series {
         self.devices.get(*self.places.get(&gpu?)?)
     }
 
-    pub fn add_stall_time(&self, trigger: Option<EvictionTrigger>, nanos: u64) {
-        if self.sees_stalls && nanos > 0 {
-            let label = trigger.map_or_else(|| "unknown".into(), |trigger| trigger.to_string());
-            self.stall_seconds.with_label_values(&[label]).inc_by(nanos as f64 / 1e9);
-        }
-    }
-
-    pub fn add_span(&self, span: Span, meter: &mut StallMeter) {
+    pub fn add_span(&mut self, span: Span) {
         match span {
             Span::PageFault(fault) => {
                 let device = self.device(fault.gpu.and_then(|gpu| gpu.gpu()));
@@ -294,7 +296,8 @@ impl Series {
                 }
             }
             Span::Stall(stall) => {
-                meter.add_settled(&stall);
+                self.by_trigger.add_settled(&stall);
+                self.by_cause.add_settled(&stall);
                 if stall.ending == Ending::Restored
                     || self.sees_stalls && stall.waited_until > stall.start
                 {

@@ -1,7 +1,7 @@
 //! One JSON object a line.
 
-use kfd_events::analysis::{Ending, Stall};
-use kfd_events::{BootTime, EvictionTrigger, GpuId, Item, Pid, Text};
+use kfd_events::analysis::{CauseBasis, Ending, Stall};
+use kfd_events::{BootTime, Cause, EvictionTrigger, GpuId, Item, Pid, Text};
 use serde::Serialize;
 
 use super::{Lines, Who, clock};
@@ -34,6 +34,9 @@ struct Alert {
     trigger: Option<EvictionTrigger>,
     retries: u64,
     ending: Ending,
+    cause: Cause,
+    basis: CauseBasis,
+    by: Option<Text>,
 }
 
 fn write(lines: &mut Lines, body: impl Serialize, time: Option<BootTime>, who: Who) {
@@ -55,7 +58,7 @@ pub(super) fn item(lines: &mut Lines, item: &Item) {
 }
 
 pub(super) fn stall(lines: &mut Lines, event: &'static str, stall: &Stall) {
-    let Stall { pid, namespace_pid, start, end, trigger, retries, ending, .. } = *stall;
+    let Stall { pid, namespace_pid, start, end, trigger, retries, ending, blame, .. } = *stall;
     let duration_ns = stall.waited_until.as_nanos() - start.as_nanos();
     let alert = Alert {
         event,
@@ -68,6 +71,9 @@ pub(super) fn stall(lines: &mut Lines, event: &'static str, stall: &Stall) {
         trigger,
         retries,
         ending,
+        cause: blame.cause,
+        basis: blame.basis,
+        by: blame.by(),
     };
     write(lines, alert, Some(end), Who::of_stall(stall));
 }

@@ -5,7 +5,7 @@ use std::io::Write;
 
 use kfd_events::analysis::{Ending, Stall};
 use kfd_events::render::{Count, Nanos};
-use kfd_events::{BootTime, Detail, Fact, Item, Location, Text};
+use kfd_events::{BootTime, Cause, Detail, Fact, Item, Location, Text};
 
 use super::{Lines, Who, clock};
 use crate::terminal::style::Tone;
@@ -101,6 +101,14 @@ pub(super) fn stall(lines: &mut Lines, kind: &str, stall: &Stall) {
 
 /// The words of an alert.
 pub fn describe(stall: &Stall) -> (Tone, String) {
+    let (tone, state) = describe_state(stall);
+    match (stall.blame.cause, stall.blame.by()) {
+        (Cause::Unknown, None) => (tone, state),
+        _ => (tone, format!("{state}; stopped {}", stall.blame)),
+    }
+}
+
+fn describe_state(stall: &Stall) -> (Tone, String) {
     let took = Nanos(stall.waited_until.as_nanos() - stall.start.as_nanos());
     let retries = Count(stall.retries, "retry");
     let cause = stall.trigger.map_or("its start was not seen", |trigger| trigger.meaning());

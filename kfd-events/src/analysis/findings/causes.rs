@@ -1,29 +1,37 @@
 //! The tests that explain why a process was held up.
 
-use super::{Hit, Job};
-use crate::analysis::report::figures::Basis;
+use super::{Hit, Job, remedies};
+use crate::analysis::blame::CauseBasis;
+use crate::analysis::report::guess::MANY_PAGES;
 use crate::analysis::summary::totals::Sum;
-use crate::model::codes::EvictionTrigger::{self, Svm, Ttm, Userptr};
+use crate::model::cause::{Cause, StackGap};
+use crate::model::codes::EvictionTrigger::{self, Svm, Userptr};
 use crate::model::header::Format;
 use crate::model::units::SECOND_NS;
 use crate::model::words::{Bytes, Count, Nanos};
 
 const MILLISECOND: u64 = 1_000_000;
-/// Reported cases moved hundreds of thousands of pages; an idle host moves a few hundred.
-const MANY_PAGES: u64 = 10_000;
+/// The frames of compaction that an allocation had to wait for, and of that which was asked for.
+const DIRECT_COMPACTION: &[&str] = &["try_to_compact_pages", "__alloc_pages_direct_compact"];
+const REQUESTED_COMPACTION: &[&str] = &["sysctl_compaction_handler", "compact_store"];
 
 /// A hit, if `holds`. Readings that the input lacks are left out of the evidence.
 fn hit_if<const N: usize>(holds: bool, evidence: [Option<String>; N]) -> Option<Hit> {
     holds.then(|| Hit { evidence: evidence.into_iter().flatten().collect(), ..Hit::default() })
 }
 
+/// The same, with closer words for the cause.
+fn hit_by<const N: usize>(
+    cause: &'static str,
+    holds: bool,
+    evidence: [Option<String>; N],
+) -> Option<Hit> {
+    hit_if(holds, evidence).map(|hit| Hit { cause: Some(cause), ..hit })
+}
+
 impl Job<'_> {
     fn stopped_ns(&self) -> u64 {
         self.report.stalls.stopped_ns
-    }
-
-    fn longest_ns(&self) -> u64 {
-        self.report.stalls.longest.first().map_or(0, |stall| stall.duration_ns)
     }
 
     fn is_share_of_life(&self, nanos: u64) -> bool {
@@ -44,35 +52,6 @@ impl Job<'_> {
             && self.report.stalls.possible_ns.is_some_and(|nanos| !self.is_share_of_life(nanos))
     }
 
-    /// Puts the cost in front of a cause.
-    pub(super) fn explain(&self, cause: &str, mut hit: Hit) -> Hit {
-        let stalls = &self.report.stalls;
-        let at_least = if stalls.lower_bound { "at least " } else { "" };
-        let observed = Nanos(self.report.observed_ns);
-        hit.summary = format!(
-            "{} was stopped {at_least}{} of {observed}",
-            self.report.title(),
-            Nanos(self.stopped_ns())
-        );
-        if !cause.is_empty() {
-            hit.summary += &format!(", most likely by {cause}");
-        }
-        if let Some((Some(trigger), nanos)) =
-            self.totals.waited_by_trigger.iter().max_by_key(|(_, nanos)| **nanos)
-        {
-            let percent = *nanos as f64 * 100.0 / self.stopped_ns() as f64;
-            hit.evidence.insert(
-                0,
-                format!("{percent:.0} % of that time began with: {}", trigger.meaning()),
-            );
-        }
-        hit.evidence.extend(self.report.candidates.iter().filter_map(|candidate| {
-            let (pid, counted) = (candidate.pid?, Nanos(candidate.counted_ns?));
-            Some(format!("the driver's counter says that pid {pid} was stopped {counted}"))
-        }));
-        hit
-    }
-
     pub(super) fn is_mostly(&self, triggers: &[EvictionTrigger]) -> bool {
         let by_trigger = triggers
             .iter()
@@ -80,17 +59,12 @@ impl Job<'_> {
         by_trigger.fold(0, |sum: u64, nanos| sum.saturating_add(*nanos)) > self.stopped_ns() / 2
     }
 
-    /// Whether the host changed pages under the process. Counters name no trigger, so they may have.
-    fn host_moved_pages(&self) -> bool {
-        self.report.basis == Basis::Counters || self.is_mostly(&[Svm, Userptr])
-    }
-
     fn has_retries(&self) -> bool {
         self.totals.get(Sum::Retries) > 0
     }
 
     fn growth(&self, counter: &str) -> u64 {
-        self.run.digest.host.growth(counter, &self.totals.when_stalled)
+        self.run.digest.host.across(&self.totals.when_stalled, |interval| interval.growth(counter))
     }
 
     fn rose(&self, counter: &str) -> Option<String> {
@@ -110,8 +84,33 @@ impl Job<'_> {
         self.reading(reading).is_some_and(|value| value > 0)
     }
 
-    fn pages_compacted(&self) -> u64 {
-        self.growth("pgmigrate_success").saturating_sub(self.growth("numa_pages_migrated"))
+    /// Whether most of the stacks of compaction have one of these frames. `None` if there are none.
+    fn is_compacted_under(&self, names: &[&str]) -> Option<bool> {
+        let (mut under, mut all) = (0u128, 0);
+        for (frames, count) in self.totals.causes.stacks(Cause::Compaction) {
+            all += u128::from(*count);
+            under += u128::from(*count)
+                * u128::from(frames.iter().any(|frame| names.contains(&&**frame)));
+        }
+        (all > 0).then_some(under * 2 > all)
+    }
+
+    /// The pages that were compacted while allocations waited for that, and those while none did.
+    fn pages_compacted(&self) -> [u64; 2] {
+        [true, false].map(|is_direct| {
+            self.run.digest.host.across(&self.totals.when_stalled, |interval| {
+                interval.pages_compacted()
+                    * u64::from((interval.growth("compact_stall") > 0) == is_direct)
+            })
+        })
+    }
+
+    fn has_unknown_stack(&self) -> bool {
+        self.report
+            .causes
+            .iter()
+            .find(|part| part.cause == Cause::Unknown)
+            .is_some_and(|part| part.basis == CauseBasis::Stack)
     }
 }
 
@@ -124,7 +123,8 @@ pub(super) fn swapped_out(job: &Job) -> Option<Hit> {
         .totals
         .unclosed
         .is_some_and(|stall| stall.retries > 0 && stall.waited_ns() >= SECOND_NS);
-    hit_if(
+    hit_by(
+        "its memory being swapped out",
         job.is_mostly(&[Svm]) && never_ends && (swapped.is_some() || host_swaps),
         [
             swapped.map(|kb| format!("{} of it was in swap", Bytes(kb.saturating_mul(1024)))),
@@ -138,7 +138,8 @@ pub(super) fn kernel_regression(job: &Job) -> Option<Hit> {
     let kernel = job.run.digest.header().kernel.as_deref()?;
     let is_affected = kernel == "7.0.0-28" || kernel.starts_with("7.0.0-28-");
     let whole_seconds = job.totals.get(Sum::WholeSecondStalls);
-    hit_if(
+    hit_by(
+        "a known regression in this kernel",
         is_affected && whole_seconds > job.totals.get(Sum::Closed) / 2,
         [Some(format!(
             "{} lasted a whole number of seconds, on kernel 7.0.0-28",
@@ -150,30 +151,22 @@ pub(super) fn kernel_regression(job: &Job) -> Option<Hit> {
 pub(super) fn vram_pressure(job: &Job) -> Option<Hit> {
     let fullest = job.run.digest.host.values("vram_used_percent").max();
     hit_if(
-        job.is_mostly(&[Ttm]) && !job.run.has_only_apus(),
+        !job.run.has_only_apus(),
         [fullest.map(|percent| format!("VRAM was up to {percent} % full"))],
     )
 }
 
 pub(super) fn numa_balancing(job: &Job) -> Option<Hit> {
-    let is_on = job.setting("kernel.numa_balancing")? != 0 && job.setting("numa_multi_node")? != 0;
-    let is_busy = job.growth("numa_pte_updates") >= MANY_PAGES;
-    hit_if(
-        job.host_moved_pages() && is_on && is_busy && job.pages_compacted() < MANY_PAGES,
-        [
-            job.rose("numa_pte_updates"),
-            job.rose("numa_pages_migrated"),
-            Some("kernel.numa_balancing is on".into()),
-        ],
-    )
+    hit_if(true, [job.rose("numa_pte_updates"), job.rose("numa_pages_migrated")])
 }
 
 pub(super) fn host_memory_short(job: &Job) -> Option<Hit> {
     let least_free = job.run.digest.host.values("mem_available_kb").min();
-    hit_if(
-        job.host_moved_pages()
-            && job.pages_compacted() >= MANY_PAGES
-            && job.growth("compact_stall") >= 10,
+    let [direct, background] = job.pages_compacted();
+    let is_direct = job.growth("compact_stall") >= 10 && direct > background;
+    hit_by(
+        "a shortage of host memory",
+        job.is_compacted_under(DIRECT_COMPACTION).unwrap_or(is_direct),
         [
             job.rose("compact_stall"),
             job.rose("pgmigrate_success"),
@@ -184,26 +177,34 @@ pub(super) fn host_memory_short(job: &Job) -> Option<Hit> {
 }
 
 pub(super) fn compaction(job: &Job) -> Option<Hit> {
+    if job.is_compacted_under(REQUESTED_COMPACTION) == Some(true) {
+        return Some(Hit { other_remedy: Some(remedies::COMPACTION_ON_REQUEST), ..Hit::default() });
+    }
     let settings =
         job.setting("vm.compaction_proactiveness").zip(job.setting("vm.watermark_boost_factor"));
+    let [direct, background] = job.pages_compacted();
     let hit = hit_if(
-        job.host_moved_pages() && job.pages_compacted() >= MANY_PAGES,
+        true,
         [
             job.rose("pgmigrate_success"),
+            (direct > 0).then(|| {
+                format!("{background} pages moved in the background, and {direct} while allocations waited for compaction, which free RAM would spare them")
+            }),
             settings.map(|(proactiveness, boost)| {
                 format!("vm.compaction_proactiveness is {proactiveness}, vm.watermark_boost_factor is {boost}")
             }),
         ],
     )?;
-    Some(Hit { without_remedy: settings == Some((0, 0)), ..hit })
+    let other_remedy = (settings == Some((0, 0))).then_some(remedies::COMPACTION_ALREADY_OFF);
+    Some(Hit { other_remedy, ..hit })
 }
 
 pub(super) fn pinned_memory_reclaimed(job: &Job) -> Option<Hit> {
-    let scanned = job.growth("pgscan_kswapd").saturating_add(job.growth("pgscan_direct"));
-    hit_if(
-        job.is_mostly(&[Userptr]) && job.longest_ns() >= SECOND_NS && scanned >= MANY_PAGES,
-        [job.rose("pgscan_kswapd"), job.rose("pgscan_direct"), job.rose("allocstall")],
-    )
+    reclaim(job).filter(|_| job.is_mostly(&[Userptr]))
+}
+
+pub(super) fn reclaim(job: &Job) -> Option<Hit> {
+    hit_if(true, [job.rose("pgscan_kswapd"), job.rose("pgscan_direct"), job.rose("allocstall")])
 }
 
 fn maps_a_model(job: &Job) -> Option<String> {
@@ -211,7 +212,8 @@ fn maps_a_model(job: &Job) -> Option<String> {
 }
 
 pub(super) fn mapped_model_on_apu(job: &Job) -> Option<Hit> {
-    hit_if(
+    hit_by(
+        "a memory-mapped model on an APU",
         job.run.has_only_apus()
             && job.is_mostly(&[Svm])
             && job.has_retries()
@@ -227,7 +229,8 @@ pub(super) fn mapped_weights(job: &Job) -> Option<Hit> {
     // Where the mappings could not be read, an unmap with each stall is the next best sign.
     let copies_from_a_file =
         job.reading("model_mappings").map_or(unmaps >= count, |mappings| mappings > 0);
-    hit_if(
+    hit_by(
+        "copies from a memory-mapped file",
         job.is_mostly(&[Svm, Userptr]) && is_one_per_tensor && copies_from_a_file,
         [
             Some(format!("{} of {} on average", Count(count, "stall"), Nanos(mean))),
@@ -238,8 +241,13 @@ pub(super) fn mapped_weights(job: &Job) -> Option<Hit> {
 }
 
 pub(super) fn allocator_trims(job: &Job) -> Option<Hit> {
-    hit_if(
-        !job.run.has_only_apus()
+    // Having such an allocator proves little, so it may not stand in for stacks or clues that say no.
+    let may_trim =
+        !job.run.digest.follows_causes || job.report.causes.first()?.cause == Cause::Madvise;
+    hit_by(
+        "the allocator giving back pages that the GPU copied",
+        may_trim
+            && !job.run.has_only_apus()
             && job.is_mostly(&[Svm])
             && job.has_retries()
             && job.has("trimming_allocator"),
@@ -247,31 +255,24 @@ pub(super) fn allocator_trims(job: &Job) -> Option<Hit> {
     )
 }
 
-pub(super) fn fork(job: &Job) -> Option<Hit> {
-    let children = job.reading("forked_children")?;
-    hit_if(
-        job.is_mostly(&[Userptr]) && children > 0,
-        [Some(format!("it had {} while it was evicted", Count(children, "forked worker")))],
-    )
-}
-
-pub(super) fn thp_collapse(job: &Job) -> Option<Hit> {
-    hit_if(
-        job.is_mostly(&[Svm, Userptr])
-            && job.longest_ns() < 250 * MILLISECOND
-            && job.setting("thp_always")? != 0
-            && job.growth("thp_collapse_alloc") > 0,
-        [job.rose("thp_collapse_alloc"), Some("transparent huge pages are set to `always`".into())],
-    )
-}
-
 pub(super) fn unexplained(job: &Job) -> Option<Hit> {
-    let why = match job.run.digest.host.has_samples() {
-        true => "the host's memory counters point to no known cause",
-        false if job.run.source.format == Format::Recording => {
-            "this recording has no memory counters, so the cause cannot be told"
+    let digest = job.run.digest;
+    if job.has_unknown_stack() {
+        return Some(Hit { other_remedy: Some(remedies::UNKNOWN_STACK), ..Hit::default() });
+    }
+    let why = match (digest.follows_causes, digest.host.has_samples()) {
+        _ if job.report.causes.iter().any(|part| !part.candidates.is_empty()) => None,
+        _ if digest.stack_gap == Some(StackGap::Lost) => Some("the kernel's stacks were lost"),
+        (true, _) => Some("nothing that could be seen points to one cause"),
+        (_, true) => Some("the host's memory counters point to no known cause"),
+        _ if job.run.source.format == Format::Recording => {
+            Some("this recording has no memory counters, so the cause cannot be told")
         }
-        false => "this input has no memory counters; make a recording to get a cause",
+        _ => Some("this input has no memory counters; make a recording to get a cause"),
     };
-    hit_if(true, [Some(why.into())])
+    let other_remedy = digest.stack_gap.map(|gap| match gap {
+        StackGap::Lost => remedies::LOST_STACKS,
+        _ => remedies::NO_STACKS,
+    });
+    hit_if(true, [why.map(str::to_owned)]).map(|hit| Hit { other_remedy, ..hit })
 }

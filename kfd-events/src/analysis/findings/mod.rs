@@ -1,6 +1,8 @@
 //! Applies the rules to one input.
 
 mod causes;
+mod explain;
+mod remedies;
 mod rules;
 mod signs;
 
@@ -9,7 +11,6 @@ use super::summary::totals::Totals;
 use super::trust::Trust;
 use crate::analysis::report::figures::{GpuReport, ProcessReport, Source};
 use crate::analysis::spans::incidents::Incident;
-use crate::model::codes::EvictionTrigger;
 use crate::model::gpu::Gpu;
 use crate::model::units::Pid;
 use rules::{RULES, Rule, Test};
@@ -31,9 +32,9 @@ pub struct Finding {
     pub summary: String,
     /// What shows it. The host's counters support a cause, and never prove it.
     pub evidence: Vec<String>,
-    /// One thing to try, if one is known that fits this hardware.
+    /// What to try, the narrowest step first, if anything is known that fits this hardware.
     pub remedy: Option<String>,
-    /// How far the remedy can be trusted.
+    /// How far the remedy's first step can be trusted.
     pub confidence: Option<Confidence>,
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) cost_ns: u64,
@@ -94,6 +95,10 @@ struct Hit {
     is_mild: bool,
     /// The rule's remedy does not fit this host.
     without_remedy: bool,
+    /// This fits better than the rule's remedy, and no report confirms it.
+    other_remedy: Option<&'static str>,
+    /// Words for the cause that say more than its name does.
+    cause: Option<&'static str>,
     pid: Option<Pid>,
 }
 
@@ -115,8 +120,8 @@ impl Run<'_> {
     }
 
     fn finding(&self, rule: &Rule, hit: Hit, cost_ns: u64) -> Finding {
-        let remedy = rule.remedy.filter(|_| !hit.without_remedy);
-        let is_confirmed = self.has_gpu(rule.confirmed_on);
+        let remedy = hit.other_remedy.or(rule.remedy.filter(|_| !hit.without_remedy));
+        let is_confirmed = hit.other_remedy.is_none() && self.has_gpu(rule.confirmed_on);
         Finding {
             id: rule.id,
             severity: match (rule.severity, hit.is_mild) {
@@ -146,21 +151,14 @@ pub(super) fn find(
     let mut findings = Vec::new();
     for (totals, report) in digest.processes.iter().zip(processes) {
         let job = Job { run: &run, totals, report };
-        // The stalls of a reset have rules of their own.
-        let mut needs_cause = job.is_held_up() && !job.is_mostly(&[EvictionTrigger::Suspend]);
+        let cost_ns = report.stalls.stopped_ns;
         for rule in RULES {
-            let hit = match rule.test {
-                Test::Job(test) => test(&job),
-                Test::Cause(cause, test) if needs_cause => test(&job).map(|hit| {
-                    needs_cause = false;
-                    job.explain(cause, hit)
-                }),
-                _ => None,
-            };
-            let cost_ns = report.stalls.stopped_ns;
-            findings
-                .extend(hit.map(|hit| run.finding(rule, Hit { pid: report.pid, ..hit }, cost_ns)));
+            if let Test::Job(test) = rule.test {
+                let hit = test(&job).map(|hit| Hit { pid: report.pid, ..hit });
+                findings.extend(hit.map(|hit| run.finding(rule, hit, cost_ns)));
+            }
         }
+        findings.extend(job.explanations());
     }
     let shows_strangers = Trust::may_show_strangers(digest.header());
     let devices: Vec<Device> = gpus

@@ -1,9 +1,9 @@
 //! The tests of the rules that stand by themselves.
 
-use super::{Device, Hit, Job, Run};
+use super::{Device, Hit, Job, Run, remedies};
 use crate::analysis::report::figures::Bounce;
-use crate::analysis::spans::Ending;
 use crate::analysis::spans::incidents::Incident;
+use crate::analysis::spans::{Ending, Stall};
 use crate::analysis::summary::totals::Sum;
 use crate::analysis::trust::BlindSpot;
 use crate::model::codes::EvictionTrigger;
@@ -32,6 +32,17 @@ fn opened_by(trigger: Option<EvictionTrigger>) -> String {
     )
 }
 
+/// A finding about a stall that did not end, with its cause if that is known.
+fn unended(stall: &Stall, summary: String, reading: String) -> Hit {
+    let cause =
+        (!stall.blame.is_open_question()).then(|| format!("it was stopped {}", stall.blame));
+    let other_remedy = (!stall.blame.is_guess()).then_some(remedies::HANG_WITH_CAUSE);
+    Hit {
+        other_remedy,
+        ..hit(summary, [reading, opened_by(stall.trigger)].into_iter().chain(cause))
+    }
+}
+
 pub(super) fn hang(job: &Job) -> Option<Hit> {
     let stall = job.totals.unclosed?;
     let (title, waited) = (job.report.title(), Nanos(stall.waited_ns()));
@@ -45,7 +56,7 @@ pub(super) fn hang(job: &Job) -> Option<Hit> {
         0 => "its queues were not restored before it exited".into(),
         retries => format!("the driver kept failing to restore it ({})", Count(retries, "retry")),
     };
-    Some(Hit { is_mild: !is_long, ..hit(summary, [retried, opened_by(stall.trigger)]) })
+    Some(Hit { is_mild: !is_long, ..unended(&stall, summary, retried) })
 }
 
 pub(super) fn open_stall(job: &Job) -> Option<Hit> {
@@ -64,7 +75,9 @@ pub(super) fn open_stall(job: &Job) -> Option<Hit> {
         _ => "nothing is retrying it; the process may have exited, or the restore was missed",
     };
     let is_mild = is_like_an_exit || stall.duration_ns() < SECOND_NS;
-    Some(Hit { is_mild, ..hit(summary, [reading.into(), opened_by(stall.trigger)]) })
+    let hit = unended(&stall, summary, reading.into());
+    let other_remedy = hit.other_remedy.filter(|_| !is_mild);
+    Some(Hit { is_mild, without_remedy: is_mild, other_remedy, ..hit })
 }
 
 pub(super) fn eviction_before_reset(job: &Job) -> Option<Hit> {

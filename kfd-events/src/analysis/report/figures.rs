@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::causes::CauseReport;
 use crate::analysis::spans::Ending;
 use crate::analysis::trust::BlindSpot;
 use crate::model::codes::EvictionTrigger;
@@ -167,6 +168,8 @@ parts! {
         pub basis: Basis,
         /// When its queues were stopped.
         pub stalls: Stalls,
+        /// Its certain stall time by cause, the most costly first.
+        pub causes: Vec<CauseReport>,
         /// Its recoverable page faults.
         pub page_faults: PageFaults,
         /// Its migrations.

@@ -1,7 +1,9 @@
 //! Puts the summaries of one or more inputs together.
 
+pub(crate) mod causes;
 pub(super) mod devices;
 pub(crate) mod figures;
+pub(super) mod guess;
 mod job;
 mod process;
 mod source;

@@ -47,6 +47,7 @@ pub(super) fn describe(totals: &Totals, digest: &Digest, source: &Source) -> Pro
         observed_ns: gpu_life_ns(totals, who, digest),
         basis: if from_events { Basis::Events } else { Basis::Counters },
         stalls: stalls(totals, who, digest, source),
+        causes: super::causes::describe(totals, digest),
         page_faults: PageFaults {
             count: of_either(Sum::PageFaults, Sum::CountedPageFaults),
             unpaired: of_events(Sum::UnpairedFaults),

@@ -156,6 +156,7 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
         digest.forgot_ranges,
         "there were too many ranges to follow, so round trips are lower bounds",
     );
+    notes.extend(digest.stack_gap.map(|gap| gap.to_string()));
     notes.extend(digest.remarks.iter().cloned());
     notes
 }

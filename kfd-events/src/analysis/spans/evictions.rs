@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::{Ending, Stall};
+use crate::analysis::blame::Blame;
 use crate::analysis::processes::{Departure, ProcessId};
 use crate::model::codes::EvictionTrigger;
 use crate::model::units::{BootTime, GpuId, Location, SECOND_NS};
@@ -64,6 +65,7 @@ pub(super) struct Eviction {
     pub(super) start: BootTime,
     /// `None` if only a retry has shown that it is there.
     trigger: Option<EvictionTrigger>,
+    pub(super) blame: Blame,
     retries: u64,
     /// The retries of evictions that came and went inside this one.
     inner_retries: u64,
@@ -81,6 +83,7 @@ impl Eviction {
         Self {
             start,
             trigger,
+            blame: Blame::of_trigger(trigger),
             retries: 0,
             inner_retries: 0,
             last_retry: None,
@@ -127,6 +130,7 @@ impl Eviction {
             retries: self.retries,
             ending,
             waited_until: certain.clamp(self.start, end),
+            blame: self.blame,
             process,
             is_ongoing: false,
             is_retried: false,

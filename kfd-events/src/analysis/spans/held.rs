@@ -79,7 +79,7 @@ pub(super) struct Sleeps {
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Held {
-    stalls: Union,
+    pub(super) stalls: Union,
     leftovers: Union,
     /// When the process may have been stopped. These may overlap the stalls.
     doubts: Stretches,

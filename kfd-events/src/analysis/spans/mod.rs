@@ -1,6 +1,7 @@
 //! Joins starts with ends.
 
 pub(crate) mod alerts;
+mod causes;
 pub(super) mod claims;
 mod evictions;
 mod halves;
@@ -15,6 +16,7 @@ mod union;
 use halves::Halves;
 use stalls::StallTracker;
 
+use super::blame::Blame;
 use super::gap::StreamGap;
 use super::processes::ProcessId;
 use crate::model::codes::{Access, EvictionTrigger, Outcome, Resolution};
@@ -61,6 +63,8 @@ pub struct Stall {
     /// Until when the process was certainly stopped. That is earlier than [`end`](Self::end) for
     /// an eviction that may have been harmless, such as the one that every exit leaves.
     pub waited_until: BootTime,
+    /// What opened it. An inferred cause rests on the stream up to when this was given out.
+    pub blame: Blame,
     pub(crate) process: ProcessId,
     pub(crate) is_ongoing: bool,
     /// Whether the driver is still trying to end it.

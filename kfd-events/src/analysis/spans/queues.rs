@@ -5,6 +5,7 @@ use super::evictions::{Eviction, Horizon, Resets, Track};
 use super::held::{Bounds, Held, Sleeps};
 use super::union::unite;
 use super::{Ending, Span, Stall};
+use crate::analysis::blame::inference::Inference;
 use crate::analysis::processes::{Departure, ProcessId};
 use crate::model::units::{BootTime, Location};
 
@@ -16,6 +17,7 @@ pub(super) struct Stream {
     pub(super) resets: Resets,
     pub(super) sleeps: Sleeps,
     pub(super) shows_restores: bool,
+    pub(super) inference: Inference,
 }
 
 #[derive(Debug, Clone)]
@@ -216,6 +218,7 @@ impl Queues {
         let woke = stream.sleeps.possible.iter().next_back().map_or(stall.start, |sleep| sleep.1);
         stall.start = stall.start.max(woke);
         stall.waited_until = stall.waited_until.max(stall.start);
+        stall.blame = stream.inference.judge(self.id, stall.blame);
         self.is_surely_watched().then_some(stall)
     }
 
@@ -236,7 +239,12 @@ impl Queues {
             self.held.add_doubt(std::mem::replace(since, until), until);
         }
         let bounds = Bounds { process: self.id, exit: self.exit, sleeps: &stream.sleeps };
-        self.held.release(time, &bounds, sink);
+        self.held.release(time, &bounds, &mut |mut span| {
+            if let Span::Stall(stall) = &mut span {
+                stall.blame = stream.inference.judge(bounds.process, stall.blame);
+            }
+            sink(span);
+        });
     }
 
     /// Stops waiting for counters to explain the stalls that ended by `time`.

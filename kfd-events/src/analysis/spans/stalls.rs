@@ -6,6 +6,7 @@ use super::held::Stretches;
 use super::queues::{Queues, Stream};
 use super::suspensions::Suspensions;
 use super::{Span, Stall, Unmatched};
+use crate::analysis::blame::Blame;
 use crate::analysis::gap::StreamGap;
 use crate::analysis::hash::{Map, median};
 use crate::analysis::processes::{Change, Departure, ProcessId, ProcessTable, TEARDOWN_NS};
@@ -43,6 +44,8 @@ pub(crate) struct StallTracker {
     /// When evictions may have been lost. A process that is first met later inherits the doubt.
     gaps: Stretches,
     pub(super) suspensions: Suspensions,
+    /// The stamp of the eviction that comes next, and who raised it.
+    pub(super) culprit: Option<(BootTime, Blame)>,
     start: Option<BootTime>,
     watcher: Option<Pid>,
     pub(super) shows_resets: bool,
@@ -56,7 +59,7 @@ pub(crate) struct StallTracker {
 impl StallTracker {
     pub(super) fn new(header: &Header) -> Self {
         let shows_restores = Trust::would_show_restores(header);
-        let (resets, sleeps) = Default::default();
+        let (resets, sleeps, inference) = Default::default();
         Self {
             table: ProcessTable::new(),
             processes: Map::default(),
@@ -65,11 +68,13 @@ impl StallTracker {
                 resets,
                 sleeps,
                 shows_restores,
+                inference,
             },
             lanes: Map::default(),
             has_gap_on_all: false,
             gaps: Stretches::default(),
             suspensions: Suspensions::default(),
+            culprit: None,
             start: header.started,
             watcher: header.watcher,
             shows_resets: shows_restores
@@ -136,6 +141,8 @@ impl StallTracker {
                     self.queues(id, time).ran_between(counters.since, time);
                 }
                 Fact::WallClockOffset(_) => self.suspensions.note_awake(time),
+                Fact::Culprit(culprit) => self.culprit = Some((time, Blame::of_culprit(culprit))),
+                Fact::Clues(clues) => self.take_clues(clues, time),
                 _ => {}
             },
             _ => {}
@@ -196,7 +203,10 @@ impl StallTracker {
 
         let rescheduled = match event.detail {
             Detail::QueueEviction { trigger } => {
-                let eviction = queues.as_of_last_departure(Eviction::new(time, Some(trigger)));
+                let mut eviction = queues.as_of_last_departure(Eviction::new(time, Some(trigger)));
+                if let Some((_, blame)) = self.culprit.take().filter(|(stamp, _)| *stamp == time) {
+                    eviction.blame = blame;
+                }
                 let is_single = trigger == EvictionTrigger::Userptr && id.shared_number().is_none();
                 let track = queues.track(gpu, time, run);
                 let orphan = is_single.then(|| track.take_orphan(time)).flatten();

@@ -27,7 +27,8 @@ impl Stall {
 }
 
 pub(super) fn unite(a: Stall, b: Stall) -> Stall {
-    let opening = |stall: &Stall| (stall.start, stall.trigger.is_none(), stall.trigger);
+    let opening =
+        |stall: &Stall| (stall.start, stall.trigger.is_none(), stall.trigger, stall.blame);
     let first = if opening(&a) <= opening(&b) { a } else { b };
     let (end, ending) = (a.end, a.ending).max((b.end, b.ending));
     let waited = |stall: Stall| (stall.waited_until > stall.start).then_some(stall.waited_until);
@@ -50,6 +51,10 @@ impl Union {
 
     pub(super) fn iter(&self) -> impl Iterator<Item = &Stall> {
         self.stalls.iter()
+    }
+
+    pub(super) fn latest_first(&mut self) -> impl Iterator<Item = &mut Stall> {
+        self.stalls.iter_mut().rev()
     }
 
     pub(super) fn insert(&mut self, mut stall: Stall) {

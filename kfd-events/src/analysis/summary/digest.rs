@@ -7,10 +7,12 @@ use super::cover::AnyStopped;
 use super::host::HostHistory;
 use super::rows::Rest;
 use super::totals::Totals;
+use crate::analysis::blame::inference::Inference;
 use crate::analysis::processes::ProcessId;
 use crate::analysis::report::devices::DeviceLog;
 use crate::analysis::report::figures::{Bounce, RegionReport};
 use crate::analysis::trust::Trust;
+use crate::model::cause::StackGap;
 use crate::model::header::Header;
 use crate::model::units::BootTime;
 use crate::model::wall_clock::WallClock;
@@ -30,6 +32,10 @@ pub(crate) struct Digest {
     /// Whether a prefetch that was taken to move nothing may have moved its pages.
     pub(crate) doubts_residency: bool,
     pub(crate) host: HostHistory,
+    pub(crate) inference: Inference,
+    /// Whether the stream tells of single stalls, by stacks or by clues.
+    pub(crate) follows_causes: bool,
+    pub(crate) stack_gap: Option<StackGap>,
     pub(crate) wall_clock: WallClock,
     pub(crate) devices: DeviceLog,
     pub(crate) processes: Vec<Totals>,

@@ -2,6 +2,7 @@
 
 mod bounces;
 pub(super) mod buckets;
+pub(super) mod causes;
 pub(super) mod cover;
 pub(super) mod digest;
 pub(super) mod host;
@@ -288,6 +289,16 @@ impl Summary {
                 None => self.digest.host.add_sample(time, evidence),
                 pid => ledger.rows.get(table.of_pid(pid, time)).keep_highest(evidence),
             },
+            Fact::Culprit(culprit) => {
+                self.digest.follows_causes = true;
+                if culprit.pid.is_some() && ledger.includes(time) {
+                    ledger.rows.get(table.of_pid(culprit.pid, time)).causes.add_stack(culprit);
+                }
+            }
+            Fact::Clues(_) => self.digest.follows_causes = true,
+            Fact::StacksMissing(gap) => {
+                (self.digest.follows_causes, self.digest.stack_gap) = (true, Some(*gap));
+            }
             Fact::ProcessIdentity(identity) if ledger.any_stopped.is_some() => {
                 ledger.rows.get(table.of_pid(Some(identity.pid), time)).is_worker = true;
             }
@@ -367,6 +378,7 @@ impl Summary {
         digest.doubts_residency = residency.may_have_missed_moves;
         digest.regions = ledger.regions.finish(pairer.stalls.now(), window, covered);
         (digest.processes, digest.rest) = ledger.rows.finish(&pairer.stalls.table);
+        digest.inference = pairer.stalls.into_inference();
         digest.forgot_ranges = bounces.overflowed;
         digest.bounces = bounces.finish();
         digest.stalled = ledger.stalled;

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::buckets::Buckets;
+use super::causes::CauseTotals;
 use super::latency::Latencies;
 use super::who::Who;
 use crate::analysis::processes::ProcessId;
@@ -124,6 +125,7 @@ pub(crate) struct Totals {
     /// The longest stall that was not closed.
     pub(crate) unclosed: Option<Stall>,
     pub(crate) waited_by_trigger: BTreeMap<Option<EvictionTrigger>, u64>,
+    pub(crate) causes: CauseTotals,
     pub(crate) failures: BTreeMap<i32, u64>,
     pub(crate) fault_latencies: Latencies,
     pub(crate) when_stalled: Buckets,
@@ -174,6 +176,7 @@ impl Totals {
         }
         if waited > 0 {
             add_under(&mut self.waited_by_trigger, stall.trigger, waited);
+            self.causes.add_stall(&stall, waited);
             self.when_stalled.add_span(stall.start, stall.waited_until);
             self.certain_stretch.add(stall.start, stall.waited_until);
             self.note_trouble(stall.start, stall.waited_until);
@@ -293,6 +296,7 @@ impl Totals {
         for (errno, count) in other.failures {
             add_under(&mut self.failures, errno, count);
         }
+        self.causes.absorb(other.causes);
         self.fault_latencies.absorb(&other.fault_latencies);
     }
 }

@@ -79,6 +79,9 @@ impl Page<'_> {
                 triggers.iter().map(|(name, nanos)| Some(format!("{name} {}", Nanos(**nanos)))),
             ),
         );
+        let is_explained = process.causes.iter().any(|part| !part.blame.is_open_question());
+        let causes = process.causes.iter().filter(|_| is_explained);
+        self.row("cause", &with_commas(causes.map(|part| Some(part.to_string()))));
         let longest = stalls.longest.iter().take(self.room_for(3));
         self.row(
             "longest",

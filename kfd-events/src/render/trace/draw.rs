@@ -16,8 +16,11 @@ use crate::model::units::BootTime;
 
 impl Canvas {
     fn stall(&mut self, stall: &Stall) {
-        let args =
-            json!({ "trigger": stall.trigger, "retries": stall.retries, "ending": stall.ending });
+        let Stall { trigger, retries, ending, blame, .. } = stall;
+        let args = json!({
+            "trigger": trigger, "retries": retries, "ending": ending,
+            "cause": blame.cause, "basis": blame.basis, "by": blame.by(),
+        });
         // An eviction that stopped nothing for certain is still shown, as an event.
         if stall.waited_until > stall.start || stall.ending == Ending::Restored {
             let times = (stall.start, stall.waited_until);

@@ -1,0 +1,57 @@
+//! What to do about each cause: in the job, then in its container, then on the host.
+//!
+//! A rule's `confirmed_on` speaks for the first step alone.
+
+macro_rules! settle {
+    () => {
+        "`sudo kfd-watch run -- COMMAND` takes the cause from the kernel's stack"
+    };
+}
+
+pub(super) const SETTLE: &str = settle!();
+pub(super) const HANG: &str =
+    concat!("keep `dmesg` and restart the process; if it happens again, ", settle!());
+pub(super) const HANG_WITH_CAUSE: &str =
+    "keep `dmesg`, restart the process, and remove the cause of its stalls";
+pub(super) const UNKNOWN_STACK: &str = "see what that task was doing; if it is the kernel's own work, send these frames to the amdgpu developers";
+pub(super) const LOST_STACKS: &str =
+    "run it again, and give the watcher a CPU of its own so that it keeps up";
+pub(super) const NO_STACKS: &str =
+    concat!("allow the kernel probe (the coverage notes say how); then ", settle!());
+
+pub(super) const COMPACTION: &str = "on the host, as root: sysctl vm.compaction_proactiveness=0 \
+    vm.watermark_boost_factor=0 (no setting of the job is known to help)";
+pub(super) const COMPACTION_ALREADY_OFF: &str = "background compaction is off, so mlock the job's \
+    buffers, and on the host, as root: sysctl vm.compact_unevictable_allowed=0";
+pub(super) const COMPACTION_ON_REQUEST: &str =
+    "as root, stop the task that writes to vm.compact_memory or to a node's `compact` file";
+pub(super) const HOST_MEMORY_SHORT: &str =
+    "free host RAM, by loading a smaller model or stopping a neighbour";
+pub(super) const RECLAIM: &str = "mlock the buffers that the GPU uses; or, as root, protect its \
+    container (MemoryMin=, MemorySwapMax=0); or free host RAM";
+pub(super) const PINNED_RECLAIM: &str = "run with HSA_USERPTR_FOR_PAGED_MEM=0 (it can cost about \
+    4 % of throughput); failing that, mlock the buffers, or free host RAM";
+pub(super) const SWAPPED_OUT: &str = "restart the process, and mlock its buffers; or, as root, keep it out of swap (MemorySwapMax=0 in its unit)";
+pub(super) const CGROUP_LIMIT: &str = "use less host memory, or ask for more (Slurm's --mem, a \
+    pod's limit); or, as root, raise memory.max and memory.high of its control group";
+pub(super) const NUMA_BALANCING: &str = "give the job a memory policy (numactl --membind=NODE); \
+    or on the host, as root: sysctl kernel.numa_balancing=0 (some CPU loads lose up to 20 %)";
+pub(super) const THP_COLLAPSE: &str = "call prctl(PR_SET_THP_DISABLE) in the job; or on the host, \
+    as root, write `never` to /sys/kernel/mm/transparent_hugepage/enabled";
+pub(super) const KSM: &str = "do not mark the job's memory as mergeable (MADV_MERGEABLE, \
+    MemoryKSM= in its unit); or on the host, as root, write 0 to /sys/kernel/mm/ksm/run";
+pub(super) const FORK: &str = "start workers with `spawn`, `forkserver` or posix_spawn instead of \
+    `fork`, or mark the GPU's buffers with MADV_DONTFORK";
+pub(super) const MADVISE: &str = "copy through buffers that are never given back (hipHostMalloc), \
+    or stop the allocator from trimming";
+pub(super) const MPROTECT: &str =
+    "copy through buffers whose permissions never change (hipHostMalloc)";
+pub(super) const MUNMAP: &str = "keep the buffers mapped and reuse them (hipHostMalloc), or \
+    unregister each before it is freed";
+pub(super) const COPY_ON_WRITE: &str = "write to each page before the GPU gets it, and do not give \
+    it a private mapping of a file or memory that a forked child shares";
+pub(super) const WRITEBACK: &str =
+    "copy the file into ordinary memory for the GPU, or keep it on a tmpfs";
+pub(super) const FREE_VRAM: &str =
+    "leave about 3 GiB of VRAM free, or move the desktop and other programs off this GPU";
+pub(super) const CHECKPOINT: &str = "take checkpoints less often";

@@ -1,0 +1,165 @@
+//! The counters that clues are made of. Only [`maps_a_file_for_writing`] takes a lock of the process.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use crate::host::process::{children_of, memory_cgroup};
+use crate::host::{keyed_number, read_lossy};
+use crate::model::cause::clue;
+use crate::model::units::{BootTime, Pid};
+
+/// The host's clues, and the counters in `/proc/vmstat` that each sums. These rise before the
+/// pages are touched, or just after.
+const VMSTAT: [(&str, &[&str]); 5] = [
+    (clue::COMPACTED, &["compact_isolated"]),
+    (clue::SCANNED, &["pgscan_kswapd", "pgscan_direct"]),
+    (clue::NUMA_MARKED, &["numa_pte_updates"]),
+    (clue::COLLAPSED, &["thp_collapse_alloc"]),
+    (clue::WRITTEN, &["nr_written"]),
+];
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Host {
+    pub(super) time: BootTime,
+    counters: [u64; VMSTAT.len()],
+    /// Merged pages that were written to, as a restore does.
+    pub(super) unmerged: u64,
+    /// While this stays the same, no child has been born.
+    last_pid: Option<u32>,
+}
+
+impl Host {
+    pub(super) fn read() -> Self {
+        let time = BootTime::now();
+        let vmstat = fs::read_to_string("/proc/vmstat").unwrap_or_default();
+        let sum =
+            |names: &[&str]| names.iter().filter_map(|name| keyed_number(&vmstat, name)).sum();
+        let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        let last_pid = load.split_ascii_whitespace().next_back().and_then(|pid| pid.parse().ok());
+        Self {
+            time,
+            counters: VMSTAT.map(|(_, names)| sum(names)),
+            unmerged: sum(&["cow_ksm"]),
+            last_pid,
+        }
+    }
+
+    pub(super) fn since(&self, before: &Self) -> impl Iterator<Item = (&'static str, u64)> {
+        let grown =
+            self.counters.iter().zip(before.counters).map(|(now, then)| now.saturating_sub(then));
+        VMSTAT.iter().map(|(name, _)| *name).zip(grown)
+    }
+
+    fn has_ever(&self, name: &str) -> bool {
+        VMSTAT.iter().zip(self.counters).any(|((clue, _), count)| *clue == name && count > 0)
+    }
+}
+
+/// What a restore can undo within milliseconds.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Sizes {
+    pub(super) mapped_kb: u64,
+    /// Its anonymous memory, in RAM or in swap.
+    pub(super) held_kb: u64,
+    pub(super) swapped_kb: u64,
+    /// How often its first thread has left a CPU.
+    pub(super) switches: u64,
+}
+
+impl Sizes {
+    /// `None` once the process has let go of its memory.
+    pub(super) fn read(pid: Pid) -> Option<Self> {
+        let status = read_lossy(format!("/proc/{pid}/status"))?;
+        let number = |key| keyed_number(&status, key);
+        let swapped_kb = number("VmSwap")?;
+        Some(Self {
+            mapped_kb: number("VmSize")?,
+            held_kb: number("RssAnon")?.saturating_add(swapped_kb),
+            swapped_kb,
+            switches: number("voluntary_ctxt_switches")?
+                .saturating_add(number("nonvoluntary_ctxt_switches")?),
+        })
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Job {
+    pub(super) sizes: Sizes,
+    pub(super) faults: u64,
+    /// The faults of the children that it has waited for.
+    pub(super) childrens_faults: u64,
+    pub(super) children: Vec<Pid>,
+    pub(super) numa_scans: u64,
+    /// Its merged pages, if any of its memory is a candidate for merging.
+    pub(super) merged: Option<u64>,
+    pub(super) limit_hits: u64,
+}
+
+impl Job {
+    pub(super) fn read(
+        pid: Pid,
+        limits: &[PathBuf],
+        host: &Host,
+        before: Option<(&Host, &Self)>,
+    ) -> Option<Self> {
+        let file = |name: &str| read_lossy(format!("/proc/{pid}/{name}"));
+        let stat = file("stat")?;
+        // After the name, the faults are the eighth field and those of the children the ninth.
+        let mut faults = stat.rsplit_once(')')?.1.split_ascii_whitespace().skip(7).map(str::parse);
+        let scans =
+            host.has_ever(clue::NUMA_MARKED).then(|| file("sched")).flatten().and_then(|sched| {
+                let line = sched.lines().find(|line| line.starts_with("mm->numa_scan_seq"))?;
+                line.rsplit(' ').next()?.parse().ok()
+            });
+        let merging =
+            file("ksm_stat").filter(|stat| keyed_number(stat, "ksm_rmap_items") > Some(0));
+        let (own_faults, childrens_faults) = (faults.next()?.ok()?, faults.next()?.ok()?);
+        let same_children = before.filter(|(then, job)| {
+            then.last_pid.is_some()
+                && then.last_pid == host.last_pid
+                && job.childrens_faults == childrens_faults
+        });
+        Some(Self {
+            faults: own_faults,
+            childrens_faults,
+            children: same_children
+                .map_or_else(|| children_of(pid), |(_, job)| job.children.clone()),
+            numa_scans: scans.unwrap_or(0),
+            merged: merging.map(|stat| keyed_number(&stat, "ksm_merging_pages").unwrap_or(0)),
+            limit_hits: limits
+                .iter()
+                .filter_map(|file| limit_hits(file))
+                .fold(0, u64::saturating_add),
+            sizes: Sizes::read(pid)?,
+        })
+    }
+}
+
+/// The files that count how often the process's control group, or one above it, was at its limit.
+pub(super) fn limit_files(pid: Pid) -> Vec<PathBuf> {
+    let group = memory_cgroup(pid).unwrap_or_default();
+    let places =
+        [("/sys/fs/cgroup", "memory.events.local"), ("/sys/fs/cgroup/memory", "memory.failcnt")];
+    let files = Path::new(group.trim_start_matches('/'))
+        .ancestors()
+        .flat_map(|group| places.map(|(root, file)| Path::new(root).join(group).join(file)));
+    files.filter(|file| file.exists()).collect()
+}
+
+fn limit_hits(file: &Path) -> Option<u64> {
+    let text = fs::read_to_string(file).ok()?;
+    let of_version_2 = || keyed_number(&text, "high")?.checked_add(keyed_number(&text, "max")?);
+    text.trim().parse().ok().or_else(of_version_2)
+}
+
+/// Whether it has a shared, writable mapping of something that can be written to a disk.
+pub(super) fn maps_a_file_for_writing(pid: Pid) -> bool {
+    let maps = read_lossy(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let paths = maps
+        .lines()
+        .filter(|line| line.contains(" rw-s "))
+        .filter_map(|line| line.split_once(" /"));
+    paths
+        .map(|(_, path)| path)
+        .any(|path| !["dev/", "memfd:", "SYSV", "sys/"].iter().any(|start| path.starts_with(start)))
+}

@@ -1,0 +1,136 @@
+//! Which task was inside the driver's function at each moment.
+//!
+//! A line is stamped between the entry to that function and the return from it. So the task that
+//! raised it is the one that was inside at its stamp, however many others were evicting nearby.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use super::program::Hit;
+use crate::model::units::{BootTime, SECOND_NS};
+
+const MAX_CHANGES: usize = 16_384;
+const MAX_CLAIMS: usize = 256;
+/// A call with no return after this long has lost it.
+const LONGEST_CALL_NS: u64 = SECOND_NS;
+/// The driver evicts a process some 10 ms after its VRAM is claimed, or later on a busy host.
+const LONGEST_CLAIM_NS: u64 = SECOND_NS;
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(super) enum Inside {
+    /// No call is known of.
+    Nobody,
+    One(Arc<Hit>),
+    Several,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Calls {
+    /// Each thread that is inside, and since when.
+    running: Vec<(u32, BootTime, Arc<Hit>)>,
+    changes: VecDeque<(BootTime, Inside)>,
+    claims: VecDeque<(BootTime, Hit)>,
+    /// Claims up to this time may be missing.
+    claims_lost_until: Option<BootTime>,
+}
+
+impl Calls {
+    /// A thread has entered the function, or with no hit has left it.
+    pub(super) fn change(&mut self, time: BootTime, thread: u32, hit: Option<Hit>) {
+        self.running.retain(|(other, since, _)| {
+            *other != thread && time.nanos_since(*since) < LONGEST_CALL_NS
+        });
+        self.running.extend(hit.map(|hit| (thread, time, Arc::new(hit))));
+        self.note(time);
+    }
+
+    fn note(&mut self, time: BootTime) {
+        let inside = match &self.running[..] {
+            [] => Inside::Nobody,
+            [(_, _, only)] => Inside::One(Arc::clone(only)),
+            _ => Inside::Several,
+        };
+        // Two CPUs can push out of order. A line is still stamped after its own entry was pushed.
+        let time = self.changes.back().map_or(time, |last| last.0.max(time));
+        if self.changes.len() >= MAX_CHANGES {
+            self.changes.pop_front();
+        }
+        self.changes.push_back((time, inside));
+    }
+
+    pub(super) fn claim(&mut self, time: BootTime, hit: Hit) {
+        if self.claims.len() >= MAX_CLAIMS {
+            let dropped = self.claims.pop_front().map(|claim| claim.0);
+            self.claims_lost_until = self.claims_lost_until.max(dropped);
+        }
+        self.claims.push_back((time, hit));
+    }
+
+    /// Records are missing from the last one until this time.
+    pub(super) fn lose_until(&mut self, time: BootTime) {
+        self.running.clear();
+        self.note(BootTime::BOOT);
+        self.note(time);
+        self.claims_lost_until = Some(time);
+    }
+
+    pub(super) fn at(&self, time: BootTime) -> &Inside {
+        let after = self.changes.partition_point(|change| change.0 <= time);
+        after.checked_sub(1).map_or(&Inside::Nobody, |place| &self.changes[place].1)
+    }
+
+    /// The task that claimed VRAM just before `time`, if no task of another name did.
+    pub(super) fn claimant(&self, time: BootTime) -> Option<&Hit> {
+        let is_recent = |claimed: BootTime| time.nanos_since(claimed) <= LONGEST_CLAIM_NS;
+        let mut recent = self.claims.iter().filter(|claim| claim.0 <= time && is_recent(claim.0));
+        let (_, last) =
+            recent.next_back().filter(|_| !self.claims_lost_until.is_some_and(is_recent))?;
+        recent.all(|(_, other)| other.name == last.name).then_some(last)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::text::Text;
+
+    fn hit(name: &str) -> Hit {
+        Hit { pid: None, name: Text::new(name), stack: Vec::new() }
+    }
+
+    fn at(nanos: u64) -> BootTime {
+        BootTime::from_nanos(nanos)
+    }
+
+    #[test]
+    fn a_stamp_belongs_to_the_call_around_it_and_not_to_the_latest() {
+        let mut calls = Calls::default();
+        calls.change(at(10), 1, Some(hit("slow")));
+        calls.change(at(20), 2, Some(hit("quick")));
+        calls.change(at(30), 2, None);
+        calls.change(at(50), 1, None);
+        let slow = Inside::One(hit("slow").into());
+        let found = [5, 15, 25, 40, 60].map(|nanos| calls.at(at(nanos)).clone());
+        assert_eq!(found, [Inside::Nobody, slow.clone(), Inside::Several, slow, Inside::Nobody]);
+    }
+
+    #[test]
+    fn a_call_whose_return_was_lost_is_not_blamed_for_later_lines() {
+        let mut calls = Calls::default();
+        calls.change(at(10), 1, Some(hit("early")));
+        calls.lose_until(at(100));
+        calls.change(at(110), 2, Some(hit("late")));
+        assert_eq!(*calls.at(at(50)), Inside::Nobody);
+        assert_eq!(*calls.at(at(120)), Inside::One(hit("late").into()));
+    }
+
+    #[test]
+    fn vram_has_a_claimant_only_if_no_other_asked_just_before() {
+        let mut calls = Calls::default();
+        calls.claim(at(0), hit("desktop"));
+        calls.claim(at(SECOND_NS / 2), hit("game"));
+        let names =
+            [1, 6, 12, 16].map(|tenths| calls.claimant(at(tenths * SECOND_NS / 10)).cloned());
+        assert_eq!(names, [Some(hit("desktop")), None, Some(hit("game")), None]);
+    }
+}

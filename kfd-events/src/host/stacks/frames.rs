@@ -1,0 +1,90 @@
+//! Tells the cause of an eviction from the functions on its stack.
+
+use crate::model::cause::Cause::{self, *};
+
+/// Of a stack that matches nothing, this many frames are kept.
+const KEPT: usize = 12;
+
+/// The functions that belong to one cause alone. Builds inline differently, so each has several.
+#[rustfmt::skip]
+const FUNCTIONS: &[(Cause, &[&str])] = &[
+    (Compaction, &["compact_zone", "compact_zone_order", "compact_node", "kcompactd_do_work", "kcompactd", "try_to_compact_pages", "__alloc_pages_direct_compact", "sysctl_compaction_handler", "compact_store"]),
+    (Reclaim, &["balance_pgdat", "kswapd", "try_to_free_pages", "__node_reclaim", "node_reclaim", "damon_pa_pageout", "memory_reclaim", "user_proactive_reclaim"]),
+    (CgroupLimit, &["try_to_free_mem_cgroup_pages", "try_charge_memcg", "reclaim_high", "memory_max_write", "memory_high_write"]),
+    (NumaBalancing, &["change_prot_numa", "task_numa_work", "migrate_misplaced_folio", "migrate_misplaced_page", "do_numa_page", "do_huge_pmd_numa_page"]),
+    (ThpCollapse, &["collapse_huge_page", "retract_page_tables", "collapse_file", "collapse_pte_mapped_thp", "khugepaged"]),
+    (Ksm, &["try_to_merge_one_page", "try_to_merge_with_ksm_page", "ksm_do_scan", "ksm_scan_thread"]),
+    (Fork, &["copy_page_range", "dup_mmap", "dup_mm"]),
+    (Madvise, &["madvise_vma_behavior", "madvise_do_behavior", "madvise_collapse", "do_madvise", "vector_madvise"]),
+    (Mprotect, &["mprotect_fixup", "do_mprotect_pkey"]),
+    (Munmap, &["do_vmi_align_munmap", "do_vmi_munmap", "do_mas_align_munmap", "do_mas_munmap", "__do_munmap", "__vm_munmap", "vms_clear_ptes", "vms_complete_munmap_vmas", "move_vma"]),
+    (CopyOnWrite, &["wp_page_copy", "do_wp_page", "do_huge_pmd_wp_page", "hugetlb_wp"]),
+    (Writeback, &["page_vma_mkclean_one", "page_mkclean_one", "folio_mkclean", "folio_clear_dirty_for_io"]),
+];
+
+/// The second cause can ask for the first one's work, and is then the real one.
+const ON_BEHALF: &[(Cause, Cause, &[&str])] = &[
+    (ThpCollapse, Madvise, &["madvise_collapse", "do_madvise"]),
+    (CgroupLimit, Reclaim, &["memory_reclaim", "user_proactive_reclaim"]),
+    (Writeback, Reclaim, &["balance_pgdat", "kswapd", "try_to_free_pages"]),
+];
+
+/// A process that exits or executes evicts itself, which stops nothing.
+const LEAVING: &[&str] = &["exit_mmap", "__mmu_notifier_release"];
+/// These lie between every cause and the driver, and tell nothing.
+const NOTIFIERS: &[&str] = &["__mmu_notifier_invalidate_range_start", "mn_itree_invalidate"];
+
+fn cause_of(frame: &str) -> Option<Cause> {
+    FUNCTIONS.iter().find(|(_, names)| names.contains(&frame)).map(|(cause, _)| *cause)
+}
+
+/// The cause and the frames that show it, or `None` for an exit. The innermost frame comes first.
+///
+/// The innermost cause counts: a `fork` that has to reclaim memory stops others by reclaim.
+pub(super) fn classify(stack: &[&str]) -> Option<(Cause, Vec<String>)> {
+    let telling = stack.iter().find(|frame| cause_of(frame).is_some() || LEAVING.contains(frame));
+    let Some(telling) = telling else {
+        let plumbing = stack.iter().rposition(|frame| NOTIFIERS.contains(frame));
+        let rest = &stack[plumbing.map_or(0, |last| last + 1)..];
+        return Some((Unknown, rest.iter().take(KEPT).map(|&frame| frame.into()).collect()));
+    };
+    let inner = cause_of(telling)?;
+    let outer = ON_BEHALF
+        .iter()
+        .find(|(cause, _, names)| *cause == inner && names.iter().any(|name| stack.contains(name)));
+    let cause = outer.map_or(inner, |(_, cause, _)| *cause);
+    let shown =
+        stack.iter().filter(|frame| cause_of(frame).is_some_and(|of| of == cause || of == inner));
+    Some((cause, shown.map(|&frame| frame.into()).collect()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn of(stack: &str) -> Option<(Cause, String)> {
+        let (cause, frames) = classify(&Vec::from_iter(stack.split(' ')))?;
+        Some((cause, frames.join(" ")))
+    }
+
+    #[test]
+    fn the_innermost_cause_counts_unless_it_works_for_another() {
+        for (stack, cause) in [
+            ("shrink_folio_list try_to_free_pages pte_alloc_one copy_page_range dup_mm", Reclaim),
+            ("compact_zone try_to_compact_pages collapse_huge_page khugepaged", Compaction),
+            ("shrink_folio_list reclaim_pages madvise_pageout do_madvise", Madvise),
+            ("collapse_huge_page madvise_collapse do_madvise", Madvise),
+            ("shrink_folio_list try_to_free_mem_cgroup_pages memory_reclaim", Reclaim),
+            ("try_to_free_mem_cgroup_pages try_charge_memcg do_wp_page", CgroupLimit),
+        ] {
+            assert_eq!(of(stack).unwrap().0, cause, "{stack}");
+        }
+    }
+
+    #[test]
+    fn an_exit_is_no_cause_and_a_strange_stack_keeps_its_top() {
+        assert_eq!(of("__mmu_notifier_release exit_mmap do_exit"), None);
+        let strange = "evict __mmu_notifier_invalidate_range_start migrate_pages offline_pages";
+        assert_eq!(of(strange), Some((Unknown, "migrate_pages offline_pages".into())));
+    }
+}

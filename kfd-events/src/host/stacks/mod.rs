@@ -1,0 +1,166 @@
+//! Asks the kernel who raises each eviction.
+//!
+//! The driver raises one in the context of the task that changed the pages, so a probe there sees
+//! the culprit. One BPF program serves all CPUs. Sampling with `perf` would need a probe for each,
+//! and the kernel takes tens of milliseconds to remove every one.
+
+mod calls;
+mod frames;
+mod program;
+mod symbols;
+
+use std::collections::HashMap;
+use std::ffi::CStr;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+
+use nix::errno::Errno;
+
+use super::read_value;
+use super::topology::Topology;
+use crate::model::cause::{Cause, Culprit, StackGap};
+use crate::model::codes::EvictionTrigger;
+use crate::model::units::{BootTime, Pid};
+use crate::sys::bpf::{self, Place, Queue};
+use calls::{Calls, Inside};
+use program::{Hit, Kind, Record};
+use symbols::Symbols;
+
+/// Its arguments differ between kernels, so none is read.
+const RAISES: &CStr = c"kfd_smi_event_queue_eviction";
+/// A worker raises a TTM eviction, after the real culprit has called this.
+const CLAIMS: &CStr = c"kgd2kfd_schedule_evict_and_restore_process";
+const PROBES: &str = "/sys/bus/event_source/devices/kprobe";
+/// Each line takes two records.
+const CAPACITY: u32 = 8192;
+/// A call whose entry was lost is over within this long.
+const AFTER_LOSS_NS: u64 = 10_000_000;
+const MAX_VERDICTS: usize = 1024;
+
+type Verdict = Option<(Cause, Vec<String>)>;
+
+#[derive(Debug)]
+pub(crate) struct Stacks {
+    queue: Queue<{ program::WORDS }>,
+    _probes: Vec<OwnedFd>,
+    attached: BootTime,
+    /// Every record from before this has been taken.
+    taken_until: BootTime,
+    /// How many records have been taken since the queue was last empty.
+    in_a_row: u32,
+    calls: Calls,
+    symbols: Symbols,
+    verdicts: HashMap<Vec<u64>, Verdict>,
+}
+
+impl Stacks {
+    pub(crate) fn attach() -> Result<Self, StackGap> {
+        let source =
+            read_value(format!("{PROBES}/type")).filter(|_| Path::new(Topology::SYSFS).exists());
+        let format: Option<String> = read_value(format!("{PROBES}/format/retprobe"));
+        let on_return =
+            format.and_then(|bit| 1u64.checked_shl(bit.strip_prefix("config:")?.parse().ok()?));
+        let (source, on_return) = source.zip(on_return).ok_or(StackGap::Unsupported)?;
+        if !symbols::are_visible() {
+            return Err(StackGap::HiddenSymbols);
+        }
+        let gap = |errno| match errno {
+            Errno::ENOENT | Errno::ENOSYS | Errno::EINVAL => StackGap::Unsupported,
+            errno => StackGap::Refused(errno as i32),
+        };
+        let queue = Queue::new(CAPACITY).map_err(gap)?;
+        let attach = |kind, function, config| {
+            bpf::attach(
+                &program::assemble(kind, queue.descriptor()),
+                Place { function, source, config },
+            )
+            .map_err(gap)
+        };
+        let mut probes =
+            vec![attach(Kind::Return, RAISES, on_return)?, attach(Kind::Entry, RAISES, 0)?];
+        // Without this one, a TTM stall still has its cause and only lacks a name.
+        probes.extend(attach(Kind::Claim, CLAIMS, 0));
+        let (calls, symbols, verdicts) = Default::default();
+        let attached = BootTime::now();
+        Ok(Self {
+            queue,
+            _probes: probes,
+            attached,
+            taken_until: attached,
+            in_a_row: 0,
+            calls,
+            symbols,
+            verdicts,
+        })
+    }
+
+    /// Empties the kernel's queue, which evictions that nobody watches fill too.
+    pub(crate) fn take_records(&mut self) {
+        let before = BootTime::now();
+        for _ in 0..2 * CAPACITY {
+            let Some(record) = self.queue.pop().map(Record) else {
+                self.taken_until = before;
+                if std::mem::take(&mut self.in_a_row) >= CAPACITY {
+                    self.calls.lose_until(BootTime::now().plus(AFTER_LOSS_NS));
+                }
+                return;
+            };
+            // Only a full queue drops records, so the first `CAPACITY` have no gap among them.
+            self.in_a_row = self.in_a_row.saturating_add(1);
+            match record.kind() {
+                _ if self.in_a_row > CAPACITY => {}
+                Kind::Entry => {
+                    self.calls.change(record.time(), record.thread(), Some(record.hit()))
+                }
+                Kind::Return => self.calls.change(record.time(), record.thread(), None),
+                Kind::Claim => self.calls.claim(record.time(), record.hit()),
+            }
+        }
+        self.taken_until = BootTime::now();
+        self.calls.lose_until(self.taken_until.plus(AFTER_LOSS_NS));
+    }
+
+    /// Who raised the eviction with this stamp. `None` for an exit, or if two tasks may have.
+    pub(crate) fn culprit(
+        &mut self,
+        time: BootTime,
+        trigger: EvictionTrigger,
+        pid: Option<Pid>,
+    ) -> Result<Option<Culprit>, StackGap> {
+        if time >= self.taken_until {
+            self.take_records();
+        }
+        let culprit = |hit: &Hit, (cause, frames)| Culprit {
+            pid,
+            cause,
+            by: hit.name.clone(),
+            by_pid: hit.pid,
+            frames,
+        };
+        match (Cause::of_trigger(trigger), self.calls.at(time).clone()) {
+            (Some(cause @ Cause::VramPressure), _) => {
+                Ok(self.calls.claimant(time).map(|hit| culprit(hit, (cause, Vec::new()))))
+            }
+            (Some(cause), Inside::One(hit)) => Ok(Some(culprit(&hit, (cause, Vec::new())))),
+            (None, Inside::One(hit)) => {
+                Ok(self.verdict(&hit.stack).map(|verdict| culprit(&hit, verdict)))
+            }
+            (None, Inside::Nobody) if time >= self.attached => Err(StackGap::Lost),
+            _ => Ok(None),
+        }
+    }
+
+    fn verdict(&mut self, stack: &[u64]) -> Verdict {
+        if let Some(known) = self.verdicts.get(stack) {
+            return known.clone();
+        }
+        if self.symbols.refresh() || self.verdicts.len() >= MAX_VERDICTS {
+            self.verdicts.clear();
+        }
+        // The first address is the probe's own.
+        let names = stack.iter().skip(1).filter_map(|&address| self.symbols.caller(address));
+        let verdict = frames::classify(&Vec::from_iter(names));
+        self.verdicts.insert(stack.into(), verdict.clone());
+        verdict
+    }
+}
