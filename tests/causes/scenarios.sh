@@ -1,7 +1,8 @@
 # shellcheck shell=dash
 # shellcheck disable=SC2317  # scenarios are called by name
 # Runs inside the rig, with two NUMA nodes. Each argument names a scenario; none stands for all.
-# Root's watcher and an unprivileged `run` see the same stalls, and each leaves a report.
+# Root's watcher and an unprivileged `run` see the same stalls, and each leaves a recording.
+# Those go to standard output as an archive.
 set -eu
 
 mm=/sys/kernel/mm
@@ -47,7 +48,7 @@ job() {
     (
         echo 0 >$cgroup/cgroup.procs
         cd "${folder:-/tmp}"
-        exec su nobody -c "kfd-watch run --format json --report /tmp/$name.json --record /tmp/$name.kfd \
+        exec su nobody -c "kfd-watch run --report /tmp/$name.txt --record /tmp/$name.kfd \
             -- sh -c 'echo \$\$; exec taskset 1 pinner $*'"
     ) >>/tmp/said &
     running=$!
@@ -179,10 +180,5 @@ done
 kill $watcher
 wait $watcher || true
 
-while read -r name truth pid state; do
-    echo "scenario $name $truth $state"
-    echo "report root"
-    kfd-watch report --format json --pid "$pid" /tmp/root.kfd
-    echo "report nobody"
-    cat "/tmp/$name.json"
-done </tmp/ran
+cd /tmp
+tar -c ran ./*.kfd
