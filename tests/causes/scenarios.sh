@@ -7,6 +7,7 @@ set -eu
 
 mm=/sys/kernel/mm
 cgroup=/sys/fs/cgroup/job
+reserve=/sys/devices/system/node/node0/hugepages/hugepages-2048kB/nr_hugepages
 helpers=''
 
 # Turns off everything that could disturb a job by itself.
@@ -15,6 +16,7 @@ calm() {
     echo 2 >$mm/ksm/run
     echo madvise >$mm/transparent_hugepage/enabled
     echo max >$cgroup/memory.max
+    echo 0 >$reserve
     rm -f /fill/* /disk/pinned /tmp/pinned
 }
 
@@ -79,11 +81,9 @@ counter() { awk -v name="$1" '$1 == name { print $2 }' /proc/vmstat; }
 # Names a counter that has to rise, which shows that the host really was busy.
 busy() { witness=$1 before=$(counter "$1"); }
 
-# Fills the first node to within 8 MiB of the level at which reclaim begins.
-fill() {
-    fallocate -l "$(awk '$1 == "Node" { node = $2 } node == "0," && $2 == "free" { free = $3 }
-        node == "0," && $1 == "low" && free > $2 { sum += free - $2 } END { print sum * 4096 - 8388608 }' \
-        /proc/zoneinfo)" /fill/most
+# Takes all but about 64 MiB of the first node out of use, so that reclaim soon comes to the job.
+shrink() {
+    put "$(awk '$3 == "MemFree:" { print int($4 / 2048) - 32 }' /sys/devices/system/node/node0/meminfo)" $reserve
 }
 fill_more() { dd if=/dev/zero bs=1M count=12 >>/fill/more; }
 
@@ -103,13 +103,13 @@ compact_elsewhere() {
 
 is_compaction() {
     truth=compaction
-    job 7 64 scattered
+    job 7 112 scattered
     sleep 1
     busy compact_isolated
     sysctl -q -w vm.compaction_proactiveness="${1:-100}"
 }
 is_compaction_on_request() { truth=compaction; job 5 8 scattered,renew; every 0.4 put 1 /proc/sys/vm/compact_memory; }
-is_reclaim() { truth=reclaim; job 9 16 "${1:-idle}"; busy pgscan_kswapd; fill; every 0.3 fill_more; }
+is_reclaim() { truth=reclaim; shrink; job 9 16 "${1:-idle}"; busy pgscan_kswapd; every 0.3 fill_more; }
 is_cgroup_limit() { truth=cgroup_limit; job 5 32 idle; sleep 1; put "${1:-28M}" $cgroup/memory.max; }
 is_numa_balancing() { truth=numa_balancing; sysctl -q -w kernel.numa_balancing=1; job 9 64 "${1:-spin}"; }
 is_thp_collapse() { truth=thp_collapse; job 5 48 "${1:-huge}"; }

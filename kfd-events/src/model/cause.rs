@@ -173,14 +173,20 @@ pub(crate) mod clue {
     /// Evictions of the process. A window with none is quiet, unless it has [`STOPPED`].
     pub(crate) const EVICTIONS: &str = "evictions";
     pub(crate) const STOPPED: &str = "stopped";
+    /// How much of the window had passed when the counters were read after its last eviction.
+    pub(crate) const LEAD_NS: &str = "lead_ns";
 
     // These are the host's, in pages.
     pub(crate) const COMPACTED: &str = "compacted";
     pub(crate) const SCANNED: &str = "scanned";
     pub(crate) const NUMA_MARKED: &str = "numa_marked";
-    pub(crate) const COLLAPSED: &str = "collapsed";
     /// It is given only for a process that has a file mapped for writing.
     pub(crate) const WRITTEN: &str = "written";
+
+    // The kernel counts these before it touches a page, so they cover only the window's lead.
+    pub(crate) const COMPACTING: &str = "compacting";
+    pub(crate) const SCANNING: &str = "scanning";
+    pub(crate) const COLLAPSING: &str = "collapsing";
 
     // These are the process's own.
     pub(crate) const LIMIT_HITS: &str = "limit_hits";

@@ -1,14 +1,14 @@
 //! How a session finds the causes of stalls: from stacks where it may, and otherwise from clues.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::Session;
 use super::outputs::Outputs;
-use crate::host::clues::Clues;
+use crate::host::clues::{Clues, YOUNG_WINDOW_NS, YOUTH_NS};
 use crate::host::namespaces::is_privileged;
 use crate::host::stacks::Stacks;
 use crate::model::cause::StackGap;
-use crate::model::coverage::Coverage;
+use crate::model::coverage::{Coverage, Processes};
 use crate::model::error::Error;
 use crate::model::event::{Detail, Event};
 use crate::model::item::Item;
@@ -94,6 +94,14 @@ pub(super) enum Occasion {
 }
 
 impl Session {
+    /// A command's first stall has clues only if its process was found and sampled before it.
+    pub(super) fn early_tick(&self) -> Option<Duration> {
+        let is_waiting = matches!(&self.causes, Causes::Clues(clues) if clues.has_no_process())
+            && self.header.coverage.processes == Processes::Command
+            && BootTime::now().nanos_since(self.header.started?) < YOUTH_NS;
+        is_waiting.then_some(Duration::from_nanos(YOUNG_WINDOW_NS / 2))
+    }
+
     /// Takes the samples that are due, on the caller's thread like all look-ups.
     pub(super) fn look_for_causes(
         &mut self,

@@ -168,7 +168,8 @@ impl Session {
     }
 
     fn next_tick(&self) -> Instant {
-        self.last_tick + if self.is_busy { BUSY_TICK } else { IDLE_TICK }
+        let usual = if self.is_busy { BUSY_TICK } else { IDLE_TICK };
+        self.last_tick + self.early_tick().unwrap_or(usual)
     }
 
     fn next_readings(&self) -> Instant {

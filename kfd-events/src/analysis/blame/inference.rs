@@ -3,6 +3,8 @@
 //! A sign that is as common while the process runs explains nothing, and one that comes with few
 //! of its stalls does not explain the others.
 
+use std::collections::BTreeMap;
+
 use super::Blame;
 use super::signs::{SIGNS, Signs, Tie};
 use crate::analysis::hash::{Map, median};
@@ -12,6 +14,7 @@ use crate::model::note::Evidence;
 use crate::model::units::BootTime;
 
 const MAX_PROCESSES: usize = 2048;
+const MAX_COMBINATIONS: usize = 128;
 /// The greatest chance that a sign which is believed came with the stalls by accident.
 const ACCIDENT: f64 = 0.02;
 /// A sign has to be this many times as common at the stalls as chance would make it.
@@ -48,6 +51,10 @@ struct Tally {
 pub(crate) struct Record {
     stalled: Tally,
     quiet: Tally,
+    /// The leads of the windows with a stall.
+    leads: Windows,
+    /// How many of those windows had each set of signs.
+    combinations: BTreeMap<Signs, u64>,
     /// The signs that go with its stalls too well for an accident.
     telling: Signs,
     updated: Option<BootTime>,
@@ -55,13 +62,21 @@ pub(crate) struct Record {
 
 impl Record {
     fn add(&mut self, clues: &Evidence, signs: Signs) {
+        let nanos = clues.get(clue::WINDOW_NS).unwrap_or(0);
         let tally = match (clues.get(clue::EVICTIONS), clues.get(clue::STOPPED)) {
-            (Some(1..), _) => &mut self.stalled,
+            (Some(1..), _) => {
+                self.leads.add(clues.get(clue::LEAD_NS).unwrap_or(nanos));
+                if self.combinations.len() < MAX_COMBINATIONS
+                    || self.combinations.contains_key(&signs)
+                {
+                    *self.combinations.entry(signs).or_default() += 1;
+                }
+                &mut self.stalled
+            }
             // The restore itself moves counters, so the rest of a stall shows nothing.
             (_, Some(1..)) => return,
             _ => &mut self.quiet,
         };
-        let nanos = clues.get(clue::WINDOW_NS).unwrap_or(0);
         tally.all.add(nanos);
         for place in (0..SIGNS.len()).filter(|&place| signs.has(place)) {
             tally.with_sign[place].add(nanos);
@@ -76,12 +91,16 @@ impl Record {
 
     /// The chance that a window with a stall has the sign by accident.
     fn chance(&self, place: usize) -> f64 {
-        let lengths = (self.stalled.all.mean_ns() / self.quiet.all.mean_ns()).max(1.0);
-        let measured = 1.0 - (1.0 - self.quiet_share(place)).powf(lengths);
+        let stalled = if SIGNS[place].leads() { self.leads } else { self.stalled.all };
+        let lengths = (stalled.mean_ns() / self.quiet.all.mean_ns()).max(1.0);
+        let in_longer_window = |share: f64| 1.0 - (1.0 - share).powf(lengths);
+        // A few quiet windows cannot show that something is rare.
+        let (measured, unseen) = (self.quiet_share(place), 0.5 / (self.quiet.all.count + 1) as f64);
         match SIGNS[place].tie {
-            Tie::Direct => measured,
-            // A few quiet windows cannot show that something is rare.
-            _ => measured.max(0.5 / (self.quiet.all.count + 1) as f64),
+            Tie::Direct => in_longer_window(measured),
+            // A hint only ever holds a verdict back, so it is believed more readily.
+            Tie::Burst | Tie::Hint => in_longer_window(measured).max(unseen),
+            Tie::Timing => in_longer_window(measured.max(unseen)),
         }
     }
 
@@ -97,24 +116,25 @@ impl Record {
         stands_out && chance_of_at_least(share, chance, all) <= ACCIDENT
     }
 
+    /// Whether a cause is the only one to fit in most of the windows that have its sign. If not, it
+    /// keeps company with another, and a window in which it is alone has only missed that one.
+    fn stands_alone(&self, cause: Cause) -> bool {
+        let (mut alone, mut all) = (0, 0);
+        for (signs, count) in &self.combinations {
+            let telling = signs.and(self.telling);
+            all += count * u64::from(telling.point_to(cause));
+            alone += count * u64::from(telling.without_side_effects().only_cause() == Some(cause));
+        }
+        alone * 2 > all
+    }
+
     /// Names the cause if exactly one fits. Otherwise leaves the signs of those that do.
     fn judge(&self, signs: Signs) -> Blame {
-        let telling = Signs::those(|place| signs.has(place) && self.telling.has(place));
-        let is_side_effect =
-            |cause: Cause| telling.iter().any(|by| by.accounts_for.contains(&cause));
-        let left = Signs::those(|place| telling.has(place) && !is_side_effect(SIGNS[place].cause));
-        match left.iter().next() {
-            Some(first)
-                if first.tie > Tie::Hint && left.iter().all(|sign| sign.cause == first.cause) =>
-            {
-                Blame { signs: left, ..Blame::inferred(first.cause) }
-            }
-            Some(_) => Blame { signs: left, ..Blame::default() },
-            None => {
-                let weak = Signs::those(|place| signs.has(place) && SIGNS[place].tie > Tie::Hint);
-                Blame { signs: weak, ..Blame::default() }
-            }
-        }
+        let telling = signs.and(self.telling).without_side_effects();
+        let cause = telling.only_cause().filter(|&cause| self.stands_alone(cause));
+        let weak = || signs.keep(|sign| sign.tie > Tie::Hint).without_side_effects();
+        let signs = if telling == Signs::NONE { weak() } else { telling };
+        Blame { signs, ..Blame::inferred(cause.unwrap_or_default()) }
     }
 
     /// What speaks for a cause, or how little does, in words.

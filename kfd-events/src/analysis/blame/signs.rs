@@ -8,6 +8,8 @@ use crate::model::note::Evidence;
 const RESIDENT_NOISE_KB: u64 = 256;
 /// A busy host compacts or scans a few pages all the time. This many in one window is a burst.
 const BURST_PAGES: u64 = 2000;
+/// Logs and file systems write a few pages all the time too.
+const WRITTEN_PAGES: u64 = 64;
 
 /// How closely a sign ties its cause to the process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -16,6 +18,8 @@ pub(crate) enum Tie {
     Hint,
     /// It happened, perhaps to other memory.
     Timing,
+    /// The same, on a scale that seldom comes by accident.
+    Burst,
     /// The kernel did it to this process's memory.
     Direct,
 }
@@ -26,8 +30,15 @@ pub(crate) struct Sign {
     /// The least growth of each of these readings.
     needs: &'static [(&'static str, u64)],
     /// The causes whose signs this one brings with it.
-    pub(super) accounts_for: &'static [Cause],
+    accounts_for: &'static [Cause],
     pub(crate) words: &'static str,
+}
+
+impl Sign {
+    /// Whether only the lead of a window can show it.
+    pub(super) fn leads(&self) -> bool {
+        self.needs.iter().any(|(name, _)| [COMPACTING, SCANNING, COLLAPSING].contains(name))
+    }
 }
 
 const fn sign(
@@ -50,15 +61,15 @@ pub(crate) const SIGNS: [Sign; 16] = [
     sign(CgroupLimit, Tie::Direct, &[(LIMIT_HITS, 1), (SWAP_CHANGE_KB, 1)], WITH_RECLAIM, "its control group was at its limit, and it was swapped"),
     sign(CgroupLimit, Tie::Timing, &[(LIMIT_HITS, 1)], &[Writeback], "its control group was at its limit"),
     sign(Reclaim, Tie::Direct, &[(SCANNED, 1), (SWAP_CHANGE_KB, 1)], WITH_RECLAIM, "the host reclaimed memory, and it was swapped"),
-    sign(Reclaim, Tie::Timing, &[(SCANNED, BURST_PAGES)], &[Writeback], "the host reclaimed much memory"),
-    sign(Reclaim, Tie::Timing, &[(SCANNED, 1)], &[Writeback], "the host reclaimed memory"),
-    sign(Compaction, Tie::Timing, &[(COMPACTED, BURST_PAGES)], &[], "the host compacted much memory"),
-    sign(Compaction, Tie::Timing, &[(COMPACTED, 1)], &[], "the host compacted memory"),
-    sign(NumaBalancing, Tie::Timing, &[(NUMA_MARKED, 1), (NUMA_SCANS, 1)], &[], "NUMA balancing scanned its memory"),
+    sign(Reclaim, Tie::Burst, &[(SCANNED, BURST_PAGES)], &[Writeback], "the host reclaimed much memory"),
+    sign(Reclaim, Tie::Timing, &[(SCANNING, 1)], &[Writeback], "the host reclaimed memory"),
+    sign(Compaction, Tie::Burst, &[(COMPACTED, BURST_PAGES)], &[], "the host compacted much memory"),
+    sign(Compaction, Tie::Timing, &[(COMPACTING, 1)], &[], "the host compacted memory"),
+    sign(NumaBalancing, Tie::Direct, &[(NUMA_MARKED, 1), (NUMA_SCANS, 1)], &[], "NUMA balancing scanned its memory"),
     sign(NumaBalancing, Tie::Timing, &[(NUMA_MARKED, 1)], &[], "NUMA balancing marked pages"),
-    sign(ThpCollapse, Tie::Timing, &[(COLLAPSED, 1)], &[], "the host collapsed huge pages"),
+    sign(ThpCollapse, Tie::Timing, &[(COLLAPSING, 1)], &[], "the host collapsed huge pages"),
     sign(Ksm, Tie::Direct, &[(MERGED, 1)], &[], "its pages were merged"),
-    sign(Writeback, Tie::Timing, &[(WRITTEN, 1)], &[], "the host wrote back pages while it had a file mapped for writing"),
+    sign(Writeback, Tie::Timing, &[(WRITTEN, WRITTEN_PAGES)], &[], "the host wrote back pages while it had a file mapped for writing"),
     // A child that shares its parent's memory, as with `posix_spawn`, makes the parent take no faults.
     sign(Fork, Tie::Timing, &[(CHILDREN, 1), (FAULTS, 1)], WITH_A_CALL, "it started a child and then took page faults"),
     sign(Munmap, Tie::Timing, &[(UNMAPPED_KB, 1)], &[Madvise, Mprotect], "its address space shrank"),
@@ -81,6 +92,29 @@ impl Signs {
 
     pub(super) fn those(is_in: impl Fn(usize) -> bool) -> Self {
         Self((0..SIGNS.len()).filter(|&place| is_in(place)).map(|place| 1 << place).sum())
+    }
+
+    pub(super) fn keep(self, is_kept: impl Fn(&Sign) -> bool) -> Self {
+        Self::those(|place| self.has(place) && is_kept(&SIGNS[place]))
+    }
+
+    pub(super) fn and(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
+    pub(crate) fn point_to(self, cause: Cause) -> bool {
+        self.iter().any(|sign| sign.cause == cause)
+    }
+
+    /// Leaves out the signs that others of these bring with them.
+    pub(super) fn without_side_effects(self) -> Self {
+        self.keep(|sign| !self.iter().any(|other| other.accounts_for.contains(&sign.cause)))
+    }
+
+    /// The cause, if all of them point to the same one.
+    pub(super) fn only_cause(self) -> Option<Cause> {
+        let first = self.iter().next().filter(|first| first.tie > Tie::Hint)?;
+        self.iter().all(|sign| sign.cause == first.cause).then_some(first.cause)
     }
 
     pub(super) fn has(self, place: usize) -> bool {

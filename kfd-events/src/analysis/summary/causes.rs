@@ -36,7 +36,7 @@ impl CauseTotals {
             add_under(&mut total.by_task, *blame, nanos);
         } else if blame.is_open_question() && blame.signs != Signs::NONE {
             for &cause in Cause::ALL {
-                if blame.signs.iter().any(|sign| sign.cause == cause) {
+                if blame.signs.point_to(cause) {
                     add_under(&mut total.by_suspect, cause, nanos);
                 }
             }

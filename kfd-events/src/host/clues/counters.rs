@@ -8,14 +8,14 @@ use crate::host::{keyed_number, read_lossy};
 use crate::model::cause::clue;
 use crate::model::units::{BootTime, Pid};
 
-/// The host's clues, and the counters in `/proc/vmstat` that each sums. These rise before the
-/// pages are touched, or just after.
-const VMSTAT: [(&str, &[&str]); 5] = [
-    (clue::COMPACTED, &["compact_isolated"]),
-    (clue::SCANNED, &["pgscan_kswapd", "pgscan_direct"]),
-    (clue::NUMA_MARKED, &["numa_pte_updates"]),
-    (clue::COLLAPSED, &["thp_collapse_alloc"]),
-    (clue::WRITTEN, &["nr_written"]),
+/// The host's clues for a whole window and for its lead, and the counters in `/proc/vmstat` that
+/// they sum.
+const VMSTAT: [([Option<&str>; 2], &[&str]); 5] = [
+    ([Some(clue::COMPACTED), Some(clue::COMPACTING)], &["compact_isolated"]),
+    ([Some(clue::SCANNED), Some(clue::SCANNING)], &["pgscan_kswapd", "pgscan_direct"]),
+    ([Some(clue::NUMA_MARKED), None], &["numa_pte_updates"]),
+    ([None, Some(clue::COLLAPSING)], &["thp_collapse_alloc"]),
+    ([Some(clue::WRITTEN), None], &["nr_written"]),
 ];
 
 #[derive(Debug, Clone, Copy)]
@@ -44,14 +44,24 @@ impl Host {
         }
     }
 
-    pub(super) fn since(&self, before: &Self) -> impl Iterator<Item = (&'static str, u64)> {
-        let grown =
-            self.counters.iter().zip(before.counters).map(|(now, then)| now.saturating_sub(then));
-        VMSTAT.iter().map(|(name, _)| *name).zip(grown)
+    /// The clues of a window that ends with this reading, and whose lead ends with `lead`.
+    pub(super) fn since(&self, start: &Self, lead: &Self) -> Vec<(&'static str, u64)> {
+        let mut clues = Vec::new();
+        for (place, (names, _)) in VMSTAT.iter().enumerate() {
+            let growth =
+                [self, lead].map(|end| end.counters[place].saturating_sub(start.counters[place]));
+            clues.extend(
+                names.iter().zip(growth).filter_map(|(name, growth)| Some(((*name)?, growth))),
+            );
+        }
+        clues
     }
 
     fn has_ever(&self, name: &str) -> bool {
-        VMSTAT.iter().zip(self.counters).any(|((clue, _), count)| *clue == name && count > 0)
+        VMSTAT
+            .iter()
+            .zip(self.counters)
+            .any(|((names, _), count)| names[0] == Some(name) && count > 0)
     }
 }
 

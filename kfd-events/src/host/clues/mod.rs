@@ -5,26 +5,29 @@ mod window;
 
 use std::collections::BTreeMap;
 
+use nix::time::ClockId;
+
 use super::observer::Observer;
 use super::roster::{Known, Standing};
 use crate::model::event::{Detail, Event};
 use crate::model::item::Item;
 use crate::model::kind::EventMask;
 use crate::model::note::{Evidence, Fact, Note};
-use crate::model::units::{BootTime, Pid};
+use crate::model::units::{BootTime, Pid, clock_nanos};
 use counters::Host;
 use window::Window;
+pub(crate) use window::{YOUNG_WINDOW_NS, YOUTH_NS};
 
 /// This many processes are sampled in case they stall, and as many again that have.
 const MAX_PROCESSES: usize = 64;
-/// After sampling, it rests this many times as long, which bounds its share of a CPU.
-const REST: u64 = 4;
+/// Windows grow longer if sampling would take more than one part in this many of a CPU.
+const REST: u64 = 5;
 
 /// Makes the [`Fact::Clues`] notes of a live stream.
 #[derive(Debug)]
 pub(crate) struct Clues {
     windows: BTreeMap<Pid, Window>,
-    /// The latest reading, with which the first window of a new process begins.
+    /// The latest reading.
     host: Host,
     rested: BootTime,
     has_begun: bool,
@@ -38,6 +41,10 @@ impl Clues {
             rested: BootTime::BOOT,
             has_begun: false,
         }
+    }
+
+    pub(crate) fn has_no_process(&self) -> bool {
+        self.windows.is_empty()
     }
 
     fn window(&mut self, pid: Pid, room: usize) -> Option<&mut Window> {
@@ -90,7 +97,11 @@ impl Clues {
         is_last: bool,
         in_proc: impl Fn(Pid) -> Option<Pid>,
     ) -> bool {
-        let now = BootTime::now();
+        let (now, spent) = (BootTime::now(), || clock_nanos(ClockId::CLOCK_THREAD_CPUTIME_ID));
+        if watched.is_none() && !is_last && self.due().is_none_or(|due| now < due) {
+            return false;
+        }
+        let spent_before = spent();
         watched.into_iter().flatten().for_each(|&pid| _ = self.window(pid, MAX_PROCESSES));
         let is_due = |time: Option<BootTime>| time.is_some_and(|time| time <= now);
         let (mut host, mut is_troubled) = (watched.map(|_| Host::read()), false);
@@ -101,13 +112,11 @@ impl Clues {
                 window.read_end(*host.get_or_insert_with(Host::read));
                 is_troubled |= window.is_troubled(now);
             } else if is_due(window.next_glimpse()) {
-                window.glimpse(now);
+                window.glimpse(now, || *host.get_or_insert_with(Host::read));
             }
         }
-        if let Some(host) = host {
-            let done = BootTime::now();
-            (self.host, self.rested) = (host, done.plus(REST * done.nanos_since(now)));
-        }
+        self.host = host.unwrap_or(self.host);
+        self.rested = self.rested.max(now).plus(REST * spent().saturating_sub(spent_before));
         is_troubled
     }
 

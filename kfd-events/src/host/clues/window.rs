@@ -17,8 +17,8 @@ const MILLISECOND: u64 = 1_000_000;
 const ATTENTION_NS: u64 = 5 * SECOND_NS;
 const QUIET_WINDOW_NS: u64 = 30 * MILLISECOND;
 /// A job often stalls as it starts, so its first seconds get shorter windows than a tick's.
-const YOUNG_WINDOW_NS: u64 = 250 * MILLISECOND;
-const YOUTH_NS: u64 = 3 * SECOND_NS;
+pub(crate) const YOUNG_WINDOW_NS: u64 = 250 * MILLISECOND;
+pub(crate) const YOUTH_NS: u64 = 3 * SECOND_NS;
 /// Some counters rise only once the work that stopped the process is done.
 const AFTERMATH_NS: u64 = 15 * MILLISECOND;
 const LONGEST_STALLED_NS: u64 = SECOND_NS;
@@ -32,11 +32,13 @@ pub(super) struct Window {
     pub(super) in_proc: Option<Pid>,
     met: BootTime,
     limits: Vec<PathBuf>,
-    /// The counters at the start of the window. Those of a new process are not known.
+    /// The counters at the start of the window. Until the process's are known, it has no note.
     host: Host,
     job: Option<Job>,
     /// The same for its end, once they have been read.
     closing: Option<(Host, Option<Job>)>,
+    /// The host's counters just after its last eviction.
+    lead: Option<Host>,
     /// The sizes that were seen during its stalls.
     glimpses: Vec<Sizes>,
     next_glimpse: Option<BootTime>,
@@ -59,6 +61,7 @@ impl Window {
             host,
             job: None,
             closing: None,
+            lead: None,
             glimpses: Vec::new(),
             next_glimpse: None,
             open: 0,
@@ -73,8 +76,8 @@ impl Window {
     pub(super) fn see(&mut self, detail: &Detail, time: BootTime) {
         match detail {
             Detail::QueueEviction { .. } => {
-                self.evictions += 1;
-                self.open = self.open.saturating_add(1);
+                (self.evictions, self.open) = (self.evictions + 1, self.open.saturating_add(1));
+                self.lead.take_if(|lead| lead.time < time);
                 self.next_glimpse = self.next_glimpse.or(Some(time));
             }
             Detail::QueueRestore { rescheduled: false } => self.open = self.open.saturating_sub(1),
@@ -82,7 +85,7 @@ impl Window {
         }
         self.last_line = self.last_line.max(Some(time));
         // The counters that were read for its end are from before this line's effects.
-        if self.stopped_since.is_none() || !self.is_overlong(time) {
+        if self.job.is_some() && !self.is_overlong(time) {
             self.closing = None;
         }
         self.stopped_since.get_or_insert(time);
@@ -105,23 +108,24 @@ impl Window {
     pub(super) fn end(&self) -> Option<BootTime> {
         let start = self.host.time;
         match self.stopped_since.zip(self.last_line) {
+            _ if self.job.is_none() => Some(start),
             Some((since, _)) if self.open > 0 => Some(since.plus(LONGEST_STALLED_NS)),
             Some((since, last)) => {
                 Some(last.plus(AFTERMATH_NS).min(since.plus(LONGEST_STALLED_NS)))
             }
-            None if self.job.is_none() => Some(start),
             None if self.is_troubled(start) => Some(start.plus(QUIET_WINDOW_NS)),
             None => (start.nanos_since(self.met) < YOUTH_NS).then(|| start.plus(YOUNG_WINDOW_NS)),
         }
     }
 
     pub(super) fn next_glimpse(&self) -> Option<BootTime> {
-        self.next_glimpse.filter(|_| self.open > 0)
+        self.next_glimpse.filter(|_| self.open > 0 || self.lead.is_none())
     }
 
     /// Looks at its sizes before a restore brings them back, less often as the stall ages.
-    pub(super) fn glimpse(&mut self, now: BootTime) {
+    pub(super) fn glimpse(&mut self, now: BootTime, host: impl FnOnce() -> Host) {
         self.glimpses.extend(self.in_proc.and_then(Sizes::read));
+        self.lead.get_or_insert_with(host);
         let age = self.stopped_since.map_or(0, |since| now.nanos_since(since));
         self.next_glimpse = Some(BootTime::now().plus(MILLISECOND.max(age / 2)));
     }
@@ -145,8 +149,9 @@ impl Window {
         let Some((host, job)) = self.closing.take() else { return true };
         // Without the process's own counters, nothing would speak against the host's.
         let Some(job) = job else { return false };
-        if self.job.is_some() || self.evictions > 0 {
-            let readings = self.clues(&host, &job).into_iter().filter(|(_, growth)| *growth > 0);
+        if let Some(before) = self.job.take() {
+            let readings =
+                self.clues(&host, &before, &job).into_iter().filter(|(_, growth)| *growth > 0);
             let readings = readings.map(|(name, growth)| (name.into(), growth)).collect();
             let fact = Fact::Clues(Evidence { pid: Some(self.pid), readings });
             self.untold.push_back(Note { time: host.time, fact });
@@ -160,22 +165,23 @@ impl Window {
         self.open = if self.is_troubled(host.time) { self.open } else { 0 };
         self.stopped_since = (self.open > 0).then_some(host.time);
         (self.host, self.job, self.evictions) = (host, Some(job), 0);
-        (self.glimpses, self.next_glimpse) = (Vec::new(), None);
+        (self.lead, self.glimpses, self.next_glimpse) = (None, Vec::new(), None);
         true
     }
 
-    fn clues(&mut self, host: &Host, job: &Job) -> Vec<(&'static str, u64)> {
+    fn clues(&mut self, host: &Host, before: &Job, job: &Job) -> Vec<(&'static str, u64)> {
         let mut clues = vec![
             (clue::WINDOW_NS, host.time.nanos_since(self.host.time)),
             (clue::EVICTIONS, self.evictions),
             (clue::STOPPED, self.stopped_since.is_some().into()),
         ];
-        for (name, growth) in Vec::from_iter(host.since(&self.host)) {
+        let lead = self.lead.filter(|lead| lead.time < host.time);
+        clues.extend(lead.map(|lead| (clue::LEAD_NS, lead.time.nanos_since(self.host.time))));
+        for (name, growth) in host.since(&self.host, &lead.unwrap_or(*host)) {
             if name != clue::WRITTEN || growth > 0 && self.maps_a_file(host.time) {
                 clues.push((name, growth));
             }
         }
-        let Some(before) = &self.job else { return clues };
         let sizes = || self.glimpses.iter().chain([&job.sizes]);
         let most = |change: &dyn Fn(&Sizes) -> u64| sizes().map(change).max().unwrap_or(0);
         let born =
