@@ -1,6 +1,7 @@
 //! The library and the tool against the kernel's own event code. `tests/on-real-kernels` runs these
 //! inside the rig, one at a time, as root.
 
+mod causes;
 #[path = "../common/mod.rs"]
 mod common;
 mod containers;

@@ -179,6 +179,7 @@ pub(crate) mod clue {
     // These are the host's, in pages.
     pub(crate) const COMPACTED: &str = "compacted";
     pub(crate) const SCANNED: &str = "scanned";
+    pub(crate) const REFAULTED: &str = "refaulted";
     pub(crate) const NUMA_MARKED: &str = "numa_marked";
     /// It is given only for a process that has a file mapped for writing.
     pub(crate) const WRITTEN: &str = "written";
@@ -196,6 +197,7 @@ pub(crate) mod clue {
     pub(crate) const CHILDREN: &str = "children";
     pub(crate) const FAULTS: &str = "faults";
     pub(crate) const UNMAPPED_KB: &str = "unmapped_kb";
+    pub(crate) const PROTECTED_KB: &str = "protected_kb";
     pub(crate) const DISCARDED_KB: &str = "discarded_kb";
     pub(crate) const SWITCHES: &str = "switches";
 }

@@ -111,9 +111,10 @@ fn no_evictions_needs_coverage() {
 }
 
 #[test]
-fn stalls_with_no_evidence_get_no_remedy() {
+fn stalls_with_no_evidence_get_no_cause_but_a_next_step() {
     let finding = fires("stalls", tape().held(USERPTR), [tape().stall(SECOND, 200 * MS, USERPTR)]);
-    assert_eq!((&*finding.summary, finding.remedy), ("pid 42 was stopped 2.00 s of 100 s", None));
+    assert_eq!(finding.summary, "pid 42 was stopped 2.00 s of 100 s");
+    assert!(finding.remedy.unwrap().contains("sudo kfd-watch run"));
 }
 
 #[test]
@@ -141,7 +142,9 @@ fn compaction() {
         Some(Confidence::Experiment)
     );
     let off = "vm.compaction_proactiveness=0 vm.watermark_boost_factor=0";
-    assert_eq!(find(tape().held(SVM).rising(moved, off), "compaction").unwrap().remedy, None);
+    let finding = find(Tape::on(APU).held(SVM).rising(moved, off), "compaction").unwrap();
+    assert!(!finding.remedy.unwrap().contains("proactiveness"));
+    assert_eq!(finding.confidence, Some(Confidence::Experiment));
 }
 
 #[test]
@@ -243,7 +246,7 @@ fn thp_collapse() {
             .many_short(SVM)
             .rising(&format!("thp_collapse_alloc={count}"), &format!("thp_always={always}"))
     };
-    let finding = fires("thp_collapse", host(90, 1), [host(0, 1), host(90, 0)]);
+    let finding = fires("thp_collapse", host(90, 1), [host(0, 1), host(1, 1), host(90, 0)]);
     assert_eq!(finding.confidence, Some(Confidence::Experiment));
 }
 
@@ -294,7 +297,8 @@ fn hang() {
         tape().queue("9", SECOND, 3),
         tape().queue("9", 1, SVM).queue("a", 2, "R"),
     ];
-    assert_eq!(fires("hang", tape().retried_to_the_end(SVM), quiet).severity, Severity::Critical);
+    let finding = fires("hang", tape().retried_to_the_end(SVM), quiet);
+    assert!(finding.severity == Severity::Critical && finding.remedy.is_some());
     fires("hang", tape().retried_to_the_end(SVM).line("process_exit at=99500000000 pid=42"), []);
 }
 

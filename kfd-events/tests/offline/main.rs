@@ -1,8 +1,10 @@
 //! Decoding, files and analysis: everything that needs no descriptor.
 
+mod causes;
 mod decoding;
 mod findings;
 mod histories;
+mod inference;
 mod inputs;
 mod jobs;
 mod properties;

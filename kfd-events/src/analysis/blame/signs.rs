@@ -14,7 +14,7 @@ const WRITTEN_PAGES: u64 = 64;
 /// How closely a sign ties its cause to the process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Tie {
-    /// It may only keep another cause from being named.
+    /// It only keeps the kernel's own work from being named.
     Hint,
     /// It happened, perhaps to other memory.
     Timing,
@@ -53,14 +53,13 @@ const fn sign(
 
 /// Reclaim lowers a process's resident size, writes pages out and wakes compaction.
 const WITH_RECLAIM: &[Cause] = &[Madvise, Writeback, Compaction];
-/// A call that is known explains why the process ran.
-const WITH_A_CALL: &[Cause] = &[Mprotect];
 
 #[rustfmt::skip]
-pub(crate) const SIGNS: [Sign; 16] = [
+pub(crate) const SIGNS: [Sign; 18] = [
     sign(CgroupLimit, Tie::Direct, &[(LIMIT_HITS, 1), (SWAP_CHANGE_KB, 1)], WITH_RECLAIM, "its control group was at its limit, and it was swapped"),
     sign(CgroupLimit, Tie::Timing, &[(LIMIT_HITS, 1)], &[Writeback], "its control group was at its limit"),
     sign(Reclaim, Tie::Direct, &[(SCANNED, 1), (SWAP_CHANGE_KB, 1)], WITH_RECLAIM, "the host reclaimed memory, and it was swapped"),
+    sign(Reclaim, Tie::Timing, &[(SCANNED, 1), (REFAULTED, 1)], &[Writeback], "the host reclaimed memory, and pages had to be brought back"),
     sign(Reclaim, Tie::Burst, &[(SCANNED, BURST_PAGES)], &[Writeback], "the host reclaimed much memory"),
     sign(Reclaim, Tie::Timing, &[(SCANNING, 1)], &[Writeback], "the host reclaimed memory"),
     sign(Compaction, Tie::Burst, &[(COMPACTED, BURST_PAGES)], &[], "the host compacted much memory"),
@@ -71,16 +70,17 @@ pub(crate) const SIGNS: [Sign; 16] = [
     sign(Ksm, Tie::Direct, &[(MERGED, 1)], &[], "its pages were merged"),
     sign(Writeback, Tie::Timing, &[(WRITTEN, WRITTEN_PAGES)], &[], "the host wrote back pages while it had a file mapped for writing"),
     // A child that shares its parent's memory, as with `posix_spawn`, makes the parent take no faults.
-    sign(Fork, Tie::Timing, &[(CHILDREN, 1), (FAULTS, 1)], WITH_A_CALL, "it started a child and then took page faults"),
-    sign(Munmap, Tie::Timing, &[(UNMAPPED_KB, 1)], &[Madvise, Mprotect], "its address space shrank"),
-    sign(Madvise, Tie::Timing, &[(DISCARDED_KB, RESIDENT_NOISE_KB)], WITH_A_CALL, "its resident memory fell"),
-    // No counter shows an `mprotect`, but a process has to run to make any call.
+    sign(Fork, Tie::Timing, &[(CHILDREN, 1), (FAULTS, 1)], &[], "it started a child and then took page faults"),
+    sign(Munmap, Tie::Timing, &[(UNMAPPED_KB, 1)], &[Madvise], "its address space shrank"),
+    sign(Madvise, Tie::Timing, &[(DISCARDED_KB, RESIDENT_NOISE_KB)], &[], "its resident memory fell"),
+    sign(Mprotect, Tie::Timing, &[(PROTECTED_KB, 1)], &[], "part of its memory became read-only"),
+    // Many calls leave no trace, but a process has to run to make any call.
     sign(Mprotect, Tie::Hint, &[(SWITCHES, 1)], &[], "it was running"),
 ];
 
 /// A set of [`SIGNS`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
-pub(crate) struct Signs(u16);
+pub(crate) struct Signs(u32);
 
 impl Signs {
     pub(crate) const NONE: Self = Self(0);
@@ -108,7 +108,11 @@ impl Signs {
 
     /// Leaves out the signs that others of these bring with them.
     pub(super) fn without_side_effects(self) -> Self {
-        self.keep(|sign| !self.iter().any(|other| other.accounts_for.contains(&sign.cause)))
+        let has_a_call = self.iter().any(|sign| sign.tie > Tie::Hint && sign.cause.is_a_call());
+        self.keep(|sign| match sign.tie {
+            Tie::Hint => !has_a_call,
+            _ => !self.iter().any(|other| other.accounts_for.contains(&sign.cause)),
+        })
     }
 
     /// The cause, if all of them point to the same one.

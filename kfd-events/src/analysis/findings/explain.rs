@@ -52,9 +52,11 @@ impl Job<'_> {
             let (pid, counted) = (candidate.pid?, Nanos(candidate.counted_ns?));
             Some(format!("the driver's counter says that pid {pid} was stopped {counted}"))
         }));
-        if hit.cause.is_some() && part.cause == Cause::Unknown
-            || part.blame.is_guess() && part.cause != Cause::Unknown
-        {
+        let is_guess = match part.cause {
+            Cause::Unknown => hit.cause.is_some(),
+            _ => part.blame.is_guess(),
+        };
+        if is_guess {
             evidence.push(format!("this is inferred; {}", remedies::SETTLE));
         }
         let summary = self.sentence(part, hit.cause, is_first);

@@ -22,7 +22,10 @@ pub(super) fn fitting(totals: &Totals, digest: &Digest) -> Vec<Cause> {
     let is_pinned = totals.waited_by_trigger.get(&Some(Userptr)) > Some(&(totals.stopped_ns() / 2));
     let compacts = rose(MANY_PAGES, &|interval| interval.pages_compacted());
     let scans = |interval: &Interval| {
-        interval.growth("pgscan_kswapd").saturating_add(interval.growth("pgscan_direct"))
+        // With no allocation held up, a direct scan is one for a control group.
+        let direct =
+            interval.growth("pgscan_direct") * u64::from(interval.growth("allocstall") > 0);
+        interval.growth("pgscan_kswapd").saturating_add(direct)
     };
     let balances = is_on("kernel.numa_balancing") && is_on("numa_multi_node");
     // One collapse makes one eviction at most.

@@ -10,9 +10,14 @@ use crate::model::units::{BootTime, Pid};
 
 /// The host's clues for a whole window and for its lead, and the counters in `/proc/vmstat` that
 /// they sum.
-const VMSTAT: [([Option<&str>; 2], &[&str]); 5] = [
+const VMSTAT: [([Option<&str>; 2], &[&str]); 6] = [
     ([Some(clue::COMPACTED), Some(clue::COMPACTING)], &["compact_isolated"]),
-    ([Some(clue::SCANNED), Some(clue::SCANNING)], &["pgscan_kswapd", "pgscan_direct"]),
+    // On Linux 7.3 `pgscan_direct` also counts reclaim for a control group. These never do.
+    (
+        [Some(clue::SCANNED), Some(clue::SCANNING)],
+        &["pgscan_kswapd", "allocstall_normal", "allocstall_movable", "allocstall_dma32"],
+    ),
+    ([Some(clue::REFAULTED), None], &["workingset_refault_anon", "workingset_refault_file"]),
     ([Some(clue::NUMA_MARKED), None], &["numa_pte_updates"]),
     ([None, Some(clue::COLLAPSING)], &["thp_collapse_alloc"]),
     ([Some(clue::WRITTEN), None], &["nr_written"]),
@@ -69,6 +74,8 @@ impl Host {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Sizes {
     pub(super) mapped_kb: u64,
+    /// How much of that is private and writable.
+    pub(super) writable_kb: u64,
     /// Its anonymous memory, in RAM or in swap.
     pub(super) held_kb: u64,
     pub(super) swapped_kb: u64,
@@ -84,6 +91,7 @@ impl Sizes {
         let swapped_kb = number("VmSwap")?;
         Some(Self {
             mapped_kb: number("VmSize")?,
+            writable_kb: number("VmData")?,
             held_kb: number("RssAnon")?.saturating_add(swapped_kb),
             swapped_kb,
             switches: number("voluntary_ctxt_switches")?

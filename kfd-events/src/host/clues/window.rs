@@ -192,7 +192,12 @@ impl Window {
         let unmerged = host.unmerged.saturating_sub(self.host.unmerged);
         let merged =
             job.merged.map(|pages| pages.abs_diff(before.merged.unwrap_or(0)).max(unmerged));
+        let protected_kb = |now: &Sizes| {
+            let is_same_size = now.mapped_kb == before.sizes.mapped_kb;
+            before.sizes.writable_kb.saturating_sub(now.writable_kb) * u64::from(is_same_size)
+        };
         clues.extend([
+            (clue::PROTECTED_KB, most(&protected_kb)),
             (clue::LIMIT_HITS, job.limit_hits.saturating_sub(before.limit_hits)),
             (clue::SWAP_CHANGE_KB, most(&|now| now.swapped_kb.abs_diff(before.sizes.swapped_kb))),
             (clue::NUMA_SCANS, job.numa_scans.saturating_sub(before.numa_scans)),

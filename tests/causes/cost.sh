@@ -1,0 +1,52 @@
+# shellcheck shell=dash
+# Runs inside the rig, and measures the probe: its cost for each eviction, and the watcher's memory
+# over a million evictions.
+#
+#     tests/rig/run -t 3000 -f target/release/kfd-watch -f tests/causes/cost.sh 'sh cost.sh'
+set -eu
+
+# Waits until process $1 has nothing left to do.
+idle() { until grep -q '^State:.S' "/proc/$1/status" && sleep 0.01 && grep -q '^State:.S' "/proc/$1/status"; do :; done; }
+now() { awk '$1 == "now" { print $3; exit }' /proc/timer_list; }
+
+# This part is the job. It is stopped and restored a thousand times in each of a thousand rounds.
+if [ "${1-}" = job ]; then
+    exec 3<>/dev/kfd
+    yes "queue_eviction pid=$$ trigger=1
+queue_restore pid=$$" | head -n 2000 >/tmp/round
+    for round in $(seq 1000); do
+        cat /tmp/round >/dev/kfd-inject
+        idle $PPID
+        case $round in
+            100 | 250 | 500 | 1000) echo "after ${round}000 evictions: $(grep VmRSS /proc/$PPID/status)" ;;
+        esac
+    done
+    exit
+fi
+
+# Prints the least nanoseconds that one eviction took in ten rounds. The watcher is stopped during
+# each, so this is the time of the task that evicts.
+eviction_ns() {
+    : >/tmp/said
+    kfd-watch "$@" >/dev/null 2>/tmp/said &
+    until grep -q watching /tmp/said; do sleep 0.1; done
+    for _ in $(seq 10); do
+        kill -STOP $!
+        start=$(now)
+        echo 'queue_eviction gpu=0x1002 repeat=4000' >/dev/kfd-inject
+        middle=$(now)
+        echo 'queue_eviction gpu=0x1002' >/dev/kfd-inject
+        echo $((middle - start)) $(($(now) - middle))
+        kill -CONT $!
+        # A line that it can see makes it empty the probe's queue.
+        echo queue_restore >/dev/kfd-inject
+        idle $!
+    done | awk 'NR == 1 || $1 < many { many = $1 } NR == 1 || $2 < one { one = $2 } END { print int((many - one) / 3999) }'
+    kill $!
+    wait $! || true
+}
+
+eviction_ns --no-stacks >/tmp/without
+eviction_ns >/tmp/with
+awk '{ ns[NR] = $1 } END { printf "an eviction takes %d ns without the probe and %d ns with it: %.1f times as long\n", ns[1], ns[2], ns[2] / ns[1] }' /tmp/without /tmp/with
+[ "${1-}" = time ] || kfd-watch run --record /dev/null --force -- sh "$0" job
