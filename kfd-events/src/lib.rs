@@ -82,6 +82,7 @@ pub use model::item::{FlushId, Item, Loss, LossCause, Malformed};
 pub use model::kind::{EventKind, EventMask};
 pub use model::lane::Lane;
 pub use model::line::Line;
+pub use model::log::LogEntry;
 pub use model::note::{Counters, Evidence, Fact, Note, RegionMark};
 pub use model::process::{Candidate, Identity, Namesakes};
 pub use model::text::Text;

@@ -37,7 +37,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let (request_stop, stop) = signals::live_stop_requests()?;
     let (builder, simulator) = options.driver.builder(&options.filter.events);
     let mut builder = Session::builder(builder.start()?).only_watching().pids(&options.filter.pid);
-    builder = builder.stacks(options.stacks.are_wanted());
+    builder = builder.stacks(options.stacks.are_wanted()).kernel_log();
     let mut recording = None;
     if let Some(pattern) = &options.record.record {
         let (path, file) = output::create_recording(pattern, options.record.force)?;

@@ -3,15 +3,19 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use crossbeam_channel::Receiver;
 use flate2::read::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use kfd_events::Item;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 use kfd_events::recording::{Header, ReadError, Reader};
+use kfd_events::{Coverage, Gpu, Item};
+use nix::time::{ClockId, clock_gettime};
 
 use crate::options::file_id::FileId;
 use crate::options::selection::FilterOptions;
@@ -23,7 +27,7 @@ const BAR_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Args)]
 pub struct InputOptions {
-    /// Recordings, bare kernel lines or HSA_SVM_PROFILE logs, plain or gzipped; - is standard input
+    /// Recordings, kernel logs, HSA_SVM_PROFILE logs, amd-smi's events or bare kernel lines, plain or gzipped; - is standard input
     #[arg(value_name = "FILE", required = true)]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
@@ -88,14 +92,22 @@ pub fn read_whole(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
+/// Turns seconds since 1970 on this host's local clock into true ones.
+fn from_local(seconds: i64) -> i64 {
+    static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
+    let local = Timestamp::from_second(seconds).map(|time| TimeZone::UTC.to_datetime(time));
+    local.and_then(|local| ZONE.to_timestamp(local)).map_or(seconds, Timestamp::as_second)
+}
+
 pub struct Input {
     pub name: String,
     file: Option<PathBuf>,
     reader: Reader<Box<dyn Read>>,
+    header: Header,
     bar: ProgressBar,
     /// When to show the bar, if it is wanted and not yet shown.
     show_bar_at: Option<Instant>,
-    cut_short: Option<&'static str>,
+    caveat: Option<&'static str>,
 }
 
 impl Input {
@@ -104,12 +116,34 @@ impl Input {
         let open = || -> Result<_> {
             let (raw, size) = open_raw(path)?;
             let bar = ProgressBar::with_draw_target(size, ProgressDrawTarget::hidden());
-            let reader = Reader::new(unpacked(bar.wrap_read(raw))?)?;
+            let reader = Reader::in_zone(unpacked(bar.wrap_read(raw))?, from_local)?;
             Ok((reader, bar, size.map(|_| path.into())))
         };
         let (reader, bar, file) = open().with_context(|| format!("cannot read {name}"))?;
         let show_bar_at = wants_progress.then(|| Instant::now() + BAR_DELAY);
-        Ok(Self { name, file, reader, bar, show_bar_at, cut_short: None })
+        let header = reader.header().clone();
+        Ok(Self { name, file, reader, header, bar, show_bar_at, caveat: None })
+    }
+
+    /// This host's kernel log, with what the host knows beside it.
+    pub fn of_kernel_log(gpus: Vec<Gpu>) -> Result<Self> {
+        let mut log = kfd_events::host::kernel_log().map_err(|error| {
+            anyhow!("cannot read the kernel's log: {error}; use sudo, or try `journalctl -k | kfd-watch report -`")
+        })?;
+        // An empty record tells that the log reaches up to now. Its clock leaves out sleep.
+        let awake = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC)?);
+        log.extend(format!("6,0,{},-;\n", awake.as_micros()).bytes());
+        let reader = Reader::new(Box::new(io::Cursor::new(log)) as Box<dyn Read>)?;
+        let (host, mut header) = (Header::capture(Coverage::default()), reader.header().clone());
+        let slept =
+            host.started.map_or(0, |now| now.as_nanos().saturating_sub(awake.as_nanos() as u64));
+        header.wall_clock_offset =
+            host.wall_clock_offset.map(|offset| offset.saturating_add_unsigned(slept));
+        (header.host, header.kernel, header.coverage.gpus) = (host.host, host.kernel, gpus);
+        let caveat = (Duration::from_nanos(slept) > Duration::from_secs(1))
+            .then_some("the host has slept, so lines from before that are dated too late; the journal has their true times");
+        let (name, bar) = ("the kernel's log".into(), ProgressBar::hidden());
+        Ok(Self { name, file: None, reader, header, bar, show_bar_at: None, caveat })
     }
 
     /// The path to open it again by. A pipe or standard input has none.
@@ -118,14 +152,14 @@ impl Input {
     }
 
     pub fn header(&self) -> &Header {
-        self.reader.header()
+        &self.header
     }
 
     /// Hands `sink` the items of one read, and returns whether there may be more.
     #[inline]
     pub fn read(&mut self, stop: &Receiver<()>, sink: impl FnMut(Item)) -> Result<bool> {
         if !stop.is_empty() {
-            self.cut_short = Some("reading was interrupted");
+            self.caveat = Some("reading was interrupted");
             return Ok(false);
         }
         if self.show_bar_at.take_if(|time| *time <= Instant::now()).is_some() {
@@ -140,7 +174,7 @@ impl Input {
         }
         match self.reader.read(sink) {
             Err(ReadError::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                self.cut_short = Some("the gzip stream is cut short; it was read up to that point");
+                self.caveat = Some("the gzip stream is cut short; it was read up to that point");
                 Ok(false)
             }
             result => result.with_context(|| format!("cannot read {}", self.name)),
@@ -150,7 +184,7 @@ impl Input {
     /// What a person should know about this input.
     pub fn remarks(&self) -> Vec<String> {
         self.bar.finish_and_clear();
-        self.reader.remarks().into_iter().chain(self.cut_short.map(Into::into)).collect()
+        self.reader.remarks().into_iter().chain(self.caveat.map(Into::into)).collect()
     }
 
     pub fn warn_of_remarks(&self) {

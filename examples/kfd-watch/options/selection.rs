@@ -21,6 +21,14 @@ pub struct FilterOptions {
 impl FilterOptions {
     /// Also narrows `header` to what gets through, so that nothing vouches for the rest.
     pub fn filter(&self, header: &mut Header) -> Result<Filter> {
+        if header.format == Format::KernelLog && header.coverage.gpus.is_empty() {
+            let devices = self.events.gpu.iter().map(|selector| match selector {
+                GpuSelector::Pci(pci) => Ok(*pci),
+                _ => bail!("a kernel log names a GPU only by its PCI address: use one, such as --gpu 0000:c5:00.0"),
+            });
+            let devices = devices.collect::<Result<Vec<_>>>()?;
+            return Ok(Filter::new(header, self.events.events(), &[], &self.pid).devices(&devices));
+        }
         let gpus = self.events.gpu.iter().map(|&selector| locations(selector, header));
         let gpus = gpus.collect::<Result<Vec<_>>>()?.concat();
         Ok(Filter::new(header, self.events.events(), &gpus, &self.pid))
@@ -36,7 +44,7 @@ fn locations(selector: GpuSelector, header: &Header) -> Result<Vec<Location>> {
         .collect();
     Ok(match (selector, header.format) {
         _ if !found.is_empty() => found,
-        (_, Format::Recording) => {
+        (_, Format::Recording | Format::KernelLog) => {
             let names: Vec<String> =
                 listed.iter().map(|gpu| format!("{} (id:{})", gpu.index, gpu.id)).collect();
             bail!("no GPU of the recording matches {selector}: choose from {}", names.join(", "))
@@ -48,6 +56,8 @@ fn locations(selector: GpuSelector, header: &Header) -> Result<Vec<Location>> {
             bail!("a runtime log has only its own GPU numbers: use one, such as --gpu 0")
         }
         (GpuSelector::Id(id), _) => vec![Location::Gpu(id)],
-        _ => bail!("bare kernel lines name a GPU only by its id: use one, such as --gpu 0x1a2b"),
+        _ => bail!(
+            "bare kernel lines and amd-smi name a GPU only by its id: use one, such as --gpu 0x1a2b"
+        ),
     })
 }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 use jiff::civil::{Date, Time};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Timestamp, ZonedDateTime};
+use kfd_events::recording::Format;
 use kfd_events::{BootTime, Fact, Item, Note};
 
 use crate::options::input::Input;
@@ -80,6 +81,8 @@ struct Calendar {
     /// In the order of the file. Each step of the wall clock starts another.
     stretches: Vec<RangeInclusive<i128>>,
     is_end_assumed: bool,
+    /// A kernel log can span weeks, and people ask it about the last of them. This is its end.
+    latest_before: Option<i128>,
 }
 
 impl Calendar {
@@ -88,9 +91,11 @@ impl Calendar {
             |time: BootTime, offset: i64| i128::from(time.as_nanos()) + i128::from(offset);
         let (zone, mut offset) = (TimeZone::system(), input.header().wall_clock_offset?);
         let start = unix_ns(input.header().started?, offset);
+        let is_log = input.header().format == Format::KernelLog;
         let Some(mut again) = input.file().and_then(|path| Input::open(path, true).ok()) else {
             let stretches = vec![start..=start + PIPE_LENGTH_NS];
-            return Some(Self { zone, start, stretches, is_end_assumed: true });
+            let latest_before = is_log.then(|| Timestamp::now().as_nanosecond());
+            return Some(Self { zone, start, stretches, is_end_assumed: true, latest_before });
         };
         let (mut stretches, mut first, mut last) = (Vec::new(), start, start);
         let mut take = |item: Item| {
@@ -105,7 +110,13 @@ impl Calendar {
         let never = crossbeam_channel::never();
         while again.read(&never, &mut take).unwrap_or(false) {}
         stretches.push(first..=last);
-        Some(Self { zone, start, stretches, is_end_assumed: false })
+        Some(Self {
+            zone,
+            start,
+            stretches,
+            is_end_assumed: false,
+            latest_before: is_log.then_some(last),
+        })
     }
 
     fn since(&self, time: Time, until: Option<Time>) -> i128 {
@@ -115,11 +126,11 @@ impl Calendar {
             let since = earlier.find(|&since| since <= self.start)?;
             (self.next(until?, since) > self.start).then_some(since)
         };
-        self.first_inside(time).or_else(holds_start).unwrap_or_else(|| self.outside(time))
+        self.inside(time).or_else(holds_start).unwrap_or_else(|| self.outside(time))
     }
 
     fn until(&self, time: Time, since: Option<i128>, is_since_a_time_of_day: bool) -> i128 {
-        let alone = self.first_inside(time).unwrap_or_else(|| self.outside(time));
+        let alone = self.inside(time).unwrap_or_else(|| self.outside(time));
         let Some(since) = since.filter(|&since| is_since_a_time_of_day || alone < since) else {
             return alone;
         };
@@ -131,8 +142,12 @@ impl Calendar {
         if is_swapped { alone } else { next }
     }
 
-    /// The first time in the file, or just before it, that the clock reads `time`.
-    fn first_inside(&self, time: Time) -> Option<i128> {
+    /// The first time in the file, or just before it, that the clock reads `time`. In a log it is the last.
+    fn inside(&self, time: Time) -> Option<i128> {
+        if let Some(end) = self.latest_before {
+            let latest = self.occurrences(time, end).into_iter().rfind(|&at| at <= end);
+            return latest.filter(|&at| at >= self.start - JUST_BEFORE_NS);
+        }
         self.stretches.iter().find_map(|stretch| {
             Some(self.next(time, stretch.start() - JUST_BEFORE_NS)).filter(|at| at <= stretch.end())
         })
@@ -155,7 +170,7 @@ impl Calendar {
         let is_another_day = self.date(at) != self.date(self.start);
         match self.is_end_assumed {
             true => is_another_day || at < self.start - JUST_BEFORE_NS,
-            false => is_another_day && !self.covers(at),
+            false => is_another_day && (self.latest_before.is_some() || !self.covers(at)),
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::model::event::{Detail, Event};
+use crate::model::gpu::PciAddress;
 use crate::model::header::Header;
 use crate::model::item::Item;
 use crate::model::kind::EventMask;
@@ -15,6 +16,8 @@ pub struct Filter {
     events: EventMask,
     gpus: Vec<Location>,
     pids: Vec<Pid>,
+    /// For messages of the kernel's log, which know no GPU ids. Empty stands for all.
+    devices: Vec<PciAddress>,
     /// The numbers that one of `pids` shares, or has shared, with other processes.
     shared_numbers: HashSet<Pid>,
     keeps_all: bool,
@@ -30,6 +33,7 @@ impl Filter {
             events,
             gpus: gpus.to_vec(),
             pids: pids.to_vec(),
+            devices: Vec::new(),
             shared_numbers: pids.iter().copied().collect(),
             keeps_all: events.is_all() && gpus.is_empty() && pids.is_empty(),
             omits_a_gpu: false,
@@ -38,7 +42,16 @@ impl Filter {
         header.limit_to(pids);
         header.coverage.events &= events;
         header.coverage.gpus.retain(|gpu| filter.has_gpu(Some(gpu.id)));
+        if !gpus.is_empty() {
+            filter.devices = header.coverage.gpus.iter().map(|gpu| gpu.pci).collect();
+        }
         filter
+    }
+
+    /// Of a kernel log's messages, keeps those about these devices and those that name none.
+    #[must_use]
+    pub fn devices(self, devices: &[PciAddress]) -> Self {
+        Self { devices: devices.to_vec(), keeps_all: self.keeps_all && devices.is_empty(), ..self }
     }
 
     /// Whether to keep `item`. It may mark the processes in a note as not watched.
@@ -99,6 +112,12 @@ impl Filter {
                         self.shared_numbers.insert(namesakes.namespace_pid);
                     }
                     self.pids.is_empty() || self.shared_numbers.contains(&namesakes.namespace_pid)
+                }
+                Fact::KernelLog(entry) => {
+                    let has_device = |pci| self.devices.is_empty() || self.devices.contains(&pci);
+                    has_any(entry.related_events())
+                        && entry.pci.is_none_or(has_device)
+                        && self.has_pid(entry.owner())
                 }
                 fact => self.has_pid(fact.pid()) && self.has_gpu(gpu),
             },

@@ -29,10 +29,12 @@ pub(crate) mod findings;
 mod gap;
 mod hash;
 pub(crate) mod limits;
+mod problems;
 pub(crate) mod processes;
 pub(crate) mod report;
 pub(crate) mod residency;
 pub(crate) mod spans;
+pub(crate) mod stories;
 pub(crate) mod summary;
 pub(crate) mod trust;
 
@@ -40,6 +42,7 @@ pub use blame::{Blame, CauseBasis};
 pub use filter::Filter;
 pub use findings::{Confidence, Finding, Severity};
 pub use limits::{Limit, Verdict};
+pub use problems::HostCheck;
 pub use processes::ProcessTable;
 pub use report::Report;
 pub use report::causes::CauseReport;
@@ -48,6 +51,7 @@ pub use report::figures::{
     PageFaults, ProcessReport, RegionReport, Source, SourceCoverage, Stalls, Timeline, Unfollowed,
     WorkerReport,
 };
+pub use report::incidents::IncidentReport;
 pub use residency::Residency;
 pub use spans::alerts::{StallAlert, StallAlerts};
 pub use spans::incidents::{Incident, Incidents};

@@ -254,7 +254,10 @@ impl Trust {
     fn kind_but_for_loss(&self, kind: EventKind) -> KindCoverage {
         let (mask, coverage) = (kind.mask(), &self.header.coverage);
         match self.header.format {
-            Format::KernelLines => return KindCoverage::Unknown,
+            Format::KernelLines | Format::AmdSmi => return KindCoverage::Unknown,
+            Format::KernelLog if (DEVICE_KINDS | EventMask::VM_FAULT).contains(mask) => {
+                return KindCoverage::Unknown;
+            }
             Format::RuntimeLog if (EventMask::MEMORY | EventMask::QUEUES).contains(mask) => {
                 return KindCoverage::Unknown;
             }

@@ -40,6 +40,7 @@ impl Header {
             wall_clock_offset: Some(wall_clock_offset()),
             watcher: None,
             pids: Vec::new(),
+            assumption: None,
             counts_lines: true,
             page_size: Some(if coverage.simulated { DEFAULT_PAGE_SIZE } else { page_size() }),
             coverage,

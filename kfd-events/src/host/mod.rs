@@ -5,6 +5,7 @@ pub(crate) mod clues;
 pub(crate) mod family;
 pub(crate) mod givers;
 mod header;
+pub(crate) mod kernel_log;
 pub(crate) mod listing;
 pub(crate) mod namespaces;
 pub(crate) mod observer;
@@ -17,6 +18,7 @@ mod sharing;
 pub(crate) mod stacks;
 pub(crate) mod topology;
 
+pub use kernel_log::kernel_log;
 pub use listing::{Totals, process_totals};
 pub use namespaces::{has_host_pids, has_host_users, is_privileged};
 pub use process::{ProcessStatus, children_of, number_in_proc, process_identity, process_status};

@@ -118,6 +118,13 @@ impl Observer {
         &self.attribution.roster
     }
 
+    /// Whether the stream is about the process with this pid on the host.
+    pub(crate) fn is_about(&self, pid: Pid) -> bool {
+        let roster = &self.attribution.roster;
+        roster.audience.includes(pid)
+            || roster.known.get(&pid).is_some_and(|known| known.is_watched)
+    }
+
     /// Narrows a stream of every process. It has to be called before the first item.
     pub(crate) fn limit_to(&mut self, audience: Audience) {
         if matches!(self.attribution.roster.audience, Audience::Pids(_)) {

@@ -243,10 +243,20 @@ fn read_settings(sysfs: &Path, gpus: &mut [Gpu]) {
     let parameter = |name| read_value::<i32>(root.join("module/amdgpu/parameters").join(name));
     let vm_faults_off = parameter("no_queue_eviction_on_vm_fault").is_some_and(|value| value != 0);
     let noretry = parameter("noretry");
+    // Only AMD's package gives the module a version.
+    let module = root.join("module/amdgpu");
+    let has_dkms = module.exists().then(|| module.join("version").exists());
     for Gpu { pci, traits, .. } in gpus {
         let device = root.join(format!("bus/pci/devices/{pci}"));
         traits.vm_faults_off = vm_faults_off;
         traits.noretry = noretry;
+        traits.has_dkms = has_dkms;
+        traits.mes_firmware = read_value::<String>(device.join("fw_version/mes_fw_version"))
+            .and_then(|text| u32::from_str_radix(text.strip_prefix("0x")?, 16).ok())
+            .filter(|&version| version != 0);
+        let iommu = read_value::<String>(device.join("iommu_group/type"));
+        traits.iommu_translates =
+            device.exists().then(|| iommu.is_some_and(|kind| kind.starts_with("DMA")));
         // The driver offers this setting only as a line of text.
         traits.throttle_logging_off = fs::read_to_string(device.join("thermal_throttling_logging"))
             .is_ok_and(|text| text.contains("disabled"));

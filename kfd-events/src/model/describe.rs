@@ -174,6 +174,7 @@ impl Display for Fact {
                 write!(f, "{name} (pid {pid}) used a GPU, and could not be followed")
             }
             Self::NoGpuUse => f.write_str("no watched process was seen to use a GPU"),
+            Self::KernelLog(entry) => entry.fmt(f),
             Self::LinesMissing => f.write_str("lines were cut from the recording"),
         }
     }

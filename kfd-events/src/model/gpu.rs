@@ -50,6 +50,11 @@ pub(crate) struct Traits {
     pub(crate) xnack_blocked: bool,
     /// The XGMI hive that links this GPU to others.
     pub(crate) hive: Option<u64>,
+    /// The version of the scheduler's firmware, on a GPU that has MES.
+    pub(crate) mes_firmware: Option<u32>,
+    /// Whether the driver is AMD's own package and not the kernel's, if that is known.
+    pub(crate) has_dkms: Option<bool>,
+    pub(crate) iommu_translates: Option<bool>,
 }
 
 #[cfg(feature = "serde")]

@@ -17,6 +17,11 @@ pub enum Format {
     /// A log that the ROCm runtime wrote for `HSA_SVM_PROFILE`. It has no pids, and shows a retry
     /// as a restore.
     RuntimeLog,
+    /// The kernel's log. It tells of faults, resets, timeouts and throttling, and of no stalls. If it
+    /// has dates, its times count from 1970.
+    KernelLog,
+    /// What `amd-smi event` printed. It does not say what was lost.
+    AmdSmi,
 }
 
 /// Where, when and how a stream was collected. Inputs other than recordings leave nearly all unset.
@@ -49,6 +54,8 @@ pub struct Header {
     pub watcher: Option<Pid>,
     /// The only processes that the stream is about. Empty if it is not limited to a list.
     pub pids: Vec<Pid>,
+    /// What had to be assumed to read its dates.
+    pub(crate) assumption: Option<&'static str>,
     pub(crate) page_size: Option<u64>,
     /// Whether a recording ends with a count of its lines. The first release wrote none.
     pub(crate) counts_lines: bool,

@@ -48,6 +48,8 @@ impl Item {
             Self::Loss(loss) => Some(loss.until),
             Self::Malformed(malformed) => malformed.line.read_at(),
             Self::Flushed(_) => None,
+            // A line of the log that has no stamp.
+            Self::Note(Note { time: BootTime::BOOT, fact: Fact::KernelLog(_) }) => None,
             Self::Note(note) => Some(note.time),
         }
     }
@@ -156,6 +158,7 @@ pub(crate) enum Flaw {
     DamagedRecording,
     RuntimeCouldNotRead,
     GarbledLog,
+    UnknownLogPrefix,
 }
 
 impl Malformed {
@@ -176,6 +179,9 @@ impl Malformed {
             Flaw::Unfinished => "the line has no end",
             Flaw::DamagedRecording => "a damaged line of the recording",
             Flaw::RuntimeCouldNotRead => "the runtime could not read an event",
+            Flaw::UnknownLogPrefix => {
+                "a message of the driver's, after a prefix that is not understood"
+            }
             Flaw::GarbledLog => "a damaged log line; processes that share a log can garble it",
         }
     }

@@ -9,6 +9,7 @@ use crate::model::event::{Detail, Event, Migration};
 use crate::model::gpu::PciAddress;
 use crate::model::item::Item;
 use crate::model::kind::EventMask;
+use crate::model::log::Logged;
 use crate::model::note::Fact;
 use crate::model::text::Text;
 use crate::model::units::{AddressRange, BootTime, Location};
@@ -207,6 +208,19 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
             "candidates" => namesakes.candidates,
             "has_unknown" => namesakes.has_unknown,
         ),
+        Fact::KernelLog(entry) => {
+            let (pid, name) = entry.process().unzip();
+            put!(map: "kind" => entry.kind(), "pci" => entry.pci, "pid" => pid, "name" => name);
+            if let Logged::Fault(fault) = &entry.logged {
+                let access = |is_write| if is_write { Access::Write } else { Access::Read };
+                put!(map:
+                    "address" => fault.address.map(Hex),
+                    "client" => fault.client,
+                    "access" => fault.is_write.map(access),
+                );
+            }
+            put!(map: "detail" => entry.to_string());
+        }
         Fact::Subscribed(events) => put!(map: "kinds" => events),
         Fact::WallClockOffset(offset) => put!(map: "offset_ns" => offset),
         Fact::ProcessName(pid, name) | Fact::Unfollowed(pid, name) => {

@@ -1,5 +1,6 @@
 //! What the stream carries: plain data, with no I/O.
 
+pub(crate) mod calendar;
 pub(crate) mod cause;
 pub(crate) mod codes;
 pub(crate) mod coverage;
@@ -15,6 +16,7 @@ pub(crate) mod json;
 pub(crate) mod kind;
 pub(crate) mod lane;
 pub(crate) mod line;
+pub(crate) mod log;
 pub(crate) mod note;
 pub(crate) mod process;
 pub(crate) mod support;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::model::cause::{Culprit, StackGap};
 use crate::model::kind::EventMask;
+use crate::model::log::LogEntry;
 use crate::model::process::{Identity, Namesakes};
 use crate::model::text::Text;
 use crate::model::units::{AddressRange, BootTime, GpuId, Pid};
@@ -77,6 +78,8 @@ pub enum Fact {
     Unfollowed(Pid, Text),
     /// No watched process was seen to use a GPU.
     NoGpuUse,
+    /// The kernel's log has this message.
+    KernelLog(Box<LogEntry>),
     /// Who raised the eviction that follows.
     Culprit(Box<Culprit>),
     /// Stacks were asked for, and some or all evictions have none.
@@ -110,6 +113,7 @@ impl Fact {
             Self::LinesMissing => "lines_missing",
             Self::Unfollowed(..) => "unfollowed",
             Self::NoGpuUse => "no_gpu_use",
+            Self::KernelLog(_) => "kernel_log",
             Self::Culprit(_) => "culprit",
             Self::StacksMissing(_) => "stacks_missing",
             Self::Clues(_) => "clues",
@@ -128,6 +132,7 @@ impl Fact {
             | Self::Counters(Counters { pid, .. }) => Some(*pid),
             Self::Evidence(evidence) | Self::Clues(evidence) => evidence.pid,
             Self::Culprit(culprit) => culprit.pid,
+            Self::KernelLog(entry) => entry.owner(),
             _ => None,
         }
     }

@@ -5,6 +5,7 @@ use std::fmt::Display;
 use std::io::Write;
 use std::str::FromStr;
 
+use crate::decode::unescape;
 use crate::model::kind::EventMask;
 use crate::model::units::{BootTime, GpuId, Pid};
 
@@ -26,26 +27,6 @@ pub(super) fn escape(out: &mut Vec<u8>, bytes: &[u8], keep_spaces: bool) {
             let _ = write!(out, "\\x{byte:02x}");
         }
     }
-}
-
-pub(super) fn unescape(mut text: &[u8]) -> Cow<'_, [u8]> {
-    if !text.contains(&b'\\') {
-        return text.into();
-    }
-    let digit = |digit: u8| char::from(digit).to_digit(16);
-    let mut bytes = Vec::with_capacity(text.len());
-    while let [first, rest @ ..] = text {
-        if let [b'\\', b'x', high, low, after @ ..] = text
-            && let (Some(high), Some(low)) = (digit(*high), digit(*low))
-        {
-            bytes.push((high << 4 | low) as u8);
-            text = after;
-        } else {
-            bytes.push(*first);
-            text = rest;
-        }
-    }
-    bytes.into()
 }
 
 /// Builds one line, and ends it when dropped.

@@ -1,6 +1,6 @@
 //! Guesses at text that is no event: a prompt, a decorated paste, or another kind of file.
 
-use crate::decode::kernel_line;
+use crate::decode::{kernel_line, kernel_log};
 
 /// First bytes of what people pass by mistake, and what to do instead.
 const OTHER_FORMATS: &[(&[u8], &str)] = &[
@@ -19,6 +19,8 @@ pub(super) fn other_format(first_line: &[u8]) -> Option<&'static str> {
         kernel_line::claimed_kind(text).is_some()
             || text.starts_with(b"ROCr")
             || text.starts_with(b"host ")
+            || text.starts_with(b"GPU: ")
+            || (text.len() > 24 && kernel_log::is_log_line(text))
     };
     // A task name can hold a CR, but is short.
     let has_cr_endings =
@@ -33,12 +35,15 @@ pub(super) fn other_format(first_line: &[u8]) -> Option<&'static str> {
 
 /// What to do with a file that has no readable line, going by the first.
 pub(super) fn advice(line: &[u8]) -> &'static str {
-    if line.starts_with(b"{") || line.starts_with(b"[") {
+    if memchr::memmem::find(line, b"__CURSOR").is_some() {
+        "it looks like the journal's own export; save it as text, with `journalctl -k`"
+    } else if line.starts_with(b"{") || line.starts_with(b"[{") || line == b"[" {
         "it looks like JSON, which cannot be read back; use `--record`"
     } else if line.starts_with(b"k ") || line.starts_with(b"read ") {
         "it looks like a recording without its first lines; pass the whole file"
     } else {
-        "pass a recording, lines from an event descriptor, or an HSA_SVM_PROFILE log"
+        "pass a recording, a kernel log, an HSA_SVM_PROFILE log, amd-smi's events as text or JSON, or \
+         lines from an event descriptor"
     }
 }
 

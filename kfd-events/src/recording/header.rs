@@ -108,7 +108,10 @@ fn write_gpu(out: &mut Vec<u8>, gpu: &Gpu) {
         .maybe("virtual_function", flag(gpu.traits.is_virtual_function))
         .maybe("noretry", gpu.traits.noretry)
         .maybe("xnack_blocked", flag(gpu.traits.xnack_blocked))
-        .maybe("hive", gpu.traits.hive);
+        .maybe("hive", gpu.traits.hive)
+        .maybe("mes_firmware", gpu.traits.mes_firmware)
+        .maybe("dkms", gpu.traits.has_dkms.map(u8::from))
+        .maybe("iommu_translates", gpu.traits.iommu_translates.map(u8::from));
 }
 
 fn read_gpu(fields: Fields<'_>) -> Option<Gpu> {
@@ -133,6 +136,9 @@ fn read_gpu(fields: Fields<'_>) -> Option<Gpu> {
             noretry: fields.get("noretry"),
             xnack_blocked: fields.flag("xnack_blocked"),
             hive: fields.get("hive"),
+            mes_firmware: fields.get("mes_firmware"),
+            has_dkms: fields.get("dkms").map(|flag: u8| flag == 1),
+            iommu_translates: fields.get("iommu_translates").map(|flag: u8| flag == 1),
         },
     })
 }

@@ -2,12 +2,14 @@
 
 use memchr::memmem;
 
-use super::fields::{Fields, unescape};
+use super::fields::Fields;
+use super::foreign::Foreign;
 use super::guess::{advice, looks_like_a_prompt, other_format, without_decoration};
 use super::reader::ReadError;
 use super::{MAGIC, VERSION, tags};
+use crate::decode::retries::Retries;
 use crate::decode::split::LineSink;
-use crate::decode::{MAX_LINE, kernel_line, malformed, runtime_log};
+use crate::decode::{MAX_LINE, kernel_line, malformed, runtime_log, unescape};
 use crate::model::header::{Format, Header};
 use crate::model::item::{Flaw, FlushId, Item};
 use crate::model::line::Origin;
@@ -27,6 +29,7 @@ enum Phase {
     Header,
     Recording,
     Bare,
+    Foreign,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -44,6 +47,13 @@ pub(super) struct Lines {
     phase: Phase,
     /// Unreadable lines from before the format was known.
     preamble: Vec<Item>,
+    /// The same lines as they were, and the pasted text among them.
+    first_lines: Vec<Vec<u8>>,
+    /// Turns seconds since 1970 on the local clock into true ones.
+    pub(super) from_local: Option<fn(i64) -> i64>,
+    foreign: Option<Foreign>,
+    has_other_input_inside: bool,
+    retries: Retries,
     header_bytes: usize,
     origin: Origin,
     /// Whose the next raw line is, if the recording says.
@@ -62,6 +72,7 @@ pub(super) struct Lines {
 impl Lines {
     pub(super) fn knows_format(&self) -> bool {
         matches!(self.phase, Phase::Recording | Phase::Bare)
+            || self.foreign.as_ref().is_some_and(Foreign::is_ready)
     }
 
     /// Nearly every line is a clean event, and takes this path alone.
@@ -71,7 +82,7 @@ impl Lines {
             kernel_line::decode_common(raw, &self.origin, self.header.page_size(), sink)
         };
         let len = match (self.phase, bytes) {
-            _ if !self.has_event || self.owner.is_some() => return None,
+            _ if !self.has_event || self.owner.is_some() => return self.skip_ahead(bytes),
             (Phase::Bare, _) => decode(bytes)?,
             (Phase::Recording, [b'k', b' ', raw @ ..]) => "k ".len() + decode(raw)?,
             (Phase::Recording, [b'r', b'e', b'a', b'd', b' ', fields @ ..]) => {
@@ -85,9 +96,19 @@ impl Lines {
         Some(len)
     }
 
+    /// Nearly all of a kernel log is about other things.
+    #[inline(never)]
+    fn skip_ahead(&mut self, bytes: &[u8]) -> Option<usize> {
+        let Some(Foreign::KernelLog(log)) = &mut self.foreign else { return None };
+        let (len, lines) = log.skip(bytes).filter(|_| self.number > MAX_PREAMBLE as u64)?;
+        self.number += lines;
+        Some(len)
+    }
+
     fn take(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
         self.number += 1;
-        let line = line.strip_prefix(BOM).unwrap_or(line).trim_ascii();
+        let indented = line.strip_prefix(BOM).unwrap_or(line);
+        let line = indented.trim_ascii();
         self.blank += u64::from(line.is_empty());
         if line.is_empty() || self.failure.is_some() {
             return;
@@ -95,15 +116,18 @@ impl Lines {
         if let Some(advice) = (self.number == 1).then(|| other_format(line)).flatten() {
             return self.fail(ReadError::NotEvents { advice: advice.into() });
         }
+        if self.phase == Phase::Foreign {
+            return self.foreign_line(indented, sink);
+        }
         if let Some(version) =
             line.strip_prefix(MAGIC.as_bytes()).and_then(|rest| rest.strip_prefix(b" "))
         {
             return self.begin_recording(version);
         }
         match self.phase {
-            Phase::Preamble => self.preamble_line(line, sink),
+            Phase::Preamble => self.preamble_line(indented, sink),
             Phase::Header | Phase::Recording => self.recorded_line(line, sink),
-            Phase::Bare => self.bare_line(line, &mut |lines, item| lines.emit(item, sink)),
+            _ => self.bare_line(line, &mut |lines, item| lines.emit(item, sink)),
         }
     }
 
@@ -124,15 +148,55 @@ impl Lines {
 
     fn preamble_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
         let mut is_event = false;
-        self.bare_line(line, &mut |lines, item| {
+        self.bare_line(line.trim_ascii(), &mut |lines, item| {
             is_event |= matches!(&item, Item::Event(event) if event.kind().is_some());
             lines.count(&item);
             lines.preamble.push(item);
         });
+        if !is_event && self.first_lines.len() < MAX_PREAMBLE {
+            self.first_lines.push(line[..line.len().min(MAX_LINE)].to_vec());
+            let is_time = self.first_lines.len() == MAX_PREAMBLE || Foreign::is_shown_by(line);
+            if is_time && self.begin_foreign(sink) {
+                return;
+            }
+        }
         if is_event || self.preamble.len() > MAX_PREAMBLE {
             self.phase = Phase::Bare;
-            self.preamble.drain(..).for_each(sink);
+            std::mem::take(&mut self.preamble).into_iter().for_each(|item| self.give(item, sink));
         }
+    }
+
+    /// Reads the lines so far once more, if they are another program's text. Returns whether they are.
+    fn begin_foreign(&mut self, sink: &mut dyn FnMut(Item)) -> bool {
+        self.foreign = Foreign::of(&self.first_lines, self.from_local.unwrap_or(|seconds| seconds));
+        if self.foreign.is_some() {
+            (self.phase, self.preamble, self.has_event) = (Phase::Foreign, Vec::new(), false);
+            (self.bad, self.first_bad, self.skipped) = (0, None, 0);
+            std::mem::take(&mut self.first_lines)
+                .iter()
+                .for_each(|line| self.foreign_line(line, sink));
+        }
+        self.foreign.is_some()
+    }
+
+    fn foreign_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
+        self.has_other_input_inside |=
+            [MAGIC, runtime_log::PREFIX].iter().any(|start| line.starts_with(start.as_bytes()));
+        self.with_foreign(sink, |foreign, sink| foreign.line(line, sink));
+    }
+
+    fn with_foreign(
+        &mut self,
+        sink: &mut dyn FnMut(Item),
+        read: impl FnOnce(&mut Foreign, &mut dyn FnMut(Item)),
+    ) {
+        let Some(mut foreign) = self.foreign.take() else { return };
+        let was_ready = foreign.is_ready();
+        read(&mut foreign, &mut |item| self.emit(item, sink));
+        if !was_ready {
+            self.header = foreign.header();
+        }
+        self.foreign = Some(foreign);
     }
 
     fn bare_line(&mut self, line: &[u8], emit: &mut dyn FnMut(&mut Self, Item)) {
@@ -263,7 +327,20 @@ impl Lines {
 
     fn emit(&mut self, item: Item, sink: &mut dyn FnMut(Item)) {
         self.count(&item);
-        sink(item);
+        self.give(item, sink);
+    }
+
+    fn give(&mut self, item: Item, sink: &mut dyn FnMut(Item)) {
+        match self.header.format {
+            Format::RuntimeLog => self.retries.push(item, sink),
+            _ => sink(item),
+        }
+    }
+
+    /// Gives out what was held back for the lines after it.
+    pub(super) fn flush(&mut self, sink: &mut dyn FnMut(Item)) {
+        self.retries.flush(sink);
+        self.with_foreign(sink, Foreign::finish);
     }
 
     fn count(&mut self, item: &Item) {
@@ -290,6 +367,14 @@ impl Lines {
                 self.take(&last, sink);
             }
         }
+        if self.phase == Phase::Preamble && self.failure.is_none() {
+            self.begin_foreign(sink);
+        }
+        self.flush(sink);
+        if matches!(&self.foreign, Some(Foreign::KernelLog(log)) if !log.has_kernel_line()) {
+            let advice = "it is a log with no line of the kernel's; save `sudo journalctl -k` or `sudo dmesg`";
+            return self.fail(ReadError::NotEvents { advice: advice.into() });
+        }
         let is_bare = matches!(self.phase, Phase::Preamble | Phase::Bare);
         if self.failure.is_none() && is_bare && !self.has_event && self.bad + self.skipped > 0 {
             self.fail(ReadError::NotEvents {
@@ -305,7 +390,7 @@ impl Lines {
         let mut remarks = Vec::new();
         if self.torn && is_recording {
             remarks.push("the last line is torn, and was left out".into());
-        } else if self.torn {
+        } else if self.torn && self.foreign.is_none() {
             remarks.push("the last line has no newline, so it may be torn".into());
         }
         if at_end && is_recording && !self.ended {
@@ -317,9 +402,20 @@ impl Lines {
             remarks
                 .push(format!("{}, the first at line {number}", Count(self.bad, "malformed line")));
         }
-        if at_end && !is_recording && !self.has_event && self.bad + self.skipped == 0 {
-            remarks.push("it is empty".into());
+        if let Some(Foreign::KernelLog(log)) = &self.foreign {
+            remarks.extend(log.remarks());
+        } else if at_end && !is_recording && !self.has_event && self.bad + self.skipped == 0 {
+            remarks.push(
+                if self.foreign.is_some() { "it has no events" } else { "it is empty" }.into(),
+            );
         }
+        if self.has_other_input_inside {
+            remarks.push(
+                "a recording or runtime log inside it was left out; pass that as a file of its own"
+                    .into(),
+            );
+        }
+        remarks.extend(self.retries.remark().map(Into::into));
         if self.skipped > 0 {
             remarks.push(format!("skipped {} of pasted text", Count(self.skipped, "line")));
         }

@@ -1,5 +1,5 @@
-//! Files of events: recordings to write and read, and bare kernel lines and `HSA_SVM_PROFILE` logs
-//! to read.
+//! Files of events: recordings to write and read, and bare kernel lines, kernel logs,
+//! `HSA_SVM_PROFILE` logs and amd-smi's output to read.
 //!
 //! A recording keeps the kernel's raw lines, and replays to exactly the items that were written.
 //!
@@ -30,6 +30,7 @@
 //! ```
 
 mod fields;
+mod foreign;
 mod guess;
 mod header;
 mod lines;

@@ -53,7 +53,7 @@ pub enum ReadError {
     },
 }
 
-/// Reads a recording, bare kernel lines or an `HSA_SVM_PROFILE` log, told apart by content.
+/// Reads an input of any [`Format`](super::Format), which it tells by the content.
 ///
 /// CRLF, a byte-order mark, blank lines, spaces around a line and pasted prompts make no
 /// difference. It does its own buffering, and no decompression.
@@ -79,8 +79,15 @@ pub struct Reader<R> {
 }
 
 impl<R: Read> Reader<R> {
-    /// Reads far enough to know the format and the header.
+    /// Reads far enough to know the format and the header. A log's dates are taken to be in UTC
+    /// unless they say otherwise.
     pub fn new(input: R) -> Result<Self, ReadError> {
+        Self::in_zone(input, |seconds| seconds)
+    }
+
+    /// The same, for a log whose dates are local. `from_local` gets such a date as seconds since
+    /// 1970 as if it were in UTC, and returns the true number.
+    pub fn in_zone(input: R, from_local: fn(i64) -> i64) -> Result<Self, ReadError> {
         let mut reader = Self {
             input,
             buffer: vec![0; BUFFER].into(),
@@ -89,6 +96,7 @@ impl<R: Read> Reader<R> {
             ready: VecDeque::new(),
             at_end: false,
         };
+        reader.lines.from_local = Some(from_local);
         while !reader.lines.knows_format() && !reader.at_end {
             reader.refill();
         }
@@ -132,7 +140,10 @@ impl<R: Read> Reader<R> {
             }
             Ok(len) => self.splitter.feed(&self.buffer[..len], &mut Feed(&mut self.lines, sink)),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => self.lines.failure = Some(error.into()),
+            Err(error) => {
+                self.lines.flush(sink);
+                self.lines.failure = Some(error.into());
+            }
         }
         self.at_end |= self.lines.failure.is_some();
     }

@@ -1,11 +1,14 @@
 //! The lines of a recording's body other than raw ones, written and read side by side.
 
-use super::fields::{Fields, Tag, unescape};
+use super::fields::{Fields, Tag};
 use crate::decode::cursor::Cursor;
+use crate::decode::kernel_log::recorded_entry;
+use crate::decode::unescape;
 use crate::model::cause::{Cause, Culprit, StackGap};
 use crate::model::item::{Loss, LossCause};
 use crate::model::lane::Lane;
 use crate::model::line::Origin;
+use crate::model::log::{LogEntry, Logged};
 use crate::model::note::{Counters, Evidence, Fact, Note, RegionMark};
 use crate::model::process::{Candidate, Identity, Namesakes};
 use crate::model::text::Text;
@@ -96,6 +99,10 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
                 .put("unknown", u8::from(namesakes.has_unknown)),
             write_candidate,
         ),
+        Fact::KernelLog(entry) => {
+            let tag = tag.maybe("overrun", (entry.logged == Logged::Overrun).then_some(1));
+            entry.lines.iter().fold(tag, |tag, line| tag.text("line", Some(line)))
+        }
         Fact::UnseenChildren
         | Fact::DescendantsRemain
         | Fact::ChildrenLeftOut
@@ -162,6 +169,14 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
         b"descendants_remain" => Fact::DescendantsRemain,
         b"children_left_out" => Fact::ChildrenLeftOut,
         b"unfollowed" => Fact::Unfollowed(fields.pid("pid")?, Text::new(fields.bytes("name")?)),
+        b"kernel_log" if fields.flag("overrun") => Fact::KernelLog(LogEntry::overrun().into()),
+        b"kernel_log" => {
+            let lines = fields.pairs().filter(|(key, _)| *key == b"line");
+            match recorded_entry(lines.map(|(_, line)| unescape(line))) {
+                Some(fact) => fact,
+                None => return Some(None),
+            }
+        }
         b"no_gpu_use" => Fact::NoGpuUse,
         b"lines_missing" => Fact::LinesMissing,
         b"counters" => Fact::Counters(Counters {

@@ -8,6 +8,7 @@ use super::causes::Causes;
 use super::outputs::Outputs;
 use super::{NoteSource, Session};
 use crate::host::family::{Audience, Family};
+use crate::host::kernel_log::LogTail;
 use crate::host::namespaces::has_host_pids;
 use crate::host::observer::Observer;
 use crate::live::collector::Collector;
@@ -27,6 +28,7 @@ pub struct SessionBuilder {
     recording: Option<Box<dyn Write + Send>>,
     wants_report: bool,
     wants_stacks: bool,
+    log: Option<LogTail>,
     pub(super) marks: Option<NoteSource>,
 }
 
@@ -40,6 +42,7 @@ impl SessionBuilder {
             recording: None,
             wants_report: true,
             wants_stacks: false,
+            log: None,
             marks: None,
         }
     }
@@ -91,6 +94,13 @@ impl SessionBuilder {
         Self { wants_stacks, ..self }
     }
 
+    /// Also follows the kernel's log, if this process may read it. Its messages come as
+    /// [`Fact::KernelLog`], up to two seconds late, and tell what no event does.
+    pub fn kernel_log(self) -> Self {
+        let log = if self.header.coverage.simulated { None } else { LogTail::open() };
+        Self { log, ..self }
+    }
+
     /// Also writes a [recording](crate::recording).
     pub fn record(self, output: impl Write + Send + 'static) -> Self {
         Self { recording: Some(Box::new(output)), ..self }
@@ -103,8 +113,16 @@ impl SessionBuilder {
 
     /// Writes the recording's header and takes the first readings of the host.
     pub fn start(self) -> Session {
-        let Self { collector, header, mut observer, recording, wants_report, wants_stacks, marks } =
-            self;
+        let Self {
+            collector,
+            header,
+            mut observer,
+            recording,
+            wants_report,
+            wants_stacks,
+            log,
+            marks,
+        } = self;
         if !wants_report && recording.is_none() {
             observer.skip_evidence();
         }
@@ -122,6 +140,7 @@ impl SessionBuilder {
             header,
             observer,
             causes,
+            log,
             outputs,
             notes,
             marks,

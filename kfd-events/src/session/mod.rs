@@ -2,6 +2,7 @@
 
 pub(crate) mod builder;
 mod causes;
+mod log;
 mod outputs;
 pub(crate) mod profiler;
 
@@ -11,6 +12,7 @@ use std::{fmt, io};
 use crossbeam_channel::{Receiver, Select, TryRecvError};
 
 use crate::analysis::report::Report;
+use crate::host::kernel_log::LogTail;
 use crate::host::observer::Observer;
 use crate::live::collector::Collector;
 use crate::model::error::Error;
@@ -53,6 +55,7 @@ pub struct Session {
     header: Header,
     observer: Observer,
     causes: Causes,
+    log: Option<LogTail>,
     outputs: Outputs,
     /// Notes that have yet to enter the stream, each with whether the observer has seen it.
     notes: Vec<(Note, bool)>,
@@ -160,6 +163,7 @@ impl Session {
         while self.take_batch(None, &mut sink).is_ok() {}
         self.take_notes(true, &mut sink);
         self.take_readings(true, &mut sink);
+        self.read_log(true, &mut sink);
         match last_drain {
             Ok(_) => self.outputs.push(&Item::Note(Note::now(Fact::End)), &mut sink),
             Err(error) => self.outputs.remark(format!("collection stopped early: {error}")),
@@ -187,6 +191,7 @@ impl Session {
             self.collector.check_topology();
             self.is_busy =
                 self.observer.tick(|item| self.causes.push(&item, &mut self.outputs, sink));
+            self.read_log(false, sink);
             self.last_tick = Instant::now();
         } else {
             self.observer

@@ -2,6 +2,7 @@
 
 mod access;
 mod gpus;
+mod history;
 mod settings;
 mod xnack;
 
@@ -125,6 +126,8 @@ fn diagnose(driver: &DriverOptions) -> Diagnosis {
         let gpus = topology.as_ref().map_or(&[][..], |topology| &topology.gpus);
         checks.extend(topology.iter().flat_map(xnack::checks));
         checks.extend(settings::checks(&settings::Host::read(host_readings(), gpus)));
+        checks.extend(history::known_problems(gpus));
+        checks.extend(history::incidents(gpus));
         let sleep = sleep::warning(trial.as_ref().ok());
         checks.extend(sleep.map(|sleep| Check::warning("sleep", sleep.problem, sleep.remedy)));
     }

@@ -1,7 +1,6 @@
 //! Host settings that invite stalls.
 
 use std::collections::HashMap;
-use std::fs;
 
 use kfd_events::Gpu;
 use kfd_events::render::Bytes;
@@ -11,16 +10,13 @@ use super::Check;
 #[derive(Debug, Default)]
 pub(super) struct Host {
     readings: HashMap<String, u64>,
-    kernel: String,
     architectures: Vec<String>,
 }
 
 impl Host {
     pub(super) fn read(readings: Vec<(String, u64)>, gpus: &[Gpu]) -> Self {
-        let kernel = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default();
         Self {
             readings: readings.into_iter().collect(),
-            kernel: kernel.trim().to_owned(),
             architectures: gpus.iter().filter_map(|gpu| gpu.gfx.clone()).collect(),
         }
     }
@@ -37,7 +33,7 @@ impl Host {
 }
 
 pub(super) fn checks(host: &Host) -> Vec<Check> {
-    [memory, compaction, numa_balancing, huge_pages, swap, kernel]
+    [memory, compaction, numa_balancing, huge_pages, swap]
         .iter()
         .filter_map(|check| check(host))
         .collect()
@@ -105,14 +101,6 @@ fn swap(host: &Host) -> Option<Check> {
     Some(Check::warning_if(size > 0 && host.is_short_of_memory(), "swap", summary, fix))
 }
 
-fn kernel(host: &Host) -> Option<Check> {
-    let summary =
-        "on kernel 7.0.0-28, copies from mapped files can take whole seconds and raise no event";
-    let fix = "boot 7.0.0-14, or a kernel that has commit 342981fff328";
-    (host.kernel == "7.0.0-28" || host.kernel.starts_with("7.0.0-28-"))
-        .then(|| Check::warning("kernel", summary, fix))
-}
-
 #[cfg(test)]
 mod tests {
     use super::super::Status;
@@ -145,7 +133,5 @@ mod tests {
         assert_eq!(warnings(&[("numa_multi_node", 1)], |_| {}), ["numa_balancing"]);
         assert_eq!(warnings(&[("mem_available_kb", 50)], |_| {}), ["memory", "compaction", "swap"]);
         assert_eq!(warnings(&[], |host| host.architectures.push("gfx1151".into())), ["compaction"]);
-        assert_eq!(warnings(&[], |host| host.kernel = "7.0.0-28-generic".into()), ["kernel"]);
-        assert_eq!(warnings(&[], |host| host.kernel = "7.0.0-280-generic".into()), [""; 0]);
     }
 }

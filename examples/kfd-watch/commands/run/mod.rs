@@ -103,7 +103,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let words = options.command.iter().map(|word| Text::new(word.as_encoded_bytes()));
     let session = family.configure(Session::builder(collector).command(words));
     let (mut outputs, session) = Outputs::open(options, rank.is_some(), session);
-    let session = session.stacks(options.stacks.are_wanted()).start();
+    let session = session.stacks(options.stacks.are_wanted()).kernel_log().start();
 
     let (started, simulator) = match route {
         Route::Own { child, wire, .. } => (launch::release(child, &wire), None),

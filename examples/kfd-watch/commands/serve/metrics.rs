@@ -48,6 +48,10 @@ impl Metrics {
                 });
             }
             Item::Note(note) => match (&note.fact, self.series.device(item.gpu())) {
+                (Fact::KernelLog(entry), _) => {
+                    let pci = entry.pci().map(|pci| pci.to_string()).unwrap_or_default();
+                    self.series.log_messages.with_label_values(&[&*pci, entry.kind()]).inc();
+                }
                 (Fact::GpuAdded(_), _) => self.series.unwatched.with_label_values(NO_LABELS).inc(),
                 (Fact::GpuRemoved(_), Some(device)) => {
                     self.series.up.with_label_values(&[&device.pci]).set(0);

@@ -58,7 +58,8 @@ pub fn run(options: &Options) -> Result<u8> {
     })?;
     let suffix = format!("; metrics at http://{}/metrics", listener.local_addr()?);
     let (builder, simulator) = options.driver.builder(&options.events);
-    let session = Session::builder(builder.start()?).stacks(options.stacks.are_wanted());
+    let session =
+        Session::builder(builder.start()?).stacks(options.stacks.are_wanted()).kernel_log();
     let mut session = session.only_watching().skip_report().start();
     let mut metrics = Metrics::new(session.header())?;
 

@@ -43,6 +43,7 @@ pub struct Series {
     losses: IntCounterVec,
     lost_events: IntCounterVec,
     pub malformed_lines: IntCounterVec,
+    pub log_messages: IntCounterVec,
     pub up: IntGaugeVec,
     coverage: IntGaugeVec,
     pub unwatched: IntGaugeVec,
@@ -176,6 +177,11 @@ impl Series {
                 "kfd_malformed_lines_total",
                 "Lines that could not be read.",
                 &["pci"],
+            )?,
+            log_messages: counter(
+                "kfd_kernel_log_messages_total",
+                "Messages about a GPU in the kernel's log. One incident can write many.",
+                &["pci", "kind"],
             )?,
             up: gauge(
                 "kfd_gpu_up",

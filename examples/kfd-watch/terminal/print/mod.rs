@@ -241,7 +241,11 @@ fn is_shown(item: &Item) -> bool {
         Item::Note(note) => {
             matches!(
                 note.fact,
-                Fact::GpuAdded(_) | Fact::GpuRemoved(_) | Fact::RegionStart(_) | Fact::RegionEnd(_)
+                Fact::KernelLog(_)
+                    | Fact::GpuAdded(_)
+                    | Fact::GpuRemoved(_)
+                    | Fact::RegionStart(_)
+                    | Fact::RegionEnd(_)
             )
         }
         Item::Flushed(_) => false,

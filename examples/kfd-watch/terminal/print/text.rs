@@ -5,7 +5,7 @@ use std::io::Write;
 
 use kfd_events::analysis::{Ending, Stall};
 use kfd_events::render::{Count, Nanos};
-use kfd_events::{BootTime, Cause, Detail, Fact, Item, Location, Text};
+use kfd_events::{BootTime, Cause, Detail, Fact, Item, Location, LogEntry, Note, Text};
 
 use super::{Lines, Who, clock};
 use crate::terminal::style::Tone;
@@ -13,6 +13,8 @@ use crate::terminal::style::Tone;
 struct Row<'a> {
     time: Option<BootTime>,
     gpu: Option<Location>,
+    /// A message of the kernel's log names its own device and process.
+    entry: Option<&'a LogEntry>,
     who: Who,
     kind: &'a str,
     tone: Tone,
@@ -32,9 +34,11 @@ fn write(lines: &mut Lines, row: &Row) {
             None => format!("{:#x}", id.get()),
         },
         Some(Location::LocalGpu(number)) => format!("GPU {number}"),
-        _ => "-".into(),
+        _ => row.entry.and_then(LogEntry::pci).map_or("-".into(), |pci| pci.to_string()),
     };
-    let process = match (background.name(row.who, row.time), row.who.pid, row.who.namespace_pid) {
+    let (pid, name) = row.entry.and_then(LogEntry::process).unzip();
+    let name = name.or(background.name(row.who, row.time));
+    let process = match (name, pid.or(row.who.pid), row.who.namespace_pid) {
         (Some(name), Some(pid), _) => format!("{name}[{pid}]"),
         (None, Some(pid), _) => format!("[{pid}]"),
         (_, None, Some(number)) => format!("[{number} in its namespace]"),
@@ -61,12 +65,18 @@ fn tone(item: &Item) -> Tone {
             Detail::MigrateStart { .. } | Detail::MigrateEnd { .. } => Tone::Cool,
             _ => Tone::Plain,
         },
-        Item::Note(note) if !matches!(note.fact, Fact::GpuRemoved(_)) => Tone::Strong,
+        Item::Note(note) if !matches!(note.fact, Fact::GpuRemoved(_) | Fact::KernelLog(_)) => {
+            Tone::Strong
+        }
         _ => Tone::Bad,
     }
 }
 
 pub(super) fn item(lines: &mut Lines, item: &Item) {
+    let entry = match item {
+        Item::Note(Note { fact: Fact::KernelLog(entry), .. }) => Some(&**entry),
+        _ => None,
+    };
     let gpu = match item {
         Item::Event(event) => event.location(),
         _ => item.gpu().map(Location::Gpu),
@@ -76,6 +86,7 @@ pub(super) fn item(lines: &mut Lines, item: &Item) {
         &Row {
             time: item.time(),
             gpu,
+            entry,
             who: Who::of_item(item),
             kind: item.name(),
             tone: tone(item),
@@ -91,6 +102,7 @@ pub(super) fn stall(lines: &mut Lines, kind: &str, stall: &Stall) {
         &Row {
             time: Some(stall.end),
             gpu: None,
+            entry: None,
             who: Who::of_stall(stall),
             kind,
             tone,

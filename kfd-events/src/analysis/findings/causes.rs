@@ -7,6 +7,7 @@ use crate::analysis::summary::totals::Sum;
 use crate::model::cause::{Cause, StackGap};
 use crate::model::codes::EvictionTrigger::{self, Svm, Userptr};
 use crate::model::header::Format;
+use crate::model::text::Text;
 use crate::model::units::SECOND_NS;
 use crate::model::words::{Bytes, Count, Nanos};
 
@@ -135,14 +136,14 @@ pub(super) fn swapped_out(job: &Job) -> Option<Hit> {
 }
 
 pub(super) fn kernel_regression(job: &Job) -> Option<Hit> {
-    let kernel = job.run.digest.header().kernel.as_deref()?;
-    let is_affected = kernel == "7.0.0-28" || kernel.starts_with("7.0.0-28-");
+    let kernel = Text::new(job.run.digest.header().kernel.as_deref()?);
+    let is_affected = job.run.advice("kernel_regression").is_some();
     let whole_seconds = job.totals.get(Sum::WholeSecondStalls);
     hit_by(
         "a known regression in this kernel",
         is_affected && whole_seconds > job.totals.get(Sum::Closed) / 2,
         [Some(format!(
-            "{} lasted a whole number of seconds, on kernel 7.0.0-28",
+            "{} lasted a whole number of seconds, on kernel {kernel}",
             Count(whole_seconds, "stall")
         ))],
     )

@@ -5,12 +5,14 @@ mod explain;
 mod remedies;
 mod rules;
 mod signs;
+mod troubles;
 
+use super::problems::{Advice, Platform, Sign};
 use super::summary::digest::Digest;
 use super::summary::totals::Totals;
 use super::trust::Trust;
 use crate::analysis::report::figures::{GpuReport, ProcessReport, Source};
-use crate::analysis::spans::incidents::Incident;
+use crate::analysis::stories::Step;
 use crate::model::gpu::Gpu;
 use crate::model::units::Pid;
 use rules::{RULES, Rule, Test};
@@ -81,7 +83,8 @@ struct Job<'a> {
 /// What a rule about one device sees.
 struct Device<'a> {
     report: &'a GpuReport,
-    incidents: Vec<&'a Incident>,
+    stories: Vec<Vec<&'a Step>>,
+    platform: Platform<'a>,
     /// Whether a fault of an unknown process may be one that the input is not about.
     shows_strangers: bool,
 }
@@ -97,6 +100,8 @@ struct Hit {
     without_remedy: bool,
     /// This fits better than the rule's remedy, and no report confirms it.
     other_remedy: Option<&'static str>,
+    /// What the known problems say to do before any other remedy, where the rule's id does not find it.
+    known: Option<Advice>,
     /// Words for the cause that say more than its name does.
     cause: Option<&'static str>,
     pid: Option<Pid>,
@@ -119,9 +124,34 @@ impl Run<'_> {
         !coverage.gpus.is_empty() && coverage.gpus.iter().all(lacks)
     }
 
+    fn platform<'a>(&'a self, gpu: Option<&'a Gpu>) -> Platform<'a> {
+        let (header, log) = (self.digest.header(), &self.digest.log);
+        let logged =
+            log.kernel.as_ref().and_then(|release| str::from_utf8(release.as_bytes()).ok());
+        Platform::new(gpu, &header.coverage.gpus, header.kernel.as_deref().or(logged))
+            .or_device_ids(&log.device_ids)
+    }
+
+    /// What the known problems say of a finding, for the GPU on which that is surest.
+    fn advice(&self, id: &'static str) -> Option<Advice> {
+        let gpus = &self.digest.header().coverage.gpus;
+        let gpus = gpus.iter().map(Some).chain(gpus.is_empty().then_some(None));
+        gpus.filter_map(|gpu| self.platform(gpu).advice(Sign::Finding(id)))
+            .max_by_key(|advice| advice.confidence == Confidence::Confirmed)
+    }
+
     fn finding(&self, rule: &Rule, hit: Hit, cost_ns: u64) -> Finding {
-        let remedy = hit.other_remedy.or(rule.remedy.filter(|_| !hit.without_remedy));
-        let is_confirmed = hit.other_remedy.is_none() && self.has_gpu(rule.confirmed_on);
+        let fits = hit.other_remedy.is_none() && !hit.without_remedy;
+        let known = hit.known.or_else(|| self.advice(rule.id).filter(|_| fits));
+        let usual = hit.other_remedy.or(rule.remedy.filter(|_| fits));
+        let confidence = match (&known, usual) {
+            (Some(known), _) => Some(known.confidence),
+            (None, Some(_)) if fits && self.has_gpu(rule.confirmed_on) => {
+                Some(Confidence::Confirmed)
+            }
+            (None, usual) => usual.map(|_| Confidence::Experiment),
+        };
+        let steps = Vec::from_iter(known.iter().map(|known| &*known.steps).chain(usual));
         Finding {
             id: rule.id,
             severity: match (rule.severity, hit.is_mild) {
@@ -133,9 +163,8 @@ impl Run<'_> {
             pid: hit.pid,
             summary: hit.summary,
             evidence: hit.evidence,
-            remedy: remedy.map(str::to_owned),
-            confidence: remedy
-                .map(|_| if is_confirmed { Confidence::Confirmed } else { Confidence::Experiment }),
+            remedy: confidence.map(|_| steps.join("; otherwise, ")),
+            confidence,
             cost_ns,
         }
     }
@@ -161,10 +190,13 @@ pub(super) fn find(
         findings.extend(job.explanations());
     }
     let shows_strangers = Trust::may_show_strangers(digest.header());
-    let devices: Vec<Device> = gpus
-        .iter()
-        .map(|report| Device { report, incidents: digest.devices.of(report), shows_strangers })
-        .collect();
+    let (mut stories, mut devices) = (digest.devices.stories(), Vec::new());
+    for report in gpus {
+        let gpu = digest.header().coverage.gpus.iter().find(|gpu| Some(gpu.pci) == report.pci);
+        let device = (report.pci, report.gpu_id.filter(|_| report.pci.is_none()));
+        let stories = stories.remove(&device).unwrap_or_default();
+        devices.push(Device { report, stories, platform: run.platform(gpu), shows_strangers });
+    }
     for rule in RULES {
         let hits: Vec<Hit> = match rule.test {
             Test::Device(test) => devices.iter().filter_map(test).collect(),

@@ -55,3 +55,5 @@ pub(super) const WRITEBACK: &str =
 pub(super) const FREE_VRAM: &str =
     "leave about 3 GiB of VRAM free, or move the desktop and other programs off this GPU";
 pub(super) const CHECKPOINT: &str = "take checkpoints less often";
+pub(super) const PREFETCH: &str =
+    "prefetch the range with hipMemPrefetchAsync, or allocate it with hipMalloc";

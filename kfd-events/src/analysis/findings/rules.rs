@@ -1,7 +1,7 @@
 //! Every rule, as data. Keep the tables in `docs/report.md` in step with it.
 
 use super::Severity::{self, Critical, Info, Warning};
-use super::{Device, Hit, Job, Run, causes, remedies, signs};
+use super::{Device, Hit, Job, Run, causes, remedies, signs, troubles};
 use crate::model::cause::Cause::{self, *};
 
 pub(super) struct Rule {
@@ -49,20 +49,19 @@ const OF_A_MAPPED_FILE: &[Cause] = &[Unknown, Munmap, CopyOnWrite];
 pub(super) const RULES: &[Rule] = &[
     rule("hang", Critical, Test::Job(signs::hang))
         .remedy(remedies::HANG),
-    rule("eviction_before_reset", Critical, Test::Job(signs::eviction_before_reset))
-        .remedy("boot with amdgpu.cwsr_enable=0"),
+    rule("eviction_before_reset", Critical, Test::Job(signs::eviction_before_reset)),
     rule("stopped_by_reset", Critical, Test::Job(signs::stopped_by_reset))
         .remedy("restart the process: the driver does not restore its queues after a reset"),
-    rule("gpu_reset", Critical, Test::Device(signs::reset)),
-    rule("vm_fault", Critical, Test::Device(signs::vm_fault))
-        .remedy("run the program under rocgdb to find the kernel that goes out of bounds"),
+    rule("hardware_error", Critical, Test::Device(troubles::hardware_error)),
+    rule("gpu_reset", Critical, Test::Device(troubles::reset)),
+    rule("vm_fault", Critical, Test::Device(troubles::vm_fault)),
+    rule("scheduler_hang", Critical, Test::Device(troubles::scheduler_hang)),
+    rule("ring_timeout", Critical, Test::Device(troubles::ring_timeout)),
     rule("gpu_removed", Critical, Test::Run(signs::gpu_removed)),
 
     rule("swapped_out", Warning, Test::Cause(&[Reclaim, Unknown], causes::swapped_out))
         .remedy(remedies::SWAPPED_OUT),
-    rule("kernel_regression", Warning, Test::Cause(Cause::ALL, causes::kernel_regression))
-        .remedy("as root, boot kernel 7.0.0-30, or another that has commit 342981fff328")
-        .confirmed_on(&["gfx1100", "gfx1201"]),
+    rule("kernel_regression", Warning, Test::Cause(Cause::ALL, causes::kernel_regression)),
     rule("vram_pressure", Warning, Test::Cause(&[VramPressure], causes::vram_pressure))
         .remedy(remedies::FREE_VRAM),
     rule("numa_balancing", Warning, Test::Cause(&[NumaBalancing], causes::numa_balancing))
@@ -100,14 +99,18 @@ pub(super) const RULES: &[Rule] = &[
         .remedy(remedies::SETTLE),
 
     rule("ping_pong", Warning, Test::Job(signs::ping_pong))
-        .remedy("prefetch the range with hipMemPrefetchAsync, or allocate it with hipMalloc"),
+        .remedy(remedies::PREFETCH),
+    rule("slow_migrations", Warning, Test::Job(signs::slow_migrations)),
     rule("vram_migrations", Warning, Test::Job(signs::vram_migrations))
         .remedy(remedies::FREE_VRAM),
     rule("failed_migrations", Warning, Test::Job(signs::failed_migrations)),
     rule("open_stall", Warning, Test::Job(signs::open_stall))
         .remedy(remedies::HANG),
-    rule("throttling", Warning, Test::Device(signs::throttling))
+    rule("throttling", Warning, Test::Device(troubles::throttling))
         .remedy("check this device's fans, airflow and inlet temperature"),
+    rule("restore_worker_busy", Warning, Test::Run(troubles::restore_worker_busy))
+        .remedy("record the job to see its stalls and their cause: `sudo kfd-watch run -- COMMAND`"),
+    rule("queues_oversubscribed", Warning, Test::Run(troubles::queues_oversubscribed)),
 
     rule("no_evictions", Info, Test::Run(signs::no_evictions)),
     rule("xnack_off", Info, Test::Run(signs::xnack_off))

@@ -1,17 +1,13 @@
 //! The tests of the rules that stand by themselves.
 
-use super::{Device, Hit, Job, Run, remedies};
+use super::{Hit, Job, Run, remedies};
 use crate::analysis::report::figures::Bounce;
-use crate::analysis::spans::incidents::Incident;
 use crate::analysis::spans::{Ending, Stall};
 use crate::analysis::summary::totals::Sum;
-use crate::analysis::trust::BlindSpot;
+use crate::analysis::trust::{BlindSpot, Trust};
 use crate::model::codes::EvictionTrigger;
-use crate::model::coverage::Processes;
-use crate::model::event::Detail;
 use crate::model::kind::EventMask;
 use crate::model::text::Text;
-use crate::model::throttle::ThrottleReasons;
 use crate::model::units::SECOND_NS;
 use crate::model::words::{Bytes, Count, ErrorNumber, Nanos};
 use crate::model::xnack::Xnack;
@@ -19,9 +15,10 @@ use crate::model::xnack::Xnack;
 /// Fewer round trips are a program that fetches its results a few times.
 const PING_PONG_TRIPS: u64 = 5;
 const MANY_MIGRATIONS: u64 = 10;
+const LONG_ENOUGH_TO_WONDER_NS: u64 = 10 * SECOND_NS;
 const MAX_EVIDENCE: usize = 3;
 
-fn hit(summary: String, evidence: impl IntoIterator<Item = String>) -> Hit {
+pub(super) fn hit(summary: String, evidence: impl IntoIterator<Item = String>) -> Hit {
     Hit { summary, evidence: evidence.into_iter().take(MAX_EVIDENCE).collect(), ..Hit::default() }
 }
 
@@ -85,10 +82,7 @@ pub(super) fn eviction_before_reset(job: &Job) -> Option<Hit> {
         job.totals.unclosed.filter(|stall| stall.trigger != Some(EvictionTrigger::Suspend))?;
     let took = Nanos(stall.reset?.nanos_since(stall.start));
     let summary = format!("an eviction of {} ended in a reset after {took}", job.report.title());
-    Some(Hit {
-        without_remedy: !job.run.has_gpu(&["gfx1103"]),
-        ..hit(summary, [opened_by(stall.trigger)])
-    })
+    Some(hit(summary, [opened_by(stall.trigger)]))
 }
 
 pub(super) fn stopped_by_reset(job: &Job) -> Option<Hit> {
@@ -160,82 +154,36 @@ pub(super) fn failed_migrations(job: &Job) -> Option<Hit> {
     (failed > 0).then(|| hit(summary, errors))
 }
 
-impl Device<'_> {
-    fn title(&self) -> String {
-        match (self.report.pci, self.report.gpu_id) {
-            (Some(pci), _) => format!("GPU {pci}"),
-            (None, Some(gpu)) => format!("GPU id {gpu}"),
-            (None, None) => "a GPU".into(),
-        }
+pub(super) fn slow_migrations(job: &Job) -> Option<Hit> {
+    let [busy_ns, by_cpu_ns, to_gpu, to_system] =
+        [Sum::MigratingNanos, Sum::CpuFaultNanos, Sum::TimedBytesToGpu, Sum::TimedBytesToSystem]
+            .map(|sum| job.totals.get(sum));
+    let (moved, observed_ns) = (to_gpu.saturating_add(to_system), job.report.observed_ns);
+    // A byte a nanosecond is a twentieth of what the slowest link carries.
+    if busy_ns < SECOND_NS.max(observed_ns / 4) || moved >= busy_ns {
+        return None;
     }
-}
-
-pub(super) fn reset(device: &Device) -> Option<Hit> {
-    let resets = device.incidents.iter().filter(|incident| incident.is_reset()).map(|reset| {
-        let cause = match &reset.detail {
-            Detail::GpuPreReset { cause: Some(cause), .. } => format!("cause: {cause}"),
-            _ => "the driver gave no cause; `dmesg` has it".into(),
-        };
-        match reset.end.map(|end| end.nanos_since(reset.time)) {
-            None => format!("{cause}; it was not seen to finish"),
-            Some(0) => cause,
-            Some(took) => format!("{cause}; it took {}", Nanos(took)),
-        }
-    });
-    let summary = format!("{} had {}", device.title(), Count(device.report.resets, "reset"));
-    (device.report.resets > 0).then(|| hit(summary, resets))
-}
-
-pub(super) fn vm_fault(device: &Device) -> Option<Hit> {
-    let faults = || {
-        device.incidents.iter().filter_map(|fault| match &fault.detail {
-            Detail::VmFault { tid, task } => Some((fault, tid, task)),
-            _ => None,
-        })
-    };
-    let is_unowned = |fault: &Incident| device.shows_strangers && fault.pid.is_none();
-    let evidence = faults().map(|(fault, tid, task)| {
-        let whose = if is_unowned(fault) { "; it may be an unwatched process's" } else { "" };
-        let reports = Count(fault.reports, "report");
-        format!("by the process of thread {tid} \"{task}\", in {reports}{whose}")
-    });
-    let pid = faults().next().and_then(|(first, ..)| first.pid);
-    let pid = pid.filter(|_| faults().all(|(fault, ..)| fault.pid == pid));
+    let is_by_cpu = by_cpu_ns > busy_ns / 2;
+    let (why, took) = if is_by_cpu { (" on CPU faults", by_cpu_ns) } else { ("", busy_ns) };
     let summary = format!(
-        "{} had {} (illegal memory access)",
-        device.title(),
-        Count(device.report.vm_faults, "VM fault")
+        "migrations{why} took {} of {}'s {}",
+        Nanos(took),
+        job.report.title(),
+        Nanos(observed_ns)
     );
-    (device.report.vm_faults > 0).then(|| Hit { pid, ..hit(summary, evidence) })
-}
-
-pub(super) fn throttling(device: &Device) -> Option<Hit> {
-    let bits = device.incidents.iter().fold(0, |bits, incident| match incident.detail {
-        Detail::ThermalThrottle { reasons, .. } => bits | reasons.bits(),
-        _ => bits,
-    });
-    let reasons = ThrottleReasons::from_bits(bits);
-    let names: Vec<_> = reasons.names().collect();
-    let summary =
-        format!("{} was throttled ({})", device.title(), Count(device.report.throttles, "report"));
-    let evidence = match names.is_empty() {
-        true => "the driver named no limit".into(),
-        false => format!("limits reached: {}", names.join(", ")),
-    };
-    // A GPU under full load is meant to run at its power limit.
-    let (is_mild, without_remedy) =
-        (reasons.is_power() && !reasons.is_thermal(), !reasons.is_thermal());
-    (device.report.throttles > 0).then(|| Hit {
-        is_mild,
-        without_remedy,
-        ..hit(summary, [evidence])
-    })
+    let speed = (u128::from(moved) * u128::from(SECOND_NS) / u128::from(busy_ns)) as u64;
+    let evidence = format!("all migrations moved {} at only {}/s", Bytes(moved), Bytes(speed));
+    let other_remedy = (!is_by_cpu).then_some(remedies::PREFETCH);
+    Some(Hit { other_remedy, ..hit(summary, [evidence]) })
 }
 
 pub(super) fn no_evictions(run: &Run) -> Option<Hit> {
     let is_clear = |(totals, report)| {
         let job = Job { run, totals, report };
-        job.is_in_the_clear() && totals.get(Sum::Open) == 0 && totals.get(Sum::LeftByReset) == 0
+        job.is_in_the_clear()
+            && slow_migrations(&job).is_none()
+            && totals.get(Sum::Open) == 0
+            && totals.get(Sum::LeftByReset) == 0
     };
     let is_proved =
         run.digest.trust.objection(EventMask::QUEUES).is_none() && run.digest.rest.is_none();
@@ -260,24 +208,31 @@ pub(super) fn no_evictions(run: &Run) -> Option<Hit> {
 
 pub(super) fn xnack_off(run: &Run) -> Option<Hit> {
     let header = run.digest.header();
-    // A watcher's environment says nothing of the jobs that it watches.
-    let is_set_off = header.coverage.processes != Processes::All
-        && header.environment.iter().any(|(name, value)| name == "HSA_XNACK" && value == "0");
+    let setting = header.environment.iter().find(|(name, _)| name == "HSA_XNACK");
+    let (summary, setting) =
+        match (setting.map(|(_, value)| &**value), Xnack::of(&header.coverage.gpus)) {
+            // A watcher's environment says nothing of the jobs that it watches.
+            _ if !Trust::is_about_a_job(header) || !header.pids.is_empty() && setting.is_none() => {
+                return None;
+            }
+            (Some("0"), Xnack::OnRequest | Xnack::OnByDefault) => {
+                ("any managed memory stayed on the host", "HSA_XNACK=0")
+            }
+            // Most jobs leave it unset and use no managed memory, so a brief one is not told.
+            (None, Xnack::OnRequest) if run.source.observed_ns >= LONG_ENOUGH_TO_WONDER_NS => (
+                "if the job uses managed memory, that may have stayed on the host",
+                "HSA_XNACK was not set at its start",
+            ),
+            _ => return None,
+        };
     let is_still = run.digest.processes.iter().all(|totals| {
         totals.best_of(Sum::PageFaults, Sum::CountedPageFaults) == 0
             && totals.get(Sum::Migrations) == 0
     });
-    let is_offered =
-        matches!(Xnack::of(&header.coverage.gpus), Xnack::OnRequest | Xnack::OnByDefault);
-    let applies = is_offered && !run.lacks_vram();
-    (is_set_off
-        && is_still
-        && applies
-        && run.digest.trust.objection(EventMask::MIGRATIONS | EventMask::PAGE_FAULTS).is_none())
-    .then(|| {
-        let evidence = "HSA_XNACK=0, and there was no page fault or migration".into();
-        hit("any managed memory stayed on the host".into(), [evidence])
-    })
+    let is_proved =
+        run.digest.trust.objection(EventMask::MIGRATIONS | EventMask::PAGE_FAULTS).is_none();
+    let evidence = format!("{setting}, and there was no page fault or migration");
+    (is_still && is_proved && !run.lacks_vram()).then(|| hit(summary.into(), [evidence]))
 }
 
 pub(super) fn events_lost(run: &Run) -> Option<Hit> {

@@ -1,14 +1,13 @@
-//! Faults, resets and throttling by device, counted once across inputs.
+//! Each device's trouble, counted once however many inputs and witnesses tell of it.
 
 use std::collections::BTreeMap;
 
 use crate::analysis::report::figures::GpuReport;
-use crate::analysis::spans::incidents::Incident;
-use crate::model::event::Detail;
+use crate::analysis::stories::{Step, Trouble, first_steps};
 use crate::model::gpu::{Gpu, PciAddress};
 use crate::model::units::GpuId;
 
-/// Later incidents are still counted, but cannot be matched with another input's.
+/// Of each kind. Later steps are still counted, but are not listed or matched with another witness's.
 const MAX_KEPT: usize = 2048;
 const MAX_DEVICES: usize = 1024;
 
@@ -17,43 +16,93 @@ type Device = (Option<PciAddress>, Option<GpuId>);
 #[derive(Debug, Clone, Default)]
 pub(crate) struct DeviceLog {
     counts: BTreeMap<Device, GpuReport>,
-    incidents: Vec<Incident>,
+    pub(in crate::analysis) steps: Vec<Step>,
+    kept_by_kind: BTreeMap<&'static str, usize>,
+    pub(in crate::analysis) unlisted: u64,
     /// The VM faults whose process could not be told.
     pub(in crate::analysis) unowned_faults: u64,
 }
 
-/// The merged and the raw count that an incident goes into.
-fn counts_for<'a>(gpu: &'a mut GpuReport, incident: &Incident) -> (&'a mut u64, &'a mut u64) {
-    match incident.detail {
-        Detail::VmFault { .. } => (&mut gpu.vm_faults, &mut gpu.raw_vm_faults),
-        Detail::ThermalThrottle { .. } => (&mut gpu.throttles, &mut gpu.raw_throttles),
-        _ => (&mut gpu.resets, &mut gpu.raw_resets),
+/// Which of the steps that only one witness has go over to the other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(in crate::analysis) enum Handed {
+    None,
+    /// Those in a story of which the other has a part.
+    OfSharedStories,
+    All,
+}
+
+/// The merged and the raw count that a step goes into.
+fn counts_for<'a>(gpu: &'a mut GpuReport, step: &Step) -> Option<(&'a mut u64, &'a mut u64)> {
+    match step.trouble {
+        Trouble::Fault { .. } => Some((&mut gpu.vm_faults, &mut gpu.raw_vm_faults)),
+        Trouble::Throttle { .. } => Some((&mut gpu.throttles, &mut gpu.raw_throttles)),
+        Trouble::Reset(_) => Some((&mut gpu.resets, &mut gpu.raw_resets)),
+        _ => None,
     }
 }
 
+fn is_unowned_fault(step: &Step) -> u64 {
+    u64::from(matches!(step.trouble, Trouble::Fault { .. }) && step.pid.is_none())
+}
+
 impl DeviceLog {
-    pub(in crate::analysis) fn add(&mut self, incident: Incident) {
-        let is_listed =
-            self.counts.len() < MAX_DEVICES || self.counts.contains_key(&incident.device());
-        let device = if is_listed { incident.device() } else { (None, None) };
-        let (merged, raw) = counts_for(self.counts.entry(device).or_default(), &incident);
-        (*merged, *raw) = (*merged + 1, *raw + incident.reports);
-        let is_fault = matches!(incident.detail, Detail::VmFault { .. });
-        self.unowned_faults += u64::from(is_fault && incident.pid.is_none());
+    pub(in crate::analysis) fn add(&mut self, step: Step) {
+        let is_listed = self.counts.len() < MAX_DEVICES || self.counts.contains_key(&step.device());
+        let device = if is_listed { step.device() } else { (None, None) };
+        if let Some((merged, raw)) = counts_for(self.counts.entry(device).or_default(), &step) {
+            (*merged, *raw) = (*merged + 1, *raw + step.reports());
+        }
+        self.unowned_faults += is_unowned_fault(&step);
         // A storm of faults must leave room for the reset that ends it.
-        if self.incidents.len() < if incident.is_reset() { 2 * MAX_KEPT } else { MAX_KEPT } {
-            self.incidents.push(incident);
+        let kept = self.kept_by_kind.entry(step.trouble.kind()).or_default();
+        if *kept < MAX_KEPT {
+            *kept += 1;
+            self.steps.push(step);
+        } else {
+            self.unlisted += 1;
         }
     }
 
-    /// Drops what `other`, a listener on the same boot, already counts.
-    pub(super) fn yield_to(&mut self, other: &Self) {
-        let is_shared =
-            |own: &mut Incident| other.incidents.iter().any(|theirs| own.is_same_as(theirs));
-        for shared in self.incidents.extract_if(.., is_shared) {
-            if let Some(gpu) = self.counts.get_mut(&shared.device()) {
-                *counts_for(gpu, &shared).0 -= 1;
+    /// Leaves what `other` knows of too to `other`, whose clock is `shift_ns` ahead of this one's.
+    pub(in crate::analysis) fn yield_to(
+        &mut self,
+        other: &mut Self,
+        shift_ns: i128,
+        handed: Handed,
+    ) {
+        let firsts = first_steps(&self.steps);
+        let (mut is_shared, mut is_story_shared) = (Vec::new(), vec![false; firsts.len()]);
+        for (own, &first) in self.steps.iter().zip(&firsts) {
+            let (own, mut has_twin) = (own.shifted(shift_ns), false);
+            for theirs in other.steps.iter_mut().filter(|theirs| own.is_same_as(theirs)) {
+                theirs.learn_from(&own);
+                has_twin = true;
             }
+            is_shared.push(has_twin);
+            is_story_shared[first] |= has_twin;
+        }
+        for (index, step) in std::mem::take(&mut self.steps).into_iter().enumerate() {
+            let is_handed = match handed {
+                Handed::OfSharedStories => is_story_shared[firsts[index]],
+                _ => handed == Handed::All,
+            };
+            if !is_shared[index] && !is_handed {
+                self.steps.push(step);
+                continue;
+            }
+            if let Some((merged, _)) =
+                self.counts.get_mut(&step.device()).and_then(|gpu| counts_for(gpu, &step))
+            {
+                *merged -= 1;
+            }
+            if !is_shared[index] {
+                other.add(step.shifted(shift_ns));
+            }
+        }
+        // A log of several boots can be in order only as it stands, so it is not sorted.
+        if other.steps.iter().any(|step| step.incident.is_some()) {
+            other.steps.sort_by_key(|step| step.time);
         }
     }
 
@@ -71,12 +120,20 @@ impl DeviceLog {
         counts.into_iter().map(report).collect()
     }
 
-    pub(in crate::analysis) fn of(&self, gpu: &GpuReport) -> Vec<&Incident> {
-        let device = (gpu.pci, gpu.gpu_id.filter(|_| gpu.pci.is_none()));
-        self.incidents.iter().filter(|incident| incident.device() == device).collect()
+    /// Each story's steps, by device.
+    pub(in crate::analysis) fn stories(&self) -> BTreeMap<Device, Vec<Vec<&Step>>> {
+        let mut stories: BTreeMap<usize, Vec<&Step>> = BTreeMap::new();
+        for (step, first) in self.steps.iter().zip(first_steps(&self.steps)) {
+            stories.entry(first).or_default().push(step);
+        }
+        let mut by_device: BTreeMap<Device, Vec<_>> = BTreeMap::new();
+        for story in stories.into_values() {
+            by_device.entry(story[0].device()).or_default().push(story);
+        }
+        by_device
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.incidents.is_empty()
+        self.steps.is_empty()
     }
 }

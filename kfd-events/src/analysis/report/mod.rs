@@ -4,12 +4,12 @@ pub(crate) mod causes;
 pub(super) mod devices;
 pub(crate) mod figures;
 pub(super) mod guess;
+pub(crate) mod incidents;
 mod job;
 mod process;
 mod source;
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 
 use super::findings;
 use super::limits::Proof;
@@ -19,6 +19,7 @@ use crate::analysis::report::figures::{GpuReport, JobReport, ProcessReport, Regi
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::totals::Sum;
 use crate::model::text::Text;
+use incidents::IncidentReport;
 use job::JobBuilder;
 
 /// What happened, what it cost, and what to do. Each list has the worst first.
@@ -34,6 +35,8 @@ pub struct Report {
     pub gpus: Vec<GpuReport>,
     /// Each region name of each input.
     pub regions: Vec<RegionReport>,
+    /// What happened to the devices, in order: up to 2048 of each kind for each input.
+    pub incidents: Vec<IncidentReport>,
     /// The answers.
     pub findings: Vec<Finding>,
     /// The job as a whole, if the inputs are those of one job with two or more workers.
@@ -47,25 +50,13 @@ impl Report {
     /// Ends the summaries and reports on them, keeping them apart.
     pub fn new(summaries: impl IntoIterator<Item = Summary>) -> Self {
         let mut digests: Vec<Digest> = Vec::new();
-        // For each boot, the inputs that have incidents which no earlier one saw.
-        let mut witnesses = HashMap::new();
         let (mut job, mut shifts) = (JobBuilder::default(), Vec::new());
         for summary in summaries {
             let mut digest = summary.finish();
             shifts.push(job.add(&mut digest));
-            if let Some(boot) =
-                digest.header().boot_id.clone().filter(|_| !digest.devices.is_empty())
-            {
-                let witnesses: &mut Vec<usize> = witnesses.entry(boot).or_default();
-                witnesses
-                    .iter()
-                    .for_each(|&earlier| digest.devices.yield_to(&digests[earlier].devices));
-                if !digest.devices.is_empty() {
-                    witnesses.push(digests.len());
-                }
-            }
             digests.push(digest);
         }
+        incidents::count_once(&mut digests);
         let of_input = |(digest, shift): (&Digest, i128)| {
             let mut part = Self::of_one(digest);
             let workers = job.workers(digest, &part.processes);
@@ -88,6 +79,9 @@ impl Report {
             report.processes.extend(
                 part.processes.into_iter().map(|process| ProcessReport { source, ..process }),
             );
+            report
+                .incidents
+                .extend(part.incidents.into_iter().map(|one| IncidentReport { source, ..one }));
             report.gpus.extend(part.gpus.into_iter().map(|gpu| GpuReport { source, ..gpu }));
             report
                 .regions
@@ -101,6 +95,7 @@ impl Report {
             .processes
             .sort_by_key(|process| (process.is_sum, Reverse(process.stalls.stopped_ns)));
         report.gpus.sort_by_key(|gpu| Reverse((gpu.resets, gpu.vm_faults, gpu.throttles)));
+        incidents::sort(&mut report.incidents);
         report.regions.sort_by_key(|region| Reverse(region.stall_ns));
         report.findings.sort_by_key(|finding| Reverse((finding.severity, finding.cost_ns)));
         report
@@ -134,6 +129,7 @@ impl Report {
             processes,
             gpus,
             regions: digest.regions.clone(),
+            incidents: incidents::list(digest),
             findings,
             job: None,
             proofs,

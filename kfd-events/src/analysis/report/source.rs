@@ -32,7 +32,7 @@ pub(super) fn describe(digest: &Digest) -> Source {
         unseen_children: blind_spots.contains(&BlindSpot::UnseenChildren),
         blind_spots,
         unfollowed: trust.unfollowed.clone(),
-        finished: trust.ended,
+        finished: trust.ended && header.format == Format::Recording,
         losses: trust.loss_items,
         malformed: trust.malformed,
         notes: Vec::new(),
@@ -62,12 +62,26 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
 
     note_if(
         header.format == Format::RuntimeLog,
-        "a runtime log shows each retry as a restore, so stall time is a lower bound; it has no \
+        "a runtime log does not mark retries, so stall time is a lower bound; it has no \
          pids, resets or throttling, and its sizes wrap at 4 GiB",
     );
     note_if(
         header.format == Format::KernelLines,
         "bare kernel lines do not say what was subscribed to or lost, so every figure is a lower bound",
+    );
+    note_if(
+        header.format == Format::AmdSmi,
+        "amd-smi does not say what it could not see or lost, so every figure is a lower bound",
+    );
+    note_if(
+        header.format == Format::KernelLog,
+        "a kernel log shows no stalls and leaves out some repeats, so it proves no limit",
+    );
+    header.assumption.into_iter().for_each(|assumption| note_if(true, assumption));
+    note_if(digest.log.was_overrun, "the kernel overwrote lines of its log before they were read");
+    note_if(
+        digest.devices.unlisted > 0,
+        &format!("the last {} counted, and not listed", Count(digest.devices.unlisted, "incident")),
     );
     // The other blind spots have notes of their own, with more detail.
     let needs_note = |spot: &&BlindSpot| {

@@ -11,6 +11,7 @@ use crate::analysis::blame::inference::Inference;
 use crate::analysis::processes::ProcessId;
 use crate::analysis::report::devices::DeviceLog;
 use crate::analysis::report::figures::{Bounce, RegionReport};
+use crate::analysis::stories::book::Background;
 use crate::analysis::trust::Trust;
 use crate::model::cause::StackGap;
 use crate::model::header::Header;
@@ -38,6 +39,7 @@ pub(crate) struct Digest {
     pub(crate) stack_gap: Option<StackGap>,
     pub(crate) wall_clock: WallClock,
     pub(crate) devices: DeviceLog,
+    pub(crate) log: Background,
     pub(crate) processes: Vec<Totals>,
     pub(crate) rest: Option<Rest>,
     pub(crate) bounces: BTreeMap<ProcessId, Vec<Bounce>>,

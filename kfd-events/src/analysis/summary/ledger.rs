@@ -84,6 +84,14 @@ impl Ledger {
             let totals = self.rows.get(span.process);
             totals.add(bytes, moved);
             totals.add(nanos, took);
+            // Threads migrate at once, so only the part after the last one's end is new time.
+            let counted_until = totals.migrating_until.unwrap_or(self.window.0);
+            let new_ns = span.end.nanos_since(span.start.max(counted_until));
+            totals.migrating_until = Some(span.end.max(counted_until));
+            totals.add(Sum::MigratingNanos, new_ns);
+            if span.migration.trigger == MigrationTrigger::PageFaultCpu {
+                totals.add(Sum::CpuFaultNanos, new_ns);
+            }
         }
         if !self.regions.is_unused() {
             self.regions.spread(span.start, span.end, measure, moved);

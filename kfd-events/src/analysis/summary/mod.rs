@@ -12,6 +12,7 @@ mod names;
 mod regions;
 pub(super) mod rows;
 pub(super) mod totals;
+mod troubles;
 pub(super) mod who;
 
 use bounces::Bounces;
@@ -19,6 +20,7 @@ use digest::Digest;
 use ledger::Ledger;
 use regions::{Covered, Measure};
 use totals::{Sum, add_under};
+use troubles::Troubles;
 use who::Who;
 
 use super::processes::ProcessId;
@@ -26,18 +28,16 @@ use super::residency::Residency;
 use super::trust::Trust;
 use crate::analysis::report::figures::RegionReport;
 use crate::analysis::spans::Pairer;
-use crate::analysis::spans::incidents::Incidents;
 use crate::model::codes::{MigrationTrigger, Outcome, UnmapTrigger};
 use crate::model::event::{Detail, Event, Migration};
-use crate::model::header::Header;
+use crate::model::header::{Format, Header};
 use crate::model::item::Item;
 use crate::model::kind::EventMask;
+use crate::model::log::LogEntry;
 use crate::model::note::{Fact, Note};
 use crate::model::units::BootTime;
 use crate::model::wall_clock::WallClock;
 
-/// Device events wait this many at a time to be sorted, so that the order of lanes cannot matter.
-const SORTED_AT_ONCE: usize = 16_384;
 /// The kinds that a region's counts rest on.
 const REGION_COUNTS: EventMask = EventMask::MIGRATIONS.union(EventMask::PAGE_FAULTS);
 
@@ -45,8 +45,7 @@ const REGION_COUNTS: EventMask = EventMask::MIGRATIONS.union(EventMask::PAGE_FAU
 #[derive(Debug, Clone)]
 pub struct Summary {
     pairer: Pairer,
-    incidents: Incidents,
-    device_events: Vec<Event>,
+    troubles: Troubles,
     bounces: Bounces,
     residency: Residency,
     ledger: Ledger,
@@ -62,8 +61,7 @@ impl Summary {
         let digest = Digest { trust, wall_clock, ..Digest::default() };
         Self {
             pairer: Pairer::new(header),
-            incidents: Incidents::new(header),
-            device_events: Vec::new(),
+            troubles: Troubles::new(header),
             bounces: Bounces::default(),
             residency: Residency::new(),
             ledger: Ledger::new(Trust::is_about_a_job(header)),
@@ -200,6 +198,9 @@ impl Summary {
 
     #[inline(never)]
     fn push_other(&mut self, item: &Item) {
+        if let Item::Note(Note { time, fact: Fact::KernelLog(entry) }) = item {
+            return self.count_message(*time, entry);
+        }
         self.pairer.push_other(item, &mut |span| self.ledger.add(span));
         self.residency.push(item);
         self.name_the_forgotten();
@@ -239,17 +240,19 @@ impl Summary {
             if event.time.is_some() || time > BootTime::BOOT {
                 self.digest.troubled.add(time, 1);
             }
-            self.device_events.push(Event { time: Some(time), ..event.clone() });
-            if self.device_events.len() >= SORTED_AT_ONCE {
-                self.merge_device_events();
-            }
+            self.troubles.push_event(Event { time: Some(time), ..event.clone() });
         }
     }
 
-    fn merge_device_events(&mut self) {
-        self.device_events.sort_by_key(|event| (event.time, event.gpu, event.line.lane()));
-        for event in self.device_events.drain(..) {
-            self.incidents.push(&event, |incident| self.digest.devices.add(incident));
+    /// A message of the log comes late, and has nothing to do with stalls.
+    fn count_message(&mut self, time: BootTime, entry: &LogEntry) {
+        if self.ledger.includes(time) {
+            self.digest.events += u64::from(self.digest.header().format == Format::KernelLog);
+            if self.troubles.push_message(time, entry) && time > BootTime::BOOT {
+                self.digest.troubled.add(time, 1);
+            }
+        } else {
+            self.troubles.push_outside_window(entry);
         }
     }
 
@@ -354,7 +357,6 @@ impl Summary {
     }
 
     pub(super) fn finish(mut self) -> Digest {
-        self.merge_device_events();
         self.meet_silent_processes();
         self.pairer.release_all(&mut |span| self.ledger.add(span));
         let (window, last) = (self.ledger.window, self.pairer.stalls.now().max(self.first));
@@ -365,11 +367,11 @@ impl Summary {
             is_cut && observed.is_none_or(|(first, last)| first >= last);
         let (covered, unnamed_doubt) = (self.covered(false), self.unnamed_doubt());
 
-        let Self { pairer, incidents, bounces, residency, ledger, mut digest, .. } = self;
+        let Self { pairer, troubles, bounces, residency, ledger, mut digest, .. } = self;
         let inside = |(start, end): (BootTime, BootTime)| {
             observed.map_or(0, |(first, last)| end.min(last).nanos_since(start.max(first)))
         };
-        incidents.finish(|incident| digest.devices.add(incident));
+        (digest.devices, digest.log) = troubles.finish();
         digest.observed = observed;
         digest.slept_ns = pairer.stalls.sleeps().iter().map(inside).sum();
         digest.unnamed_possible_ns =

@@ -66,6 +66,9 @@ pub(crate) enum Sum {
     NanosToGpu,
     TimedBytesToSystem,
     NanosToSystem,
+    /// The time in which any of those was under way, and the part that a CPU's faults caused.
+    MigratingNanos,
+    CpuFaultNanos,
     Unmaps,
     UnmapsFromCpu,
     /// What the driver's counters say. They are never added to the figures from events.
@@ -119,6 +122,7 @@ pub(crate) struct Totals {
     pub(crate) troubled: Option<(BootTime, BootTime)>,
     /// For a shared number, how long the driver's counters say that each of its owners was stopped.
     pub(crate) counted_by_candidate: BTreeMap<ProcessId, u64>,
+    pub(super) migrating_until: Option<BootTime>,
     pub(crate) longest_closed_ns: u64,
     /// By time waited.
     pub(crate) longest: Vec<Stall>,

@@ -1,6 +1,7 @@
 //! A report as one screen of text, worst first.
 
 mod coverage;
+mod incidents;
 mod job;
 mod page;
 mod process;
@@ -12,8 +13,9 @@ use std::fmt;
 use jiff::tz::TimeZone;
 
 use crate::analysis::report::Report;
-use crate::analysis::report::figures::{GpuReport, ProcessReport};
+use crate::analysis::report::figures::{GpuReport, ProcessReport, Source};
 use crate::analysis::trust::BlindSpot;
+use crate::model::header::Format;
 use crate::model::text::Text;
 use crate::model::words::{Count, Nanos};
 use page::{Page, Tone};
@@ -82,10 +84,17 @@ impl<'a> ReportText<'a> {
             !sources.is_empty()
                 && sources.iter().all(|one| one.coverage.blind_spots.contains(&spot))
         };
+        let is_whole_log = |source: &Source| {
+            source.format == Format::KernelLog
+                && source.coverage.malformed == 0
+                && source.coverage.blind_spots == [BlindSpot::NotARecording]
+        };
         if all_have(BlindSpot::EmptyWindow) {
             "No verdict: the time that was asked for lies outside the input."
         } else if all_have(BlindSpot::ProcessNotSeen) {
             "No verdict: a pid that was asked for was never seen using a GPU."
+        } else if !sources.is_empty() && sources.iter().all(is_whole_log) {
+            "The log shows no GPU trouble. Stalls leave no line in it; a recording shows those."
         } else if sources.iter().any(|source| !source.coverage.blind_spots.is_empty()) {
             "No verdict: nothing that was seen calls for action, but not everything could be seen."
         } else if processes.iter().any(has_doubt) {
@@ -139,6 +148,7 @@ impl fmt::Display for ReportText<'_> {
             .collect();
         page.list(&troubled, ROWS, "GPU", |page, gpu| page.gpu(gpu));
         page.list(&report.regions, ROWS, "region", Page::region);
+        page.incidents();
         (0..report.sources.len()).take(page.room_for(1)).for_each(|source| page.timeline(source));
 
         page.blank_line();

@@ -69,10 +69,14 @@ impl<'a> Page<'a> {
     ) {
         let (shown, left) = entries.split_at(entries.len().min(self.room_for(usual)));
         shown.iter().for_each(|entry| show(self, entry));
-        if !left.is_empty() {
+        self.more(Count(left.len() as u64, noun));
+    }
+
+    /// Says how many entries were left out, if any were.
+    pub(super) fn more(&mut self, left: Count) {
+        if left.0 > 0 {
             let hint = self.options.more_hint.map(|hint| format!("; {hint}")).unwrap_or_default();
-            let more = format!("({} more{hint})", Count(left.len() as u64, noun));
-            self.line(self.paint(Tone::Faint, more));
+            self.line(self.paint(Tone::Faint, format!("({left} more{hint})")));
         }
     }
 

@@ -3,6 +3,7 @@
 use super::page::{Page, Tone, count_of, with_commas};
 use crate::analysis::findings::{Confidence, Finding, Severity};
 use crate::analysis::report::figures::{GpuReport, RegionReport, Source};
+use crate::model::header::Format;
 use crate::model::text::Text;
 use crate::model::words::{Bytes, Count, Nanos};
 
@@ -22,7 +23,10 @@ impl Page<'_> {
             source.start_unix_ns.map(|nanos| format!(" from {}", self.times.start_of_input(nanos)));
         let line = format!(
             "{name}: {} in {}{}{}",
-            Count(source.events, "event"),
+            Count(
+                source.events,
+                if source.format == Format::KernelLog { "GPU message" } else { "event" }
+            ),
             Nanos(source.observed_ns),
             from.unwrap_or_default(),
             if source.simulated { " (simulated)" } else { "" }

@@ -5,6 +5,7 @@ use jiff::{Timestamp, ZonedDateTime};
 
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::LongStall;
+use crate::model::units::BootTime;
 
 pub(super) struct Times {
     zone: TimeZone,
@@ -35,10 +36,14 @@ impl Times {
         local(unix_ns, &self.zone).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
     }
 
-    /// An input that does not know the wall clock gets seconds since boot.
     pub(super) fn start_of_stall(&self, stall: &LongStall) -> String {
-        let Some(unix_ns) = stall.start_unix_ns else {
-            return format!("{:.3}s", stall.start_ns.as_nanos() as f64 / 1e9);
+        self.moment(stall.start_unix_ns, stall.start_ns)
+    }
+
+    /// An input that does not know the wall clock gets seconds since boot.
+    pub(super) fn moment(&self, unix_ns: Option<i64>, since_boot: BootTime) -> String {
+        let Some(unix_ns) = unix_ns else {
+            return format!("{:.3}s", since_boot.as_nanos() as f64 / 1e9);
         };
         let date = if self.needs_date { "%Y-%m-%d " } else { "" };
         let zone = if self.needs_zone { " %Z" } else { "" };

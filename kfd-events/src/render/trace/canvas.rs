@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::writer::{TraceWriter, Track};
 use crate::analysis::processes::{Life, ProcessId, ProcessTable};
-use crate::model::gpu::Gpu;
+use crate::model::gpu::{Gpu, PciAddress};
 use crate::model::header::Header;
 use crate::model::units::{BootTime, GpuId, Location};
 
@@ -16,6 +16,8 @@ use crate::model::units::{BootTime, GpuId, Location};
 pub(super) enum Owner {
     Process(ProcessId),
     Device(Option<GpuId>),
+    /// What the kernel's log says of a device.
+    Log(Option<PciAddress>),
     Regions,
 }
 
@@ -82,6 +84,8 @@ impl Canvas {
                 (None, None) => "process".into(),
             },
             Owner::Device(gpu) => self.gpu_name(gpu.map(Location::Gpu)),
+            Owner::Log(Some(pci)) => format!("kernel log of GPU {pci}"),
+            Owner::Log(None) => "kernel log".into(),
             Owner::Regions => "regions".into(),
         };
         heading + &self.label

@@ -8,9 +8,11 @@ use super::canvas::{Canvas, Owner};
 use crate::analysis::processes::ProcessId;
 use crate::analysis::spans::incidents::Incident;
 use crate::analysis::spans::{Ending, Span, Stall};
+use crate::analysis::stories::Step;
 use crate::model::codes::Outcome;
 use crate::model::event::{Detail, Event};
 use crate::model::item::{Item, Loss};
+use crate::model::log::Logged;
 use crate::model::note::{Fact, Note};
 use crate::model::units::BootTime;
 
@@ -112,6 +114,19 @@ impl Canvas {
         }
     }
 
+    /// Where events tell of the same things, the log's account gets names of its own.
+    pub(super) fn logged(&mut self, step: &Step, is_beside_events: bool) {
+        let name =
+            format!("{}{}", if is_beside_events { "logged " } else { "" }, step.trouble.kind());
+        let args = json!({ "pid": step.pid, "task": step.name, "detail": step.to_string() });
+        match step.last_time > step.time {
+            true => {
+                self.span(Owner::Log(step.pci), None, &name, (step.time, step.last_time), &args)
+            }
+            false => self.instant(Owner::Log(step.pci), None, &name, step.time, &args),
+        }
+    }
+
     /// Draws the counters of bytes moved, and the events that are not part of a span or incident.
     pub(super) fn event(&mut self, item: &Item, event: &Event, id: ProcessId, bytes_moved: u64) {
         let (process, gpu) = (Owner::Process(id), event.location());
@@ -152,6 +167,11 @@ impl Canvas {
             }
             Fact::GpuAdded(gpu) | Fact::GpuRemoved(gpu) => {
                 self.instant(Owner::Device(Some(*gpu)), None, item.name(), *time, item)
+            }
+            Fact::KernelLog(entry)
+                if matches!(entry.logged, Logged::BusyWorker(..) | Logged::Oversubscribed(_)) =>
+            {
+                self.instant(Owner::Log(entry.pci), None, entry.kind(), *time, item)
             }
             Fact::Counters(_) => {
                 self.instant(Owner::Process(process), None, item.name(), *time, item)

@@ -5,10 +5,11 @@ use super::writer::TraceWriter;
 use crate::analysis::residency::Residency;
 use crate::analysis::spans::Pairer;
 use crate::analysis::spans::incidents::Incidents;
+use crate::analysis::stories::book::Book;
 use crate::model::event::Event;
-use crate::model::header::Header;
+use crate::model::header::{Format, Header};
 use crate::model::item::Item;
-use crate::model::note::Fact;
+use crate::model::note::{Fact, Note};
 use crate::model::units::BootTime;
 
 const MAX_UNDATED: usize = 4096;
@@ -18,6 +19,8 @@ pub(super) struct Timeline {
     pub(super) canvas: Canvas,
     pairer: Pairer,
     incidents: Incidents,
+    book: Book,
+    has_events: bool,
     residency: Residency,
     last_time: Option<BootTime>,
     /// Bare kernel lines can begin with events that have no time. These wait for the first stamp.
@@ -30,6 +33,8 @@ impl Timeline {
             canvas: Canvas::new(header, label),
             pairer: Pairer::new(header),
             incidents: Incidents::new(header),
+            book: Book::default(),
+            has_events: header.format != Format::KernelLog,
             residency: Residency::new(),
             last_time: header.started,
             undated: Vec::new(),
@@ -58,6 +63,10 @@ impl Timeline {
 
     fn draw(&mut self, item: &Item) {
         let (canvas, time) = (&mut self.canvas, self.last_time.unwrap_or(BootTime::BOOT));
+        if let Item::Note(note @ Note { fact: Fact::KernelLog(entry), .. }) = item {
+            self.book.push(time, entry, |step| canvas.logged(&step, self.has_events));
+            return canvas.note(item, note, self.pairer.stalls.table.of_pid(None, time));
+        }
         self.pairer.push(item, |span| canvas.paired(span));
         let (table, bytes_moved) = (&mut self.pairer.stalls.table, self.residency.push(item));
         table.forgotten.drain(..).for_each(|(process, life)| canvas.keep_name(process, &life));
@@ -93,6 +102,7 @@ impl Timeline {
         let mut canvas = self.canvas;
         self.pairer.release_all(&mut |span| canvas.paired(span));
         self.incidents.finish(|incident| canvas.incident(&incident));
+        self.book.finish(|step| canvas.logged(&step, self.has_events));
         canvas.unfinished_regions(self.last_time.unwrap_or(BootTime::BOOT));
         canvas.finish(&self.pairer.stalls.table)
     }

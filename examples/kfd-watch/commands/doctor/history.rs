@@ -1,0 +1,57 @@
+//! What has gone wrong before: on hosts like this one, and on this one since it booted.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+use kfd_events::analysis::{HostCheck, Report, Severity, Summary};
+use kfd_events::recording::Header;
+use kfd_events::{Coverage, Gpu};
+
+use super::Check;
+use crate::options::input::Input;
+
+const ID: &str = "incidents";
+const MOST_FINDINGS: usize = 4;
+
+pub(super) fn known_problems(gpus: &[Gpu]) -> impl Iterator<Item = Check> {
+    let kernel = Header::capture(Coverage::default()).kernel.unwrap_or_default();
+    HostCheck::all(gpus, &kernel).into_iter().map(|check| match check.remedy {
+        Some(remedy) => Check::warning(check.id, check.summary, remedy),
+        None => Check::fine(check.id, check.summary),
+    })
+}
+
+fn report_on_log(gpus: &[Gpu]) -> anyhow::Result<Report> {
+    let mut log = Input::of_kernel_log(gpus.to_vec())?;
+    let mut summary = Summary::new(log.header());
+    while log.read(&crossbeam_channel::never(), |item| summary.push(&item))? {}
+    Ok(Report::new([summary]))
+}
+
+pub(super) fn incidents(gpus: &[Gpu]) -> Vec<Check> {
+    let Ok(report) = report_on_log(gpus) else {
+        let summary = "the kernel's log could not be read; `sudo kfd-watch doctor` checks it for recent incidents";
+        return vec![Check::fine(ID, summary)];
+    };
+    let latest = report.incidents.iter().filter_map(|incident| incident.unix_ns).max();
+    let latest = latest.and_then(|unix_ns| Timestamp::from_nanosecond(unix_ns.into()).ok());
+    let when = latest.map(|time| {
+        time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    });
+    let troubles = report.findings.iter().filter(|finding| finding.severity > Severity::Info);
+    let mut checks: Vec<Check> = troubles
+        .take(MOST_FINDINGS)
+        .map(|finding| {
+            let fix = finding.remedy.as_deref().unwrap_or("see `kfd-watch report --kernel-log`");
+            Check::warning(ID, format!("since boot: {}", finding.summary), fix)
+        })
+        .collect();
+    let summary = match when {
+        Some(when) => {
+            format!("the latest incident was at {when}; `kfd-watch report --kernel-log` lists them")
+        }
+        None if checks.is_empty() => "the kernel's log shows no GPU trouble".into(),
+        None => return checks,
+    };
+    checks.push(Check::fine(ID, summary));
+    checks
+}

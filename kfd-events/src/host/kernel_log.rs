@@ -1,0 +1,78 @@
+//! This host's own kernel log.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::os::unix::fs::OpenOptionsExt;
+
+use nix::time::{ClockId, clock_gettime};
+
+use crate::decode::kernel_log::Records;
+use crate::model::item::Item;
+use crate::model::log::LogEntry;
+use crate::model::note::{Fact, Note};
+use crate::model::units::BootTime;
+
+/// A read fails unless there is room for a whole record.
+const LONGEST_RECORD: usize = 8192;
+/// A flood of messages must not keep the caller from its events.
+const MOST_RECORDS_AT_ONCE: usize = 10_000;
+
+fn open() -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/kmsg")
+}
+
+/// `None` once there is no more. An empty record stands for those that were overwritten.
+fn next_record<'a>(mut log: &File, buffer: &'a mut [u8]) -> io::Result<Option<&'a [u8]>> {
+    match log.read(buffer) {
+        Ok(len) => Ok((len > 0).then_some(&buffer[..len])),
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(None),
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(Some(&[])),
+        Err(error) => Err(error),
+    }
+}
+
+/// What the kernel still holds of this boot's log, in a form that a
+/// [`Reader`](crate::recording::Reader) takes. Its stamps leave out the time that the host slept.
+///
+/// # Errors
+/// Most hosts allow this only with `CAP_SYSLOG`.
+pub fn kernel_log() -> io::Result<Vec<u8>> {
+    let (log, mut buffer, mut all) = (open()?, [0; LONGEST_RECORD], Vec::new());
+    while let Some(record) = next_record(&log, &mut buffer)? {
+        all.extend(record);
+    }
+    Ok(all)
+}
+
+/// Follows the log from now on.
+#[derive(Debug)]
+pub(crate) struct LogTail {
+    log: File,
+    records: Records,
+}
+
+impl LogTail {
+    pub(crate) fn open() -> Option<Self> {
+        let mut log = open().ok()?;
+        log.seek(SeekFrom::End(0)).ok()?;
+        Some(Self { log, records: Records::default() })
+    }
+
+    /// Hands `sink` the messages about GPUs that have come since the last call.
+    pub(crate) fn read(&mut self, is_last: bool, sink: &mut dyn FnMut(Item)) {
+        let awake = clock_gettime(ClockId::CLOCK_MONOTONIC).map(std::time::Duration::from);
+        let (now, mut buffer) = (BootTime::now(), [0; LONGEST_RECORD]);
+        let slept_ns =
+            awake.map_or(0, |awake| now.as_nanos().saturating_sub(awake.as_nanos() as u64));
+        for _ in 0..MOST_RECORDS_AT_ONCE {
+            match next_record(&self.log, &mut buffer) {
+                Ok(Some([])) => {
+                    sink(Item::Note(Note::now(Fact::KernelLog(LogEntry::overrun().into()))))
+                }
+                Ok(Some(record)) => self.records.push(record, slept_ns, sink),
+                _ => break,
+            }
+        }
+        self.records.flush(if is_last { BootTime::MAX } else { now }, sink);
+    }
+}

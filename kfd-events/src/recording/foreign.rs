@@ -1,0 +1,72 @@
+//! The texts of other programs that take more than one line to read: kernel logs and amd-smi's.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use super::guess::without_decoration;
+use crate::decode::amd_smi::{self, AmdSmi};
+use crate::decode::kernel_log::{self, Calendar, KernelLog};
+use crate::model::header::Header;
+use crate::model::item::Item;
+
+#[derive(Debug)]
+pub(super) enum Foreign {
+    KernelLog(Box<KernelLog>),
+    AmdSmi(AmdSmi),
+}
+
+/// Hands `read` the line without the colours of a terminal and the no-break spaces of a web page.
+fn plain<T>(line: &[u8], read: impl FnOnce(&[u8]) -> T) -> T {
+    let plain = memchr::memchr2(0x1b, 0xc2, line).and_then(|_| without_decoration(line));
+    read(plain.as_deref().unwrap_or(line))
+}
+
+impl Foreign {
+    /// Whether this line alone shows that the text is one of these.
+    pub(super) fn is_shown_by(line: &[u8]) -> bool {
+        plain(line, |line| kernel_log::is_message(line) || amd_smi::is_its_line(line))
+    }
+
+    /// Which one a text is, if any, going by first lines that hold no event.
+    pub(super) fn of(lines: &[Vec<u8>], from_local: fn(i64) -> i64) -> Option<Self> {
+        let count =
+            |is_it: fn(&[u8]) -> bool| lines.iter().filter(|line| plain(line, is_it)).count();
+        if count(amd_smi::is_its_line) > 0 {
+            return Some(Self::AmdSmi(AmdSmi::default()));
+        }
+        let now =
+            SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |now| now.as_secs() as i64);
+        // A paste can have a title, a prompt and a few sentences around its lines.
+        let is_log =
+            count(kernel_log::is_message) > 0 || count(kernel_log::is_log_line) * 4 > lines.len();
+        is_log.then(|| Self::KernelLog(Box::new(KernelLog::new(Calendar { now, from_local }))))
+    }
+
+    pub(super) fn line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
+        plain(line, |line| match self {
+            Self::KernelLog(log) => log.line(line, sink),
+            Self::AmdSmi(text) => text.line(line, sink),
+        });
+    }
+
+    pub(super) fn finish(&mut self, sink: &mut dyn FnMut(Item)) {
+        match self {
+            Self::KernelLog(log) => log.finish(sink),
+            Self::AmdSmi(text) => text.finish(sink),
+        }
+    }
+
+    /// Whether enough has been read to know the header.
+    pub(super) fn is_ready(&self) -> bool {
+        match self {
+            Self::KernelLog(log) => log.is_ready(),
+            Self::AmdSmi(text) => text.is_ready,
+        }
+    }
+
+    pub(super) fn header(&self) -> Header {
+        match self {
+            Self::KernelLog(log) => log.header(),
+            Self::AmdSmi(text) => text.header(),
+        }
+    }
+}
