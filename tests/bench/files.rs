@@ -75,7 +75,7 @@ fn file_of(input: Input, events: u64) -> tempfile::NamedTempFile {
     file
 }
 
-fn seconds(command: &mut Command, feed: impl FnOnce(&mut dyn Write, u32)) -> f64 {
+pub fn seconds(command: &mut Command, feed: impl FnOnce(&mut dyn Write, u32)) -> f64 {
     let used = || {
         let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
         (usage.user_time() + usage.system_time()).num_microseconds() as f64 / 1e6
@@ -87,7 +87,7 @@ fn seconds(command: &mut Command, feed: impl FnOnce(&mut dyn Write, u32)) -> f64
     used() - before
 }
 
-fn tool(args: &str) -> Command {
+pub fn tool(args: &str) -> Command {
     let mut command = Command::new(TOOL);
     command.args(args.split(' ')).stdout(Stdio::null()).stderr(Stdio::null());
     command

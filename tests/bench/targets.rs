@@ -4,6 +4,7 @@ mod baseline;
 mod collecting;
 mod decoding;
 mod files;
+mod journal;
 mod lines;
 mod measure;
 mod overload;
@@ -20,6 +21,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("region", regions::empty_region),
     ("replay", files::replay),
     ("report", files::report),
+    ("journal", journal::against_grep),
     ("serve", processes::serve_memory),
     ("rig", processes::on_the_rig),
     ("preload-start", preload::process_start),

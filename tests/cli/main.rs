@@ -5,6 +5,7 @@ mod clocks;
 mod common;
 mod files;
 mod host;
+mod logs;
 mod outputs;
 mod run;
 mod serve;

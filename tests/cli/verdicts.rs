@@ -6,11 +6,11 @@ use crate::common::{Outcome, Run, assert_has, ids, tool};
 
 const SECOND: u64 = 1_000_000_000;
 
-fn on_cases(args: &str) -> Outcome {
+pub fn on_cases(args: &str) -> Outcome {
     tool(args).current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases")).finish()
 }
 
-fn report(args: &str) -> Value {
+pub fn report(args: &str) -> Value {
     on_cases(&format!("report --format json {args}")).expect(0).document()
 }
 

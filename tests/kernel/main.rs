@@ -8,6 +8,7 @@ mod containers;
 mod escapers;
 mod harmless;
 mod library;
+mod log;
 mod loss;
 mod real_module;
 mod rig;

@@ -155,7 +155,7 @@ pub(crate) struct Platform<'a> {
 /// What the table says to do.
 #[derive(Debug, Clone)]
 pub(crate) struct Advice {
-    pub(crate) steps: String,
+    pub(crate) steps: Vec<String>,
     /// How far the first step can be trusted.
     pub(crate) confidence: Confidence,
 }
@@ -245,7 +245,7 @@ impl<'a> Platform<'a> {
         let problems: Vec<&Problem> = PROBLEMS.iter().filter(may_have).collect();
         let is_confirmed = problems.first()?.confirmed_on.contains(&self.gfx.unwrap_or(""));
         Some(Advice {
-            steps: problems.into_iter().map(step).collect::<Vec<_>>().join("; "),
+            steps: problems.into_iter().map(step).collect(),
             confidence: if is_confirmed { Confidence::Confirmed } else { Confidence::Experiment },
         })
     }

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::{kernel_line, malformed};
+use super::{MAX_LINE, kernel_line};
 use crate::model::header::{Format, Header};
-use crate::model::item::{Flaw, Item};
+use crate::model::item::Item;
 use crate::model::line::Origin;
 use crate::model::units::{BootTime, DEFAULT_PAGE_SIZE, SECOND_NS};
 
@@ -84,11 +84,16 @@ pub(crate) fn is_its_line(line: &[u8]) -> bool {
     line.trim_ascii() == b"EVENT LISTENING:" || fields(line).iter().any(names_event)
 }
 
+fn decode(line: &str, read_at: Option<BootTime>) -> Item {
+    let line = &line.as_bytes()[..line.len().min(MAX_LINE)];
+    kernel_line::decode(line, &Origin { read_at, ..Origin::default() }, DEFAULT_PAGE_SIZE)
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct AmdSmi {
     record: HashMap<String, String>,
-    /// Each event, with the wall-clock time at which amd-smi read it.
-    held: Vec<(Item, Option<i64>)>,
+    /// Each line, with the wall-clock time at which amd-smi read it.
+    held: Vec<(String, Option<i64>)>,
     pub(crate) is_ready: bool,
     /// The wall clock minus the driver's, which is known only to within a second or two.
     offset: Option<i64>,
@@ -129,28 +134,18 @@ impl AmdSmi {
         let record = std::mem::take(&mut self.record);
         let Some(name) = record.get("event") else { return };
         let template = LINES.iter().find(|(known, _)| known == name);
-        let mut item = match template.and_then(|(_, template)| Self::driver_line(&record, template))
-        {
-            Some(line) => {
-                kernel_line::decode(line.as_bytes(), &Origin::default(), DEFAULT_PAGE_SIZE)
-            }
-            None => malformed(name.as_bytes(), Origin::default(), Flaw::BadFields),
-        };
-        if let Item::Event(event) = &mut item
-            && event.gpu.is_none()
-            && event.time.is_none()
-        {
-            event.local_gpu = record.get("gpu").and_then(|number| number.parse().ok());
-        }
+        let line = template.and_then(|(_, template)| Self::driver_line(&record, template));
+        // A name that is not known becomes a malformed line.
+        let line = line.unwrap_or_else(|| format!("event {name}"));
         let seconds = record.get("timestamp").and_then(|seconds| seconds.parse::<i64>().ok());
         let read_at = seconds.and_then(|seconds| seconds.checked_mul(SECOND_NS as i64));
         if !self.is_ready
-            && let Some(time) = item.time()
+            && let Some(time) = decode(&line, None).time()
         {
             self.offset = read_at.and_then(|unix_ns| unix_ns.checked_sub_unsigned(time.as_nanos()));
             self.is_ready = true;
         }
-        self.held.push((item, read_at));
+        self.held.push((line, read_at));
         if self.is_ready || self.held.len() >= MOST_HELD {
             self.give(sink);
         }
@@ -161,16 +156,12 @@ impl AmdSmi {
             // No event has a stamp of the driver's, so the wall clock is the only one.
             self.offset = self.held.iter().find_map(|(_, read_at)| read_at.map(|_| 0));
         }
-        for (mut item, read_at) in self.held.drain(..) {
-            if let Item::Event(event) = &mut item {
-                let on_clock =
-                    |(unix_ns, offset): (i64, i64)| unix_ns.checked_sub(offset)?.try_into().ok();
-                let read_at = read_at.zip(self.offset).and_then(on_clock).map(BootTime::from_nanos);
-                event.time = event
-                    .time
-                    .or(read_at.map(|time| self.last_time.map_or(time, |last| last.max(time))));
-                self.last_time = self.last_time.max(event.time);
-            }
+        for (line, read_at) in self.held.drain(..) {
+            let on_clock =
+                |(unix_ns, offset): (i64, i64)| unix_ns.checked_sub(offset)?.try_into().ok();
+            let read_at = read_at.zip(self.offset).and_then(on_clock).map(BootTime::from_nanos);
+            let item = decode(&line, read_at.map(|time| self.last_time.unwrap_or(time).max(time)));
+            self.last_time = self.last_time.max(item.time());
             sink(item);
         }
     }

@@ -16,6 +16,13 @@ const MAX_TRACKED: usize = 4096;
 /// The driver retries every few milliseconds, and an attempt seldom blocks for longer than this.
 const LONGEST_ATTEMPT_NS: u64 = 5 * SECOND_NS;
 
+pub(crate) fn as_retry(mut item: Item) -> Item {
+    if let Item::Event(Event { detail: Detail::QueueRestore { rescheduled }, .. }) = &mut item {
+        *rescheduled = true;
+    }
+    item
+}
+
 #[derive(Debug, Default)]
 struct Lane {
     open_evictions: u64,
@@ -90,13 +97,12 @@ impl Retries {
     }
 
     pub(crate) fn flush(&mut self, sink: &mut dyn FnMut(Item)) {
-        for place in self.retries.drain(..).filter(|_| !self.has_swallowed) {
-            if let Some(Item::Event(event)) = self.window.get_mut(place) {
-                (event.detail, self.has_marked) =
-                    (Detail::QueueRestore { rescheduled: true }, true);
-            }
+        let retries: HashSet<usize> =
+            self.retries.drain(..).filter(|_| !self.has_swallowed).collect();
+        self.has_marked |= !retries.is_empty();
+        for (place, item) in self.window.drain(..).enumerate() {
+            sink(if retries.contains(&place) { as_retry(item) } else { item });
         }
-        self.window.drain(..).for_each(sink);
         for (place, _) in self.lanes.values_mut().flat_map(|lane| &mut lane.last_restore) {
             *place = None;
         }

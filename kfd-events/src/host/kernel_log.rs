@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 
 use nix::time::{ClockId, clock_gettime};
+use nix::unistd::{Whence, lseek};
 
 use crate::decode::kernel_log::Records;
 use crate::model::item::Item;
@@ -38,6 +39,8 @@ fn next_record<'a>(mut log: &File, buffer: &'a mut [u8]) -> io::Result<Option<&'
 /// Most hosts allow this only with `CAP_SYSLOG`.
 pub fn kernel_log() -> io::Result<Vec<u8>> {
     let (log, mut buffer, mut all) = (open()?, [0; LONGEST_RECORD], Vec::new());
+    // As with `dmesg`, this leaves out what `dmesg -C` has cleared.
+    lseek(&log, 0, Whence::SeekData)?;
     while let Some(record) = next_record(&log, &mut buffer)? {
         all.extend(record);
     }

@@ -194,7 +194,8 @@ pub enum Detail {
     /// The driver undid one eviction, or will try again.
     #[non_exhaustive]
     QueueRestore {
-        /// The attempt failed, and the queues are still stopped. A runtime log does not say.
+        /// The attempt failed, and the queues are still stopped. A runtime log does not say, so
+        /// there it is set only where later lines show it.
         rescheduled: bool,
     },
     /// A range was unmapped from a GPU.

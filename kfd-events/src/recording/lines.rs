@@ -7,7 +7,7 @@ use super::foreign::Foreign;
 use super::guess::{advice, looks_like_a_prompt, other_format, without_decoration};
 use super::reader::ReadError;
 use super::{MAGIC, VERSION, tags};
-use crate::decode::retries::Retries;
+use crate::decode::retries::{Retries, as_retry};
 use crate::decode::split::LineSink;
 use crate::decode::{MAX_LINE, kernel_line, malformed, runtime_log, unescape};
 use crate::model::header::{Format, Header};
@@ -306,6 +306,8 @@ impl Lines {
                 item
             }
             b"log" => runtime_log::decode(&raw()?),
+            b"log_retry" => as_retry(runtime_log::decode(&raw()?)),
+            b"unread" => malformed(&raw()?, Origin::default(), Flaw::UnknownLogPrefix),
             b"long" => malformed(&raw()?, self.origin, Flaw::TooLong),
             b"cut" => malformed(&raw()?, self.origin, Flaw::Unfinished),
             b"damaged" => malformed(&raw()?, Origin::default(), Flaw::DamagedRecording),

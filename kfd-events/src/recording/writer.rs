@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::fields::{Tag, escape};
 use super::{MAGIC, VERSION, tags};
+use crate::model::event::Detail;
 use crate::model::header::Header;
 use crate::model::item::{Flaw, Item};
 use crate::model::line::{Line, Origin};
@@ -52,12 +53,18 @@ impl<W: Write> Writer<W> {
                 } else if event.task().is_some() && event.pid.is_some() {
                     Tag::new(&mut self.buffer, "owner").maybe("pid", event.pid);
                 }
-                self.raw(if event.is_from_runtime_log() { "log" } else { "k" }, &event.line);
+                let tag = match event.detail {
+                    _ if !event.is_from_runtime_log() => "k",
+                    Detail::QueueRestore { rescheduled: true } => "log_retry",
+                    _ => "log",
+                };
+                self.raw(tag, &event.line);
             }
             Item::Malformed(malformed) => match malformed.flaw {
                 Flaw::TooLong => self.raw("long", &malformed.line),
                 Flaw::Unfinished => self.raw("cut", &malformed.line),
                 Flaw::DamagedRecording => self.raw("damaged", &malformed.line),
+                Flaw::UnknownLogPrefix => self.raw("unread", &malformed.line),
                 Flaw::RuntimeCouldNotRead | Flaw::GarbledLog => self.raw("log", &malformed.line),
                 _ => self.raw("k", &malformed.line),
             },

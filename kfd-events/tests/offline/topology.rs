@@ -211,6 +211,9 @@ fn a_recording_keeps_each_trait_and_the_cause_and_remedy_of_each_gap() {
             (NORETRY, "-1"),
             ("bus/pci/devices/0000:02:00.0/mem_info_vram_total", vram),
             ("bus/pci/devices/0000:02:00.0/mem_info_gtt_total", "4096"),
+            ("bus/pci/devices/0000:02:00.0/fw_version/mes_fw_version", "0x00000083"),
+            ("bus/pci/devices/0000:02:00.0/iommu_group/type", "DMA-FQ"),
+            ("module/amdgpu/version", "6.16.6"),
         ];
         let gpus = host(&["90402, device_id 29877, hive_id 7", "110501"], &files).gpus;
         let mut header = Header::default();
@@ -220,7 +223,11 @@ fn a_recording_keeps_each_trait_and_the_cause_and_remedy_of_each_gap() {
         assert_eq!(Reader::new(&file[..]).unwrap().header().coverage, header.coverage);
 
         let text = String::from_utf8(file).unwrap();
-        assert!(text.contains(" virtual_function=1 noretry=-1 xnack_blocked=1 hive=7\n"), "{text}");
+        assert!(
+            text.contains(" virtual_function=1 noretry=-1 xnack_blocked=1 hive=7 dkms=1\n"),
+            "{text}"
+        );
+        assert!(text.contains(" mes_firmware=131 dkms=1 iommu_translates=1\n"), "{text}");
         assert!(text.contains(&format!(" apu=1 large_carve_out={is_large} ")), "{text}");
     }
 }

@@ -40,6 +40,9 @@ pub struct Finding {
     pub confidence: Option<Confidence>,
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) cost_ns: u64,
+    /// The parts of the remedy, which are easier to read on lines of their own.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) steps: Vec<String>,
 }
 
 /// How bad a [`Finding`] is. Greater is worse.
@@ -151,7 +154,9 @@ impl Run<'_> {
             }
             (None, usual) => usual.map(|_| Confidence::Experiment),
         };
-        let steps = Vec::from_iter(known.iter().map(|known| &*known.steps).chain(usual));
+        let mut steps = known.map(|known| known.steps).unwrap_or_default();
+        let lead = if steps.is_empty() { "" } else { "otherwise, " };
+        steps.extend(usual.map(|usual| format!("{lead}{usual}")));
         Finding {
             id: rule.id,
             severity: match (rule.severity, hit.is_mild) {
@@ -163,7 +168,8 @@ impl Run<'_> {
             pid: hit.pid,
             summary: hit.summary,
             evidence: hit.evidence,
-            remedy: confidence.map(|_| steps.join("; otherwise, ")),
+            remedy: confidence.map(|_| steps.join("; ")),
+            steps,
             confidence,
             cost_ns,
         }

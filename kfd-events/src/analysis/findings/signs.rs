@@ -166,10 +166,10 @@ pub(super) fn slow_migrations(job: &Job) -> Option<Hit> {
     let is_by_cpu = by_cpu_ns > busy_ns / 2;
     let (why, took) = if is_by_cpu { (" on CPU faults", by_cpu_ns) } else { ("", busy_ns) };
     let summary = format!(
-        "migrations{why} took {} of {}'s {}",
+        "migrations{why} took {} of {} in {}",
         Nanos(took),
-        job.report.title(),
-        Nanos(observed_ns)
+        Nanos(observed_ns),
+        job.report.title()
     );
     let speed = (u128::from(moved) * u128::from(SECOND_NS) / u128::from(busy_ns)) as u64;
     let evidence = format!("all migrations moved {} at only {}/s", Bytes(moved), Bytes(speed));

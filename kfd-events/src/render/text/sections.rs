@@ -44,11 +44,12 @@ impl Page<'_> {
         for evidence in &finding.evidence {
             self.line(format_args!("          - {evidence}"));
         }
-        if let Some(remedy) = &finding.remedy {
+        if let Some((remedy, later)) = finding.steps.split_first() {
             let is_confirmed = finding.confidence == Some(Confidence::Confirmed);
             let lead =
                 if is_confirmed { "try (confirmed by a report):" } else { "try (an experiment):" };
             self.line(format_args!("          {} {remedy}", self.paint(Tone::Remedy, lead)));
+            later.iter().for_each(|step| self.line(format_args!("            {step}")));
         }
     }
 

@@ -1,0 +1,263 @@
+//! A kernel log gives the same answer in every form that people save and paste it in.
+
+use kfd_events::analysis::{Report, Summary};
+use kfd_events::recording::{Format, ReadError, Reader};
+use proptest::prelude::*;
+
+use crate::support::*;
+
+const GPU: &str = "amdgpu 0000:2d:00.0: amdgpu:";
+/// 2026-03-03 10:10:10 UTC.
+const START: i64 = 1_772_532_610;
+
+/// A fault, a hang and a reset among other drivers' lines, each with its second.
+fn crash() -> Vec<(u32, String)> {
+    [
+        (0, "usb 1-2: new high-speed USB device number 4"),
+        (1, "@ [gfxhub] page fault (src_id:0 ring:40 vmid:8 pasid:32779)"),
+        (1, "@  in process render.py pid 6120 thread worker pid 6121)"),
+        (1, "@   in page starting at address 0x00007d20c4412000 from client 10"),
+        (1, "@ \t Faulty UTCL2 client ID: SQC (data) (0xa)"),
+        (1, "@ \t RW: 0x1"),
+        (3, "@ MES failed to respond to msg=REMOVE_QUEUE"),
+        (3, "@ GPU reset begin!"),
+        (4, "nvme nvme0: I/O 12 QID 3 timeout, reset controller"),
+        (5, "@ GPU reset(2) succeeded!"),
+    ]
+    .map(|(second, text)| (10 + second, text.replace('@', GPU)))
+    .into()
+}
+
+const STORY: [&str; 3] = [
+    "render.py (pid 6120): a shader (SQC (data)) wrote to a bad address, 0x7d20c4412000, in 1 report",
+    "the scheduler (MES) did not answer REMOVE_QUEUE",
+    "the GPU was reset, and recovered",
+];
+
+/// In a form, `%` is the second and `$` the message.
+fn lines(form: &str) -> Vec<String> {
+    let line =
+        |(second, text): (u32, String)| form.replace('%', &second.to_string()).replace('$', &text);
+    crash().into_iter().map(line).collect()
+}
+
+#[track_caller]
+fn story_of(text: &str) -> Report {
+    let report = report(text);
+    let told: Vec<&str> = report.incidents.iter().map(|incident| &*incident.detail).collect();
+    assert!(
+        told.len() == 3 && told.iter().zip(STORY).all(|(a, b)| a.starts_with(b)),
+        "{told:#?}\n{text}"
+    );
+    assert_eq!((report.findings.len(), report.sources[0].format), (1, Format::KernelLog), "{text}");
+    report
+}
+
+#[track_caller]
+fn in_both_orders(form: &str) -> [Report; 2] {
+    let mut lines = lines(form);
+    let forwards = story_of(&lines.join("\n"));
+    lines.reverse();
+    [forwards, story_of(&(lines.join("\r\n") + "\r\n"))]
+}
+
+#[test]
+fn seconds_since_boot_are_read_after_any_prefix() {
+    for form in [
+        "[   %.250000] $",
+        "> [   %.250000] $",
+        "    > > [%.250000] $ ",
+        "<3>[   %.250000] $",
+        "kern  :err   : [   %.250000] $",
+        "[   %.250000][ T1234] $",
+        "[   %.250000 <    0.000007>] $",
+        "[   %.250000] node7 kernel: $",
+        "node7: [   %.250000] $",
+        "/var/log/dmesg:[   %.250000] $",
+        "\x1b[32m[   %.250000] \x1b[0m\x1b[33m$\x1b[0m",
+        "[\u{a0}\u{a0}%.250000]\u{a0}$",
+        "3,901,%250000,-;$",
+    ] {
+        for report in in_both_orders(form) {
+            let fault = &report.incidents[0];
+            assert_eq!(
+                (fault.time_ns.unwrap().as_nanos(), fault.unix_ns),
+                (11_250 * MS, None),
+                "{form}"
+            );
+        }
+    }
+}
+
+#[test]
+fn dates_are_read_in_any_form_and_language() {
+    for form in [
+        "[Tue Mar  3 10:10:% 2026] $",
+        "[Di Mär  3 10:10:% 2026] $",
+        "[mar. mars  3 10:10:% 2026] $",
+        "[Вт мар  3 10:10:% 2026] $",
+        "[二 3月  3 10:10:% 2026] $",
+        "kern  :err   : [Tue Mar  3 10:10:% 2026] $",
+        "2026-03-03T11:10:%,000000+01:00 $",
+        "2026-03-03T05:10:%-0500 node7 kernel: $",
+        "2026-03-03T10:10:%.000000Z node7 kernel: [ 4210.250007] $",
+        "Tue 2026-03-03 10:10:% UTC node7 kernel: $",
+        "17725326%.000000 node7 kernel: $",
+    ] {
+        for report in in_both_orders(form) {
+            assert_eq!(report.incidents[0].unix_ns, Some((START + 1) * SECOND as i64), "{form}");
+        }
+    }
+}
+
+#[test]
+fn a_date_without_a_year_is_of_the_last_twelve_months() {
+    let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs() as i64;
+    for form in [
+        "Mar 03 10:10:% node7 kernel: $",
+        "Mar  3 10:10:%.000000 mar kernel: [ 4210.250007] $",
+        "dic 03 10:10:% node7 kernel: $",
+        "/var/log/kern.log.1:Mar  3 10:10:% node7 kernel: $",
+    ] {
+        for report in in_both_orders(form) {
+            let seconds = report.incidents[0].unix_ns.unwrap() / SECOND as i64;
+            assert_eq!(seconds % 86_400, (START + 1) % 86_400, "{form}");
+            assert!((-2 * 86_400..366 * 86_400).contains(&(now - seconds)), "{form}");
+            assert!(report.sources[0].host.is_some());
+        }
+    }
+}
+
+#[test]
+fn a_local_date_goes_through_the_callers_zone() {
+    for (form, hours) in [("[Tue Mar  3 10:10:% 2026] $", 1), ("2026-03-03T10:10:%Z $", 0)] {
+        let text = lines(form).join("\n");
+        let reader = Reader::in_zone(text.as_bytes(), |seconds| seconds - 3600).unwrap();
+        let start = reader.header().started.unwrap().as_nanos() / SECOND;
+        assert_eq!(start as i64, START - hours * 3600);
+    }
+}
+
+#[test]
+fn no_time_is_made_up_for_lines_without_one() {
+    for form in ["$", "kernel: $", "> $", "Xyz 03 10:10:% node7 kernel: $"] {
+        for report in in_both_orders(form) {
+            assert!(
+                report.incidents.iter().all(|one| one.time_ns.is_none() && one.unix_ns.is_none())
+            );
+        }
+    }
+}
+
+#[test]
+fn lines_that_a_pager_cut_still_count() {
+    let cut =
+        |line: &String| if line.len() > 80 { format!("{}>", &line[..79]) } else { line.clone() };
+    let lines = lines("Mar 03 10:10:% node7 kernel: $");
+    let report = report(&lines.iter().map(cut).collect::<Vec<_>>().join("\n"));
+    let kinds: Vec<_> = report.incidents.iter().map(|incident| incident.kind).collect();
+    assert_eq!(kinds, ["vm_fault", "scheduler_hang", "reset"]);
+    // The pid was cut, and its first digits would name another process.
+    assert_eq!(report.incidents[0].pid, None);
+}
+
+#[test]
+fn a_long_journal_is_read_in_either_order_and_in_any_pieces() {
+    let noise = |minute: u32| {
+        (0..3000)
+            .map(move |n| format!("Mar 03 10:{minute:02}:{:02} node7 sshd[9]: line {n}", n / 50))
+    };
+    let crash = lines("Mar 03 10:10:% node7 kernel: $");
+    let mut lines: Vec<String> = noise(9).chain(crash).chain(noise(11)).collect();
+    for _ in 0..2 {
+        let text = lines.join("\n") + "\n";
+        let whole = story_of(&text);
+        assert_eq!(whole.sources[0].observed_ns, 179 * SECOND);
+        let (head, tail) = text.as_bytes().split_at(text.len() / 2 + 7);
+        let reader = Reader::new(std::io::Read::chain(head, tail)).unwrap();
+        let mut summary = Summary::new(reader.header());
+        reader.for_each(|item| summary.push(&item.unwrap()));
+        assert_eq!(Report::new([summary]), whole);
+        lines.reverse();
+    }
+}
+
+#[test]
+fn a_program_cannot_speak_for_the_kernel() {
+    let reset = format!("{GPU} GPU reset begin!");
+    for forged in [
+        format!("Mar 03 10:10:11 node7 sshd[9]: {reset}"),
+        format!("Mar 03 10:10:11 node7 kernel[77]: {reset}"),
+        format!("Mar 03 10:10:11 node7 bash: kernel: {reset}"),
+        format!("Mar 03 10:10:11 node7 app[5]: one\n                      {reset}"),
+        format!("Mar 03 10:10:11 node7 kernel: audit: exe=\"/tmp/ {reset}\""),
+        format!("user  :warn  : [ 11.000000] {reset}"),
+        format!("<12>[ 11.000000] {reset}"),
+        format!("12,5,11000000,-;{reset}"),
+    ] {
+        let report =
+            report(&format!("Mar 03 10:10:10 node7 kernel: usb 1-2: new device\n{forged}\n"));
+        assert_eq!(report.incidents, [], "{forged}");
+    }
+}
+
+#[test]
+fn a_message_behind_an_unknown_prefix_is_neither_believed_nor_passed_over() {
+    let text = format!("[ 1.000000] usb 1-2: new device\nsomeone wrote {GPU} GPU reset begin!\n");
+    let reader = Reader::new(text.as_bytes()).unwrap();
+    let names: Vec<_> = reader.map(|item| item.unwrap().name()).collect();
+    assert_eq!(names, ["malformed", "end"]);
+}
+
+#[test]
+fn a_journal_without_the_kernels_lines_is_refused() {
+    for text in ["Mar 03 10:10:10 node7 systemd[1]: Started something.\n", "-- No entries --\n"] {
+        let error = Reader::new(text.as_bytes()).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+        assert!(
+            matches!(error, Err(ReadError::NotEvents { advice, .. }) if advice.contains("sudo"))
+        );
+    }
+}
+
+/// Names made of the pieces that a forger would try.
+fn hostile_name() -> impl Strategy<Value = String> {
+    let pieces = [
+        "\n",
+        "\namdgpu: ",
+        "amdgpu:",
+        " pid 1",
+        " thread ",
+        " pid 7\n",
+        ")",
+        ">",
+        "ring ",
+        "Process",
+        " ",
+        "MODE2 reset",
+        " timeout, sign",
+        "Failed to evict",
+        "GPU reset begin",
+        "Linux version",
+        "RW: 0x1",
+        "x",
+    ];
+    let name = prop::collection::vec(prop::sample::select(pieces.to_vec()), 0..5);
+    name.prop_map(|pieces| pieces.concat().chars().take(15).collect())
+}
+
+proptest! {
+    #![proptest_config(seeded(3000))]
+
+    #[test]
+    fn a_process_name_forges_no_message_and_no_pid(
+        name in hostile_name(),
+        thread in hostile_name(),
+        newline in prop::sample::select(vec!["\n", "\n[ 2.000000] ", "\\x0a"]),
+    ) {
+        let line = format!("{GPU}  Process {name} pid 61 thread {thread} pid 62").replace('\n', newline);
+        let fault = format!("{GPU} [gfxhub] page fault (src_id:0 ring:40 vmid:8 pasid:32779)");
+        let report = report(&format!("[ 2.000000] {fault}\n[ 2.000000] {line}\n"));
+        prop_assert_eq!(report.incidents.len(), 1);
+        prop_assert!(report.incidents[0].pid.is_none_or(|pid| pid.get() == 61), "{:?}", report.incidents);
+    }
+}
