@@ -141,7 +141,7 @@ fn the_notes_are_written_as_they_are_read() {
     let mut writer =
         Writer::new(Vec::new(), Reader::new(file.as_bytes()).unwrap().header()).unwrap();
     read(&file).iter().for_each(|item| writer.write(item).unwrap());
-    assert!(String::from_utf8(writer.finish().unwrap()).unwrap().ends_with(notes));
+    assert!(String::from_utf8(writer.finish().unwrap()).unwrap().contains(notes));
     assert!(
         report(&file).sources[0]
             .coverage

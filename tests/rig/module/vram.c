@@ -3,6 +3,7 @@
  * real driver, the claimant only schedules the eviction, and a worker raises it.
  */
 #include <linux/delay.h>
+#include <linux/fs.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 #include <linux/workqueue.h>
