@@ -12,7 +12,8 @@ helpers=''
 
 # Turns off everything that could disturb a job by itself.
 calm() {
-    sysctl -q -w kernel.numa_balancing=0 vm.compaction_proactiveness=0 vm.watermark_boost_factor=0
+    sysctl -q -w kernel.numa_balancing=0 vm.compaction_proactiveness=0 vm.watermark_boost_factor=0 \
+        vm.compact_unevictable_allowed=1
     echo 2 >$mm/ksm/run
     echo madvise >$mm/transparent_hugepage/enabled
     echo max >$cgroup/memory.max
@@ -108,7 +109,7 @@ is_compaction() {
     busy compact_isolated
     sysctl -q -w vm.compaction_proactiveness="${1:-100}"
 }
-is_compaction_on_request() { truth=compaction; job 5 8 scattered,renew; every 0.4 put 1 /proc/sys/vm/compact_memory; }
+is_compaction_on_request() { truth=compaction; job 5 8 "${1:-scattered,renew}"; every 0.4 put 1 /proc/sys/vm/compact_memory; }
 is_reclaim() { truth=reclaim; shrink; job 9 16 "${1:-idle}"; busy pgscan_kswapd; every 0.3 fill_more; }
 is_cgroup_limit() { truth=cgroup_limit; job 5 32 idle; sleep 1; put "${1:-28M}" $cgroup/memory.max; }
 is_numa_balancing() { truth=numa_balancing; sysctl -q -w kernel.numa_balancing=1; job 9 64 "${1:-spin}"; }
@@ -116,8 +117,8 @@ is_thp_collapse() { truth=thp_collapse; job 5 48 "${1:-huge}"; }
 is_ksm() { truth=ksm; put "${1:-1}" $mm/ksm/run; job 5 4 mergeable; }
 is_fork() { truth=fork; job 4 8 "${1:-fork}"; }
 is_madvise() { truth=madvise; job 4 32 "${1:-madvise}"; }
-is_mprotect() { truth=mprotect; job 4 32 mprotect; }
-is_munmap() { truth=munmap; job 4 32 munmap; }
+is_mprotect() { truth=mprotect; job 4 32 "${1:-mprotect}"; }
+is_munmap() { truth=munmap; job 4 32 "${1:-munmap}"; }
 is_copy_on_write() { truth=copy_on_write; job 4 32 cow; }
 is_writeback() { truth=writeback; folder=${1:-/disk}; job 4 2 file; every 0.3 sync; }
 is_vram_pressure() { truth=vram_pressure; job 3 1 idle; every 0.3 put "$pid" /dev/kfd-vram; }
@@ -142,6 +143,12 @@ is_madvise_beside_numa() {
 is_collapse_beside_children() { is_thp_collapse huge,spawn; }
 
 is_compaction_turned_off() { is_compaction 0; truth=none witness=''; }
+is_compaction_with_mlock() {
+    sysctl -q -w vm.compact_unevictable_allowed=0
+    busy compact_isolated
+    is_compaction_on_request scattered,renew,mlock
+    truth=none
+}
 is_reclaim_with_mlock() { is_reclaim idle,mlock; truth=none; }
 is_cgroup_limit_raised() { is_cgroup_limit 128M; truth=none; }
 is_numa_with_membind() { is_numa_balancing spin,membind; truth=none; }
@@ -150,12 +157,15 @@ is_ksm_stopped() { is_ksm 0; truth=none; }
 is_fork_with_spawn() { is_fork spawn; truth=none; }
 is_fork_with_dontfork() { is_fork fork,dontfork; truth=none; }
 is_madvise_staged() { is_madvise madvise,staged; truth=none; }
+is_mprotect_staged() { is_mprotect mprotect,staged; truth=none; }
+is_munmap_staged() { is_munmap munmap,staged; truth=none; }
 is_writeback_on_tmpfs() { is_writeback /tmp; truth=none; }
 
 # shellcheck disable=SC2046  # one word a scenario
 [ $# -gt 0 ] || set -- $(sed -n 's/^is_\([a-z_]*\)().*/\1/p' "$0")
 prepare
 calm
+: >/tmp/watcher
 kfd-watch --events queues,health,process --record /tmp/root.kfd >/dev/null 2>/tmp/watcher &
 watcher=$!
 until grep -q watching /tmp/watcher; do

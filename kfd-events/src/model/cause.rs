@@ -170,7 +170,7 @@ impl fmt::Display for StackGap {
 pub(crate) mod clue {
     /// How long the window is. It ends at the note's time.
     pub(crate) const WINDOW_NS: &str = "window_ns";
-    /// Evictions of the process. A window with none is quiet, unless it has [`STOPPED`].
+    /// Evictions that need a cause. A window with none is quiet, unless it has [`STOPPED`].
     pub(crate) const EVICTIONS: &str = "evictions";
     pub(crate) const STOPPED: &str = "stopped";
     /// How much of the window had passed when the counters were read after its last eviction.

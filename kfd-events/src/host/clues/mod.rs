@@ -27,7 +27,7 @@ const REST: u64 = 5;
 #[derive(Debug)]
 pub(crate) struct Clues {
     windows: BTreeMap<Pid, Window>,
-    /// The latest reading.
+    /// The latest reading, which stands in until a new process's window has its own.
     host: Host,
     rested: BootTime,
     has_begun: bool,
@@ -104,7 +104,7 @@ impl Clues {
         let spent_before = spent();
         watched.into_iter().flatten().for_each(|&pid| _ = self.window(pid, MAX_PROCESSES));
         let is_due = |time: Option<BootTime>| time.is_some_and(|time| time <= now);
-        let (mut host, mut is_troubled) = (watched.map(|_| Host::read()), false);
+        let (mut host, mut is_troubled) = (None, false);
         for (&pid, window) in &mut self.windows {
             window.in_proc = window.in_proc.or_else(|| in_proc(pid));
             let ends = window.end().map_or(watched.is_some(), |end| end.max(self.rested) <= now);

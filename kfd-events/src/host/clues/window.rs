@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use super::counters::{self, Host, Job, Sizes};
-use crate::model::cause::clue;
+use crate::model::cause::{Cause, clue};
 use crate::model::event::Detail;
 use crate::model::note::{Evidence, Fact, Note};
 use crate::model::units::{BootTime, Pid, SECOND_NS};
@@ -75,8 +75,10 @@ impl Window {
 
     pub(super) fn see(&mut self, detail: &Detail, time: BootTime) {
         match detail {
-            Detail::QueueEviction { .. } => {
-                (self.evictions, self.open) = (self.evictions + 1, self.open.saturating_add(1));
+            Detail::QueueEviction { trigger } => {
+                // A stall whose trigger tells its cause is no evidence about the others.
+                self.evictions += u64::from(Cause::of_trigger(*trigger).is_none());
+                self.open = self.open.saturating_add(1);
                 self.lead.take_if(|lead| lead.time < time);
                 self.next_glimpse = self.next_glimpse.or(Some(time));
             }

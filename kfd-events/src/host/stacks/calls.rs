@@ -74,6 +74,10 @@ impl Calls {
         self.claims_lost_until = Some(time);
     }
 
+    pub(super) fn reaches_past(&self, time: BootTime) -> bool {
+        self.changes.back().is_some_and(|last| last.0 > time)
+    }
+
     pub(super) fn at(&self, time: BootTime) -> &Inside {
         let after = self.changes.partition_point(|change| change.0 <= time);
         after.checked_sub(1).map_or(&Inside::Nobody, |place| &self.changes[place].1)

@@ -44,8 +44,6 @@ pub(crate) struct Stacks {
     queue: Queue<{ program::WORDS }>,
     _probes: Vec<OwnedFd>,
     attached: BootTime,
-    /// Every record from before this has been taken.
-    taken_until: BootTime,
     /// How many records have been taken since the queue was last empty.
     in_a_row: u32,
     calls: Calls,
@@ -82,24 +80,13 @@ impl Stacks {
         probes.extend(attach(Kind::Claim, CLAIMS, 0));
         let (calls, symbols, verdicts) = Default::default();
         let attached = BootTime::now();
-        Ok(Self {
-            queue,
-            _probes: probes,
-            attached,
-            taken_until: attached,
-            in_a_row: 0,
-            calls,
-            symbols,
-            verdicts,
-        })
+        Ok(Self { queue, _probes: probes, attached, in_a_row: 0, calls, symbols, verdicts })
     }
 
     /// Empties the kernel's queue, which evictions that nobody watches fill too.
     pub(crate) fn take_records(&mut self) {
-        let before = BootTime::now();
         for _ in 0..2 * CAPACITY {
             let Some(record) = self.queue.pop().map(Record) else {
-                self.taken_until = before;
                 if std::mem::take(&mut self.in_a_row) >= CAPACITY {
                     self.calls.lose_until(BootTime::now().plus(AFTER_LOSS_NS));
                 }
@@ -116,8 +103,7 @@ impl Stacks {
                 Kind::Claim => self.calls.claim(record.time(), record.hit()),
             }
         }
-        self.taken_until = BootTime::now();
-        self.calls.lose_until(self.taken_until.plus(AFTER_LOSS_NS));
+        self.calls.lose_until(BootTime::now().plus(AFTER_LOSS_NS));
     }
 
     /// Who raised the eviction with this stamp. `None` for an exit, or if two tasks may have.
@@ -127,7 +113,7 @@ impl Stacks {
         trigger: EvictionTrigger,
         pid: Option<Pid>,
     ) -> Result<Option<Culprit>, StackGap> {
-        if time >= self.taken_until {
+        if !self.calls.reaches_past(time) {
             self.take_records();
         }
         let culprit = |hit: &Hit, (cause, frames)| Culprit {
