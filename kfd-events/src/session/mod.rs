@@ -173,6 +173,9 @@ impl Session {
     }
 
     fn next_readings(&self) -> Instant {
+        if self.notes.iter().any(|(note, _)| matches!(note.fact, Fact::StacksMissing(_))) {
+            return self.last_tick;
+        }
         let observation = self.next_observation();
         self.causes.due().map_or(observation, |clues| clues.min(observation))
     }

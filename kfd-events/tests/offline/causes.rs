@@ -63,6 +63,8 @@ fn a_culprit_belongs_only_to_the_eviction_with_its_stamp() {
         .stall(SECOND, SECOND, USERPTR)
         .report();
     assert_eq!(report.processes[0].causes[0].cause, Cause::Unknown);
+    // A filter may have left its eviction out.
+    assert_eq!(Tape::new().line(format!("culprit at=5 pid=42 {KCOMPACTD}")).report().processes, []);
 }
 
 #[test]

@@ -102,6 +102,16 @@ fn the_host_is_not_blamed_for_stalls_that_come_whenever_the_job_wakes() {
 }
 
 #[test]
+fn a_mapped_model_is_not_blamed_while_a_cause_of_the_hosts_fits_too() {
+    let id = |clues: &str| {
+        history(|_, _| clues.into()).line("evidence at=1 pid=42 model_mappings=1").report().findings
+            [0]
+        .id
+    };
+    assert_eq!([id(""), id(COMPACTS)], ["mapped_weights", "stalls"]);
+}
+
+#[test]
 fn two_causes_that_take_turns_each_get_their_stalls() {
     let clues = |number, stalls| when(stalls, if number < 150 { FORK } else { COMPACTS });
     assert_eq!(verdict(clues), [(Fork, 30), (Compaction, 10)]);

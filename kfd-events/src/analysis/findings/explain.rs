@@ -30,7 +30,12 @@ impl Job<'_> {
             }
             let fired = RULES.iter().find_map(|rule| match rule.test {
                 Test::Cause(causes, test) if causes.contains(&part.cause) => {
-                    Some((rule, test(self)?))
+                    // A rule may not pick its own story over a rival cause that fits.
+                    let has_rival = part
+                        .candidates
+                        .iter()
+                        .any(|other| !other.is_a_call() && !causes.contains(other));
+                    Some((rule, test(self).filter(|hit| hit.cause.is_none() || !has_rival)?))
                 }
                 _ => None,
             });

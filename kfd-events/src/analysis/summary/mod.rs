@@ -27,6 +27,7 @@ use super::trust::Trust;
 use crate::analysis::report::figures::RegionReport;
 use crate::analysis::spans::Pairer;
 use crate::analysis::spans::incidents::Incidents;
+use crate::model::cause::Culprit;
 use crate::model::codes::{MigrationTrigger, Outcome, UnmapTrigger};
 use crate::model::event::{Detail, Event, Migration};
 use crate::model::header::Header;
@@ -51,6 +52,8 @@ pub struct Summary {
     residency: Residency,
     ledger: Ledger,
     digest: Digest,
+    /// The stamp of the eviction that comes next, and who raised it.
+    culprit: Option<(BootTime, Box<Culprit>)>,
     /// The earliest time in the stream, or the latest that there can be while it has none.
     first: BootTime,
 }
@@ -68,6 +71,7 @@ impl Summary {
             residency: Residency::new(),
             ledger: Ledger::new(Trust::is_about_a_job(header)),
             digest,
+            culprit: None,
             first: header.started.unwrap_or(BootTime::MAX),
         }
     }
@@ -234,6 +238,10 @@ impl Summary {
                 let totals = self.ledger.rows.get(self.pairer.process_of(event, time));
                 totals.add(Sum::Events, 1);
                 totals.add(Sum::QueueEvents, 1);
+                if let Some((_, culprit)) = self.culprit.take().filter(|(stamp, _)| *stamp == time)
+                {
+                    totals.causes.add_stack(&culprit);
+                }
             }
         } else if !EventMask::PROCESS.contains(kind) {
             if event.time.is_some() || time > BootTime::BOOT {
@@ -290,10 +298,7 @@ impl Summary {
                 pid => ledger.rows.get(table.of_pid(pid, time)).keep_highest(evidence),
             },
             Fact::Culprit(culprit) => {
-                self.digest.follows_causes = true;
-                if culprit.pid.is_some() && ledger.includes(time) {
-                    ledger.rows.get(table.of_pid(culprit.pid, time)).causes.add_stack(culprit);
-                }
+                (self.digest.follows_causes, self.culprit) = (true, Some((time, culprit.clone())));
             }
             Fact::Clues(_) => self.digest.follows_causes = true,
             Fact::StacksMissing(gap) => {
