@@ -109,7 +109,7 @@ is_compaction() {
     busy compact_isolated
     sysctl -q -w vm.compaction_proactiveness="${1:-100}"
 }
-is_compaction_on_request() { truth=compaction; job 5 8 "${1:-scattered,renew}"; every 0.4 put 1 /proc/sys/vm/compact_memory; }
+is_compaction_on_request() { truth=compaction; job 9 8 "${1:-scattered,renew}"; every 0.4 put 1 /proc/sys/vm/compact_memory; }
 is_reclaim() { truth=reclaim; shrink; job 9 16 "${1:-idle}"; busy pgscan_kswapd; every 0.3 fill_more; }
 is_cgroup_limit() { truth=cgroup_limit; job 5 32 idle; sleep 1; put "${1:-28M}" $cgroup/memory.max; }
 is_numa_balancing() { truth=numa_balancing; sysctl -q -w kernel.numa_balancing=1; job 9 64 "${1:-spin}"; }
@@ -117,7 +117,7 @@ is_thp_collapse() { truth=thp_collapse; job 5 48 "${1:-huge}"; }
 is_ksm() { truth=ksm; put "${1:-1}" $mm/ksm/run; job 5 4 mergeable; }
 is_fork() { truth=fork; job 4 8 "${1:-fork}"; }
 is_madvise() { truth=madvise; job 4 32 "${1:-madvise}"; }
-is_mprotect() { truth=mprotect; job 4 32 "${1:-mprotect}"; }
+is_mprotect() { truth=mprotect; job 8 32 "${1:-mprotect}"; }
 is_munmap() { truth=munmap; job 4 32 "${1:-munmap}"; }
 is_copy_on_write() { truth=copy_on_write; job 4 32 cow; }
 is_writeback() { truth=writeback; folder=${1:-/disk}; job 4 2 file; every 0.3 sync; }
