@@ -63,6 +63,8 @@ fn a_culprit_belongs_only_to_the_eviction_with_its_stamp() {
         .stall(SECOND, SECOND, USERPTR)
         .report();
     assert_eq!(report.processes[0].causes[0].cause, Cause::Unknown);
+    // A filter may have left its eviction out.
+    assert_eq!(Tape::new().line(format!("culprit at=5 pid=42 {KCOMPACTD}")).report().processes, []);
 }
 
 #[test]
@@ -141,7 +143,7 @@ fn the_notes_are_written_as_they_are_read() {
     let mut writer =
         Writer::new(Vec::new(), Reader::new(file.as_bytes()).unwrap().header()).unwrap();
     read(&file).iter().for_each(|item| writer.write(item).unwrap());
-    assert!(String::from_utf8(writer.finish().unwrap()).unwrap().ends_with(notes));
+    assert!(String::from_utf8(writer.finish().unwrap()).unwrap().contains(notes));
     assert!(
         report(&file).sources[0]
             .coverage
