@@ -1,11 +1,7 @@
-//! NOT GENERATED: the constants that Debian 12's header (interface 1.11) lacks. Add new ones here.
+//! NOT GENERATED: the constants that no released header has.
 
-use crate::kfd_smi_event;
+use crate::{KFD_SMI_EVENT_PROCESS_END, kfd_smi_event};
 
-/// A process attached to a GPU. Upstream's meaning of id 12.
-pub const KFD_SMI_EVENT_PROCESS_START: kfd_smi_event = 12;
-/// The driver released a process's state.
-pub const KFD_SMI_EVENT_PROCESS_END: kfd_smi_event = 13;
 /// The highest id that a released driver sends. No header names it; `kfd-events` must map every id
 /// up to it.
 pub const KFD_SMI_EVENT_LAST: kfd_smi_event = KFD_SMI_EVENT_PROCESS_END;

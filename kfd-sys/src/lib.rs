@@ -1,7 +1,9 @@
-//! The C ABI of the SMI events of AMD's Linux compute driver (KFD), under its C names.
+//! `kfd_ioctl.h`, the C ABI of AMD's Linux compute driver (KFD), under its C names.
 //!
 //! Most programs want the safe `kfd-events` crate instead. The bindings are committed, so building
-//! needs neither clang nor ROCm, and every value is pinned at compile time.
+//! needs neither clang nor ROCm. They come from Linux 7.3, and every layout is checked at compile
+//! time. An older driver lacks some of the requests: ask it with [`AMDKFD_IOC_GET_VERSION`], because
+//! [`KFD_IOCTL_MINOR_VERSION`] is the header's.
 //!
 //! ```
 //! use kfd_sys::{KFD_SMI_EVENT_MASK_FROM_INDEX, KFD_SMI_EVENT_QUEUE_EVICTION};
@@ -10,10 +12,17 @@
 //! ```
 #![no_std]
 
-#[allow(missing_docs, non_camel_case_types)]
+#[allow(missing_docs, missing_debug_implementations, nonstandard_style)]
+#[allow(unsafe_code, clippy::missing_safety_doc, clippy::undocumented_unsafe_blocks)]
 mod bindings {
-    #[cfg(not(feature = "regenerate"))]
-    include!("bindings.rs");
+    #[cfg_attr(feature = "regenerate", allow(dead_code))]
+    mod committed {
+        include!("bindings.rs");
+    }
+    // With `regenerate`, the chosen header's own definitions win, so the pins apply to them. The
+    // committed bindings supply whatever an older header lacks.
+    #[cfg_attr(feature = "regenerate", allow(unused_imports))]
+    pub use committed::*;
     #[cfg(feature = "regenerate")]
     include!(concat!(env!("OUT_DIR"), "/bindings.rs"));
 }
@@ -25,7 +34,6 @@ pub use bindings::*;
 pub use later::{
     KFD_MIGRATE_ERROR_INVALID, KFD_MIGRATE_ERROR_NO_MEMORY, KFD_MIGRATE_ERROR_NONE,
     KFD_SMI_EVENT_DROPPED_EVENT, KFD_SMI_EVENT_DROPPED_EVENT_V2, KFD_SMI_EVENT_LAST,
-    KFD_SMI_EVENT_PROCESS_END, KFD_SMI_EVENT_PROCESS_START,
     KFD_SMI_EVENT_QUEUE_RESTORE_RESCHEDULED,
 };
 
