@@ -1,6 +1,7 @@
 //! Bytes in, items out. Nothing here does I/O or reads a clock.
 
 pub(crate) mod cursor;
+pub(crate) mod encode;
 pub(crate) mod kernel_line;
 pub(crate) mod runtime_log;
 pub(crate) mod split;

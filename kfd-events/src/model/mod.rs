@@ -1,6 +1,7 @@
 //! What the stream carries: plain data, with no I/O.
 
 pub(crate) mod codes;
+mod construct;
 pub(crate) mod coverage;
 mod describe;
 pub(crate) mod error;

@@ -4,12 +4,11 @@ use kfd_sys as c;
 
 use super::client::Client;
 use super::names_a_task;
-use crate::model::codes::Outcome;
+use crate::decode::encode::{Wording, encode, usual_id};
 use crate::model::coverage::DriverVersion;
-use crate::model::event::{Detail, Migration};
+use crate::model::event::Detail;
 use crate::model::kind::EventKind;
-use crate::model::units::DEFAULT_PAGE_SIZE as PAGE;
-use crate::model::units::{AddressRange, BootTime, GpuId, Location, Pid};
+use crate::model::units::{BootTime, GpuId, Pid};
 
 /// A generation of the driver. The release numbers other than 6.1 and 6.12 are approximate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,9 +103,7 @@ impl Dialect {
                 c::KFD_SMI_EVENT_QUEUE_RESTORE_RESCHEDULED
             }
             (Detail::Dropped { .. }, DropCount12) => c::KFD_SMI_EVENT_DROPPED_EVENT,
-            (Detail::Dropped { .. }, _) => c::KFD_SMI_EVENT_DROPPED_EVENT_V2,
-            (Detail::Unknown { id }, _) => *id,
-            _ => detail.kind().map_or(c::KFD_SMI_EVENT_NONE, |kind| kind as u32),
+            _ => usual_id(detail),
         }
     }
 
@@ -124,85 +121,24 @@ impl Dialect {
     /// ```
     pub fn encode(self, time: BootTime, gpu: GpuId, pid: Pid, detail: &Detail) -> Option<Vec<u8>> {
         let id = self.wire_id(detail);
-        if self == Linux5_10 && id > c::KFD_SMI_EVENT_GPU_POST_RESET {
-            return None;
-        }
-        let (stamp, gpu) = (format!("{} -{pid}", time.as_nanos()), gpu.get());
-        // The driver cuts text to the size of its field.
-        let (mut text, mut room): (&[u8], usize) = (b"", 15);
-        let fields = match detail {
-            Detail::VmFault { tid, task } => {
-                text = task.as_bytes();
-                format!("{:x}:", tid.get())
-            }
-            Detail::ThermalThrottle { reasons, interrupt_total } => {
-                format!("{:x}:{interrupt_total:x}", reasons.bits())
-            }
-            Detail::GpuPreReset { sequence, .. } | Detail::GpuPostReset { sequence, .. }
-                if !self.is_from(Linux6_11) =>
-            {
-                format!("{sequence:x}")
-            }
-            Detail::GpuPreReset { sequence, cause } | Detail::GpuPostReset { sequence, cause } => {
-                (text, room) = (cause.as_ref().map_or(text, |cause| cause.as_bytes()), 63);
-                format!("{sequence:x} ")
-            }
-            Detail::MigrateStart { migration, prefetch, preferred } => {
-                let (prefetch, preferred) = (wire(*prefetch), wire(*preferred));
-                let trigger = migration.trigger.code();
-                format!("{stamp} {} {prefetch:x}:{preferred:x} {trigger}", route(migration))
-            }
-            Detail::MigrateEnd { migration, outcome } => {
-                let error = match outcome {
-                    _ if !self.is_from(Linux6_13) => String::new(),
-                    Outcome::Failed(errno) => format!(" {}", errno.saturating_neg()),
-                    _ => " 0".into(),
-                };
-                format!("{stamp} {} {}{error}", route(migration), migration.trigger.code())
-            }
-            Detail::PageFaultStart { address, access } => {
-                format!("{stamp} @{:x}({gpu:x}) {}", address / PAGE, char::from(access.code()))
-            }
-            Detail::PageFaultEnd { address, resolution } => {
-                format!("{stamp} @{:x}({gpu:x}) {}", address / PAGE, char::from(resolution.code()))
-            }
-            Detail::QueueEviction { trigger } => format!("{stamp} {gpu:x} {}", trigger.code()),
-            Detail::QueueRestore { rescheduled } => {
-                let flag = match (rescheduled, self) {
-                    (true, Rescheduled14) | (false, Linux6_1 | Linux6_11) => "",
-                    (true, _) => " R",
-                    (false, Linux6_12Early | Linux6_13 | Linux6_16) => " \0",
-                    (false, _) => " 0",
-                };
-                format!("{stamp} {gpu:x}{flag}")
-            }
-            Detail::UnmapFromGpu { range, trigger } => {
-                format!("{stamp} {} {gpu:x} {}", pages(range), trigger.code())
-            }
-            Detail::ProcessStart { tid, task } | Detail::ProcessEnd { tid, task } => {
-                text = task.as_bytes();
-                self.has_process_events().then(|| format!("{:x} ", tid.get()))?
-            }
-            Detail::Dropped { count } => self.counts_drops().then(|| format!("{stamp} {count}"))?,
-            Detail::Unknown { .. } => stamp,
+        let has_kind = match detail {
+            _ if self == Linux5_10 => id <= c::KFD_SMI_EVENT_GPU_POST_RESET,
+            Detail::ProcessStart { .. } | Detail::ProcessEnd { .. } => self.has_process_events(),
+            Detail::Dropped { .. } => self.counts_drops(),
+            _ => true,
         };
-        let text = &text[..text.len().min(room)];
-        Some([format!("{id:x} {fields}").as_bytes(), text, b"\n"].concat())
-    }
-}
-
-fn pages(range: &AddressRange) -> String {
-    format!("@{:x}({:x})", range.start / PAGE, range.size.div_ceil(PAGE))
-}
-
-fn route(migration: &Migration) -> String {
-    format!("{} {:x}->{:x}", pages(&migration.range), wire(migration.from), wire(migration.to))
-}
-
-fn wire(location: Option<Location>) -> u32 {
-    match location {
-        Some(Location::System) => c::KFD_IOCTL_SVM_LOCATION_SYSMEM,
-        Some(Location::Gpu(gpu)) => gpu.get(),
-        Some(Location::LocalGpu(_)) | None => c::KFD_IOCTL_SVM_LOCATION_UNDEFINED,
+        let is_retry = matches!(detail, Detail::QueueRestore { rescheduled: true });
+        let wording = Wording {
+            id,
+            has_reset_cause: self.is_from(Linux6_11),
+            has_migration_error: self.is_from(Linux6_13),
+            restore_flag: match (is_retry, self) {
+                (true, Rescheduled14) | (false, Linux6_1 | Linux6_11) => "",
+                (true, _) => " R",
+                (false, Linux6_12Early | Linux6_13 | Linux6_16) => " \0",
+                (false, _) => " 0",
+            },
+        };
+        has_kind.then(|| [&encode(&wording, time, gpu, Some(pid), detail)[..], b"\n"].concat())
     }
 }

@@ -18,7 +18,6 @@
 //! ```
 
 mod client;
-mod details;
 mod dialect;
 mod host;
 mod scenario;

@@ -1,15 +1,20 @@
-//! Constructors for the events that a simulator raises.
+//! Constructors, for users' own tests and for the simulator.
+
+use std::sync::Arc;
 
 use crate::model::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
 use crate::model::event::{Detail, Migration};
+use crate::model::item::{Loss, LossCause};
+use crate::model::lane::Lane;
+use crate::model::note::{Counters, Fact, Note, RegionMark};
 use crate::model::text::Text;
 use crate::model::throttle::ThrottleReasons;
-use crate::model::units::{AddressRange, Location, Tid};
+use crate::model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
 
 impl Migration {
-    /// A migration for a [`Simulator`](super::Simulator) to raise.
+    /// A move whose two ends are known.
     pub fn new(
         range: AddressRange,
         from: Location,
@@ -20,7 +25,7 @@ impl Migration {
     }
 }
 
-/// Events for a [`Simulator`](super::Simulator) to raise.
+/// For [`Event::new`](crate::Event::new), and for the simulator to raise.
 impl Detail {
     /// A [`Detail::VmFault`].
     pub fn vm_fault(tid: Tid, task: impl AsRef<[u8]>) -> Self {
@@ -89,5 +94,41 @@ impl Detail {
     /// A [`Detail::ProcessEnd`].
     pub fn process_end(tid: Tid, task: impl AsRef<[u8]>) -> Self {
         Self::ProcessEnd { tid, task: Text::new(task) }
+    }
+}
+
+impl Loss {
+    /// A loss of any of the lane's kinds. A `count` makes it certain.
+    pub fn new(
+        gpu: GpuId,
+        lane: Lane,
+        cause: LossCause,
+        count: Option<u64>,
+        since: BootTime,
+        until: BootTime,
+    ) -> Self {
+        Self { gpu, lane, events: lane.events(), cause, count, since, until }
+    }
+}
+
+impl Note {
+    /// A fact that holds from `time`.
+    pub fn new(time: BootTime, fact: Fact) -> Self {
+        Self { time, fact }
+    }
+}
+
+impl RegionMark {
+    /// An edge of the region with this id.
+    pub fn new(id: u64, name: impl Into<Arc<str>>) -> Self {
+        Self { id, name: name.into() }
+    }
+}
+
+impl Counters {
+    /// A growth of stall time alone. The other fields can be set afterwards.
+    pub fn new(pid: Pid, since: BootTime, stalled_ns: u64) -> Self {
+        let (page_faults, bytes_to_gpu, bytes_to_system) = (None, None, None);
+        Self { pid, since, stalled_ns, page_faults, bytes_to_gpu, bytes_to_system }
     }
 }
