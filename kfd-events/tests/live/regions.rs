@@ -136,3 +136,39 @@ fn a_recording_gives_the_same_report_with_the_exact_names() {
     reader.for_each(|item| summary.push(&item.unwrap()));
     assert_eq!(Report::new([summary]), live);
 }
+
+#[test]
+fn a_region_is_ended_by_its_id_once_and_by_no_other_profilers() {
+    let simulator = Simulator::new();
+    let [ours, other] = [(); 2].map(|()| profiler(&simulator).start().unwrap());
+    let (region, foreign) = (ours.begin("step"), other.begin("step"));
+    fault(&simulator);
+    ours.end(foreign);
+    assert_eq!(ours.result(region), None);
+    fault(&simulator);
+    std::thread::scope(|scope| _ = scope.spawn(|| ours.end(RegionId::new(region.get()))));
+    fault(&simulator);
+    ours.end(region);
+    assert_eq!(ours.result(region).unwrap().page_faults, 2);
+    assert_eq!(ours.finish().0.regions[0].count, 1);
+}
+
+#[test]
+fn a_stopped_profiler_keeps_its_answers_and_measures_no_more() {
+    let (simulator, calls) = (Simulator::new(), Arc::new(AtomicU64::new(0)));
+    let counter = Arc::clone(&calls);
+    let count = move || _ = counter.fetch_add(1, SeqCst);
+    let profiler = profiler(&simulator).synchronize(count).start().unwrap();
+    let (region, unended) = (profiler.begin("step"), profiler.begin("unended"));
+    fault(&simulator);
+    profiler.end(region);
+    profiler.stop().unwrap();
+
+    profiler.end(unended);
+    let late = profiler.region("late").end();
+    assert_eq!((profiler.is_running(), late.get(), calls.load(SeqCst)), (false, 0, 3));
+    let result = profiler.result(region).unwrap();
+    assert_eq!((result.page_faults, result.complete), (1, true));
+    assert_eq!((profiler.result(unended), profiler.result(late)), (None, None));
+    assert_eq!((profiler.coverage().gpus.len(), profiler.report().unwrap().regions.len()), (2, 2));
+}

@@ -95,20 +95,34 @@ impl Profiler {
     /// Begins a region, which ends when it is dropped. Regions may nest and overlap; each covers
     /// the whole process for its time.
     pub fn region(&self, name: impl AsRef<str>) -> Region<'_> {
+        Region { profiler: self, id: self.begin(name).0 }
+    }
+
+    /// Begins a region that lasts until [`end`](Self::end), for a caller that cannot hold a guard.
+    #[must_use = "the region cannot be ended without its id"]
+    pub fn begin(&self, name: impl AsRef<str>) -> RegionId {
         let name = name.as_ref();
         self.synchronize();
-        let id = self.worker.mark(|id, batch| Mark::Start { id, name: batch.name(name) });
-        Region { profiler: self, id }
+        RegionId(self.worker.mark(|id, batch| Mark::Start { id, name: batch.name(name) }))
+    }
+
+    /// Ends a region, from any thread. An id that is not of an open region ends nothing.
+    pub fn end(&self, region: RegionId) {
+        // A second panic, from the caller's function, would abort.
+        if !std::thread::panicking() {
+            self.synchronize();
+        }
+        self.worker.mark(|_, _| Mark::End { id: region.0 });
     }
 
     /// What happened in a region. It first waits for all that the kernel has queued.
     ///
-    /// `None` if more than 32,768 regions have ended since, or after a `fork`.
+    /// `None` if it has not ended, if more than 32,768 regions have ended since, or after a `fork`.
     pub fn result(&self, region: RegionId) -> Option<RegionReport> {
         self.worker.result(region.0)
     }
 
-    /// Names a buffer, so that the report can say which one bounces. It replaces any name that
+    /// Names a buffer, so that the report can say how much of it moved. It replaces any name that
     /// overlaps it, from now on.
     pub fn name_range(&self, range: AddressRange, name: impl AsRef<str>) {
         let name = name.as_ref();
@@ -122,16 +136,32 @@ impl Profiler {
 
     /// The report so far, without stopping. `None` after a `fork`.
     pub fn report(&self) -> Option<Report> {
-        self.worker.with_session(|session| session.report(|_| {}).ok())
+        self.worker.report()
+    }
+
+    /// Whether regions are being measured, which they are not after a stop or in a forked child.
+    #[inline]
+    pub fn is_running(&self) -> bool {
+        self.worker.is_running()
+    }
+
+    /// Stops collecting and ends the recording. The report and the results can still be asked for.
+    ///
+    /// # Errors
+    /// If the recording was not written whole, or after a `fork`.
+    pub fn stop(&self) -> io::Result<()> {
+        self.worker.stop()
     }
 
     /// Stops, and returns the report, and whether the recording was written whole.
-    pub fn finish(mut self) -> (Report, io::Result<()>) {
-        self.worker.stop().unwrap_or((Report::default(), Ok(())))
+    pub fn finish(self) -> (Report, io::Result<()>) {
+        let recorded = self.stop();
+        (self.report().unwrap_or_default(), recorded)
     }
 
+    #[inline]
     fn synchronize(&self) {
-        if let Some(synchronize) = &self.synchronize {
+        if let Some(synchronize) = self.synchronize.as_ref().filter(|_| self.is_running()) {
             synchronize();
         }
     }
@@ -140,7 +170,7 @@ impl Profiler {
 /// Ends the recording, if there is one.
 impl Drop for Profiler {
     fn drop(&mut self) {
-        self.worker.stop();
+        let _ = self.worker.stop();
     }
 }
 
@@ -161,17 +191,25 @@ impl Region<'_> {
 
 impl Drop for Region<'_> {
     fn drop(&mut self) {
-        // A second panic, from the caller's function, would abort.
-        if !std::thread::panicking() {
-            self.profiler.synchronize();
-        }
-        self.profiler.worker.mark(|_, _| Mark::End { id: self.id });
+        self.profiler.end(RegionId(self.id));
     }
 }
 
-/// A region that has ended.
+/// Names one region. No other profiler in the process uses the same id.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct RegionId(u64);
+
+impl RegionId {
+    /// The number in the region's [marks](crate::RegionMark), or 0 if the profiler was not running.
+    pub const fn get(self) -> u64 {
+        self.0
+    }
+
+    /// The id whose number [`get`](Self::get) gave.
+    pub const fn new(number: u64) -> Self {
+        Self(number)
+    }
+}
 
 impl fmt::Debug for Profiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

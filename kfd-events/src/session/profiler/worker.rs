@@ -1,7 +1,8 @@
 //! The profiler's session, and the thread that keeps it going.
 
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, Weak};
 use std::thread::JoinHandle;
 
 use crossbeam_channel::{Receiver, Sender};
@@ -9,33 +10,55 @@ use crossbeam_channel::{Receiver, Sender};
 use super::marks::{Batch, Mark, OpenRegions};
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::RegionReport;
+use crate::analysis::summary::Summary;
 use crate::live::collector::Collector;
 use crate::live::ports::Ports;
 use crate::live::threads::{lock, spawn};
 use crate::model::coverage::Coverage;
 use crate::model::error::Error;
+use crate::model::units::BootTime;
 use crate::session::{Session, wait};
+use crate::sys::origin::Origin;
 
 /// The worker is woken for this many marks.
 const MARKS_WORTH_A_WAKE: usize = 4096;
 /// At this many the marking thread does the work itself, which bounds memory.
 const MAX_MARKS: usize = 65_536;
+/// Each profiler numbers its marks from another multiple of this.
+const IDS_A_PROFILER: u64 = 1 << 40;
 
-#[derive(Default)]
+static NEXT_FIRST_ID: AtomicU64 = AtomicU64::new(0);
+
 struct Marks {
     waiting: Batch,
-    count: u64,
+    last_id: u64,
+}
+
+enum Stage {
+    Running(Box<Session>, Option<JoinHandle<()>>),
+    /// Holds nothing only while the session is being finished.
+    Stopped(Option<Box<Remains>>),
+}
+
+/// What a stopped profiler answers from.
+struct Remains {
+    coverage: Coverage,
+    report: Report,
+    recorded: io::Result<()>,
+    /// The totals, and the time up to which they are whole. `None` if the reader had died.
+    summary: Option<(Summary, BootTime)>,
 }
 
 /// After a `fork` every method returns before it takes a lock, because the thread that held the
 /// lock does not exist in the child.
 pub(super) struct Worker {
-    ports: Arc<Ports>,
+    /// It is weak, so that a stop closes the descriptors.
+    ports: Weak<Ports>,
+    origin: Origin,
+    is_stopped: AtomicBool,
     marks: Arc<Mutex<Marks>>,
-    /// It is taken out to be finished, which also ends the thread.
-    session: Arc<Mutex<Option<Session>>>,
+    stage: Arc<Mutex<Stage>>,
     wake: Sender<()>,
-    thread: Option<JoinHandle<()>>,
 }
 
 impl Worker {
@@ -43,7 +66,9 @@ impl Worker {
         collector: Collector,
         recording: Option<Box<dyn Write + Send>>,
     ) -> Result<Self, Error> {
-        let (ports, marks) = (Arc::clone(&collector.ports), Arc::<Mutex<Marks>>::default());
+        let ports = Arc::downgrade(&collector.ports);
+        let last_id = NEXT_FIRST_ID.fetch_add(IDS_A_PROFILER, Relaxed);
+        let marks = Arc::new(Mutex::new(Marks { waiting: Batch::default(), last_id }));
         let mut builder = Session::builder(collector);
         if let Some(output) = recording {
             builder = builder.record(output);
@@ -55,25 +80,36 @@ impl Worker {
             std::mem::swap(&mut lock(&waiting).waiting, &mut spare);
             spare.drain(&mut open, sink);
         }));
-        let session = Arc::new(Mutex::new(Some(builder.start())));
-        let (for_thread, (wake, woken)) = (Arc::clone(&session), crossbeam_channel::bounded(1));
-        let thread = spawn("kfd-profiler", move || _ = work(&for_thread, &woken))?;
-        Ok(Self { ports, marks, session, wake, thread: Some(thread) })
+        let stage = Arc::new(Mutex::new(Stage::Running(Box::new(builder.start()), None)));
+        let (for_thread, (wake, woken)) = (Arc::clone(&stage), crossbeam_channel::bounded(1));
+        let started = spawn("kfd-profiler", move || _ = work(&for_thread, &woken))?;
+        if let Stage::Running(_, thread) = &mut *lock(&stage) {
+            *thread = Some(started);
+        }
+        let (origin, is_stopped) = (Origin::new(), AtomicBool::new(false));
+        Ok(Self { ports, origin, is_stopped, marks, stage, wake })
+    }
+
+    #[inline]
+    pub(super) fn is_running(&self) -> bool {
+        !self.origin.is_forked() && !self.is_stopped.load(Relaxed)
     }
 
     pub(super) fn coverage(&self) -> Coverage {
-        self.ports.coverage()
+        let running = self.ports.upgrade().map(|ports| ports.coverage());
+        let last = || self.answer(|_| None, |remains| Some(remains.coverage.clone()));
+        running.or_else(last).unwrap_or_default()
     }
 
     /// Queues a mark, which is given a number of its own, and returns that number.
     #[inline]
     pub(super) fn mark(&self, make: impl FnOnce(u64, &mut Batch) -> Mark) -> u64 {
-        if self.ports.is_forked() {
+        if !self.is_running() {
             return 0;
         }
         let mut marks = lock(&self.marks);
-        marks.count += 1;
-        let id = marks.count;
+        marks.last_id += 1;
+        let id = marks.last_id;
         // The clock is read under the lock. The session takes the lock after an event has arrived,
         // so it finds every mark that is older than the event.
         let mark = make(id, &mut marks.waiting);
@@ -89,49 +125,83 @@ impl Worker {
     fn relieve(&self, waiting: usize) {
         if waiting < MAX_MARKS {
             let _ = self.wake.try_send(());
-        } else if let Some(session) = &mut *lock(&self.session) {
+        } else if let Stage::Running(session, _) = &mut *lock(&self.stage) {
             session.take_notes(false, &mut |_| {});
         }
     }
 
-    pub(super) fn with_session<T>(
+    fn answer<T>(
         &self,
-        action: impl FnOnce(&mut Session) -> Option<T>,
+        running: impl FnOnce(&mut Session) -> Option<T>,
+        stopped: impl FnOnce(&mut Remains) -> Option<T>,
     ) -> Option<T> {
-        self.ports.origin.check().ok()?;
-        action(lock(&self.session).as_mut()?)
+        self.origin.check().ok()?;
+        match &mut *lock(&self.stage) {
+            Stage::Running(session, _) => running(session),
+            Stage::Stopped(remains) => stopped(remains.as_mut()?),
+        }
+    }
+
+    pub(super) fn report(&self) -> Option<Report> {
+        self.answer(|session| session.report(|_| {}).ok(), |remains| Some(remains.report.clone()))
     }
 
     pub(super) fn result(&self, region: u64) -> Option<RegionReport> {
-        self.with_session(|session| {
-            let now = session.catch_up(|_| {}).ok()?;
-            session.outputs.summary.as_mut()?.region(region, now)
-        })
+        self.answer(
+            |session| {
+                let now = session.catch_up(|_| {}).ok()?;
+                session.outputs.summary.as_mut()?.region(region, now)
+            },
+            |remains| {
+                let (summary, now) = remains.summary.as_mut()?;
+                summary.region(region, *now)
+            },
+        )
     }
 
-    /// Returns `None` if it has been stopped before.
-    pub(super) fn stop(&mut self) -> Option<(Report, io::Result<()>)> {
-        let thread = self.thread.take()?;
-        if self.ports.is_forked() {
+    /// Each call tells whether the recording was written whole.
+    pub(super) fn stop(&self) -> io::Result<()> {
+        if self.origin.is_forked() {
             // Dropping the channel would take its lock.
-            std::mem::forget((thread, self.wake.clone()));
-            return Some((Report::default(), Err(io::Error::other(Error::Forked))));
+            std::mem::forget(self.wake.clone());
+            return Err(io::Error::other(Error::Forked));
         }
-        let session = lock(&self.session).take();
+        self.is_stopped.store(true, Relaxed);
+        let mut stage = lock(&self.stage);
+        let (remains, thread) = match std::mem::replace(&mut *stage, Stage::Stopped(None)) {
+            Stage::Running(session, thread) => (Some(Box::new(Remains::of(*session))), thread),
+            Stage::Stopped(remains) => (remains, None),
+        };
+        let failure = remains.as_ref().and_then(|remains| remains.recorded.as_ref().err());
+        let failure = failure.map(|error| match error.raw_os_error() {
+            Some(number) => io::Error::from_raw_os_error(number),
+            None => io::Error::new(error.kind(), error.to_string()),
+        });
+        *stage = Stage::Stopped(remains);
+        drop(stage);
         let _ = self.wake.try_send(());
-        let _ = thread.join();
-        Some(session?.finish(|_| {}))
+        let _ = thread.map(JoinHandle::join);
+        failure.map_or(Ok(()), Err)
     }
 }
 
-fn work(session: &Mutex<Option<Session>>, woken: &Receiver<()>) -> Option<()> {
-    let items = lock(session).as_ref()?.collector.receiver().clone();
+impl Remains {
+    fn of(mut session: Session) -> Self {
+        let whole_until = session.catch_up(|_| {}).ok();
+        let summary = session.outputs.summary.clone().zip(whole_until);
+        let coverage = session.collector.coverage();
+        let (report, recorded) = session.finish(|_| {});
+        Self { coverage, report, recorded, summary }
+    }
+}
+
+fn work(stage: &Mutex<Stage>, woken: &Receiver<()>) -> Option<()> {
     loop {
         let _ = woken.try_recv();
-        let mut guard = lock(session);
-        let session = guard.as_mut()?;
+        let mut guard = lock(stage);
+        let Stage::Running(session, _) = &mut *guard else { return None };
         session.advance(|_| {}).ok()?;
-        let due = session.next_readings();
+        let (items, due) = (session.collector.receiver().clone(), session.next_readings());
         drop(guard);
         wait(&items, woken, due);
     }
