@@ -4,8 +4,7 @@
 
 use kfd_events::sim::{Scenario, Simulator};
 use kfd_events::{EventMask, Subscription};
-use tokio::io::Interest;
-use tokio::io::unix::AsyncFd;
+use tokio_stream::StreamExt;
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
@@ -14,21 +13,11 @@ async fn main() -> anyhow::Result<()> {
     if let Some(simulator) = &simulator {
         builder = builder.simulator(simulator);
     }
-    let subscription = builder.subscribe()?;
-    // SAFETY: a subscription owns its descriptor, and never changes it.
-    #[allow(unsafe_code)]
-    let mut subscription =
-        unsafe { AsyncFd::register_with_interest(subscription, Interest::READABLE) }?;
+    let mut items = builder.subscribe()?.into_stream()?.take(20);
     let _playback = simulator.map(|sim| sim.play(Scenario::EvictionStorm, None)).transpose()?;
 
-    let mut seen = 0;
-    while seen < 20 {
-        let mut ready = subscription.readable_mut().await?;
-        match ready.get_inner_mut().read(|item| println!("{:<16} {item}", item.name()))? {
-            // tokio is edge-triggered: readiness is cleared only once nothing is left.
-            0 => ready.clear_ready(),
-            count => seen += count,
-        }
+    while let Some(item) = items.try_next().await? {
+        println!("{:<16} {item}", item.name());
     }
     Ok(())
 }

@@ -25,6 +25,7 @@
 //! |---|---|
 //! | Get events on a channel | [`Collector`] |
 //! | Get them in your own event loop, with no thread | [`Subscription`] |
+//! | Get them in async code | `Subscription::into_stream`, with the `tokio` feature |
 //! | Name their processes, record them and report on them | [`Session`] |
 //! | Decode bytes that you read yourself | [`Decoder`] |
 //! | Learn what happened during a stretch of your own work | [`Profiler`] |
@@ -68,6 +69,8 @@ pub use live::adopter::Adopter;
 pub use live::builder::Builder;
 pub use live::collector::Collector;
 pub use live::handover::Handover;
+#[cfg(feature = "tokio")]
+pub use live::item_stream::ItemStream;
 pub use live::subscription::Subscription;
 pub use model::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,

@@ -9,6 +9,8 @@ pub(crate) mod collector;
 pub(crate) mod driver;
 pub(crate) mod handover;
 mod hotplug;
+#[cfg(feature = "tokio")]
+pub(crate) mod item_stream;
 mod outbox;
 mod ownership;
 pub(crate) mod ports;

@@ -77,6 +77,11 @@ impl Subscription {
         Self { pump: Pump::new(ports), origin: Origin::new() }
     }
 
+    #[cfg(feature = "tokio")]
+    pub(super) fn check_process(&self) -> Result<(), Error> {
+        self.origin.check()
+    }
+
     /// Hands `sink` everything that is queued, resets first, and returns how many items that was.
     ///
     /// In an edge-triggered loop, call it until it returns 0.

@@ -2,7 +2,9 @@
 
 mod collecting;
 mod faults;
+mod handmade;
 mod loss;
 mod regions;
 mod session;
+mod streaming;
 mod support;
