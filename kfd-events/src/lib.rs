@@ -23,7 +23,7 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Get events on a channel | [`Collector`] |
+//! | Get events on a channel, singly or in batches | [`Collector`] |
 //! | Get them in your own event loop, with no thread | [`Subscription`] |
 //! | Get them in async code | `Subscription::into_stream`, with the `tokio` feature |
 //! | Name their processes, record them and report on them | [`Session`] |
@@ -66,11 +66,13 @@ pub use host::family::{Family, Member};
 pub use host::observer::Observer;
 pub use host::topology::{SkippedNode, Topology};
 pub use live::adopter::Adopter;
+pub use live::batches::Batch;
 pub use live::builder::Builder;
 pub use live::collector::Collector;
 pub use live::handover::Handover;
 #[cfg(feature = "tokio")]
 pub use live::item_stream::ItemStream;
+pub use live::pollable::Pollable;
 pub use live::subscription::Subscription;
 pub use model::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,

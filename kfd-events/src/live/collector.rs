@@ -5,11 +5,13 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use crossbeam_channel::Receiver;
+use crossbeam_channel::{Receiver, Sender};
 use nix::errno::Errno;
 
 use super::adopter::Adopter;
+use super::batches::{Batch, BatchSender};
 use super::outbox::Outbox;
+use super::pollable::{Doorbell, Pollable};
 use super::ports::Ports;
 use super::pump::Pump;
 use super::threads::spawn;
@@ -22,8 +24,6 @@ use crate::model::item::{FlushId, Item};
 use crate::model::kind::EventMask;
 use crate::sys;
 
-/// How often the reader tries again to send a backlog. The channel cannot signal that it has room.
-const BACKLOG_RETRY: Duration = Duration::from_millis(5);
 const TOPOLOGY_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Reads events on its own thread into a bounded channel. Dropping it stops the thread.
@@ -51,7 +51,20 @@ pub struct Collector {
     receiver: Receiver<Item>,
     /// What a forked child gets instead of `receiver`, to which nothing would ever be sent there.
     disconnected: Receiver<Item>,
+    bell: Arc<Doorbell>,
+    batches: Batches,
+    no_batches: Receiver<Batch>,
     threads: Vec<JoinHandle<()>>,
+}
+
+#[derive(Debug)]
+enum Batches {
+    /// The way to hand the reader a sender, which needs a relay if the reader is a real-time one.
+    Unasked {
+        reader: Sender<BatchSender>,
+        relayed: bool,
+    },
+    Asked(Receiver<Batch>),
 }
 
 #[derive(Debug, Default)]
@@ -67,13 +80,17 @@ impl Collector {
     }
 
     pub(crate) fn start(ports: Arc<Ports>, builder: &Builder) -> Result<Self, Error> {
-        let (outbox, receiver) = Outbox::new(builder, Arc::clone(&ports))?;
+        let (bell, (reader, switches)) = (Arc::default(), crossbeam_channel::bounded(1));
+        let (outbox, receiver) = Outbox::new(builder, Arc::clone(&ports), Arc::clone(&bell))?;
         let pump = Pump::new(Arc::clone(&ports));
         let mut collector = Self {
             ports,
             requests: Arc::default(),
             receiver,
             disconnected: crossbeam_channel::bounded(0).1,
+            bell,
+            batches: Batches::Unasked { reader, relayed: builder.real_time },
+            no_batches: crossbeam_channel::bounded(0).1,
             threads: Vec::new(),
         };
 
@@ -81,7 +98,7 @@ impl Collector {
         let (report, priority) = crossbeam_channel::bounded(1);
         collector.threads.push(spawn("kfd-reader", move || {
             let _ = report.send(raise_priority(real_time));
-            read_until_stopped(pump, outbox, &requests);
+            read_until_stopped(pump, outbox, &requests, &switches);
         })?);
         if let Ok(Err(errno)) = priority.recv() {
             let problem = format!("the reader has no real-time priority ({errno:?})");
@@ -107,6 +124,50 @@ impl Collector {
     /// for ever.
     pub fn receiver(&self) -> &Receiver<Item> {
         if self.ports.is_forked() { &self.disconnected } else { &self.receiver }
+    }
+
+    /// Switches to delivery in batches, for good, and returns their channel. It costs about half as
+    /// much for each event in a storm.
+    ///
+    /// The first batch begins with the items that were not taken from [`receiver`](Self::receiver),
+    /// which is then disconnected. Memory events can be held back for up to 4 ms. All else that is
+    /// said of the receiver holds for this channel too.
+    ///
+    /// ```
+    /// use kfd_events::{Collector, Detail, Pid, sim::Simulator};
+    ///
+    /// let simulator = Simulator::new();
+    /// let mut collector = Collector::builder().simulator(&simulator).start()?;
+    /// let batches = collector.batches();
+    /// simulator.raise(0, Pid::this(), &Detail::gpu_pre_reset(1, None));
+    /// drop(collector);
+    /// assert_eq!(batches.iter().map(|batch| batch.len()).sum::<usize>(), 1);
+    /// # Ok::<(), kfd_events::Error>(())
+    /// ```
+    pub fn batches(&mut self) -> Receiver<Batch> {
+        if let Batches::Unasked { reader, relayed } = &self.batches
+            && !self.ports.is_forked()
+        {
+            let (sender, receiver) = BatchSender::new(*relayed);
+            // If the reader has died, the sender is dropped, which disconnects the new channel.
+            let _ = reader.try_send(sender);
+            self.batches = Batches::Asked(receiver);
+            self.ports.wake();
+        }
+        self.batch_receiver().clone()
+    }
+
+    pub(crate) fn batch_receiver(&self) -> &Receiver<Batch> {
+        match &self.batches {
+            Batches::Asked(receiver) if !self.ports.is_forked() => receiver,
+            _ => &self.no_batches,
+        }
+    }
+
+    /// The channel with a descriptor, for an event loop that is built on `poll` or `epoll`.
+    pub fn pollable(&self) -> Result<Pollable, Error> {
+        self.check_process()?;
+        Pollable::new(self.receiver.clone(), Arc::clone(&self.bell))
     }
 
     /// Which GPUs, kinds and processes are watched at present.
@@ -165,6 +226,8 @@ impl Collector {
             // lock at the fork. So neither the threads nor the channel can be cleaned up here.
             std::mem::forget(std::mem::take(&mut self.threads));
             std::mem::forget(std::mem::replace(&mut self.receiver, self.disconnected.clone()));
+            let none = Batches::Asked(self.no_batches.clone());
+            std::mem::forget(std::mem::replace(&mut self.batches, none));
             return;
         }
         self.requests.stop.store(true, SeqCst);
@@ -190,14 +253,22 @@ fn raise_priority(real_time: bool) -> nix::Result<()> {
     granted.unwrap_or(Ok(()))
 }
 
-fn read_until_stopped(mut pump: Pump, mut outbox: Outbox, requests: &Requests) {
+fn read_until_stopped(
+    mut pump: Pump,
+    mut outbox: Outbox,
+    requests: &Requests,
+    switches: &Receiver<BatchSender>,
+) {
     let mut flushed = 0;
     loop {
         // Load the requests first, so that the round reads all that was queued when they were made.
         let (stop, flushes) = (requests.stop.load(SeqCst), requests.flushes.load(SeqCst));
+        if let Ok(batches) = switches.try_recv() {
+            outbox.sender.switch_to(batches);
+        }
         let timeout = match stop || flushes > flushed {
             true => Some(Duration::ZERO),
-            false => outbox.has_backlog().then_some(BACKLOG_RETRY),
+            false => outbox.retry_after(),
         };
         match pump.round(timeout, &mut outbox) {
             Err(Errno::EINTR) => continue,

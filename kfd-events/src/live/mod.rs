@@ -2,10 +2,12 @@
 
 mod adopted;
 pub(crate) mod adopter;
+pub(crate) mod batches;
 mod buffer_size;
 pub(crate) mod builder;
 mod channel_sender;
 pub(crate) mod collector;
+mod delivery;
 pub(crate) mod driver;
 pub(crate) mod handover;
 mod hotplug;
@@ -13,6 +15,7 @@ mod hotplug;
 pub(crate) mod item_stream;
 mod outbox;
 mod ownership;
+pub(crate) mod pollable;
 pub(crate) mod ports;
 mod pump;
 mod stream;

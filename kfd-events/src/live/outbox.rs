@@ -7,10 +7,13 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 
 use super::channel_sender::ChannelSender;
+use super::delivery::{BACKLOG_RETRY, Delivery};
+use super::pollable::Doorbell;
 use super::ports::Ports;
 use super::pump::Sink;
 use super::stream::wanted_kinds;
@@ -47,7 +50,9 @@ struct PendingLoss {
 
 #[derive(Debug)]
 pub(super) struct Outbox {
-    sender: ChannelSender,
+    pub(super) sender: Delivery,
+    /// How many items can be unread, with all that is kept in reserve.
+    room: usize,
     ports: Arc<Ports>,
     limits: [usize; 4],
     /// How far below its limit the channel must fall before a tier resumes.
@@ -65,13 +70,19 @@ impl Outbox {
     pub(super) fn new(
         builder: &Builder,
         ports: Arc<Ports>,
+        bell: Arc<Doorbell>,
     ) -> Result<(Self, Receiver<Item>), Error> {
         let (capacity, step) = (builder.capacity, RESERVE + 2 * ports.slots.len());
         // The last step is kept for `close`, and even that never fills it. A sender that finds
         // the channel full spins, and at real-time priority it would starve the consumer.
-        let (sender, receiver) = ChannelSender::new(capacity + 4 * step, builder.real_time)?;
+        let room = capacity + 4 * step;
+        let (mut sender, receiver) = ChannelSender::new(room, bell);
+        if builder.real_time {
+            sender.start_relay()?;
+        }
         let outbox = Self {
-            sender,
+            sender: Delivery::OneByOne(sender, receiver.clone()),
+            room,
             limits: [BULK, STALLS, FAULTS, RESETS].map(|tier| capacity + tier * step),
             slack: capacity.div_ceil(4),
             length_bound: 0,
@@ -94,9 +105,14 @@ impl Outbox {
     }
 
     #[inline(always)]
-    fn send(&mut self, item: Item) {
+    fn send_in_tier(&mut self, tier: usize, item: Item) {
         self.length_bound += 1;
-        self.sender.push(item);
+        self.sender.push(item, tier > BULK);
+    }
+
+    /// Sends a loss count, a note or a marker.
+    fn send(&mut self, item: Item) {
+        self.send_in_tier(STALLS, item);
     }
 
     #[inline(never)]
@@ -119,11 +135,12 @@ impl Outbox {
         self.flushes_due = id;
     }
 
-    pub(super) fn has_backlog(&self) -> bool {
-        self.overflowing.contains(&true)
-            || self.sender.is_behind()
+    /// How long the reader may wait for events before it has to [`catch_up`](Self::catch_up).
+    pub(super) fn retry_after(&self) -> Option<Duration> {
+        let has_backlog = self.overflowing.contains(&true)
             || !self.notes.is_empty()
-            || self.flushes_sent < self.flushes_due
+            || self.flushes_sent < self.flushes_due;
+        self.sender.retry_after().or(has_backlog.then_some(BACKLOG_RETRY))
     }
 
     /// Ends a round: sends its items, and as much of the backlog as there is room for.
@@ -137,7 +154,7 @@ impl Outbox {
         if !self.overflowing.contains(&true) && self.notes.is_empty() {
             self.send_markers(self.limits[STALLS]);
         }
-        self.sender.send_waiting();
+        self.sender.end_round();
     }
 
     /// Sends the last counts, for which there is always room, and disconnects.
@@ -145,7 +162,7 @@ impl Outbox {
         for tier in [FAULTS, STALLS, BULK] {
             self.send_pending(tier);
         }
-        let level = self.sender.capacity() - RESERVE / 4;
+        let level = self.room - RESERVE / 4;
         self.send_notes(level);
         self.send_markers(level);
     }
@@ -189,7 +206,7 @@ impl Sink for Outbox {
         if !self.overflowing[tier] && self.is_below(self.limits[tier])
             || is_reset(&item) && self.is_below(self.limits[RESETS])
         {
-            self.send(item);
+            self.send_in_tier(tier, item);
         } else {
             self.discard(slot, item);
         }

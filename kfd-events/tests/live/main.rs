@@ -1,6 +1,7 @@
 //! The subscription, the collector and the profiler, on the simulator.
 
 mod collecting;
+mod delivery;
 mod faults;
 mod handmade;
 mod loss;
