@@ -5,7 +5,6 @@
 use std::time::Duration;
 
 use kfd_events::sim::{Scenario, Simulator};
-
 use kfd_events::{Collector, Pid, Profiler};
 
 fn main() -> anyhow::Result<()> {
@@ -14,7 +13,7 @@ fn main() -> anyhow::Result<()> {
         .collector(Collector::builder().simulator(&simulator))
         .synchronize(|| { /* a HIP program calls hipDeviceSynchronize here */ });
     if let Some(path) = std::env::args_os().nth(1) {
-        builder = builder.record(std::fs::File::create_new(path)?);
+        builder = builder.record_to_file(path)?;
     }
     let profiler = builder.start()?;
     let _work = simulator.play(Scenario::EvictionStorm, Some(Pid::this()))?;
@@ -28,6 +27,6 @@ fn main() -> anyhow::Result<()> {
         }
     }
     let (report, recorded) = profiler.finish();
-    report.findings.iter().for_each(|finding| println!("{}", finding.summary));
+    print!("\n{report}");
     Ok(recorded?)
 }

@@ -4,7 +4,10 @@ mod marks;
 mod worker;
 
 use std::fmt;
+use std::fs::{File, TryLockError};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::Path;
 
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::RegionReport;
@@ -69,6 +72,28 @@ impl ProfilerBuilder {
     /// Also writes a [recording](crate::recording), with the regions and range names in it.
     pub fn record(self, output: impl Write + Send + 'static) -> Self {
         Self { recording: Some(Box::new(output)), ..self }
+    }
+
+    /// Like [`record`](Self::record), into a file. Only its owner can read a new one.
+    ///
+    /// # Errors
+    /// If it cannot be created. The kind is `AlreadyExists` if it has content, or if another
+    /// profiler is writing to it, as when the ranks of a job are given one name.
+    pub fn record_to_file(self, path: impl AsRef<Path>) -> io::Result<Self> {
+        let path = path.as_ref();
+        let failure = |kind: io::ErrorKind, why: &dyn fmt::Display| {
+            io::Error::new(kind, format!("cannot record to {path:?}: {why}; choose another name"))
+        };
+        let file = File::options().append(true).create(true).mode(0o600).open(path);
+        let file = file.map_err(|error| failure(error.kind(), &error))?;
+        // A pipe or a device has no content to lose.
+        if file.metadata()?.is_file()
+            && (matches!(file.try_lock(), Err(TryLockError::WouldBlock))
+                || file.metadata()?.len() > 0)
+        {
+            return Err(failure(io::ErrorKind::AlreadyExists, &"it exists"));
+        }
+        Ok(self.record(file))
     }
 
     /// Starts a collector, and a thread that consumes its items.
