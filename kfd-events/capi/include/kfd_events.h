@@ -18,7 +18,7 @@
 #include <stdint.h>
 
 // Goes up with each release that adds a function, field or constant.
-#define KFD_EVENTS_API_VERSION 1
+#define KFD_EVENTS_API_VERSION 2
 
 // A GPU touched memory that it has no right to. Detail: `task`.
 #define KFD_EVENTS_KIND_VM_FAULT 1
@@ -266,8 +266,20 @@
 // The library's choice of capacity.
 #define KFD_EVENTS_CAPACITY_DEFAULT 0u
 
+// Text for people, with every entry and with times in UTC. It is safe for a terminal.
+#define KFD_EVENTS_FORMAT_TEXT 0
+
+// The JSON of `kfd-watch report --format json`.
+#define KFD_EVENTS_FORMAT_JSON 1
+
+// Nothing bounds the time.
+#define KFD_EVENTS_UNBOUNDED 18446744073709551615ull
+
 // Reads events on its own thread into a bounded queue.
 typedef struct kfd_events_collector kfd_events_collector;
+
+// Attributes this process's events to regions of its work, and to named buffers. Since version 2.
+typedef struct kfd_events_profiler kfd_events_profiler;
 
 // KFD_EVENTS_OK, KFD_EVENTS_TIMEOUT, KFD_EVENTS_END, or a negative KFD_EVENTS_ERROR_*.
 typedef int32_t kfd_events_status;
@@ -547,6 +559,34 @@ typedef struct kfd_events_gpu_list {
     const char *const *skipped;
 } kfd_events_gpu_list;
 
+// Waits for the program's GPU work, as hipDeviceSynchronize does. It is called on the thread that
+// begins or ends a region, and must not throw or jump out.
+typedef void (*kfd_events_synchronize)(void *user_data);
+
+// What happened during a region. Since version 2.
+typedef struct kfd_events_region {
+    // The name that it was begun with.
+    const char *name;
+    // How long it lasted.
+    uint64_t total_ns;
+    // For how much of that the process's queues were provably stopped, on one GPU or more.
+    uint64_t stall_ns;
+    // For how much that cannot be ruled out, or KFD_EVENTS_UNBOUNDED.
+    uint64_t possible_stall_ns;
+    // Events of any kind.
+    uint64_t events;
+    // Page faults that began inside.
+    uint64_t page_faults;
+    // Migrations that ended inside.
+    uint64_t migrations;
+    // Bytes moved to a GPU. A migration that crosses an edge is split by time once it ends.
+    uint64_t bytes_to_gpu;
+    // The same, to the host.
+    uint64_t bytes_to_system;
+    // 1 if no figure is in doubt, or 0 if they are lower bounds.
+    uint32_t complete;
+} kfd_events_region;
+
 // Success.
 #define KFD_EVENTS_OK 0
 
@@ -586,10 +626,10 @@ typedef struct kfd_events_gpu_list {
 // The driver refused a subscription to a GPU.
 #define KFD_EVENTS_ERROR_GPU_REFUSED -10
 
-// The collector was started in another process, before a fork.
+// The collector or profiler was started in another process, before a fork.
 #define KFD_EVENTS_ERROR_FORKED -11
 
-// The collector has been stopped.
+// The collector or profiler has been stopped.
 #define KFD_EVENTS_ERROR_STOPPED -12
 
 // A limit on open files was reached.
@@ -603,6 +643,12 @@ typedef struct kfd_events_gpu_list {
 
 // A bug in the library.
 #define KFD_EVENTS_ERROR_INTERNAL -16
+
+// The recording could not be created, or was not written whole.
+#define KFD_EVENTS_ERROR_RECORDING -17
+
+// The region has not ended, ended too long ago, or is not this profiler's.
+#define KFD_EVENTS_ERROR_NO_RESULT -18
 
 #ifdef __cplusplus
 extern "C" {
@@ -630,6 +676,15 @@ kfd_events_status kfd_events_collector_start(const struct kfd_events_options *op
 kfd_events_status kfd_events_collector_next(struct kfd_events_collector *collector,
                                             int32_t timeout_ms,
                                             const struct kfd_events_item **item);
+
+// Gives a descriptor for poll or epoll, or -1 on failure. It becomes readable when items arrive,
+// and stays so until kfd_events_collector_next gives KFD_EVENTS_TIMEOUT. After a stop it stays
+// readable. It is the collector's: do not read or close it. Ask for it before the stop. Since
+// version 2.
+//
+// # Safety
+// Each pointer is NULL or valid.
+kfd_events_status kfd_events_collector_fd(struct kfd_events_collector *collector, int32_t *fd);
 
 // Queues a KFD_EVENTS_KIND_FLUSHED item behind all that the kernel holds by now, and gives its id.
 // Ids count from 1. This does not wait.
@@ -717,6 +772,103 @@ void kfd_events_item_free(const struct kfd_events_item *item);
 // # Safety
 // `options` is NULL, or points to `size_bytes` writable bytes.
 kfd_events_status kfd_events_options_init(struct kfd_events_options *options, size_t size_bytes);
+
+// Starts profiling this process, whatever the options' scope. NULL options are the defaults.
+//
+// With a `record_path` it also writes a recording for kfd-watch, but never over a file that has
+// content. With `synchronize`, a region covers the time in which its GPU work ran, and not only
+// the time in which that was submitted.
+//
+// # Safety
+// Each pointer is NULL or valid. `user_data` is only passed to `synchronize`.
+kfd_events_status kfd_events_profiler_start(const struct kfd_events_options *options,
+                                            const char *record_path,
+                                            kfd_events_synchronize synchronize,
+                                            void *user_data,
+                                            struct kfd_events_profiler **profiler);
+
+// Begins a region and gives its id, which is never 0. Regions may nest and overlap, and each covers
+// the whole process for its time. Bytes of the name that are not UTF-8 become U+FFFD.
+//
+// # Safety
+// Each pointer is NULL or valid.
+kfd_events_status kfd_events_profiler_begin(struct kfd_events_profiler *profiler,
+                                            const char *name,
+                                            uint64_t *region_id);
+
+// Ends a region, from any thread. An id that is not of an open region ends nothing.
+//
+// # Safety
+// `profiler` is NULL or valid.
+kfd_events_status kfd_events_profiler_end(struct kfd_events_profiler *profiler, uint64_t region_id);
+
+// Names a buffer, so that the report can say how much of it moved in which region. It replaces any
+// name that overlaps it, from now on. The memory is never touched.
+//
+// # Safety
+// `profiler` and `name` are NULL or valid.
+kfd_events_status kfd_events_profiler_name_range(struct kfd_events_profiler *profiler,
+                                                 const void *address,
+                                                 size_t size_bytes,
+                                                 const char *name);
+
+// Ends any name that overlaps the range. Call it when the buffer is freed.
+//
+// # Safety
+// `profiler` is NULL or valid.
+kfd_events_status kfd_events_profiler_forget_range(struct kfd_events_profiler *profiler,
+                                                   const void *address,
+                                                   size_t size_bytes);
+
+// What is granted now, or was at the stop. The caller frees the result.
+//
+// # Safety
+// Each pointer is NULL or valid.
+kfd_events_status kfd_events_profiler_coverage(struct kfd_events_profiler *profiler,
+                                               const struct kfd_events_coverage **coverage);
+
+// Stops collecting and ends the recording. It gives KFD_EVENTS_ERROR_RECORDING if that was not
+// written whole. Either way, the report and the regions' results can still be asked for.
+//
+// # Safety
+// `profiler` is NULL or valid.
+kfd_events_status kfd_events_profiler_stop(struct kfd_events_profiler *profiler);
+
+// Stops the profiler if need be, and frees it. In a forked child this does nothing.
+//
+// # Safety
+// `profiler` is NULL, or valid, in no other thread's use, and not used again.
+void kfd_events_profiler_free(struct kfd_events_profiler *profiler);
+
+// What happened in one of the latest 32,768 regions to end. It first waits for all that the kernel
+// has queued. The caller frees the result.
+//
+// # Safety
+// Each pointer is NULL or valid.
+kfd_events_status kfd_events_profiler_result(struct kfd_events_profiler *profiler,
+                                             uint64_t region_id,
+                                             const struct kfd_events_region **region);
+
+// Frees a region's result, before or after its profiler.
+//
+// # Safety
+// `region` is NULL, or came from kfd_events_profiler_result and is not used again.
+void kfd_events_region_free(const struct kfd_events_region *region);
+
+// The report so far, or the last one after a stop, in a KFD_EVENTS_FORMAT_*. The caller frees it
+// with kfd_events_report_free.
+//
+// # Safety
+// Each pointer is NULL or valid.
+kfd_events_status kfd_events_profiler_report(struct kfd_events_profiler *profiler,
+                                             uint32_t format,
+                                             const char **report);
+
+// Frees a report, before or after its profiler.
+//
+// # Safety
+// `report` is NULL, or came from kfd_events_profiler_report, is unchanged and is not used again.
+void kfd_events_report_free(const char *report);
 
 // The cause of this thread's latest failure and its remedy, in UTF-8; empty if there was none.
 // The text lasts until the thread's next failure or its end.

@@ -1,11 +1,12 @@
 //! The collector's handle.
 
+use std::os::fd::{AsFd, AsRawFd};
 use std::ptr;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use kfd_events::sim::{Playback, Simulator};
-use kfd_events::{Collector, Coverage, Error, Item, Pid, Receiver, Scope};
+use kfd_events::sim::Playback;
+use kfd_events::{Collector, Coverage, Error, Item, Pid, Pollable, Receiver};
 
 use crate::boundary::{guard, produce, put};
 use crate::coverage::{self, kfd_events_coverage};
@@ -24,6 +25,7 @@ pub const KFD_EVENTS_WAIT_FOREVER: i32 = -1;
 pub struct kfd_events_collector {
     /// Outside the lock, so that a thread that waits for an item holds nobody up.
     receiver: Receiver<Item>,
+    pollable: OnceLock<Pollable>,
     state: Mutex<State>,
     creator: Pid,
 }
@@ -35,25 +37,11 @@ enum State {
 }
 
 impl kfd_events_collector {
-    fn start(choices: Choices) -> Result<Self, Error> {
-        let mut builder = Collector::builder()
-            .events(choices.events)
-            .scope(choices.scope)
-            .gpus(choices.gpus)
-            .real_time(choices.real_time);
-        if let Some(items) = choices.capacity {
-            builder = builder.capacity(items);
-        }
-        let (collector, playback) = match choices.scenario {
-            None => (builder.sysfs(choices.sysfs).start()?, None),
-            Some(scenario) => {
-                let simulator = Simulator::new();
-                let pid = (choices.scope == Scope::ThisProcess).then(Pid::this);
-                (builder.simulator(&simulator).start()?, Some(simulator.play(scenario, pid)?))
-            }
-        };
+    fn start(choices: Choices) -> Result<Self, Failure> {
+        let (collector, playback) = choices.start(|builder| Ok(builder.start()?))?;
         Ok(Self {
             receiver: collector.receiver().clone(),
+            pollable: OnceLock::new(),
             state: Mutex::new(State::Running(playback, collector)),
             creator: Pid::this(),
         })
@@ -146,7 +134,14 @@ pub unsafe extern "C" fn kfd_events_collector_next(
         let next = match timeout_ms {
             KFD_EVENTS_WAIT_FOREVER => this.receiver.recv().ok(),
             0.. => match this.receiver.recv_timeout(Duration::from_millis(timeout_ms as u64)) {
-                Err(error) if error.is_timeout() => return Ok(KFD_EVENTS_TIMEOUT),
+                // One more try through the descriptor makes that unreadable again.
+                Err(error) if error.is_timeout() => {
+                    match this.pollable.get().map(Pollable::try_recv) {
+                        Some(Ok(item)) => Some(item),
+                        Some(Err(error)) if error.is_disconnected() => None,
+                        _ => return Ok(KFD_EVENTS_TIMEOUT),
+                    }
+                }
                 result => result.ok(),
             },
             _ => {
@@ -158,6 +153,36 @@ pub unsafe extern "C" fn kfd_events_collector_next(
         let Some(next) = next else { return this.ending() };
         // SAFETY: the caller's promise.
         unsafe { put(item, "item", item::lend(next)) }.map(|()| KFD_EVENTS_OK)
+    })
+}
+
+/// Gives a descriptor for poll or epoll, or -1 on failure. It becomes readable when items arrive,
+/// and stays so until kfd_events_collector_next gives KFD_EVENTS_TIMEOUT. After a stop it stays
+/// readable. It is the collector's: do not read or close it. Ask for it before the stop. Since
+/// version 2.
+///
+/// # Safety
+/// Each pointer is NULL or valid.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn kfd_events_collector_fd(
+    collector: *mut kfd_events_collector,
+    fd: *mut i32,
+) -> kfd_events_status {
+    guard(|| {
+        // SAFETY: the caller's promise.
+        let this = unsafe {
+            put(fd, "fd", -1)?;
+            kfd_events_collector::borrow(collector)?
+        };
+        let pollable = match this.pollable.get() {
+            Some(pollable) => pollable,
+            None => {
+                let made = this.while_running(Collector::pollable)?;
+                this.pollable.get_or_init(|| made)
+            }
+        };
+        // SAFETY: the caller's promise.
+        unsafe { put(fd, "fd", pollable.as_fd().as_raw_fd()) }.map(|()| KFD_EVENTS_OK)
     })
 }
 

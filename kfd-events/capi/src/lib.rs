@@ -19,10 +19,12 @@ pub mod gpus;
 pub mod item;
 pub mod options;
 mod owned;
+pub mod profiler;
+pub mod results;
 pub mod status;
 
 /// Goes up with each release that adds a function, field or constant.
-pub const KFD_EVENTS_API_VERSION: u32 = 1;
+pub const KFD_EVENTS_API_VERSION: u32 = 2;
 
 /// The KFD_EVENTS_API_VERSION of the library that is loaded. Check it before you read a field that
 /// a later version than 1 added.

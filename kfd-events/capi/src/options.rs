@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{ptr, slice};
 
-use kfd_events::sim::Scenario;
-use kfd_events::{EventMask, GpuSelector, Scope, Topology};
+use kfd_events::sim::{Playback, Scenario, Simulator};
+use kfd_events::{Builder, Collector, EventMask, GpuSelector, Pid, Scope, Topology};
 
 use crate::boundary::{c_str, guard};
 use crate::codes::KFD_EVENTS_MASK_ALL;
@@ -158,6 +158,27 @@ impl Choices {
             sysfs: sysfs.map_or(Topology::SYSFS.into(), |p| OsStr::from_bytes(p.to_bytes()).into()),
             scenario: scenario.map(|name| name.to_string_lossy().parse()).transpose()?,
         })
+    }
+
+    /// Has `start` subscribe as chosen, and then plays the scenario if there is one.
+    pub(crate) fn start<T>(
+        self,
+        start: impl FnOnce(Builder) -> Result<T, Failure>,
+    ) -> Result<(T, Option<Playback>), Failure> {
+        let mut builder = Collector::builder()
+            .events(self.events)
+            .scope(self.scope)
+            .gpus(self.gpus)
+            .real_time(self.real_time);
+        if let Some(items) = self.capacity {
+            builder = builder.capacity(items);
+        }
+        let Some(scenario) = self.scenario else {
+            return Ok((start(builder.sysfs(self.sysfs))?, None));
+        };
+        let (simulator, pid) =
+            (Simulator::new(), (self.scope == Scope::ThisProcess).then(Pid::this));
+        Ok((start(builder.simulator(&simulator))?, Some(simulator.play(scenario, pid)?)))
     }
 }
 

@@ -35,9 +35,9 @@ pub const KFD_EVENTS_ERROR_NO_GPU: kfd_events_status = -8;
 pub const KFD_EVENTS_ERROR_UNKNOWN_GPU: kfd_events_status = -9;
 /// The driver refused a subscription to a GPU.
 pub const KFD_EVENTS_ERROR_GPU_REFUSED: kfd_events_status = -10;
-/// The collector was started in another process, before a fork.
+/// The collector or profiler was started in another process, before a fork.
 pub const KFD_EVENTS_ERROR_FORKED: kfd_events_status = -11;
-/// The collector has been stopped.
+/// The collector or profiler has been stopped.
 pub const KFD_EVENTS_ERROR_STOPPED: kfd_events_status = -12;
 /// A limit on open files was reached.
 pub const KFD_EVENTS_ERROR_OUT_OF_DESCRIPTORS: kfd_events_status = -13;
@@ -47,6 +47,10 @@ pub const KFD_EVENTS_ERROR_OUT_OF_MEMORY: kfd_events_status = -14;
 pub const KFD_EVENTS_ERROR_SYSTEM: kfd_events_status = -15;
 /// A bug in the library.
 pub const KFD_EVENTS_ERROR_INTERNAL: kfd_events_status = -16;
+/// The recording could not be created, or was not written whole.
+pub const KFD_EVENTS_ERROR_RECORDING: kfd_events_status = -17;
+/// The region has not ended, ended too long ago, or is not this profiler's.
+pub const KFD_EVENTS_ERROR_NO_RESULT: kfd_events_status = -18;
 
 const MESSAGE_SIZE: usize = 1024;
 
