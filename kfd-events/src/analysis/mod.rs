@@ -40,6 +40,7 @@ pub use findings::{Confidence, Finding, Severity};
 pub use limits::{Limit, Verdict};
 pub use processes::ProcessTable;
 pub use report::Report;
+pub use report::buffers::{BufferInRegion, BufferReport};
 pub use report::figures::{
     Basis, Bounce, CandidateReport, GpuReport, JobReport, KindCoverage, LongStall, Migrations,
     PageFaults, ProcessReport, RegionReport, Source, SourceCoverage, Stalls, Timeline, Unfollowed,
@@ -52,4 +53,5 @@ pub use spans::{
     Ending, MigrationSpan, PageFaultSpan, Pairer, PossibleStall, Span, Stall, Unmatched,
 };
 pub use summary::Summary;
+pub use summary::names::BufferNames;
 pub use trust::{BlindSpot, Trust};

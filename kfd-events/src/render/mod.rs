@@ -25,11 +25,14 @@
 //! ```
 
 mod display;
+mod innermost;
+mod spans;
 mod text;
 mod trace;
 
 pub use crate::model::words::{Bytes, Count, Nanos};
 pub use jiff::tz::TimeZone;
+pub use spans::{SpanRow, SpanTable};
 pub use text::ReportText;
 pub use trace::other::{OtherTrace, OtherTraceError};
 pub use trace::{Trace, TraceClock};

@@ -1,5 +1,6 @@
 //! The subscription, the collector and the profiler, on the simulator.
 
+mod buffers;
 mod collecting;
 mod delivery;
 mod faults;

@@ -4,6 +4,8 @@ mod causes;
 mod rules;
 mod signs;
 
+pub(super) use signs::PING_PONG_TRIPS;
+
 use super::summary::digest::Digest;
 use super::summary::totals::Totals;
 use super::trust::Trust;

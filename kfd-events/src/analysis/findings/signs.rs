@@ -17,7 +17,7 @@ use crate::model::words::{Bytes, Count, ErrorNumber, Nanos};
 use crate::model::xnack::Xnack;
 
 /// Fewer round trips are a program that fetches its results a few times.
-const PING_PONG_TRIPS: u64 = 5;
+pub(crate) const PING_PONG_TRIPS: u64 = 5;
 const MANY_MIGRATIONS: u64 = 10;
 const MAX_EVIDENCE: usize = 3;
 

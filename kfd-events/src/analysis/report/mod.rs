@@ -1,5 +1,6 @@
 //! Puts the summaries of one or more inputs together.
 
+pub(crate) mod buffers;
 pub(super) mod devices;
 pub(crate) mod figures;
 mod job;
@@ -17,6 +18,7 @@ use crate::analysis::report::figures::{GpuReport, JobReport, ProcessReport, Regi
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::totals::Sum;
 use crate::model::text::Text;
+use buffers::BufferReport;
 use job::JobBuilder;
 
 /// What happened, what it cost, and what to do. Each list has the worst first.
@@ -32,6 +34,8 @@ pub struct Report {
     pub gpus: Vec<GpuReport>,
     /// Each region name of each input.
     pub regions: Vec<RegionReport>,
+    /// Each named buffer of each input that moved.
+    pub buffers: Vec<BufferReport>,
     /// The answers.
     pub findings: Vec<Finding>,
     /// The job as a whole, if the inputs are those of one job with two or more workers.
@@ -86,6 +90,9 @@ impl Report {
             report.processes.extend(
                 part.processes.into_iter().map(|process| ProcessReport { source, ..process }),
             );
+            report
+                .buffers
+                .extend(part.buffers.into_iter().map(|buffer| BufferReport { source, ..buffer }));
             report.gpus.extend(part.gpus.into_iter().map(|gpu| GpuReport { source, ..gpu }));
             report
                 .regions
@@ -99,6 +106,7 @@ impl Report {
             .processes
             .sort_by_key(|process| (process.is_sum, Reverse(process.stalls.stopped_ns)));
         report.gpus.sort_by_key(|gpu| Reverse((gpu.resets, gpu.vm_faults, gpu.throttles)));
+        report.buffers.sort_by_key(|buffer| Reverse(buffer.bytes_moved()));
         report.regions.sort_by_key(|region| Reverse(region.stall_ns));
         report.findings.sort_by_key(|finding| Reverse((finding.severity, finding.cost_ns)));
         report
@@ -132,6 +140,7 @@ impl Report {
             processes,
             gpus,
             regions: digest.regions.clone(),
+            buffers: digest.buffers.clone(),
             findings,
             job: None,
             proofs,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::names::RangeNames;
+use crate::analysis::findings::PING_PONG_TRIPS;
 use crate::analysis::hash::{Map, median};
 use crate::analysis::processes::ProcessId;
 use crate::analysis::report::figures::Bounce;
@@ -188,13 +189,34 @@ impl Bounces {
         }
         let mut found: BTreeMap<ProcessId, Vec<Bounce>> = BTreeMap::new();
         for ((process, _), (name, changes)) in buffers {
-            found.entry(process).or_default().extend(ranges(&changes, name.as_deref()));
+            let ranges = ranges(&changes, name.as_deref());
+            found.entry(process).or_default().extend(if name.is_some() {
+                joined(ranges)
+            } else {
+                ranges
+            });
         }
         for bounces in found.values_mut() {
             bounces.sort_by_key(|bounce| (std::cmp::Reverse(bounce.bytes_moved()), bounce.address));
         }
         found
     }
+}
+
+/// Makes one row of a named buffer's pieces, with their total size and their mean of round trips.
+/// Pieces that call for a finding are kept apart from those that do not, so that none is hidden.
+fn joined(pieces: Vec<Bounce>) -> Vec<Bounce> {
+    let is_finding = |piece: &Bounce| piece.by_page_faults && piece.round_trips >= PING_PONG_TRIPS;
+    let join = |pieces: Vec<Bounce>| {
+        let trips = |piece: &Bounce| u128::from(piece.size_bytes) * u128::from(piece.round_trips);
+        let size_bytes: u64 = pieces.iter().map(|piece| piece.size_bytes).sum();
+        let mean = pieces.iter().map(trips).sum::<u128>().checked_div(size_bytes.into())?;
+        let by_page_faults = pieces.iter().all(|piece| piece.by_page_faults);
+        let first = pieces.into_iter().next()?;
+        Some(Bounce { size_bytes, round_trips: mean as u64, by_page_faults, ..first })
+    };
+    let (findings, others) = pieces.into_iter().partition(is_finding);
+    [findings, others].into_iter().filter_map(join).collect()
 }
 
 fn ranges(changes: &Changes, name: Option<&str>) -> Vec<Bounce> {

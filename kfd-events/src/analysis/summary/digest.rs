@@ -8,6 +8,7 @@ use super::host::HostHistory;
 use super::rows::Rest;
 use super::totals::Totals;
 use crate::analysis::processes::ProcessId;
+use crate::analysis::report::buffers::BufferReport;
 use crate::analysis::report::devices::DeviceLog;
 use crate::analysis::report::figures::{Bounce, RegionReport};
 use crate::analysis::trust::Trust;
@@ -36,6 +37,7 @@ pub(crate) struct Digest {
     pub(crate) rest: Option<Rest>,
     pub(crate) bounces: BTreeMap<ProcessId, Vec<Bounce>>,
     pub(crate) forgot_ranges: bool,
+    pub(crate) buffers: Vec<BufferReport>,
     pub(crate) regions: Vec<RegionReport>,
     /// Kept only for a stream that may be part of a job.
     pub(crate) any_stopped: Option<AnyStopped>,

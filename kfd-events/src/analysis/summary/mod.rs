@@ -2,18 +2,20 @@
 
 mod bounces;
 pub(super) mod buckets;
+mod buffers;
 pub(super) mod cover;
 pub(super) mod digest;
 pub(super) mod host;
 mod latency;
 mod ledger;
-mod names;
+pub(crate) mod names;
 mod regions;
 pub(super) mod rows;
 pub(super) mod totals;
 pub(super) mod who;
 
 use bounces::Bounces;
+use buffers::BufferMoves;
 use digest::Digest;
 use ledger::Ledger;
 use regions::{Covered, Measure};
@@ -47,6 +49,7 @@ pub struct Summary {
     incidents: Incidents,
     device_events: Vec<Event>,
     bounces: Bounces,
+    buffers: BufferMoves,
     residency: Residency,
     ledger: Ledger,
     digest: Digest,
@@ -64,6 +67,7 @@ impl Summary {
             incidents: Incidents::new(header),
             device_events: Vec::new(),
             bounces: Bounces::default(),
+            buffers: BufferMoves::default(),
             residency: Residency::new(),
             ledger: Ledger::new(Trust::is_about_a_job(header)),
             digest,
@@ -129,7 +133,17 @@ impl Summary {
                 if self.count(process, EventMask::MIGRATE_END, time) {
                     self.count_migration(process, event, time, &migration, outcome, moved);
                 }
-                match self.pairer.migration_ended(process, event, time, migration, outcome) {
+                let span = self.pairer.migration_ended(process, event, time, migration, outcome);
+                if !self.bounces.names.is_unused() && moved > 0 && self.ledger.includes(time) {
+                    let places = (&self.bounces.names, &self.ledger.regions);
+                    self.buffers.add(
+                        places,
+                        (span.ok().map(|span| span.start), time),
+                        &migration,
+                        moved,
+                    );
+                }
+                match span {
                     Ok(span) => self.ledger.add_migration(&span, moved),
                     Err(half) => self.ledger.add_unmatched(half),
                 }
@@ -354,7 +368,7 @@ impl Summary {
             is_cut && observed.is_none_or(|(first, last)| first >= last);
         let (covered, unnamed_doubt) = (self.covered(false), self.unnamed_doubt());
 
-        let Self { pairer, incidents, bounces, residency, ledger, mut digest, .. } = self;
+        let Self { pairer, incidents, bounces, buffers, residency, ledger, mut digest, .. } = self;
         let inside = |(start, end): (BootTime, BootTime)| {
             observed.map_or(0, |(first, last)| end.min(last).nanos_since(start.max(first)))
         };
@@ -365,6 +379,8 @@ impl Summary {
             unnamed_doubt.map_or(0, |since| inside((since, BootTime::MAX)));
         digest.forgot_stalls = pairer.stalls.has_overflowed;
         digest.doubts_residency = residency.may_have_missed_moves;
+        digest.buffers =
+            buffers.finish(covered.counts && !ledger.regions.has_gap && !digest.doubts_residency);
         digest.regions = ledger.regions.finish(pairer.stalls.now(), window, covered);
         (digest.processes, digest.rest) = ledger.rows.finish(&pairer.stalls.table);
         digest.forgot_ranges = bounces.overflowed;

@@ -17,7 +17,7 @@ use crate::model::units::BootTime;
 const MAX_ENDED: usize = 65_536;
 const MAX_OPEN: usize = 16_384;
 const MAX_NAMES: usize = 4096;
-const OTHER_NAMES: &str = "(other regions)";
+pub(super) const OTHER_NAMES: &str = "(other regions)";
 
 /// What a slice counts.
 #[derive(Debug, Clone, Copy)]
@@ -72,6 +72,8 @@ struct Ended {
     end: BootTime,
     /// Its time inside the window.
     nanos: u64,
+    /// Whether it was ended here, and not by the program.
+    is_cut_short: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -92,6 +94,8 @@ pub(super) struct Regions {
     /// Activity before this is too late for the regions that are already summed by name.
     summed_until: Option<BootTime>,
     missed_some: bool,
+    /// Whether some of the counts were lost, inside a region or not.
+    pub(super) has_gap: bool,
 }
 
 impl Ended {
@@ -104,7 +108,8 @@ impl Ended {
     ) -> Option<Self> {
         let end = end.max(start);
         let (first, last) = (start.max(window.0), end.min(window.1));
-        (first <= last).then(|| Self { id, name, start, end, nanos: last.nanos_since(first) })
+        let nanos = last.nanos_since(first);
+        (first <= last).then_some(Self { id, name, start, end, nanos, is_cut_short: false })
     }
 
     /// Adds the parts of stalls that have not been given out yet, which come oldest first.
@@ -161,7 +166,7 @@ impl Regions {
         let picked = self.open.extract_if(|_, (_, start)| is_picked(*start));
         for region in picked.filter_map(|(id, open)| Ended::inside(window, id, open, time)) {
             total_for(&mut self.by_name, &region.name).tally.add(Measure::Gaps, 1);
-            self.ended.push_back(region);
+            self.ended.push_back(Ended { is_cut_short: true, ..region });
         }
     }
 
@@ -178,22 +183,31 @@ impl Regions {
 
     /// Splits `amount` by time over the slices that the span crosses.
     pub(super) fn spread(&mut self, start: BootTime, end: BootTime, measure: Measure, amount: u64) {
-        let length = u128::from(end.nanos_since(start));
-        if length == 0 {
+        if end <= start {
             return self.add(start, measure, amount);
         }
-        let share_until = |time: BootTime| {
-            (u128::from(amount) * u128::from(time.min(end).nanos_since(start)) / length) as u64
-        };
         for index in self.slices_up_to(start).saturating_sub(1)..self.slices_up_to(end) {
             let next = self.slices.get(index + 1).map_or(end, |slice| slice.0);
             let (time, tally) = &mut self.slices[index];
-            tally.add(measure, share_until(next) - share_until(*time));
+            tally.add(measure, share((start, end), (*time, next), amount));
         }
     }
 
+    /// The name and the edges of each region that may overlap a span which has just ended.
+    pub(super) fn since(&self, start: BootTime) -> impl Iterator<Item = (&Arc<str>, Window)> {
+        let open = self.open.values().map(|(name, start)| (name, (*start, BootTime::MAX)));
+        let ended = self.ended.iter().rev().take_while(move |region| region.end > start);
+        open.chain(ended.map(|region| (&region.name, (region.start, region.end))))
+    }
+
+    /// Whether a region that overlaps what follows `start` may already have been summed by name.
+    pub(super) fn has_summed_after(&self, start: BootTime) -> bool {
+        Some(start) < self.summed_until
+    }
+
     pub(super) fn add_gap(&mut self, start: BootTime, end: BootTime) {
-        self.missed_some |= Some(start) < self.summed_until;
+        self.has_gap = true;
+        self.missed_some |= self.has_summed_after(start);
         let (first, last) = (self.slices_up_to(start).saturating_sub(1), self.slices_up_to(end));
         self.slices
             .iter_mut()
@@ -260,7 +274,8 @@ impl Regions {
         unsettled: &[Span],
         covered: Covered,
     ) -> Option<RegionReport> {
-        let region = self.ended.iter().rev().find(|region| region.id == id)?;
+        let region =
+            self.ended.iter().rev().find(|region| region.id == id && !region.is_cut_short)?;
         let slices = self.slices[self.slices_up_to(region.start).saturating_sub(1)..].iter();
         let within = slices.take_while(|slice| slice.0 < region.end);
         let mut tally =
@@ -286,6 +301,18 @@ impl Regions {
         reports.sort_by_key(|region| std::cmp::Reverse((region.stall_ns, region.total_ns)));
         reports
     }
+}
+
+/// The part of a span's `amount` that falls between two edges. The parts of a span add up exactly.
+pub(super) fn share((start, end): Window, (first, next): Window, amount: u64) -> u64 {
+    let length = u128::from(end.nanos_since(start));
+    if length == 0 {
+        return if first <= start && start < next { amount } else { 0 };
+    }
+    let until = |time: BootTime| {
+        (u128::from(amount) * u128::from(time.min(end).nanos_since(start)) / length) as u64
+    };
+    until(next) - until(first)
 }
 
 fn total_for<'a>(by_name: &'a mut BTreeMap<Arc<str>, Total>, name: &Arc<str>) -> &'a mut Total {

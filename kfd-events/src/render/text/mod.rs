@@ -1,5 +1,6 @@
 //! A report as one screen of text, worst first.
 
+mod buffers;
 mod coverage;
 mod job;
 mod page;
@@ -139,6 +140,7 @@ impl fmt::Display for ReportText<'_> {
             .collect();
         page.list(&troubled, ROWS, "GPU", |page, gpu| page.gpu(gpu));
         page.list(&report.regions, ROWS, "region", Page::region);
+        page.list(&report.buffers, ROWS, "buffer", Page::buffer);
         (0..report.sources.len()).take(page.room_for(1)).for_each(|source| page.timeline(source));
 
         page.blank_line();

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::writer::{TraceWriter, Track};
 use crate::analysis::processes::{Life, ProcessId, ProcessTable};
+use crate::analysis::summary::names::BufferNames;
 use crate::model::gpu::Gpu;
 use crate::model::header::Header;
 use crate::model::units::{BootTime, GpuId, Location};
@@ -27,6 +28,7 @@ pub(super) struct Canvas {
     /// The bytes moved so far: to the GPU, and to the host.
     pub(super) moved: HashMap<(ProcessId, Option<Location>), [u64; 2]>,
     pub(super) open_regions: BTreeMap<u64, (Arc<str>, BootTime)>,
+    pub(super) buffers: BufferNames,
     gpus: Vec<Gpu>,
     /// Ends each heading, to say which input it is from.
     label: String,
@@ -44,6 +46,7 @@ impl Canvas {
             names: HashMap::new(),
             moved: HashMap::new(),
             open_regions: BTreeMap::new(),
+            buffers: BufferNames::default(),
             gpus: header.coverage.gpus.clone(),
             label: label.into_iter().chain(simulated).map(|label| format!(" [{label}]")).collect(),
             owners: BTreeMap::new(),

@@ -48,7 +48,10 @@ impl Canvas {
             }
             Span::PageFault(fault) => {
                 let address = format!("{:#x}", fault.address);
-                let args = json!({ "address": address, "access": fault.access, "resolution": fault.resolution });
+                let mut args = json!({ "address": address, "access": fault.access, "resolution": fault.resolution });
+                if let Some(buffer) = self.buffers.of_page(fault.end, fault.address) {
+                    args["buffer"] = buffer.into();
+                }
                 let name = format!("page fault on {}", self.gpu_name(fault.gpu));
                 self.span(
                     Owner::Process(fault.process),
@@ -63,6 +66,9 @@ impl Canvas {
                 let mut args = json!({ "address": format!("{:#x}", range.start), "size_bytes": range.size, "trigger": migration.trigger });
                 if let Outcome::Failed(errno) = span.outcome {
                     args["error"] = errno.into();
+                }
+                if let Some(buffer) = self.buffers.of_range(span.end, range) {
+                    args["buffer"] = buffer.into();
                 }
                 let direction = if migration.is_to_gpu() { "to" } else { "from" };
                 let name = format!("migration {direction} {}", self.gpu_name(span.gpu));
@@ -137,6 +143,7 @@ impl Canvas {
     }
 
     pub(super) fn note(&mut self, item: &Item, Note { time, fact, .. }: &Note, process: ProcessId) {
+        self.buffers.push(item);
         match fact {
             Fact::WallClockOffset(offset) => self.writer.wall_clock.add_offset(*time, *offset),
             Fact::RegionStart(mark) => {
