@@ -15,6 +15,8 @@ struct Object<'a, T> {
     #[serde(skip_serializing_if = "Option::is_none")]
     process: Option<&'a Text>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    buffer: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     file: Option<&'a str>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     simulated: bool,
@@ -36,12 +38,19 @@ struct Alert {
     ending: Ending,
 }
 
-fn write(lines: &mut Lines, body: impl Serialize, time: Option<BootTime>, who: Who) {
+fn write(
+    lines: &mut Lines,
+    body: impl Serialize,
+    time: Option<BootTime>,
+    who: Who,
+    named: Option<String>,
+) {
     let Lines { buffer, clock, background, .. } = lines;
     let object = Object {
         body,
         time: clock::unix_nanos(time, background.offset).map(|nanos| clock.format(nanos)),
         process: background.name(who, time),
+        buffer: named,
         file: background.file.as_deref(),
         simulated: background.simulated,
     };
@@ -51,7 +60,7 @@ fn write(lines: &mut Lines, body: impl Serialize, time: Option<BootTime>, who: W
 }
 
 pub(super) fn item(lines: &mut Lines, item: &Item) {
-    write(lines, item, item.time(), Who::of_item(item));
+    write(lines, item, item.time(), Who::of_item(item), lines.background.buffer(item));
 }
 
 pub(super) fn stall(lines: &mut Lines, event: &'static str, stall: &Stall) {
@@ -69,5 +78,5 @@ pub(super) fn stall(lines: &mut Lines, event: &'static str, stall: &Stall) {
         retries,
         ending,
     };
-    write(lines, alert, Some(end), Who::of_stall(stall));
+    write(lines, alert, Some(end), Who::of_stall(stall), None);
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use kfd_events::analysis::{ProcessTable, Stall, StallAlert, StallAlerts};
+use kfd_events::analysis::{BufferNames, ProcessTable, Stall, StallAlert, StallAlerts};
 use kfd_events::recording::Header;
 use kfd_events::{BootTime, Counters, EventMask, Fact, GpuId, Item, Loss, Note, Pid, Text};
 
@@ -43,6 +43,7 @@ struct Background {
     offset: Option<i64>,
     indices: HashMap<GpuId, usize>,
     processes: ProcessTable,
+    buffers: BufferNames,
 }
 
 /// Whom a line is about.
@@ -53,6 +54,10 @@ struct Who {
 }
 
 impl Background {
+    fn buffer(&self, item: &Item) -> Option<String> {
+        if let Item::Event(event) = item { self.buffers.of(event) } else { None }
+    }
+
     fn name(&self, who: Who, time: Option<BootTime>) -> Option<&Text> {
         self.processes.name(who.pid?, time.unwrap_or(BootTime::from_nanos(0)))
     }
@@ -166,6 +171,7 @@ impl Printer {
             });
         }
         lines.background.processes.push(item);
+        lines.background.buffers.push(item);
         if let Item::Note(Note { fact: Fact::WallClockOffset(offset), .. }) = item {
             lines.background.offset = Some(*offset);
         }

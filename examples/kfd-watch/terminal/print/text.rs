@@ -71,6 +71,8 @@ pub(super) fn item(lines: &mut Lines, item: &Item) {
         Item::Event(event) => event.location(),
         _ => item.gpu().map(Location::Gpu),
     };
+    let named =
+        lines.background.buffer(item).map(|name| format!("{item} in \"{}\"", Text::new(name)));
     write(
         lines,
         &Row {
@@ -79,7 +81,7 @@ pub(super) fn item(lines: &mut Lines, item: &Item) {
             who: Who::of_item(item),
             kind: item.name(),
             tone: tone(item),
-            words: item,
+            words: named.as_ref().map_or(item, |words| words),
         },
     );
 }
