@@ -1,0 +1,90 @@
+"""Reports, spans and replay, and the tool that the wheel installs."""
+
+import gzip
+import json
+import pickle
+import subprocess
+
+import pytest
+
+import kfd_events
+
+# Two GPUs report one stall of 2 s. Then 512 pages move in 1 ms, for a fault that takes 3 ms.
+LINES = """\
+9 1000000000 -42 a 2
+9 1000000000 -42 b 2
+a 3000000000 -42 a 0
+a 3000000000 -42 b 0
+7 4000000000 -42 @7f000(a) W
+5 4001000000 -42 @7f000(200) 0->a 0:0 1
+6 4002000000 -42 @7f000(200) 0->a 1 0
+8 4003000000 -42 @7f000(a) M
+"""
+COLUMNS = "span start_ns duration_ns time pid process gpu_id trigger cause ending address \
+size_bytes from to buffer region"
+
+
+@pytest.fixture
+def path(tmp_path):
+    (tmp_path / "events.txt").write_text(LINES)
+    return tmp_path / "events.txt"
+
+
+def tool(*words):
+    return subprocess.run(["kfd-watch", *words], capture_output=True, check=True, text=True).stdout
+
+
+def test_a_report_is_the_tools(path):
+    report = kfd_events.report(path)
+    assert report["processes"][0]["stalls"]["stopped_ns"] == 2_000_000_000
+    assert report == json.loads(tool("report", path, "--format", "json"))
+    assert len(kfd_events.report(path, str(path))["sources"]) == 2
+
+
+def test_spans_have_every_column(path):
+    rows = sorted(kfd_events.spans(path), key=lambda row: row["start_ns"])
+    assert [list(row) for row in rows] == [COLUMNS.split()] * 3
+    assert [(row["span"], row["duration_ns"], row["size_bytes"]) for row in rows] == [
+        ("stall", 2_000_000_000, None),
+        ("page_fault", 3_000_000, None),
+        ("migration", 1_000_000, 2 << 20),
+    ]
+    assert (rows[0]["trigger"], rows[0]["ending"], rows[0]["pid"]) == ("ttm", "restored", 42)
+
+
+def test_replay_gives_the_tools_events_from_gzip_too(path):
+    packed = path.with_suffix(".gz")
+    packed.write_bytes(gzip.compress(LINES.encode()))
+    theirs = [json.loads(line) for line in tool("replay", path, "--format", "json").splitlines()]
+    theirs = [item for item in theirs if not item["event"].startswith("stall_")]
+    assert [{**item, "time": None} for item in kfd_events.replay(packed)] == theirs
+    assert len(theirs) == 8
+
+
+def test_a_file_that_is_cut_short_is_never_read_in_silence(tmp_path):
+    path = tmp_path / "cut.gz"
+    path.write_bytes(gzip.compress(LINES.encode() * 50)[:-6])
+    with pytest.warns(UserWarning, match="ends early"):
+        kfd_events.spans(path)
+    with pytest.warns(UserWarning, match="ends early"):
+        list(kfd_events.replay(path))
+    assert "ends early" in str(kfd_events.report(path)["sources"][0]["coverage"]["notes"])
+
+
+@pytest.mark.parametrize("read", [kfd_events.report, kfd_events.spans, kfd_events.replay])
+def test_a_bad_file_is_an_ordinary_exception(read, tmp_path):
+    with pytest.raises(FileNotFoundError) as missing:
+        read(tmp_path / "none.kfd")
+    assert missing.value.filename == str(tmp_path / "none.kfd")
+
+    (tmp_path / "new.kfd").write_text("kfd-recording 99\n")
+    with pytest.raises(kfd_events.Error, match="newer release") as failure:
+        list(read(tmp_path / "new.kfd"))
+    # A worker process passes its exceptions on by pickling them.
+    assert pickle.loads(pickle.dumps(failure.value)).remedy == failure.value.remedy
+
+
+def test_the_tool_runs_a_command(tmp_path):
+    tool("run", "--simulate=healthy", "--report", tmp_path / "report", "--", "true")
+    assert "simulated" in (tmp_path / "report").read_text()
+    assert kfd_events.__version__ in tool("--version")
