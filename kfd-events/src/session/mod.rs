@@ -11,6 +11,7 @@ use crossbeam_channel::{Receiver, Select, TryRecvError};
 
 use crate::analysis::report::Report;
 use crate::host::observer::Observer;
+use crate::live::batches::Batch;
 use crate::live::collector::Collector;
 use crate::model::error::Error;
 use crate::model::header::Header;
@@ -22,8 +23,6 @@ use outputs::Outputs;
 
 const BUSY_TICK: Duration = Duration::from_secs(1);
 const IDLE_TICK: Duration = Duration::from_secs(2);
-/// The caller gets control back after this many items, however fast they come.
-const BATCH: usize = 1024;
 
 /// Hands over the notes that were made since it was last called.
 type NoteSource = Box<dyn FnMut(&mut dyn FnMut(Note)) + Send>;
@@ -61,7 +60,8 @@ pub struct Session {
 
 impl Session {
     /// Starts choosing what to do with a collector's items.
-    pub fn builder(collector: Collector) -> SessionBuilder {
+    pub fn builder(mut collector: Collector) -> SessionBuilder {
+        collector.batches();
         SessionBuilder::new(collector)
     }
 
@@ -109,7 +109,11 @@ impl Session {
     /// has passed. It takes nothing from `wake`.
     pub fn wait<T>(&self, wake: &Receiver<T>, deadline: Option<Instant>) {
         let due = self.next_readings();
-        wait(self.collector.receiver(), wake, deadline.map_or(due, |deadline| deadline.min(due)));
+        wait(
+            self.collector.batch_receiver(),
+            wake,
+            deadline.map_or(due, |deadline| deadline.min(due)),
+        );
     }
 
     /// Takes all that the kernel has queued, and returns the time up to which the stream is whole.
@@ -199,7 +203,7 @@ impl Session {
         let (now, marker) = (BootTime::now(), Item::Flushed(self.collector.flush()?));
         while !self.take_batch(Some(&marker), sink)? {
             let mut select = Select::new();
-            select.recv(self.collector.receiver());
+            select.recv(self.collector.batch_receiver());
             select.ready();
         }
         Ok(now)
@@ -211,32 +215,31 @@ impl Session {
         marker: Option<&Item>,
         sink: &mut impl FnMut(&Item),
     ) -> Result<bool, Error> {
-        // Counting the items first means that every mark that is older than one of them is found.
-        let waiting = self.collector.receiver().len().min(BATCH);
+        let next = self.collector.batch_receiver().try_recv();
+        // Taking the batch first means that every mark that is older than one of its items is found.
         self.take_notes(false, sink);
-        let items = self.collector.receiver();
-        // With none waiting, one try still shows whether the channel has been disconnected.
-        for _ in 0..waiting.max(1) {
-            let item = match items.try_recv() {
-                Ok(item) => item,
-                Err(TryRecvError::Empty) => break,
-                Err(TryRecvError::Disconnected) => return Err(Error::ReaderStopped),
-            };
-            if let (0, Some(marks)) = (waiting, &mut self.marks) {
-                marks(&mut |note| self.outputs.push(&Item::Note(note), sink));
-            }
+        let mut batch = match next {
+            Ok(batch) => batch,
+            Err(TryRecvError::Empty) => return Ok(false),
+            Err(TryRecvError::Disconnected) => return Err(Error::ReaderStopped),
+        };
+        let mut has_marker = false;
+        for item in batch.drain() {
             match item {
-                Item::Flushed(_) if Some(&item) == marker => return Ok(true),
+                Item::Flushed(_) if Some(&item) == marker => {
+                    has_marker = true;
+                    continue;
+                }
                 Item::Event(_) | Item::Loss(_) => self.is_busy = true,
                 _ => {}
             }
             self.observer.observe(item, |item| self.outputs.push(&item, sink));
         }
-        Ok(false)
+        Ok(has_marker)
     }
 }
 
-fn wait<T>(items: &Receiver<Item>, wake: &Receiver<T>, deadline: Instant) {
+fn wait<T>(items: &Receiver<Batch>, wake: &Receiver<T>, deadline: Instant) {
     let mut select = Select::new();
     select.recv(items);
     select.recv(wake);

@@ -201,7 +201,7 @@ fn work(stage: &Mutex<Stage>, woken: &Receiver<()>) -> Option<()> {
         let mut guard = lock(stage);
         let Stage::Running(session, _) = &mut *guard else { return None };
         session.advance(|_| {}).ok()?;
-        let (items, due) = (session.collector.receiver().clone(), session.next_readings());
+        let (items, due) = (session.collector.batch_receiver().clone(), session.next_readings());
         drop(guard);
         wait(&items, woken, due);
     }
