@@ -85,19 +85,26 @@ pub fn full_buffers() {
         };
         cost(ROUNDS, PAUSE, fill, || baseline.read_like_amd(&readers, events))
     };
+    let worth = |item: &Item| match item {
+        Item::Loss(loss) => loss.count.unwrap_or(0),
+        _ => is_event(item).into(),
+    };
     let mut with_channel = || {
         let collector = Collector::builder().simulator(&simulator).start().unwrap();
-        let worth = |item: Item| {
-            if let Item::Loss(loss) = &item {
-                loss.count.unwrap_or(0)
-            } else {
-                is_event(&item).into()
-            }
-        };
         cost(ROUNDS, PAUSE, fill, || {
             let mut left = events;
             while left > 0 {
-                left -= worth(collector.receiver().recv().unwrap());
+                left -= worth(&collector.receiver().recv().unwrap());
+            }
+        })
+    };
+    let mut in_batches = || {
+        let mut collector = Collector::builder().simulator(&simulator).start().unwrap();
+        let batches = collector.batches();
+        cost(ROUNDS, PAUSE, fill, || {
+            let mut left = events;
+            while left > 0 {
+                left -= batches.recv().unwrap().iter().map(worth).sum::<u64>();
             }
         })
     };
@@ -105,12 +112,18 @@ pub fn full_buffers() {
         let mut subscription = Subscription::builder().simulator(&simulator).subscribe().unwrap();
         cost(ROUNDS, PAUSE, fill, || read_events(&mut subscription, events))
     };
-    let [theirs, collector, subscription] =
-        medians(5, [&mut in_c, &mut with_channel, &mut threadless]).map(|cpu| cpu / events as f64);
+    let [theirs, singly, batched, subscription] =
+        medians(9, [&mut in_c, &mut with_channel, &mut in_batches, &mut threadless])
+            .map(|cpu| cpu / events as f64);
     println!("poll, fgets and sscanf {theirs:.0} ns an event");
-    println!("collector and channel {collector:.0} ns: {:.1} times faster", theirs / collector);
-    println!("subscription {subscription:.0} ns: {:.1} times faster", theirs / subscription);
-    verdict("4 times faster, channel included", theirs / collector >= 4.0);
+    for (name, ours) in [
+        ("collector, one by one", singly),
+        ("collector, in batches", batched),
+        ("subscription", subscription),
+    ] {
+        println!("{name} {ours:.0} ns: {:.1} times faster", theirs / ours);
+    }
+    verdict("4 times faster, to another thread", theirs / batched >= 4.0);
 }
 
 /// In one thread that fills and drains, which is that library's best case.

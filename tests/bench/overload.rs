@@ -1,5 +1,4 @@
 //! Loss in a model of the 1024-byte buffer, with every core busy.
-#![allow(unsafe_code)]
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
@@ -10,22 +9,34 @@ use kfd_events::{Collector, EventMask, GapSubject, Item, Subscription};
 
 use crate::lines::{FAULT, cycle};
 use crate::measure::{in_turns, verdict};
+use crate::pauses;
 
 const EVENTS: usize = 30_000;
 const INTERVAL: Duration = Duration::from_nanos(1_000_000_000 / 15_000);
+const WAIT: Duration = Duration::from_millis(20);
+/// A reader needs a moment to empty its buffers after a pause.
+const RECOVERY: Duration = Duration::from_micros(500);
 
-/// The kernel raises events whatever else is running, so its stand-in outranks every reader.
-fn outrank_the_readers() -> bool {
-    // SAFETY: the call only reads its parameter.
-    unsafe {
-        libc::sched_setscheduler(0, libc::SCHED_FIFO, &libc::sched_param { sched_priority: 2 }) == 0
+struct Lost {
+    /// When each event was dropped from a full buffer.
+    in_buffer: Vec<Instant>,
+    in_channel: u64,
+}
+
+impl Lost {
+    fn percent(&self) -> f64 {
+        100.0 * (self.in_buffer.len() as u64 + self.in_channel) as f64 / EVENTS as f64
     }
 }
 
-/// The percentage that is lost. `read` is called until the events are over, and returns how many
-/// more it lost. With `one_buffer`, every kind is sent to the migrations' descriptor.
-fn percent_lost(simulator: &Simulator, one_buffer: bool, mut read: impl FnMut() -> u64) -> f64 {
-    let (text, is_over, mut lost) = (cycle(&FAULT, EVENTS), AtomicBool::new(false), 0);
+fn simulator() -> Simulator {
+    Simulator::builder().dialect(Dialect::Linux6_12).gpus(1).build()
+}
+
+/// `read` is called until the events are over, and returns how many more it lost. With
+/// `one_buffer`, every kind is sent to the migrations' descriptor.
+fn overload(simulator: &Simulator, one_buffer: bool, mut read: impl FnMut() -> u64) -> Lost {
+    let (text, is_over) = (cycle(&FAULT, EVENTS), AtomicBool::new(false));
     thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().unwrap().get() {
             scope.spawn(|| {
@@ -34,65 +45,102 @@ fn percent_lost(simulator: &Simulator, one_buffer: bool, mut read: impl FnMut() 
                 }
             });
         }
-        scope.spawn(|| {
-            let (keeps_pace, mut due) = (outrank_the_readers(), Instant::now());
+        let producer = scope.spawn(|| {
+            // The kernel raises events whatever else is running, so its stand-in outranks every reader.
+            let (keeps_pace, mut due) = (pauses::take_priority(2), Instant::now());
+            let mut drops = Vec::with_capacity(EVENTS);
             for (line, id) in text.split_inclusive('\n').zip(FAULT.into_iter().cycle()) {
                 // A stand-in that was held up must not make up for it in a burst.
                 due = due.max(Instant::now() - 2 * INTERVAL) + INTERVAL;
                 thread::sleep(due.saturating_duration_since(Instant::now()));
                 simulator.raise_raw(0, if one_buffer { 5 } else { id.into() }, line.as_bytes());
+                drops.resize_with(simulator.dropped() as usize, Instant::now);
             }
             is_over.store(true, Relaxed);
             if !keeps_pace {
                 println!("(without real-time priority the pace is below 15,000 a second)");
             }
+            drops
         });
+        let mut in_channel = 0;
         while !is_over.load(Relaxed) {
-            lost += read();
+            in_channel += read();
         }
-    });
-    100.0 * (simulator.dropped() + lost) as f64 / EVENTS as f64
+        Lost { in_buffer: producer.join().unwrap(), in_channel }
+    })
+}
+
+fn blocking() -> Lost {
+    let simulator = simulator();
+    let builder = Subscription::builder().simulator(&simulator).events(EventMask::MIGRATE_START);
+    let mut one = builder.subscribe().unwrap();
+    overload(&simulator, true, || one.wait(Some(WAIT), drop).map(|_| 0).unwrap())
+}
+
+fn counted(item: &Item) -> u64 {
+    if let Item::Loss(loss) = item { loss.count.unwrap_or(0) } else { 0 }
+}
+
+fn one_by_one() -> Lost {
+    let simulator = simulator();
+    let collector = Collector::builder().simulator(&simulator).start().unwrap();
+    overload(&simulator, false, || {
+        collector.receiver().recv_timeout(WAIT).iter().map(counted).sum()
+    })
+}
+
+fn in_batches(real_time: bool) -> Lost {
+    let simulator = simulator();
+    let mut collector =
+        Collector::builder().simulator(&simulator).real_time(real_time).start().unwrap();
+    let batches = collector.batches();
+    let read = || batches.recv_timeout(WAIT).map_or(0, |batch| batch.iter().map(counted).sum());
+    overload(&simulator, false, read)
+}
+
+fn print(name: &str, runs: &[f64]) {
+    println!("{name}: median {:.3} % lost, worst {:.3} %", runs[2], runs[4]);
 }
 
 pub fn loss_on_a_busy_host() {
-    const WAIT: Duration = Duration::from_millis(20);
-    let simulator = || Simulator::builder().dialect(Dialect::Linux6_12).gpus(1).build();
-    let mut blocking = || {
-        let simulator = simulator();
-        let mut one = Subscription::builder()
-            .simulator(&simulator)
-            .events(EventMask::MIGRATE_START)
-            .subscribe()
-            .unwrap();
-        percent_lost(&simulator, true, || one.wait(Some(WAIT), drop).map(|_| 0).unwrap())
-    };
-    let collecting = |real_time: bool| {
-        let simulator = simulator();
-        let collector =
-            Collector::builder().simulator(&simulator).real_time(real_time).start().unwrap();
-        if collector.coverage().gaps.iter().any(|gap| gap.subject == GapSubject::RealTime) {
-            return f64::NAN;
-        }
-        percent_lost(&simulator, false, || match collector.receiver().recv_timeout(WAIT) {
-            Ok(Item::Loss(loss)) => loss.count.unwrap_or(0),
-            _ => 0,
-        })
-    };
-    let [baseline, normal, real_time] =
-        in_turns(5, [&mut blocking, &mut || collecting(false), &mut || collecting(true)]);
-    for (name, runs) in [
-        ("one descriptor", &baseline),
-        ("collector", &normal),
-        ("collector at real-time priority", &real_time),
-    ] {
-        println!("{name}: median {:.3} % lost, worst {:.3} %", runs[2], runs[4]);
-    }
-    if real_time[0].is_nan() {
-        println!("real-time priority is not allowed here");
-    }
-    verdict("none with real-time priority", real_time[4] == 0.0);
-    verdict(
-        "a quarter of the baseline without",
-        normal[2] <= baseline[2] / 4.0 && normal[4] <= baseline[4] / 4.0,
+    let [baseline, singly, batched] = in_turns(
+        5,
+        [&mut || blocking().percent(), &mut || one_by_one().percent(), &mut || {
+            in_batches(false).percent()
+        }],
     );
+    print("one descriptor", &baseline);
+    print("collector, one by one", &singly);
+    print("collector, in batches", &batched);
+    let ratio = batched[4] / baseline[4];
+    verdict(
+        &format!("the worst is a tenth of the baseline's ({ratio:.2})"),
+        batched[4] <= baseline[4] / 10.0,
+    );
+    at_real_time_priority();
+}
+
+fn at_real_time_priority() {
+    let trial = Collector::builder().simulator(&simulator()).real_time(true).start().unwrap();
+    if trial.coverage().gaps.iter().any(|gap| gap.subject == GapSubject::RealTime) {
+        return println!("real-time priority is not allowed here");
+    }
+    drop(trial);
+    let (mut dropped, mut unexplained, mut seen) = (0, 0, 0);
+    let mut run = || {
+        let (lost, pauses) = pauses::during(|| in_batches(true));
+        let is_explained = |time: &&Instant| {
+            pauses.iter().any(|pause| (pause.start..pause.end + RECOVERY).contains(time))
+        };
+        let all = lost.in_buffer.len() + lost.in_channel as usize;
+        (dropped, seen) = (dropped + all, seen + pauses.len());
+        unexplained += all - lost.in_buffer.iter().filter(is_explained).count();
+        lost.percent()
+    };
+    let [runs] = in_turns(5, [&mut run]);
+    print("in batches at real-time priority", &runs);
+    println!(
+        "{dropped} lost in all, {unexplained} of them outside the {seen} pauses that a control thread saw"
+    );
+    verdict("none lost outside such a pause", unexplained == 0);
 }

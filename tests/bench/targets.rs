@@ -7,6 +7,7 @@ mod files;
 mod lines;
 mod measure;
 mod overload;
+mod pauses;
 mod preload;
 mod processes;
 mod regions;
@@ -18,6 +19,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("wake-up", collecting::one_event_a_wake_up),
     ("loss", overload::loss_on_a_busy_host),
     ("region", regions::empty_region),
+    ("region-cpp", regions::in_cpp),
+    ("region-python", regions::in_python),
     ("replay", files::replay),
     ("report", files::report),
     ("serve", processes::serve_memory),
