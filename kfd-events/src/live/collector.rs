@@ -126,8 +126,8 @@ impl Collector {
         if self.ports.is_forked() { &self.disconnected } else { &self.receiver }
     }
 
-    /// Switches to delivery in batches, for good, and returns their channel. It costs about half as
-    /// much for each event in a storm.
+    /// Switches to delivery in batches, for good, and returns their channel. In a storm it costs a
+    /// third less for each event.
     ///
     /// The first batch begins with the items that were not taken from [`receiver`](Self::receiver),
     /// which is then disconnected. Memory events can be held back for up to 4 ms. All else that is

@@ -64,6 +64,20 @@ impl Tally {
     }
 }
 
+/// A slice's tally. Nearly all are empty, and back-to-back regions are bound by their size.
+#[derive(Debug, Clone, Default)]
+struct Sparse(Option<Box<Tally>>);
+
+impl Sparse {
+    fn add(&mut self, measure: Measure, amount: u64) {
+        self.0.get_or_insert_default().add(measure, amount);
+    }
+
+    fn added_to(&self, sum: Tally) -> Tally {
+        self.0.as_ref().map_or(sum, |tally| sum.join(**tally, u64::wrapping_add))
+    }
+}
+
 #[derive(Debug, Clone)]
 struct Ended {
     id: u64,
@@ -87,7 +101,7 @@ struct Total {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Regions {
     /// Each runs from its time to the next one's.
-    slices: Vec<(BootTime, Tally)>,
+    slices: Vec<(BootTime, Sparse)>,
     open: Map<u64, (Arc<str>, BootTime)>,
     ended: VecDeque<Ended>,
     by_name: BTreeMap<Arc<str>, Total>,
@@ -136,9 +150,9 @@ impl Regions {
 
     fn cut(&mut self, time: BootTime) {
         if self.slices.last().is_none_or(|last| last.0 < time) {
-            self.slices.push((time, Tally::default()));
+            self.slices.push((time, Sparse::default()));
         } else if let Err(index) = self.slices.binary_search_by_key(&time, |slice| slice.0) {
-            self.slices.insert(index, (time, Tally::default()));
+            self.slices.insert(index, (time, Sparse::default()));
         }
     }
 
@@ -232,39 +246,40 @@ impl Regions {
         self.slices.dedup_by(|(time, tally), (_, kept)| {
             while edges.next_if(|edge| edge < time).is_some() {}
             let is_needless = edges.peek() != Some(time);
-            if is_needless {
-                *kept = kept.join(*tally, u64::wrapping_add);
+            if is_needless && let Some(tally) = &tally.0 {
+                *kept = Sparse(Some(Box::new(kept.added_to(**tally))));
             }
             is_needless
         });
     }
 
     fn sum_by_name(&mut self, count: usize, unsettled: &[Span]) {
+        // Each slice that is not empty, with the sum of all slices up to and including it.
         let mut running = Tally::default();
-        let before = |(time, tally): &(BootTime, Tally)| {
-            let before = running;
-            running = running.join(*tally, u64::wrapping_add);
-            (*time, before)
+        let filled = self.slices.iter().filter(|slice| slice.1.0.is_some());
+        let up_to = |(time, tally): &(BootTime, Sparse)| {
+            running = tally.added_to(running);
+            (*time, running)
         };
-        let totals: Vec<(BootTime, Tally)> = self.slices.iter().map(before).collect();
-        // Edges come nearly in order, so each search starts where the last one ended.
-        let mut near = 0;
-        let mut total_before = |time: BootTime| {
-            let found = (near..near + 3)
-                .find(|&index| totals.get(index).is_some_and(|total| total.0 == time));
-            near = found.unwrap_or_else(|| totals.partition_point(|total| total.0 < time));
-            totals.get(near).map_or(running, |total| total.1)
-        };
-        for region in self.ended.drain(..count) {
-            let before = total_before(region.start);
-            let mut tally = total_before(region.end).join(before, u64::wrapping_sub);
-            region.add_unsettled(unsettled, &mut tally);
-            let total = total_for(&mut self.by_name, &region.name);
-            total.count += 1;
-            total.nanos = total.nanos.saturating_add(region.nanos);
-            total.last_end = total.last_end.max(Some(region.end));
-            total.tally = total.tally.join(tally, u64::saturating_add);
-            self.summed_until = self.summed_until.max(Some(region.end));
+        let totals: Vec<(BootTime, Tally)> = filled.map(up_to).collect();
+        let count_before = |time: BootTime| totals.partition_point(|total| total.0 < time);
+        let sum_of =
+            |count: usize| count.checked_sub(1).map_or(Tally::default(), |last| totals[last].1);
+        let mut regions = self.ended.drain(..count).peekable();
+        while let Some(name) = regions.peek().map(|region| Arc::clone(&region.name)) {
+            let total = total_for(&mut self.by_name, &name);
+            while let Some(region) = regions.next_if(|region| Arc::ptr_eq(&region.name, &name)) {
+                let (before, through) = (count_before(region.start), count_before(region.end));
+                if before < through || !unsettled.is_empty() {
+                    let mut tally = sum_of(through).join(sum_of(before), u64::wrapping_sub);
+                    region.add_unsettled(unsettled, &mut tally);
+                    total.tally = total.tally.join(tally, u64::saturating_add);
+                }
+                total.count += 1;
+                total.nanos = total.nanos.saturating_add(region.nanos);
+                total.last_end = total.last_end.max(Some(region.end));
+                self.summed_until = self.summed_until.max(Some(region.end));
+            }
         }
     }
 
@@ -278,8 +293,7 @@ impl Regions {
             self.ended.iter().rev().find(|region| region.id == id && !region.is_cut_short)?;
         let slices = self.slices[self.slices_up_to(region.start).saturating_sub(1)..].iter();
         let within = slices.take_while(|slice| slice.0 < region.end);
-        let mut tally =
-            within.fold(Tally::default(), |sum, slice| sum.join(slice.1, u64::wrapping_add));
+        let mut tally = within.fold(Tally::default(), |sum, slice| slice.1.added_to(sum));
         region.add_unsettled(unsettled, &mut tally);
         let total = Total { count: 1, nanos: region.nanos, tally, last_end: Some(region.end) };
         Some(report(&region.name, &total, covered))
