@@ -74,6 +74,7 @@ pub use live::handover::Handover;
 pub use live::item_stream::ItemStream;
 pub use live::pollable::Pollable;
 pub use live::subscription::Subscription;
+pub use model::cause::{Cause, Culprit, StackGap};
 pub use model::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };

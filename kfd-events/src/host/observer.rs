@@ -114,6 +114,10 @@ impl Observer {
         self.wants_evidence = false;
     }
 
+    pub(super) fn roster(&self) -> &Roster {
+        &self.attribution.roster
+    }
+
     /// Narrows a stream of every process. It has to be called before the first item.
     pub(crate) fn limit_to(&mut self, audience: Audience) {
         if matches!(self.attribution.roster.audience, Audience::Pids(_)) {
@@ -369,6 +373,8 @@ impl Observer {
         let totals =
             pids.filter(|&pid| wanted(pid)).filter_map(|pid| Some((pid, roster.totals(pid)?)));
         let grown = self.sampler.sample(now, totals.collect());
+        // A process may have given its descriptors, and with them its name, while these were read.
+        roster.take_givers(notes);
         for &counters in &grown {
             let known = roster.at(counters.pid, now);
             known.is_watched = true;

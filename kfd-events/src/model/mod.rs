@@ -1,5 +1,6 @@
 //! What the stream carries: plain data, with no I/O.
 
+pub(crate) mod cause;
 pub(crate) mod codes;
 mod construct;
 pub(crate) mod coverage;

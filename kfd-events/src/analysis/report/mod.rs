@@ -1,8 +1,10 @@
 //! Puts the summaries of one or more inputs together.
 
 pub(crate) mod buffers;
+pub(crate) mod causes;
 pub(super) mod devices;
 pub(crate) mod figures;
+pub(super) mod guess;
 mod job;
 mod process;
 mod source;

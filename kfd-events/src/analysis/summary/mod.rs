@@ -3,6 +3,7 @@
 mod bounces;
 pub(super) mod buckets;
 mod buffers;
+pub(super) mod causes;
 pub(super) mod cover;
 pub(super) mod digest;
 pub(super) mod host;
@@ -302,6 +303,16 @@ impl Summary {
                 None => self.digest.host.add_sample(time, evidence),
                 pid => ledger.rows.get(table.of_pid(pid, time)).keep_highest(evidence),
             },
+            Fact::Culprit(culprit) => {
+                self.digest.follows_causes = true;
+                if culprit.pid.is_some() && ledger.includes(time) {
+                    ledger.rows.get(table.of_pid(culprit.pid, time)).causes.add_stack(culprit);
+                }
+            }
+            Fact::Clues(_) => self.digest.follows_causes = true,
+            Fact::StacksMissing(gap) => {
+                (self.digest.follows_causes, self.digest.stack_gap) = (true, Some(*gap));
+            }
             Fact::ProcessIdentity(identity) if ledger.any_stopped.is_some() => {
                 ledger.rows.get(table.of_pid(Some(identity.pid), time)).is_worker = true;
             }
@@ -383,6 +394,7 @@ impl Summary {
             buffers.finish(covered.counts && !ledger.regions.has_gap && !digest.doubts_residency);
         digest.regions = ledger.regions.finish(pairer.stalls.now(), window, covered);
         (digest.processes, digest.rest) = ledger.rows.finish(&pairer.stalls.table);
+        digest.inference = pairer.stalls.into_inference();
         digest.forgot_ranges = bounces.overflowed;
         digest.bounces = bounces.finish();
         digest.stalled = ledger.stalled;
