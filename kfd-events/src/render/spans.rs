@@ -11,6 +11,7 @@ use crate::analysis::processes::{ProcessId, ProcessTable};
 use crate::analysis::residency::Residency;
 use crate::analysis::spans::{Ending, Pairer, Span, Stall, Unmatched};
 use crate::analysis::summary::names::BufferNames;
+use crate::model::cause::Cause;
 use crate::model::codes::Outcome;
 use crate::model::event::{Detail, Event};
 use crate::model::header::Header;
@@ -45,8 +46,8 @@ pub struct SpanRow {
     pub gpu_id: Option<GpuId>,
     /// The driver's reason for a stall or a migration, or a page fault's kind of access.
     pub trigger: Option<String>,
-    /// What caused a stall.
-    pub cause: Option<&'static str>,
+    /// What caused a stall. It can be unknown where a report infers a cause from the whole run.
+    pub cause: Option<Cause>,
     /// A stall's [`Ending`], a page fault's resolution, or a migration's `succeeded` or `failed`.
     /// It is `unpaired` if the other half was missed.
     pub ending: Option<String>,
@@ -176,6 +177,7 @@ impl SpanTable {
                 SpanRow {
                     duration_ns: Some(stall.waited_until.nanos_since(stall.start)),
                     trigger: stall.trigger.map(|trigger| trigger.to_string()),
+                    cause: Some(stall.blame.cause),
                     ending: serde_json::to_value(stall.ending).ok()?.as_str().map(str::to_owned),
                     ..self.begun("stall", stall.process, None, stall.start)
                 }

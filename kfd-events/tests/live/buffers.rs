@@ -192,6 +192,7 @@ fn spans_and_traces_name_their_buffers_and_regions() {
         ("stall", 300_000, None, Some("outer")),
     ];
     assert_eq!(seen, expected);
+    assert_eq!((rows[0].cause, rows[3].cause), (None, Some(Cause::VramPressure)));
 
     let mut trace = Trace::new(Vec::new(), TraceClock::Boot).unwrap();
     trace.begin_input(&Header::default(), None);
