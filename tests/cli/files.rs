@@ -64,7 +64,7 @@ fn a_recording_replays_with_its_own_clock_and_names() {
     );
 
     let text = tool(&format!("replay {FIXTURE} --events migrate-end --count 1")).finish().stdout;
-    let line = r"08:00:01.300000  GPU 0   py\n\xff[4242]           migrate_end       2.000 MiB at 0x7f3a5c200000, system -> GPU, GPU page fault";
+    let line = r#"08:00:01.300000  GPU 0   py\n\xff[4242]           migrate_end       2.000 MiB at 0x7f3a5c200000, system -> GPU, GPU page fault, buffer "kv cache""#;
     assert_eq!(text.lines().last(), Some(line));
 }
 

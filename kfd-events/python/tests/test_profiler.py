@@ -72,7 +72,7 @@ def test_a_named_buffer_is_in_the_report_and_in_every_view_of_the_recording(tmp_
     assert moved == buffer["bytes_to_gpu"] + buffer["bytes_to_system"]
     assert "step" in {row["region"] for row in rows}
     assert name in {item.get("buffer") for item in kfd_events.replay(path)}
-    for format_, words in [("json", b'"buffer":"\xc3\xa9 \\"grid'), ("text", b' in "\xc3\xa9 ')]:
+    for format_, words in [("json", b'"buffer":"\xc3\xa9 \\"grid'), ("text", b'buffer "\xc3\xa9 ')]:
         replayed = subprocess.check_output(["kfd-watch", "replay", path, "--format", format_])
         assert words in replayed and b"\x1b" not in replayed
 

@@ -72,7 +72,7 @@ pub(super) fn item(lines: &mut Lines, item: &Item) {
         _ => item.gpu().map(Location::Gpu),
     };
     let named =
-        lines.background.buffer(item).map(|name| format!("{item} in \"{}\"", Text::new(name)));
+        lines.background.buffer(item).map(|name| format!("{item}, buffer \"{}\"", Text::new(name)));
     write(
         lines,
         &Row {
