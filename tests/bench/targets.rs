@@ -8,6 +8,7 @@ mod journal;
 mod lines;
 mod measure;
 mod overload;
+mod pauses;
 mod preload;
 mod processes;
 mod regions;
@@ -19,6 +20,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("wake-up", collecting::one_event_a_wake_up),
     ("loss", overload::loss_on_a_busy_host),
     ("region", regions::empty_region),
+    ("region-cpp", regions::in_cpp),
+    ("region-python", regions::in_python),
     ("replay", files::replay),
     ("report", files::report),
     ("journal", journal::against_grep),

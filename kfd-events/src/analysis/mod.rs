@@ -45,6 +45,7 @@ pub use limits::{Limit, Verdict};
 pub use problems::HostCheck;
 pub use processes::ProcessTable;
 pub use report::Report;
+pub use report::buffers::{BufferInRegion, BufferReport};
 pub use report::causes::CauseReport;
 pub use report::figures::{
     Basis, Bounce, CandidateReport, GpuReport, JobReport, KindCoverage, LongStall, Migrations,
@@ -59,4 +60,5 @@ pub use spans::{
     Ending, MigrationSpan, PageFaultSpan, Pairer, PossibleStall, Span, Stall, Unmatched,
 };
 pub use summary::Summary;
+pub use summary::names::BufferNames;
 pub use trust::{BlindSpot, Trust};

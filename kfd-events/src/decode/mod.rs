@@ -2,6 +2,7 @@
 
 pub(crate) mod amd_smi;
 pub(crate) mod cursor;
+pub(crate) mod encode;
 pub(crate) mod kernel_line;
 pub(crate) mod kernel_log;
 pub(crate) mod retries;

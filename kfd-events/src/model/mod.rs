@@ -3,6 +3,7 @@
 pub(crate) mod calendar;
 pub(crate) mod cause;
 pub(crate) mod codes;
+mod construct;
 pub(crate) mod coverage;
 mod describe;
 pub(crate) mod error;

@@ -7,6 +7,8 @@ mod rules;
 mod signs;
 mod troubles;
 
+pub(super) use signs::PING_PONG_TRIPS;
+
 use super::problems::{Advice, Platform, Sign};
 use super::summary::digest::Digest;
 use super::summary::totals::Totals;

@@ -13,7 +13,7 @@ use crate::model::words::{Bytes, Count, ErrorNumber, Nanos};
 use crate::model::xnack::Xnack;
 
 /// Fewer round trips are a program that fetches its results a few times.
-const PING_PONG_TRIPS: u64 = 5;
+pub(crate) const PING_PONG_TRIPS: u64 = 5;
 const MANY_MIGRATIONS: u64 = 10;
 const LONG_ENOUGH_TO_WONDER_NS: u64 = 10 * SECOND_NS;
 const MAX_EVIDENCE: usize = 3;

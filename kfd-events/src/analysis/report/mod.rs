@@ -1,5 +1,6 @@
 //! Puts the summaries of one or more inputs together.
 
+pub(crate) mod buffers;
 pub(crate) mod causes;
 pub(super) mod devices;
 pub(crate) mod figures;
@@ -19,6 +20,7 @@ use crate::analysis::report::figures::{GpuReport, JobReport, ProcessReport, Regi
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::totals::Sum;
 use crate::model::text::Text;
+use buffers::BufferReport;
 use incidents::IncidentReport;
 use job::JobBuilder;
 
@@ -35,6 +37,8 @@ pub struct Report {
     pub gpus: Vec<GpuReport>,
     /// Each region name of each input.
     pub regions: Vec<RegionReport>,
+    /// Each named buffer of each input that moved.
+    pub buffers: Vec<BufferReport>,
     /// What happened to the devices, in order: up to 2048 of each kind for each input.
     pub incidents: Vec<IncidentReport>,
     /// The answers.
@@ -80,6 +84,9 @@ impl Report {
                 part.processes.into_iter().map(|process| ProcessReport { source, ..process }),
             );
             report
+                .buffers
+                .extend(part.buffers.into_iter().map(|buffer| BufferReport { source, ..buffer }));
+            report
                 .incidents
                 .extend(part.incidents.into_iter().map(|one| IncidentReport { source, ..one }));
             report.gpus.extend(part.gpus.into_iter().map(|gpu| GpuReport { source, ..gpu }));
@@ -95,6 +102,7 @@ impl Report {
             .processes
             .sort_by_key(|process| (process.is_sum, Reverse(process.stalls.stopped_ns)));
         report.gpus.sort_by_key(|gpu| Reverse((gpu.resets, gpu.vm_faults, gpu.throttles)));
+        report.buffers.sort_by_key(|buffer| Reverse(buffer.bytes_moved()));
         incidents::sort(&mut report.incidents);
         report.regions.sort_by_key(|region| Reverse(region.stall_ns));
         report.findings.sort_by_key(|finding| Reverse((finding.severity, finding.cost_ns)));
@@ -129,6 +137,7 @@ impl Report {
             processes,
             gpus,
             regions: digest.regions.clone(),
+            buffers: digest.buffers.clone(),
             incidents: incidents::list(digest),
             findings,
             job: None,

@@ -9,6 +9,7 @@ use super::rows::Rest;
 use super::totals::Totals;
 use crate::analysis::blame::inference::Inference;
 use crate::analysis::processes::ProcessId;
+use crate::analysis::report::buffers::BufferReport;
 use crate::analysis::report::devices::DeviceLog;
 use crate::analysis::report::figures::{Bounce, RegionReport};
 use crate::analysis::stories::book::Background;
@@ -44,6 +45,7 @@ pub(crate) struct Digest {
     pub(crate) rest: Option<Rest>,
     pub(crate) bounces: BTreeMap<ProcessId, Vec<Bounce>>,
     pub(crate) forgot_ranges: bool,
+    pub(crate) buffers: Vec<BufferReport>,
     pub(crate) regions: Vec<RegionReport>,
     /// Kept only for a stream that may be part of a job.
     pub(crate) any_stopped: Option<AnyStopped>,

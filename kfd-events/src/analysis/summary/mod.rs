@@ -2,13 +2,14 @@
 
 mod bounces;
 pub(super) mod buckets;
+mod buffers;
 pub(super) mod causes;
 pub(super) mod cover;
 pub(super) mod digest;
 pub(super) mod host;
 mod latency;
 mod ledger;
-mod names;
+pub(crate) mod names;
 mod regions;
 pub(super) mod rows;
 pub(super) mod totals;
@@ -16,6 +17,7 @@ mod troubles;
 pub(super) mod who;
 
 use bounces::Bounces;
+use buffers::BufferMoves;
 use digest::Digest;
 use ledger::Ledger;
 use regions::{Covered, Measure};
@@ -48,6 +50,7 @@ pub struct Summary {
     pairer: Pairer,
     troubles: Troubles,
     bounces: Bounces,
+    buffers: BufferMoves,
     residency: Residency,
     ledger: Ledger,
     digest: Digest,
@@ -66,6 +69,7 @@ impl Summary {
             pairer: Pairer::new(header),
             troubles: Troubles::new(header),
             bounces: Bounces::default(),
+            buffers: BufferMoves::default(),
             residency: Residency::new(),
             ledger: Ledger::new(Trust::is_about_a_job(header)),
             digest,
@@ -132,7 +136,17 @@ impl Summary {
                 if self.count(process, EventMask::MIGRATE_END, time) {
                     self.count_migration(process, event, time, &migration, outcome, moved);
                 }
-                match self.pairer.migration_ended(process, event, time, migration, outcome) {
+                let span = self.pairer.migration_ended(process, event, time, migration, outcome);
+                if !self.bounces.names.is_unused() && moved > 0 && self.ledger.includes(time) {
+                    let places = (&self.bounces.names, &self.ledger.regions);
+                    self.buffers.add(
+                        places,
+                        (span.ok().map(|span| span.start), time),
+                        &migration,
+                        moved,
+                    );
+                }
+                match span {
                     Ok(span) => self.ledger.add_migration(&span, moved),
                     Err(half) => self.ledger.add_unmatched(half),
                 }
@@ -372,7 +386,7 @@ impl Summary {
             is_cut && observed.is_none_or(|(first, last)| first >= last);
         let (covered, unnamed_doubt) = (self.covered(false), self.unnamed_doubt());
 
-        let Self { pairer, troubles, bounces, residency, ledger, mut digest, .. } = self;
+        let Self { pairer, troubles, bounces, buffers, residency, ledger, mut digest, .. } = self;
         let inside = |(start, end): (BootTime, BootTime)| {
             observed.map_or(0, |(first, last)| end.min(last).nanos_since(start.max(first)))
         };
@@ -383,6 +397,8 @@ impl Summary {
             unnamed_doubt.map_or(0, |since| inside((since, BootTime::MAX)));
         digest.forgot_stalls = pairer.stalls.has_overflowed;
         digest.doubts_residency = residency.may_have_missed_moves;
+        digest.buffers =
+            buffers.finish(covered.counts && !ledger.regions.has_gap && !digest.doubts_residency);
         digest.regions = ledger.regions.finish(pairer.stalls.now(), window, covered);
         (digest.processes, digest.rest) = ledger.rows.finish(&pairer.stalls.table);
         digest.inference = pairer.stalls.into_inference();

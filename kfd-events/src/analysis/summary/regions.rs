@@ -17,7 +17,7 @@ use crate::model::units::BootTime;
 const MAX_ENDED: usize = 65_536;
 const MAX_OPEN: usize = 16_384;
 const MAX_NAMES: usize = 4096;
-const OTHER_NAMES: &str = "(other regions)";
+pub(super) const OTHER_NAMES: &str = "(other regions)";
 
 /// What a slice counts.
 #[derive(Debug, Clone, Copy)]
@@ -64,6 +64,20 @@ impl Tally {
     }
 }
 
+/// A slice's tally. Nearly all are empty, and back-to-back regions are bound by their size.
+#[derive(Debug, Clone, Default)]
+struct Sparse(Option<Box<Tally>>);
+
+impl Sparse {
+    fn add(&mut self, measure: Measure, amount: u64) {
+        self.0.get_or_insert_default().add(measure, amount);
+    }
+
+    fn added_to(&self, sum: Tally) -> Tally {
+        self.0.as_ref().map_or(sum, |tally| sum.join(**tally, u64::wrapping_add))
+    }
+}
+
 #[derive(Debug, Clone)]
 struct Ended {
     id: u64,
@@ -72,6 +86,8 @@ struct Ended {
     end: BootTime,
     /// Its time inside the window.
     nanos: u64,
+    /// Whether it was ended here, and not by the program.
+    is_cut_short: bool,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -85,13 +101,15 @@ struct Total {
 #[derive(Debug, Clone, Default)]
 pub(super) struct Regions {
     /// Each runs from its time to the next one's.
-    slices: Vec<(BootTime, Tally)>,
+    slices: Vec<(BootTime, Sparse)>,
     open: Map<u64, (Arc<str>, BootTime)>,
     ended: VecDeque<Ended>,
     by_name: BTreeMap<Arc<str>, Total>,
     /// Activity before this is too late for the regions that are already summed by name.
     summed_until: Option<BootTime>,
     missed_some: bool,
+    /// Whether some of the counts were lost, inside a region or not.
+    pub(super) has_gap: bool,
 }
 
 impl Ended {
@@ -104,7 +122,8 @@ impl Ended {
     ) -> Option<Self> {
         let end = end.max(start);
         let (first, last) = (start.max(window.0), end.min(window.1));
-        (first <= last).then(|| Self { id, name, start, end, nanos: last.nanos_since(first) })
+        let nanos = last.nanos_since(first);
+        (first <= last).then_some(Self { id, name, start, end, nanos, is_cut_short: false })
     }
 
     /// Adds the parts of stalls that have not been given out yet, which come oldest first.
@@ -131,9 +150,9 @@ impl Regions {
 
     fn cut(&mut self, time: BootTime) {
         if self.slices.last().is_none_or(|last| last.0 < time) {
-            self.slices.push((time, Tally::default()));
+            self.slices.push((time, Sparse::default()));
         } else if let Err(index) = self.slices.binary_search_by_key(&time, |slice| slice.0) {
-            self.slices.insert(index, (time, Tally::default()));
+            self.slices.insert(index, (time, Sparse::default()));
         }
     }
 
@@ -161,7 +180,7 @@ impl Regions {
         let picked = self.open.extract_if(|_, (_, start)| is_picked(*start));
         for region in picked.filter_map(|(id, open)| Ended::inside(window, id, open, time)) {
             total_for(&mut self.by_name, &region.name).tally.add(Measure::Gaps, 1);
-            self.ended.push_back(region);
+            self.ended.push_back(Ended { is_cut_short: true, ..region });
         }
     }
 
@@ -178,22 +197,31 @@ impl Regions {
 
     /// Splits `amount` by time over the slices that the span crosses.
     pub(super) fn spread(&mut self, start: BootTime, end: BootTime, measure: Measure, amount: u64) {
-        let length = u128::from(end.nanos_since(start));
-        if length == 0 {
+        if end <= start {
             return self.add(start, measure, amount);
         }
-        let share_until = |time: BootTime| {
-            (u128::from(amount) * u128::from(time.min(end).nanos_since(start)) / length) as u64
-        };
         for index in self.slices_up_to(start).saturating_sub(1)..self.slices_up_to(end) {
             let next = self.slices.get(index + 1).map_or(end, |slice| slice.0);
             let (time, tally) = &mut self.slices[index];
-            tally.add(measure, share_until(next) - share_until(*time));
+            tally.add(measure, share((start, end), (*time, next), amount));
         }
     }
 
+    /// The name and the edges of each region that may overlap a span which has just ended.
+    pub(super) fn since(&self, start: BootTime) -> impl Iterator<Item = (&Arc<str>, Window)> {
+        let open = self.open.values().map(|(name, start)| (name, (*start, BootTime::MAX)));
+        let ended = self.ended.iter().rev().take_while(move |region| region.end > start);
+        open.chain(ended.map(|region| (&region.name, (region.start, region.end))))
+    }
+
+    /// Whether a region that overlaps what follows `start` may already have been summed by name.
+    pub(super) fn has_summed_after(&self, start: BootTime) -> bool {
+        Some(start) < self.summed_until
+    }
+
     pub(super) fn add_gap(&mut self, start: BootTime, end: BootTime) {
-        self.missed_some |= Some(start) < self.summed_until;
+        self.has_gap = true;
+        self.missed_some |= self.has_summed_after(start);
         let (first, last) = (self.slices_up_to(start).saturating_sub(1), self.slices_up_to(end));
         self.slices
             .iter_mut()
@@ -218,39 +246,40 @@ impl Regions {
         self.slices.dedup_by(|(time, tally), (_, kept)| {
             while edges.next_if(|edge| edge < time).is_some() {}
             let is_needless = edges.peek() != Some(time);
-            if is_needless {
-                *kept = kept.join(*tally, u64::wrapping_add);
+            if is_needless && let Some(tally) = &tally.0 {
+                *kept = Sparse(Some(Box::new(kept.added_to(**tally))));
             }
             is_needless
         });
     }
 
     fn sum_by_name(&mut self, count: usize, unsettled: &[Span]) {
+        // Each slice that is not empty, with the sum of all slices up to and including it.
         let mut running = Tally::default();
-        let before = |(time, tally): &(BootTime, Tally)| {
-            let before = running;
-            running = running.join(*tally, u64::wrapping_add);
-            (*time, before)
+        let filled = self.slices.iter().filter(|slice| slice.1.0.is_some());
+        let up_to = |(time, tally): &(BootTime, Sparse)| {
+            running = tally.added_to(running);
+            (*time, running)
         };
-        let totals: Vec<(BootTime, Tally)> = self.slices.iter().map(before).collect();
-        // Edges come nearly in order, so each search starts where the last one ended.
-        let mut near = 0;
-        let mut total_before = |time: BootTime| {
-            let found = (near..near + 3)
-                .find(|&index| totals.get(index).is_some_and(|total| total.0 == time));
-            near = found.unwrap_or_else(|| totals.partition_point(|total| total.0 < time));
-            totals.get(near).map_or(running, |total| total.1)
-        };
-        for region in self.ended.drain(..count) {
-            let before = total_before(region.start);
-            let mut tally = total_before(region.end).join(before, u64::wrapping_sub);
-            region.add_unsettled(unsettled, &mut tally);
-            let total = total_for(&mut self.by_name, &region.name);
-            total.count += 1;
-            total.nanos = total.nanos.saturating_add(region.nanos);
-            total.last_end = total.last_end.max(Some(region.end));
-            total.tally = total.tally.join(tally, u64::saturating_add);
-            self.summed_until = self.summed_until.max(Some(region.end));
+        let totals: Vec<(BootTime, Tally)> = filled.map(up_to).collect();
+        let count_before = |time: BootTime| totals.partition_point(|total| total.0 < time);
+        let sum_of =
+            |count: usize| count.checked_sub(1).map_or(Tally::default(), |last| totals[last].1);
+        let mut regions = self.ended.drain(..count).peekable();
+        while let Some(name) = regions.peek().map(|region| Arc::clone(&region.name)) {
+            let total = total_for(&mut self.by_name, &name);
+            while let Some(region) = regions.next_if(|region| Arc::ptr_eq(&region.name, &name)) {
+                let (before, through) = (count_before(region.start), count_before(region.end));
+                if before < through || !unsettled.is_empty() {
+                    let mut tally = sum_of(through).join(sum_of(before), u64::wrapping_sub);
+                    region.add_unsettled(unsettled, &mut tally);
+                    total.tally = total.tally.join(tally, u64::saturating_add);
+                }
+                total.count += 1;
+                total.nanos = total.nanos.saturating_add(region.nanos);
+                total.last_end = total.last_end.max(Some(region.end));
+                self.summed_until = self.summed_until.max(Some(region.end));
+            }
         }
     }
 
@@ -260,11 +289,11 @@ impl Regions {
         unsettled: &[Span],
         covered: Covered,
     ) -> Option<RegionReport> {
-        let region = self.ended.iter().rev().find(|region| region.id == id)?;
+        let region =
+            self.ended.iter().rev().find(|region| region.id == id && !region.is_cut_short)?;
         let slices = self.slices[self.slices_up_to(region.start).saturating_sub(1)..].iter();
         let within = slices.take_while(|slice| slice.0 < region.end);
-        let mut tally =
-            within.fold(Tally::default(), |sum, slice| sum.join(slice.1, u64::wrapping_add));
+        let mut tally = within.fold(Tally::default(), |sum, slice| slice.1.added_to(sum));
         region.add_unsettled(unsettled, &mut tally);
         let total = Total { count: 1, nanos: region.nanos, tally, last_end: Some(region.end) };
         Some(report(&region.name, &total, covered))
@@ -286,6 +315,18 @@ impl Regions {
         reports.sort_by_key(|region| std::cmp::Reverse((region.stall_ns, region.total_ns)));
         reports
     }
+}
+
+/// The part of a span's `amount` that falls between two edges. The parts of a span add up exactly.
+pub(super) fn share((start, end): Window, (first, next): Window, amount: u64) -> u64 {
+    let length = u128::from(end.nanos_since(start));
+    if length == 0 {
+        return if first <= start && start < next { amount } else { 0 };
+    }
+    let until = |time: BootTime| {
+        (u128::from(amount) * u128::from(time.min(end).nanos_since(start)) / length) as u64
+    };
+    until(next) - until(first)
 }
 
 fn total_for<'a>(by_name: &'a mut BTreeMap<Arc<str>, Total>, name: &Arc<str>) -> &'a mut Total {
