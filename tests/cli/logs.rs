@@ -103,15 +103,20 @@ fn a_log_is_replayed_and_traced_with_local_dates() {
                 "name": "editor", "time": "2026-03-03T09:10:10.000000000Z"}),
     );
     let trace = tool("trace - -o -").feed(&log).expect(0).document();
-    let reset =
-        trace["traceEvents"].as_array().unwrap().iter().find(|event| event["name"] == "reset");
-    assert_eq!(reset.unwrap()["dur"].as_f64(), Some(2e6));
+    let events = trace["traceEvents"].as_array().unwrap().iter();
+    let edges: Vec<f64> = events
+        .filter(|event| event["name"] == "reset")
+        .filter_map(|edge| edge["ts"].as_f64())
+        .collect();
+    assert_eq!(edges[1] - edges[0], 2e6);
 }
 
 #[test]
 fn a_log_can_be_narrowed_to_a_gpu_a_process_or_its_last_night() {
     let count = |args: &str| report(args)["incidents"].as_array().unwrap().len();
     assert_eq!(count("klog-preemption.log --gpu d1:00.0 --events health"), 1);
+    assert_eq!(count("klog-preemption.log --gpu 8e:00.0"), 1);
+    assert_eq!(count("klog-preemption.log --gpu 4b:00.0"), 2);
     assert_eq!(count("klog-fault-firmware.log --pid 2391"), 1);
     on_cases("report klog-fault.log --gpu 0").expect(1).says("PCI address");
 

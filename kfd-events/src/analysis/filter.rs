@@ -2,13 +2,15 @@
 
 use std::collections::HashSet;
 
+use super::stories::SAME_MOMENT_NS;
 use crate::model::event::{Detail, Event};
 use crate::model::gpu::PciAddress;
 use crate::model::header::Header;
 use crate::model::item::Item;
 use crate::model::kind::EventMask;
+use crate::model::log::{LogEntry, Logged};
 use crate::model::note::Fact;
-use crate::model::units::{GpuId, Location, Pid};
+use crate::model::units::{BootTime, GpuId, Location, Pid};
 
 /// Lets through part of a stream, and narrows its header so that nothing vouches for the rest.
 #[derive(Debug, Clone)]
@@ -18,6 +20,8 @@ pub struct Filter {
     pids: Vec<Pid>,
     /// For messages of the kernel's log, which know no GPU ids. Empty stands for all.
     devices: Vec<PciAddress>,
+    /// The device that the log named last, and when.
+    last_logged: Option<(PciAddress, BootTime)>,
     /// The numbers that one of `pids` shares, or has shared, with other processes.
     shared_numbers: HashSet<Pid>,
     keeps_all: bool,
@@ -34,6 +38,7 @@ impl Filter {
             gpus: gpus.to_vec(),
             pids: pids.to_vec(),
             devices: Vec::new(),
+            last_logged: None,
             shared_numbers: pids.iter().copied().collect(),
             keeps_all: events.is_all() && gpus.is_empty() && pids.is_empty(),
             omits_a_gpu: false,
@@ -79,6 +84,16 @@ impl Filter {
         }
     }
 
+    /// A failed eviction names no device, but follows the message of the one whose scheduler hung.
+    fn has_device_of(&mut self, entry: &LogEntry, time: BootTime) -> bool {
+        self.last_logged = entry.pci.map(|pci| (pci, time)).or(self.last_logged);
+        let preceding = self.last_logged.filter(|(_, logged)| {
+            matches!(entry.logged, Logged::Hang(_)) && time <= logged.plus(SAME_MOMENT_NS)
+        });
+        let device = entry.pci.or(preceding.map(|(pci, _)| pci));
+        self.devices.is_empty() || device.is_none_or(|pci| self.devices.contains(&pci))
+    }
+
     #[inline(never)]
     fn matches(&mut self, item: &mut Item) -> bool {
         let (gpu, asked) = (item.gpu(), self.events);
@@ -114,9 +129,8 @@ impl Filter {
                     self.pids.is_empty() || self.shared_numbers.contains(&namesakes.namespace_pid)
                 }
                 Fact::KernelLog(entry) => {
-                    let has_device = |pci| self.devices.is_empty() || self.devices.contains(&pci);
-                    has_any(entry.related_events())
-                        && entry.pci.is_none_or(has_device)
+                    self.has_device_of(entry, note.time)
+                        && has_any(entry.related_events())
                         && self.has_pid(entry.owner())
                 }
                 fact => self.has_pid(fact.pid()) && self.has_gpu(gpu),

@@ -52,6 +52,7 @@ const ANY: Problem = Problem {
     sources: &[],
 };
 const SLOW_COPIES: &str = "copies from mapped files can take whole seconds, and may raise no event";
+const STRATA_ON_HIP: &str = "libratechw/Strata/blob/040e3e773762/docs/AMD_HIP.md";
 
 /// Where several rows fit, their remedies are given in this order.
 const PROBLEMS: &[Problem] = &[
@@ -129,6 +130,49 @@ const PROBLEMS: &[Problem] = &[
         remedy: "before threads write to a buffer that the GPU has used, touch it from one thread \
             or prefetch it to the host (hipMemPrefetchAsync)",
         sources: &["ROCm/rocm-libraries/pull/12323"],
+        ..ANY
+    },
+    Problem {
+        signs: &[Sign::Finding("host_memory_short")],
+        remedy: "free host RAM, by loading a smaller model or stopping a neighbour",
+        confirmed_on: &["gfx1151"],
+        sources: &["peonist-ai/halogen-flash-server/issues/85"],
+        ..ANY
+    },
+    Problem {
+        signs: &[Sign::Finding("compaction")],
+        remedy: "on the host, as root: sysctl vm.compaction_proactiveness=0 \
+            vm.watermark_boost_factor=0, since no setting of the job is known to help",
+        confirmed_on: &["gfx1151"],
+        sources: &["libratechw/Strata/tree/a13f5285516c/summary"],
+        ..ANY
+    },
+    Problem {
+        signs: &[Sign::Finding("pinned_memory_reclaimed")],
+        remedy: "run with HSA_USERPTR_FOR_PAGED_MEM=0, which can cost about 4 % of throughput",
+        confirmed_on: &["gfx1201"],
+        sources: &[STRATA_ON_HIP],
+        ..ANY
+    },
+    Problem {
+        signs: &[Sign::Finding("mapped_model_on_apu")],
+        remedy: "if the model fits in RAM, load it without mmap, in llama.cpp with --no-mmap",
+        confirmed_on: &["gfx1151"],
+        sources: &["ggml-org/llama.cpp/issues/15018"],
+        ..ANY
+    },
+    Problem {
+        signs: &[Sign::Finding("mapped_weights")],
+        remedy: "run with GPU_PINNED_MIN_XFER_SIZE=1048576",
+        confirmed_on: &["gfx1030", "gfx950"],
+        sources: &["sgl-project/sglang/pull/37720", STRATA_ON_HIP],
+        ..ANY
+    },
+    Problem {
+        signs: &[Sign::Finding("xnack_off")],
+        remedy: "if it uses hipMallocManaged, build for xnack+ and run with HSA_XNACK=1",
+        confirmed_on: &["gfx950"],
+        sources: &["projectchrono/chrono/issues/807"],
         ..ANY
     },
 ];

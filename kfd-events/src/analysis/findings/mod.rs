@@ -113,10 +113,6 @@ struct Hit {
 }
 
 impl Run<'_> {
-    fn has_gpu(&self, architectures: &[&str]) -> bool {
-        self.digest.header().coverage.gpus.iter().any(|gpu| gpu.is_one_of(architectures))
-    }
-
     fn has_only_apus(&self) -> bool {
         let gpus = &self.digest.header().coverage.gpus;
         !gpus.is_empty() && gpus.iter().all(|gpu| gpu.traits.is_apu)
@@ -149,13 +145,8 @@ impl Run<'_> {
         let fits = hit.other_remedy.is_none() && !hit.without_remedy;
         let known = hit.known.or_else(|| self.advice(rule.id).filter(|_| fits));
         let usual = hit.other_remedy.or(rule.remedy.filter(|_| fits));
-        let confidence = match (&known, usual) {
-            (Some(known), _) => Some(known.confidence),
-            (None, Some(_)) if fits && self.has_gpu(rule.confirmed_on) => {
-                Some(Confidence::Confirmed)
-            }
-            (None, usual) => usual.map(|_| Confidence::Experiment),
-        };
+        let confidence =
+            known.as_ref().map(|known| known.confidence).or(usual.map(|_| Confidence::Experiment));
         let mut steps = known.map(|known| known.steps).unwrap_or_default();
         let lead = if steps.is_empty() { "" } else { "otherwise, " };
         steps.extend(usual.map(|usual| format!("{lead}{usual}")));

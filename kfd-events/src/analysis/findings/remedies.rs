@@ -1,6 +1,6 @@
 //! What to do about each cause: in the job, then in its container, then on the host.
 //!
-//! A rule's `confirmed_on` speaks for the first step alone.
+//! A remedy that a public report confirms belongs with the known problems instead.
 
 macro_rules! settle {
     () => {
@@ -19,18 +19,12 @@ pub(super) const LOST_STACKS: &str =
 pub(super) const NO_STACKS: &str =
     concat!("allow the kernel probe (the coverage notes say how); then ", settle!());
 
-pub(super) const COMPACTION: &str = "on the host, as root: sysctl vm.compaction_proactiveness=0 \
-    vm.watermark_boost_factor=0 (no setting of the job is known to help)";
 pub(super) const COMPACTION_ALREADY_OFF: &str = "background compaction is off, so mlock the job's \
     buffers, and on the host, as root: sysctl vm.compact_unevictable_allowed=0";
 pub(super) const COMPACTION_ON_REQUEST: &str =
     "as root, stop the task that writes to vm.compact_memory or to a node's `compact` file";
-pub(super) const HOST_MEMORY_SHORT: &str =
-    "free host RAM, by loading a smaller model or stopping a neighbour";
 pub(super) const RECLAIM: &str = "mlock the buffers that the GPU uses; or, as root, protect its \
     container (MemoryMin=, MemorySwapMax=0); or free host RAM";
-pub(super) const PINNED_RECLAIM: &str = "run with HSA_USERPTR_FOR_PAGED_MEM=0 (it can cost about \
-    4 % of throughput); failing that, mlock the buffers, or free host RAM";
 pub(super) const SWAPPED_OUT: &str = "restart the process, and mlock its buffers; or, as root, keep it out of swap (MemorySwapMax=0 in its unit)";
 pub(super) const CGROUP_LIMIT: &str = "use less host memory, or ask for more (Slurm's --mem, a \
     pod's limit); or, as root, raise memory.max and memory.high of its control group";

@@ -8,9 +8,8 @@ pub(super) struct Rule {
     pub(super) id: &'static str,
     pub(super) severity: Severity,
     pub(super) test: Test,
+    /// It comes after any that the known problems have, and is always an experiment.
     pub(super) remedy: Option<&'static str>,
-    /// Where a published report shows that the remedy worked. Elsewhere it is an experiment.
-    pub(super) confirmed_on: &'static [&'static str],
 }
 
 #[derive(Clone, Copy)]
@@ -24,7 +23,7 @@ pub(super) enum Test {
 }
 
 const fn rule(id: &'static str, severity: Severity, test: Test) -> Rule {
-    Rule { id, severity, test, remedy: None, confirmed_on: &[] }
+    Rule { id, severity, test, remedy: None }
 }
 
 /// A cause that needs no further test, under its own name.
@@ -35,10 +34,6 @@ const fn plain(cause: &'static [Cause; 1], remedy: &'static str) -> Rule {
 impl Rule {
     const fn remedy(self, remedy: &'static str) -> Self {
         Self { remedy: Some(remedy), ..self }
-    }
-
-    const fn confirmed_on(self, confirmed_on: &'static [&'static str]) -> Self {
-        Self { confirmed_on, ..self }
     }
 }
 
@@ -66,23 +61,14 @@ pub(super) const RULES: &[Rule] = &[
         .remedy(remedies::FREE_VRAM),
     rule("numa_balancing", Warning, Test::Cause(&[NumaBalancing], causes::numa_balancing))
         .remedy(remedies::NUMA_BALANCING),
-    rule("host_memory_short", Warning, Test::Cause(&[Compaction], causes::host_memory_short))
-        .remedy(remedies::HOST_MEMORY_SHORT)
-        .confirmed_on(&["gfx1151"]),
-    rule("compaction", Warning, Test::Cause(&[Compaction], causes::compaction))
-        .remedy(remedies::COMPACTION)
-        .confirmed_on(&["gfx1151"]),
+    rule("host_memory_short", Warning, Test::Cause(&[Compaction], causes::host_memory_short)),
+    rule("compaction", Warning, Test::Cause(&[Compaction], causes::compaction)),
     rule("pinned_memory_reclaimed", Warning, Test::Cause(&[Reclaim], causes::pinned_memory_reclaimed))
-        .remedy(remedies::PINNED_RECLAIM)
-        .confirmed_on(&["gfx1201"]),
+        .remedy("mlock the buffers, or free host RAM"),
     rule("reclaim", Warning, Test::Cause(&[Reclaim], causes::reclaim))
         .remedy(remedies::RECLAIM),
-    rule("mapped_model_on_apu", Warning, Test::Cause(OF_A_MAPPED_FILE, causes::mapped_model_on_apu))
-        .remedy("if the model fits in RAM, load it without mmap (llama.cpp: --no-mmap)")
-        .confirmed_on(&["gfx1151"]),
-    rule("mapped_weights", Warning, Test::Cause(OF_A_MAPPED_FILE, causes::mapped_weights))
-        .remedy("run with GPU_PINNED_MIN_XFER_SIZE=1048576")
-        .confirmed_on(&["gfx1030", "gfx950"]),
+    rule("mapped_model_on_apu", Warning, Test::Cause(OF_A_MAPPED_FILE, causes::mapped_model_on_apu)),
+    rule("mapped_weights", Warning, Test::Cause(OF_A_MAPPED_FILE, causes::mapped_weights)),
     rule("allocator_trims", Warning, Test::Cause(&[Madvise, Unknown], causes::allocator_trims))
         .remedy("copy through pinned buffers (hipHostMalloc)"),
     plain(&[CgroupLimit], remedies::CGROUP_LIMIT),
@@ -113,8 +99,6 @@ pub(super) const RULES: &[Rule] = &[
     rule("queues_oversubscribed", Warning, Test::Run(troubles::queues_oversubscribed)),
 
     rule("no_evictions", Info, Test::Run(signs::no_evictions)),
-    rule("xnack_off", Info, Test::Run(signs::xnack_off))
-        .remedy("if it uses hipMallocManaged, build for xnack+ and run with HSA_XNACK=1")
-        .confirmed_on(&["gfx942", "gfx950"]),
+    rule("xnack_off", Info, Test::Run(signs::xnack_off)),
     rule("events_lost", Info, Test::Run(signs::events_lost)),
 ];

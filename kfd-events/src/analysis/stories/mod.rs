@@ -16,7 +16,7 @@ use crate::model::units::{BootTime, GpuId, Pid, SECOND_NS};
 /// The driver gives up on a scheduler after 9 s and on a job after 10 s.
 const LONGEST_PAUSE_NS: u64 = 15 * SECOND_NS;
 /// An event is timed when it is read, and a log's date can be cut to whole seconds.
-const SAME_MOMENT_NS: u64 = 2 * SECOND_NS;
+pub(super) const SAME_MOMENT_NS: u64 = 2 * SECOND_NS;
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum Trouble {
