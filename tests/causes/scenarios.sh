@@ -172,9 +172,6 @@ until grep -q watching /tmp/watcher; do
     kill -0 $watcher
     sleep 0.1
 done
-# The first eviction makes the watcher read the kernel's symbols, which is slow under emulation.
-printf '%s\n' queue_eviction queue_restore >/dev/kfd-inject
-until grep -q '^k a ' /tmp/root.kfd; do sleep 0.1; done
 
 for name; do
     witness='' folder='' helpers=''

@@ -122,7 +122,7 @@ pub enum StackGap {
     Lost,
     /// The kernel refused the probe with this errno.
     Refused(i32),
-    /// The kernel does not show the addresses of its functions.
+    /// The host's policy hides the kernel's addresses, even from root.
     HiddenSymbols,
     /// The kernel has no probes, or lacks the driver's function.
     Unsupported,
@@ -156,8 +156,7 @@ impl fmt::Display for StackGap {
                 ErrorNumber(errno)
             ),
             Self::HiddenSymbols => f.write_str(
-                "/proc/kallsyms shows no addresses; they need CAP_SYSLOG, and \
-                 kernel.kptr_restrict below 2",
+                "kernel.kptr_restrict=2 forbids kernel stacks; set it to 1 to allow them",
             ),
             Self::Unsupported => f.write_str("this kernel's driver cannot be probed"),
         }?;

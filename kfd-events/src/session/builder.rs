@@ -86,7 +86,7 @@ impl SessionBuilder {
     }
 
     /// Whether to probe the kernel for the task and stack behind each eviction, which proves its
-    /// cause. It needs `CAP_SYS_ADMIN` and `CAP_SYSLOG`, and is off unless asked for.
+    /// cause. It needs `CAP_SYS_ADMIN`, and is off unless asked for.
     ///
     /// Without it, causes are inferred. If the kernel refuses a privileged caller, the stream says
     /// why in a [`Fact::StacksMissing`]. The probe goes with the session or its process.

@@ -4,6 +4,7 @@
 //! the culprit. One BPF program serves all CPUs. Sampling with `perf` would need a probe for each,
 //! and the kernel takes tens of milliseconds to remove every one.
 
+mod assembler;
 mod calls;
 mod frames;
 mod program;
@@ -59,14 +60,14 @@ impl Stacks {
         let on_return =
             format.and_then(|bit| 1u64.checked_shl(bit.strip_prefix("config:")?.parse().ok()?));
         let (source, on_return) = source.zip(on_return).ok_or(StackGap::Unsupported)?;
-        if !symbols::are_visible() {
+        if read_value("/proc/sys/kernel/kptr_restrict") >= Some(2) {
             return Err(StackGap::HiddenSymbols);
         }
         let gap = |errno| match errno {
             Errno::ENOENT | Errno::ENOSYS | Errno::EINVAL => StackGap::Unsupported,
             errno => StackGap::Refused(errno as i32),
         };
-        let queue = Queue::new(CAPACITY).map_err(gap)?;
+        let (queue, symbols) = (Queue::new(CAPACITY).map_err(gap)?, Symbols::new().map_err(gap)?);
         let attach = |kind, function, config| {
             bpf::attach(
                 &program::assemble(kind, queue.descriptor()),
@@ -78,7 +79,7 @@ impl Stacks {
             vec![attach(Kind::Return, RAISES, on_return)?, attach(Kind::Entry, RAISES, 0)?];
         // Without this one, a TTM stall still has its cause and only lacks a name.
         probes.extend(attach(Kind::Claim, CLAIMS, 0));
-        let (calls, symbols, verdicts) = Default::default();
+        let (calls, verdicts) = Default::default();
         let attached = BootTime::now();
         Ok(Self { queue, _probes: probes, attached, in_a_row: 0, calls, symbols, verdicts })
     }
@@ -140,12 +141,13 @@ impl Stacks {
         if let Some(known) = self.verdicts.get(stack) {
             return known.clone();
         }
-        if self.symbols.refresh() || self.verdicts.len() >= MAX_VERDICTS {
+        if self.verdicts.len() >= MAX_VERDICTS {
             self.verdicts.clear();
         }
         // The first address is the probe's own.
-        let names = stack.iter().skip(1).filter_map(|&address| self.symbols.caller(address));
-        let verdict = frames::classify(&Vec::from_iter(names));
+        let names: Vec<_> =
+            stack.iter().skip(1).filter_map(|&address| self.symbols.caller(address)).collect();
+        let verdict = frames::classify(&Vec::from_iter(names.iter().map(String::as_str)));
         self.verdicts.insert(stack.into(), verdict.clone());
         verdict
     }

@@ -1,106 +1,57 @@
 //! The names of the kernel's functions, by address.
+//!
+//! The kernel is asked for each. Reading all of `/proc/kallsyms` takes long enough for a brief
+//! process to be gone before it is looked up.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader};
+use std::os::fd::AsRawFd;
 
-use crate::host::read_lossy;
+use super::assembler::*;
+use super::program::string_in;
+use crate::sys::bpf::{self, Function, Queue};
 
-const KALLSYMS: &str = "/proc/kallsyms";
+const NAME_WORDS: usize = 16;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(super) struct Symbols {
-    /// In order of address, each with where its name begins in `names`.
-    functions: Vec<(u64, u32)>,
-    /// Each name ends in a newline.
-    names: String,
-    modules: Option<String>,
-}
-
-/// Hands `visit` each function's address and name, for as long as it returns true.
-fn each_function(mut table: impl BufRead, mut visit: impl FnMut(u64, &str) -> bool) {
-    let mut line = String::new();
-    while table.read_line(&mut line).is_ok_and(|length| length > 0) {
-        let mut words = line.split_ascii_whitespace();
-        if let (Some(address), Some("t" | "T" | "w" | "W"), Some(name)) =
-            (words.next(), words.next(), words.next())
-            && let Ok(address) = u64::from_str_radix(address, 16)
-            && !visit(address, name)
-        {
-            return;
-        }
-        line.clear();
-    }
-}
-
-fn open() -> Option<impl BufRead> {
-    File::open(KALLSYMS).ok().map(BufReader::new)
-}
-
-/// Whether this process is shown addresses. The others read zeroes.
-pub(super) fn are_visible() -> bool {
-    let mut first = 0;
-    if let Some(table) = open() {
-        each_function(table, |address, _| {
-            first = address;
-            false
-        });
-    }
-    first != 0
-}
-
-/// The name and address of each module.
-fn modules() -> String {
-    let list = read_lossy("/proc/modules").unwrap_or_default();
-    list.lines().flat_map(|line| line.split(' ').step_by(5)).collect()
+    print: Function,
+    printed: Queue<NAME_WORDS>,
 }
 
 impl Symbols {
-    /// Reads the table if it never has, or if modules have come or gone. Returns whether it did.
-    pub(super) fn refresh(&mut self) -> bool {
-        let modules = Some(modules());
-        let is_stale = modules != self.modules;
-        if is_stale {
-            *self = Self { modules, ..open().map(Self::parse).unwrap_or_default() };
-        }
-        is_stale
-    }
-
-    fn parse(table: impl BufRead) -> Self {
-        let mut this = Self::default();
-        each_function(table, |address, name| {
-            // Padding before a function has a name of its own, and never runs.
-            if address != 0 && !name.starts_with("__pfx_") {
-                this.functions.push((address, this.names.len() as u32));
-                // The compiler names its variants of a function `name.constprop.0` and the like.
-                this.names.extend([name.split('.').next().unwrap_or(name), "\n"]);
-            }
-            true
-        });
-        this.functions.sort_unstable();
-        this.functions.shrink_to_fit();
-        this.names.shrink_to_fit();
-        this
+    pub(super) fn new() -> nix::Result<Self> {
+        let (format, printed) = (bpf::constant(*b"%ps\0\0\0\0\0")?, Queue::new(1)?);
+        let name = -8 * NAME_WORDS as i16;
+        let address = name - 8;
+        let mut program = vec![follow(1), store(address, 1)];
+        program.extend((name..0).step_by(8).map(|offset| store_number(offset, 0)));
+        program.extend(
+            [point(1, name), load(3, Part::Value, format.as_raw_fd()), point(4, address)].concat(),
+        );
+        program.extend([set(2, (-name).into()), set(5, 8), call(SNPRINTF)]);
+        program.extend(push_and_exit(printed.descriptor(), name));
+        Ok(Self { print: Function::new(&program)?, printed })
     }
 
     /// The function that a return address leads back into.
-    pub(super) fn caller(&self, address: u64) -> Option<&str> {
+    pub(super) fn caller(&self, address: u64) -> Option<String> {
         // A call can be a function's last instruction, so the address may be the next one's first.
-        let after = self.functions.partition_point(|function| function.0 < address);
-        let (_, start) = self.functions.get(after.checked_sub(1)?)?;
-        self.names.get(*start as usize..)?.lines().next()
+        self.print.call(address.saturating_sub(1)).ok()?;
+        plain(str::from_utf8(&string_in(&self.printed.pop()?)).ok()?).map(str::to_owned)
     }
+}
+
+/// A name without its module, or a suffix such as the compiler's `.constprop.0`. An address with
+/// no name is printed as a number, which must not reach a recording.
+fn plain(printed: &str) -> Option<&str> {
+    printed.split(['.', ' ']).next().filter(|name| !name.is_empty() && !name.starts_with("0x"))
 }
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-
     #[test]
-    fn an_address_gets_the_plain_name_of_the_function_before_it() {
-        let table = "0300 t in_module\t[amdgpu]\n0100 T first\n01f0 t __pfx_second\n\
-                     0200 t second.constprop.0\n0280 D data\nnot a symbol\n";
-        let symbols = Symbols::parse(table.as_bytes());
-        let names = [0x50, 0x1f8, 0x200, 0x290, 0x301].map(|address| symbols.caller(address));
-        assert_eq!(names, [None, Some("first"), Some("first"), Some("second"), Some("in_module")]);
+    fn a_name_is_made_plain_and_an_address_is_dropped() {
+        let printed =
+            ["first", "second.constprop.0 [amdgpu]", "third [amdgpu]", "0xffffffffc0001000"];
+        assert_eq!(printed.map(super::plain), [Some("first"), Some("second"), Some("third"), None]);
     }
 }
