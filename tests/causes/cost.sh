@@ -2,23 +2,25 @@
 # Runs inside the rig, and measures the probe: its cost for each eviction, and the watcher's memory
 # over a million evictions.
 #
-#     tests/rig/run -t 3000 -f target/release/kfd-watch -f tests/causes/cost.sh 'sh cost.sh'
+#     cargo build --profile rig
+#     tests/rig/run -t 900 -f target/rig/kfd-watch -f tests/causes/cost.sh 'sh cost.sh'
 set -eu
 
 # Waits until process $1 has nothing left to do.
 idle() { until grep -q '^State:.S' "/proc/$1/status" && sleep 0.01 && grep -q '^State:.S' "/proc/$1/status"; do :; done; }
 now() { awk '$1 == "now" { print $3; exit }' /proc/timer_list; }
 
-# This part is the job. It is stopped and restored a thousand times in each of a thousand rounds.
+# This part is the job. Each of its rounds has 4,000 evictions. An emulated watcher reads only some
+# thousand lines a second, so all but 20 are on a GPU that it does not watch: the probe takes those too.
 if [ "${1-}" = job ]; then
     exec 3<>/dev/kfd
-    yes "queue_eviction pid=$$ trigger=1
-queue_restore pid=$$" | head -n 2000 >/tmp/round
-    for round in $(seq 1000); do
+    echo 'queue_eviction gpu=0x1002 repeat=3980' >/tmp/round
+    for _ in $(seq 20); do printf '%s\n' "queue_eviction pid=$$ trigger=1" "queue_restore pid=$$"; done >>/tmp/round
+    for round in $(seq 250); do
         cat /tmp/round >/dev/kfd-inject
         idle $PPID
         case $round in
-            100 | 250 | 500 | 1000) echo "after ${round}000 evictions: $(grep VmRSS /proc/$PPID/status)" ;;
+            25 | 50 | 125 | 250) echo "after $((round * 4000)) evictions: $(grep VmRSS /proc/$PPID/status)" ;;
         esac
     done
     exit
@@ -49,4 +51,4 @@ eviction_ns() {
 eviction_ns --no-stacks >/tmp/without
 eviction_ns >/tmp/with
 awk '{ ns[NR] = $1 } END { printf "an eviction takes %d ns without the probe and %d ns with it: %.1f times as long\n", ns[1], ns[2], ns[2] / ns[1] }' /tmp/without /tmp/with
-[ "${1-}" = time ] || kfd-watch run --record /dev/null --force -- sh "$0" job
+kfd-watch run --record /dev/null --force -- sh "$0" job

@@ -110,7 +110,7 @@ is_compaction() {
     sysctl -q -w vm.compaction_proactiveness="${1:-100}"
 }
 is_compaction_on_request() { truth=compaction; job 9 8 "${1:-scattered,renew}"; every 0.4 put 1 /proc/sys/vm/compact_memory; }
-is_reclaim() { truth=reclaim; shrink; job 9 16 "${1:-idle}"; busy pgscan_kswapd; every 0.3 fill_more; }
+is_reclaim() { truth=reclaim; shrink; job 9 16 "${1:-idle}"; busy pgscan_anon; every 0.3 fill_more; }
 is_cgroup_limit() { truth=cgroup_limit; job 5 32 idle; sleep 1; put "${1:-28M}" $cgroup/memory.max; }
 is_numa_balancing() { truth=numa_balancing; sysctl -q -w kernel.numa_balancing=1; job 9 64 "${1:-spin}"; }
 is_thp_collapse() { truth=thp_collapse; job 5 48 "${1:-huge}"; }
@@ -146,7 +146,7 @@ is_compaction_turned_off() { is_compaction 0; truth=none witness=''; }
 is_compaction_with_mlock() {
     sysctl -q -w vm.compact_unevictable_allowed=0
     busy compact_isolated
-    is_compaction_on_request scattered,renew,mlock
+    is_compaction_on_request scattered,mlock
     truth=none
 }
 is_reclaim_with_mlock() { is_reclaim idle,mlock; truth=none; }

@@ -111,7 +111,10 @@ impl Job<'_> {
             return vec![match frames.is_empty() {
                 true => format!("a probe in the kernel saw the start of {stalls}"),
                 false => {
-                    format!("the kernel's stack at the start of {stalls}: {}", frames.join(" < "))
+                    format!(
+                        "the kernel's stack at the start of {stalls}, most often: {}",
+                        frames.join(" < ")
+                    )
                 }
             }];
         }

@@ -25,6 +25,8 @@ const FUNCTIONS: &[(Cause, &[&str])] = &[
 /// The second cause can ask for the first one's work, and is then the real one.
 const ON_BEHALF: &[(Cause, Cause, &[&str])] = &[
     (ThpCollapse, Madvise, &["madvise_collapse", "do_madvise"]),
+    (CopyOnWrite, Ksm, &["ksm_do_scan", "ksm_scan_thread"]),
+    (CopyOnWrite, ThpCollapse, &["khugepaged"]),
     (CgroupLimit, Reclaim, &["memory_reclaim", "user_proactive_reclaim"]),
     (Writeback, Reclaim, &["balance_pgdat", "kswapd", "try_to_free_pages"]),
 ];
@@ -73,6 +75,7 @@ mod tests {
             ("shrink_folio_list try_to_free_pages pte_alloc_one copy_page_range dup_mm", Reclaim),
             ("compact_zone try_to_compact_pages collapse_huge_page khugepaged", Compaction),
             ("shrink_folio_list reclaim_pages madvise_pageout do_madvise", Madvise),
+            ("do_wp_page handle_mm_fault break_ksm ksm_scan_thread", Ksm),
             ("collapse_huge_page madvise_collapse do_madvise", Madvise),
             ("shrink_folio_list try_to_free_mem_cgroup_pages memory_reclaim", Reclaim),
             ("try_to_free_mem_cgroup_pages try_charge_memcg do_wp_page", CgroupLimit),
