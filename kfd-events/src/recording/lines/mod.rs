@@ -1,25 +1,24 @@
 //! Tells the formats apart by content, and turns each line of a file into items.
 
+mod recorded;
+
 use memchr::memmem;
 
-use super::fields::Fields;
 use super::foreign::Foreign;
 use super::guess::{advice, looks_like_a_prompt, other_format, without_decoration};
 use super::reader::ReadError;
-use super::{MAGIC, VERSION, tags};
-use crate::decode::retries::{Retries, as_retry};
+use super::{MAGIC, tags};
+use crate::decode::retries::Retries;
 use crate::decode::split::LineSink;
-use crate::decode::{MAX_LINE, kernel_line, malformed, runtime_log, unescape};
+use crate::decode::{MAX_LINE, kernel_line, malformed, runtime_log};
 use crate::model::header::{Format, Header};
-use crate::model::item::{Flaw, FlushId, Item};
+use crate::model::item::{Flaw, Item};
 use crate::model::line::Origin;
-use crate::model::note::{Fact, Note};
 use crate::model::units::Pid;
 use crate::model::words::Count;
 
 /// How many unreadable lines may precede a recording's first line.
 const MAX_PREAMBLE: usize = 1000;
-const MAX_HEADER_BYTES: usize = 16 << 20;
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -131,21 +130,6 @@ impl Lines {
         }
     }
 
-    fn begin_recording(&mut self, rest: &[u8]) {
-        let version = rest.split(|&byte| byte == b' ').next().unwrap_or_default();
-        if self.phase != Phase::Preamble {
-            return self.fail(ReadError::Joined { line: self.number });
-        }
-        if str::from_utf8(version).ok().and_then(|text| text.parse().ok()) != Some(VERSION) {
-            let version =
-                crate::model::text::Text::new(&version[..version.len().min(20)]).to_string();
-            return self.fail(ReadError::NewerVersion { version });
-        }
-        self.skipped += std::mem::take(&mut self.preamble).len() as u64;
-        (self.bad, self.first_bad) = (0, None);
-        (self.phase, self.header.format) = (Phase::Header, Format::Recording);
-    }
-
     fn preamble_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
         let mut is_event = false;
         self.bare_line(line.trim_ascii(), &mut |lines, item| {
@@ -225,106 +209,6 @@ impl Lines {
         } else {
             emit(self, item);
         }
-    }
-
-    fn recorded_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
-        let (tag, rest) = match memchr::memchr(b' ', line) {
-            Some(space) => (&line[..space], &line[space + 1..]),
-            None => (line, &[][..]),
-        };
-        if self.phase == Phase::Header {
-            self.header_bytes += line.len();
-            match self
-                .header
-                .read(tag, Fields(rest))
-                .filter(|_| self.header_bytes <= MAX_HEADER_BYTES)
-            {
-                None => return self.fail(ReadError::DamagedHeader { line: self.number }),
-                Some(true) if tag == b"begin" => return self.phase = Phase::Recording,
-                Some(true) => return,
-                Some(false) if tag == b"k" => {
-                    return self.fail(ReadError::DamagedHeader { line: self.number });
-                }
-                Some(false) => {}
-            }
-        }
-        if tag == b"end" {
-            self.check_line_count(Fields(rest), sink);
-        }
-        match self.recorded_item(tag, rest) {
-            Some(Some(item)) => self.emit(item, sink),
-            Some(None) => {}
-            None if looks_like_a_prompt(line) => self.skipped += 1,
-            None => self.emit(
-                malformed(
-                    &line[..line.len().min(MAX_LINE)],
-                    Origin::default(),
-                    Flaw::DamagedRecording,
-                ),
-                sink,
-            ),
-        }
-    }
-
-    /// Tells if someone has cut lines out, since what is left would look like a quiet time.
-    fn check_line_count(&self, end: Fields<'_>, sink: &mut dyn FnMut(Item)) {
-        let found = (self.number - 1).saturating_sub(self.blank + self.skipped);
-        if let (Some(written), Some(time)) = (end.get::<u64>("lines"), end.time("at"))
-            && found < written
-        {
-            sink(Item::Note(Note { time, fact: Fact::LinesMissing }));
-        }
-    }
-
-    /// `Some(None)` for a line that is not an item; `None` for a damaged one.
-    fn recorded_item(&mut self, tag: &[u8], rest: &[u8]) -> Option<Option<Item>> {
-        let (fields, owner) = (Fields(rest), self.owner.take());
-        let raw = || Some(unescape(rest)).filter(|raw| raw.len() <= MAX_LINE);
-        Some(Some(match tag {
-            b"read" => {
-                (self.origin, self.owner) = (tags::read_origin(fields), owner);
-                return Some(None);
-            }
-            b"owner" => {
-                self.owner = fields.pid("pid").map(Owner::OfThread);
-                return Some(None);
-            }
-            b"renumbered" => {
-                self.owner = Some(Owner::OfNumber(fields.pid("pid")));
-                return Some(None);
-            }
-            b"k" => {
-                let raw = raw()?;
-                let mut item = kernel_line::decode(&raw, &self.origin, self.header.page_size());
-                if let Item::Event(event) = &mut item {
-                    match (owner, event.task().is_some()) {
-                        (Some(Owner::OfThread(pid)), true) => event.set_owner(Some(pid)),
-                        (Some(Owner::OfNumber(pid)), false) => event.set_owner(pid),
-                        _ => {}
-                    }
-                }
-                item
-            }
-            b"log" => runtime_log::decode(&raw()?),
-            b"log_retry" => as_retry(runtime_log::decode(&raw()?)),
-            b"unread" => malformed(&raw()?, Origin::default(), Flaw::UnknownLogPrefix),
-            b"long" => malformed(&raw()?, self.origin, Flaw::TooLong),
-            b"cut" => malformed(&raw()?, self.origin, Flaw::Unfinished),
-            b"damaged" => malformed(&raw()?, Origin::default(), Flaw::DamagedRecording),
-            b"loss" => Item::Loss(tags::read_loss(fields)?),
-            b"flushed" => Item::Flushed(FlushId(fields.get("id")?)),
-            _ => match tags::read_note(tag, fields)? {
-                Some(note) => {
-                    self.ended = note.fact == Fact::End;
-                    Item::Note(note)
-                }
-                None if is_tag(tag) => {
-                    self.unknown_tags += 1;
-                    return Some(None);
-                }
-                None => return None,
-            },
-        }))
     }
 
     fn emit(&mut self, item: Item, sink: &mut dyn FnMut(Item)) {
@@ -447,9 +331,4 @@ impl<F: FnMut(Item)> LineSink for Feed<'_, F> {
     fn too_long(&mut self, start: &[u8]) {
         self.0.take(start, self.1);
     }
-}
-
-fn is_tag(word: &[u8]) -> bool {
-    word.first().is_some_and(u8::is_ascii_lowercase)
-        && word.iter().all(|&byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
 }
