@@ -130,17 +130,21 @@ impl Input {
         let mut log = kfd_events::host::kernel_log().map_err(|error| {
             anyhow!("cannot read the kernel's log: {error}; use sudo, or try `journalctl -k | kfd-watch report -`")
         })?;
-        // An empty record tells that the log reaches up to now. Its clock leaves out sleep.
-        let awake = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC)?);
+        // An empty record tells that the log reaches up to now. Like this clock, the log's leaves out
+        // sleep and is not steered by a time server.
+        let awake = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC_RAW)?);
         log.extend(format!("6,0,{},-;\n", awake.as_micros()).bytes());
         let reader = Reader::new(Box::new(io::Cursor::new(log)) as Box<dyn Read>)?;
         let (host, mut header) = (Header::capture(Coverage::default()), reader.header().clone());
-        let slept =
-            host.started.map_or(0, |now| now.as_nanos().saturating_sub(awake.as_nanos() as u64));
+        let ahead_of = |other: Duration| {
+            let now = host.started.map_or(0, |now| now.as_nanos());
+            now.wrapping_sub(other.as_nanos() as u64).cast_signed()
+        };
+        let slept_ns = ahead_of(clock_gettime(ClockId::CLOCK_MONOTONIC)?.into());
         header.wall_clock_offset =
-            host.wall_clock_offset.map(|offset| offset.saturating_add_unsigned(slept));
+            host.wall_clock_offset.map(|offset| offset.saturating_add(ahead_of(awake)));
         (header.host, header.kernel, header.coverage.gpus) = (host.host, host.kernel, gpus);
-        let caveat = (Duration::from_nanos(slept) > Duration::from_secs(1))
+        let caveat = (slept_ns > 1_000_000_000)
             .then_some("the host has slept, so lines from before that are dated too late; the journal has their true times");
         let (name, bar) = ("the kernel's log".into(), ProgressBar::hidden());
         Ok(Self { name, file: None, reader, header, bar, show_bar_at: None, caveat })

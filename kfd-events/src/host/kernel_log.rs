@@ -4,14 +4,14 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::OpenOptionsExt;
 
-use nix::time::{ClockId, clock_gettime};
+use nix::time::ClockId;
 use nix::unistd::{Whence, lseek};
 
 use crate::decode::kernel_log::Records;
 use crate::model::item::Item;
 use crate::model::log::LogEntry;
 use crate::model::note::{Fact, Note};
-use crate::model::units::BootTime;
+use crate::model::units::{BootTime, clock_nanos};
 
 /// A read fails unless there is room for a whole record.
 const LONGEST_RECORD: usize = 8192;
@@ -52,28 +52,36 @@ pub fn kernel_log() -> io::Result<Vec<u8>> {
 pub(crate) struct LogTail {
     log: File,
     records: Records,
+    /// Every record that is still to be read was written after this.
+    emptied: BootTime,
 }
 
 impl LogTail {
     pub(crate) fn open() -> Option<Self> {
         let mut log = open().ok()?;
+        let emptied = BootTime::now();
         log.seek(SeekFrom::End(0)).ok()?;
-        Some(Self { log, records: Records::default() })
+        Some(Self { log, records: Records::default(), emptied })
     }
 
     /// Hands `sink` the messages about GPUs that have come since the last call.
     pub(crate) fn read(&mut self, is_last: bool, sink: &mut dyn FnMut(Item)) {
-        let awake = clock_gettime(ClockId::CLOCK_MONOTONIC).map(std::time::Duration::from);
+        // Like this clock, the log's leaves out sleep and is not steered by a time server.
+        let awake_ns = clock_nanos(ClockId::CLOCK_MONOTONIC_RAW);
         let (now, mut buffer) = (BootTime::now(), [0; LONGEST_RECORD]);
-        let slept_ns =
-            awake.map_or(0, |awake| now.as_nanos().saturating_sub(awake.as_nanos() as u64));
+        let lag_ns = now.as_nanos().wrapping_sub(awake_ns).cast_signed();
         for _ in 0..MOST_RECORDS_AT_ONCE {
             match next_record(&self.log, &mut buffer) {
                 Ok(Some([])) => {
                     sink(Item::Note(Note::now(Fact::KernelLog(LogEntry::overrun().into()))))
                 }
-                Ok(Some(record)) => self.records.push(record, slept_ns, sink),
-                _ => break,
+                Ok(Some(record)) => {
+                    self.records.push(record, lag_ns, self.emptied..BootTime::now(), sink)
+                }
+                _ => {
+                    self.emptied = now;
+                    break;
+                }
             }
         }
         self.records.flush(if is_last { BootTime::MAX } else { now }, sink);

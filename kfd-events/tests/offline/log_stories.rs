@@ -201,3 +201,18 @@ fn a_boots_first_lines_tell_which_known_problems_can_apply() {
     assert!(remedy(&[(2, "amdgpu: added device 1002:1586")]).contains("0x80"));
     assert!(!remedy(&[kernel]).contains("http") && !remedy(&[navi_31]).contains("http"));
 }
+
+#[test]
+fn the_log_decides_what_came_first_where_its_clock_is_off() {
+    let lines =
+        [(10, FAULT), (10, "qcm fence wait loop timeout expired"), (10, "GPU reset begin!")];
+    for events_at in [9 * SECOND, 11 * SECOND] {
+        let events = Tape::new()
+            .raw(events_at, 10, "vm_faults", "1 2b:worker")
+            .raw(events_at + MS, 10, "device", "3 1")
+            .raw(events_at + 2 * MS, 10, "device", "4 1");
+        let report = Report::new([summary(&dmesg(&lines)), summary(&events.text())]);
+        assert_eq!(kinds(&report), ["vm_fault", "scheduler_hang", "reset"]);
+        assert!(!ids(&report).contains(&"scheduler_hang"));
+    }
+}

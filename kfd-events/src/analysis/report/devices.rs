@@ -5,13 +5,15 @@ use std::collections::BTreeMap;
 use crate::analysis::report::figures::GpuReport;
 use crate::analysis::stories::{Step, Trouble, first_steps};
 use crate::model::gpu::{Gpu, PciAddress};
-use crate::model::units::GpuId;
+use crate::model::units::{BootTime, GpuId};
 
 /// Of each kind. Later steps are still counted, but are not listed or matched with another witness's.
 const MAX_KEPT: usize = 2048;
 const MAX_DEVICES: usize = 1024;
 
 type Device = (Option<PciAddress>, Option<GpuId>);
+/// A step's time and its number in the log, which decides where dates are cut to whole seconds.
+type Place = (BootTime, usize);
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct DeviceLog {
@@ -73,9 +75,14 @@ impl DeviceLog {
     ) {
         let firsts = first_steps(&self.steps);
         let (mut is_shared, mut is_story_shared) = (Vec::new(), vec![false; firsts.len()]);
-        for (own, &first) in self.steps.iter().zip(&firsts) {
+        let mut places: Vec<Place> = other.steps.iter().map(|step| (step.time, 0)).collect();
+        for (index, (own, &first)) in self.steps.iter().zip(&firsts).enumerate() {
             let (own, mut has_twin) = (own.shifted(shift_ns), false);
-            for theirs in other.steps.iter_mut().filter(|theirs| own.is_same_as(theirs)) {
+            let twins = other.steps.iter_mut().zip(&mut places);
+            for (theirs, place) in twins.filter(|(theirs, _)| own.is_same_as(theirs)) {
+                if own.incident.is_none() && own.begins_with(theirs) {
+                    *place = (own.time, index);
+                }
                 theirs.learn_from(&own);
                 has_twin = true;
             }
@@ -97,12 +104,37 @@ impl DeviceLog {
                 *merged -= 1;
             }
             if !is_shared[index] {
-                other.add(step.shifted(shift_ns));
+                let step = step.shifted(shift_ns);
+                let place = (step.time, index);
+                other.add(step);
+                places.resize(other.steps.len(), place);
             }
         }
         // A log of several boots can be in order only as it stands, so it is not sorted.
         if other.steps.iter().any(|step| step.incident.is_some()) {
-            other.steps.sort_by_key(|step| step.time);
+            other.put_in_order(places);
+        }
+    }
+
+    /// The log knows best what came first, but its clock is a little off from that of events. So
+    /// steps are ordered by the log, and then those that only it has are moved between the others.
+    fn put_in_order(&mut self, places: Vec<Place>) {
+        let mut placed: Vec<(Place, Step)> = places.into_iter().zip(self.steps.drain(..)).collect();
+        placed.sort_by_key(|(place, _)| *place);
+        self.steps = placed.into_iter().map(|(_, step)| step).collect();
+        let (mut earliest, mut latest) = (BootTime::BOOT, BootTime::MAX);
+        for step in &mut self.steps {
+            if step.incident.is_none() {
+                (step.time, step.last_time) =
+                    (step.time.max(earliest), step.last_time.max(earliest));
+            }
+            earliest = step.time;
+        }
+        for step in self.steps.iter_mut().rev() {
+            if step.incident.is_none() {
+                step.time = step.time.min(latest);
+            }
+            latest = step.time;
         }
     }
 

@@ -132,6 +132,10 @@ impl Step {
             && may_be_equal(self.pid, other.pid)
     }
 
+    pub(crate) fn begins_with(&self, other: &Self) -> bool {
+        distance(self.time, other.time) <= SAME_MOMENT_NS
+    }
+
     /// Adds what the log says of the same thing, unless that is known already.
     pub(crate) fn learn_from(&mut self, logged: &Self) {
         if self.log_reports > 0 || logged.log_reports == 0 {

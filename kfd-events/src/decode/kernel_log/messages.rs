@@ -243,7 +243,7 @@ mod tests {
 
     /// The text without white space, the joints of string literals, and the letters after a `%`.
     fn outline(text: &str) -> String {
-        let text: String = text.split_whitespace().collect();
+        let text: String = text.replace("\\t", "").split_whitespace().collect();
         let text = text.replace("\"\"", "").replace("%ps", "%s").replace("%s%s%s%s", "%s");
         let is_modifier = |c: char| c.is_ascii_digit() || c == 'l';
         let mut pieces = text.split('%');
@@ -268,8 +268,10 @@ mod tests {
     fn every_text_is_in_the_kernels_source() {
         let folders = std::env::var("KFD_KERNEL_SOURCES").unwrap();
         let kernels: Vec<_> = folders.lines().map(|folder| sources(Path::new(folder))).collect();
-        let has =
-            |source: &String, pattern: &str| source.contains(&format!("\"{}", outline(pattern)));
+        // A pattern can end with the sign of a number, which the source has only as `%d`.
+        let has = |source: &String, pattern: &str| {
+            source.contains(&format!("\"{}", outline(pattern.trim_end_matches('-'))))
+        };
         let anywhere = |pattern: &str| {
             // Some messages start with the number of a hardware error.
             let numbered = format!("{{%d}} {pattern}");
