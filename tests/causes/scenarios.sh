@@ -39,6 +39,8 @@ prepare() {
     # One huge page or a few merges at a time, so that the work lasts as it does on a large job.
     echo 512 >$mm/transparent_hugepage/khugepaged/pages_to_scan
     echo 170 >$mm/transparent_hugepage/khugepaged/scan_sleep_millisecs
+    # One huge page that cannot be had would otherwise put the daemon to sleep for a minute.
+    echo 170 >$mm/transparent_hugepage/khugepaged/alloc_sleep_millisecs
     echo 500 >$mm/ksm/pages_to_scan
     echo 170 >$mm/ksm/sleep_millisecs
     # shellcheck disable=SC3045  # BusyBox has it
