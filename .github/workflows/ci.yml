@@ -18,4 +18,8 @@ jobs:
           fetch-depth: 0
       - run: git config --global --add safe.directory '*'
       - run: rustup component add clippy rustfmt
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
       - run: bash .ci/run
