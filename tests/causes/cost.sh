@@ -11,11 +11,10 @@ idle() { until grep -q '^State:.S' "/proc/$1/status" && sleep 0.01 && grep -q '^
 now() { awk '$1 == "now" { print $3; exit }' /proc/timer_list; }
 
 # This part is the job. Each of its rounds has 4,000 evictions. An emulated watcher reads only some
-# thousand lines a second, so all but 20 are on a GPU that it does not watch: the probe takes those too.
+# thousand lines a second, so all but one are on a GPU that it does not watch: the probe takes those too.
 if [ "${1-}" = job ]; then
     exec 3<>/dev/kfd
-    echo 'queue_eviction gpu=0x1002 repeat=3980' >/tmp/round
-    for _ in $(seq 20); do printf '%s\n' "queue_eviction pid=$$ trigger=1" "queue_restore pid=$$"; done >>/tmp/round
+    printf '%s\n' 'queue_eviction gpu=0x1002 repeat=3999' "queue_eviction pid=$$ trigger=1" "queue_restore pid=$$" >/tmp/round
     for round in $(seq 250); do
         cat /tmp/round >/dev/kfd-inject
         idle $PPID

@@ -255,10 +255,15 @@ mod tests {
         })
     }
 
+    fn quotes(source: &str) -> String {
+        source.lines().filter(|line| line.contains('"')).collect()
+    }
+
     fn sources(folder: &Path) -> String {
         let read = |path: &Path| match path.is_dir() {
             true => sources(path),
-            false => outline(&String::from_utf8_lossy(&std::fs::read(path).unwrap())),
+            false if path.extension().is_none_or(|extension| extension != "c") => String::new(),
+            false => outline(&quotes(&String::from_utf8_lossy(&std::fs::read(path).unwrap()))),
         };
         folder.read_dir().unwrap().map(|entry| read(&entry.unwrap().path())).collect()
     }
