@@ -82,7 +82,9 @@ fn receive<'a>(
     // SAFETY: the call writes only `buffer`.
     let mut attempt = || unsafe { call(numbers::RECVFROM, arguments) };
     let bytes = persist(deadline, Some(socket), &mut attempt)?;
-    Ok(buffer.get(..bytes / 4).filter(|_| bytes == SIGN_OF_LIFE_BYTES || bytes > 0 && bytes % 4 == 0))
+    Ok(buffer
+        .get(..bytes / 4)
+        .filter(|_| bytes == SIGN_OF_LIFE_BYTES || bytes > 0 && bytes % 4 == 0))
 }
 
 struct Answer {
