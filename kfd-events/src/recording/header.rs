@@ -172,14 +172,16 @@ fn read_gap(fields: Fields<'_>) -> Option<Gap> {
         _ => GapSubject::Gpu,
     };
     let gpus = fields.word("gpus")?.split(',').filter_map(|id| GpuId::new(id.parse().ok()?));
-    let reason = fields.string("reason")?;
+    let (reason, remedy) = (fields.string("reason")?, fields.string("remedy"));
+    // The problem is only a part of the reason, so without its remedy the whole is kept.
+    let problem = fields.string("problem").filter(|_| remedy.is_some());
     Some(Gap {
         subject,
         gpus: gpus.collect(),
         certain: fields.flag("certain"),
         cause: fields.word("cause").map_or(GapCause::Unknown, GapCause::from_name),
-        problem: fields.string("problem").unwrap_or_else(|| reason.clone()),
-        remedy: fields.string("remedy"),
+        problem: problem.unwrap_or_else(|| reason.clone()),
+        remedy,
         reason,
     })
 }

@@ -234,7 +234,7 @@ fn a_recording_keeps_each_trait_and_the_cause_and_remedy_of_each_gap() {
 
 #[test]
 fn a_gap_from_an_older_or_newer_release_keeps_its_words() {
-    for keys in ["", " cause=not_yet_invented"] {
+    for keys in ["", " cause=not_yet_invented", " problem=lost"] {
         let file = format!(
             "kfd-recording 1\ngap subject=gpu gpus= certain=1 reason=lost;\\x20look{keys}\nbegin\n"
         );
