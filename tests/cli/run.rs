@@ -160,6 +160,20 @@ fn sigbus_ends_the_tool_and_leaves_the_command_running() {
     send(command, Signal::SIGKILL);
 }
 
+/// A shell starts background jobs with SIGINT ignored, and `run` keeps the signal state that it gets.
+#[allow(unsafe_code)]
+fn hear_sigint(command: &mut std::process::Command) {
+    // SAFETY: `signal` may be called between `fork` and `exec`.
+    let restore = || _ = unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
+    // SAFETY: the closure makes only that call.
+    unsafe {
+        std::os::unix::process::CommandExt::pre_exec(command, move || {
+            restore();
+            Ok(())
+        })
+    };
+}
+
 #[test]
 fn a_stuck_output_never_makes_it_deaf() {
     let folder = tempfile::tempdir().unwrap();
@@ -174,6 +188,7 @@ fn a_stuck_output_never_makes_it_deaf() {
     let running = cases.map(|(options, script, ..)| {
         let (reader, writer) = full_pipe();
         let mut command = run(&format!("--simulate=healthy {options}"), script);
+        hear_sigint(&mut command);
         (command.current_dir(&folder).stdout(writer).stderr(Stdio::null()).spawn().unwrap(), reader)
     });
     for ((child, _), (options, script, signal, _)) in running.iter().zip(cases) {
