@@ -255,8 +255,9 @@ mod tests {
         })
     }
 
+    /// The lines that have a string literal. A mark for each other line keeps literals apart.
     fn quotes(source: &str) -> String {
-        source.lines().filter(|line| line.contains('"')).collect()
+        source.lines().map(|line| if line.contains('"') { line } else { ";" }).collect()
     }
 
     fn sources(folder: &Path) -> String {
