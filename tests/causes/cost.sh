@@ -14,10 +14,17 @@ now() { awk '$1 == "now" { print $3; exit }' /proc/timer_list; }
 # thousand lines a second, so all but one are on a GPU that it does not watch: the probe takes those too.
 if [ "${1-}" = job ]; then
     exec 3<>/dev/kfd
-    printf '%s\n' 'queue_eviction gpu=0x1002 repeat=3999' "queue_eviction pid=$$ trigger=1" "queue_restore pid=$$" >/tmp/round
     for round in $(seq 250); do
-        cat /tmp/round >/dev/kfd-inject
-        idle $PPID
+        for line in 'queue_eviction gpu=0x1002 repeat=3999' "queue_eviction pid=$$ trigger=1" "queue_restore pid=$$"; do
+            echo "$line" >/dev/kfd-inject
+        done
+        # The watcher remembers the job's children, which would hide the probe's memory. So this
+        # waits for it without starting any.
+        asleep=0
+        while [ $asleep -lt 20 ]; do
+            read -r _ _ state _ </proc/$PPID/stat
+            if [ "$state" = S ]; then asleep=$((asleep + 1)); else asleep=0; fi
+        done
         case $round in
             25 | 50 | 125 | 250) echo "after $((round * 4000)) evictions: $(grep VmRSS /proc/$PPID/status)" ;;
         esac

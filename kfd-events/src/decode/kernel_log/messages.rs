@@ -255,9 +255,10 @@ mod tests {
         })
     }
 
-    /// The lines that have a string literal. A mark for each other line keeps literals apart.
+    /// The lines with a string literal or a worker's name. A mark for each other keeps literals apart.
     fn quotes(source: &str) -> String {
-        source.lines().map(|line| if line.contains('"') { line } else { ";" }).collect()
+        let is_wanted = |line: &str| line.contains('"') || line.contains("_work");
+        source.lines().map(|line| if is_wanted(line) { line } else { ";" }).collect()
     }
 
     fn sources(folder: &Path) -> String {
