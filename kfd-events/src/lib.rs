@@ -93,6 +93,7 @@ pub use model::process::{Candidate, Identity, Namesakes};
 pub use model::text::Text;
 pub use model::throttle::ThrottleReasons;
 pub use model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
+pub use model::workload::Workload;
 pub use model::xnack::Xnack;
 pub use session::Session;
 pub use session::builder::SessionBuilder;

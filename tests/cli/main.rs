@@ -3,12 +3,19 @@
 mod clocks;
 #[path = "../common/mod.rs"]
 mod common;
+mod diff;
 mod files;
+mod folders;
 mod host;
+mod keep;
 mod logs;
 mod outputs;
+mod page;
 mod run;
 mod serve;
+mod spans;
+mod top;
 mod trace;
 mod verdicts;
 mod watch;
+mod workloads;

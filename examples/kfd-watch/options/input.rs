@@ -99,6 +99,11 @@ fn from_local(seconds: i64) -> i64 {
     local.and_then(|local| ZONE.to_timestamp(local)).map_or(seconds, Timestamp::as_second)
 }
 
+/// Opens each input when its turn comes.
+pub fn open_all(paths: &[PathBuf], wants_progress: bool) -> impl Iterator<Item = Result<Input>> {
+    paths.iter().map(move |path| Input::open(path, wants_progress))
+}
+
 pub struct Input {
     pub name: String,
     file: Option<PathBuf>,

@@ -7,8 +7,8 @@ use kfd_events::analysis::Report;
 use kfd_events::render::{ReportText, TimeZone};
 
 use super::{Format, FormatOption, output};
-use crate::terminal::blindness;
 use crate::terminal::style::Style;
+use crate::terminal::{blindness, experiment};
 
 #[derive(Debug, Args)]
 pub struct LayoutOptions {
@@ -25,11 +25,13 @@ impl LayoutOptions {
             return output::json_document(output, report);
         }
         let first_lines = blindness::first_lines(report);
+        let last_lines = experiment::last_lines(report);
         let text = ReportText::new(report, TimeZone::system())
             .colour(style.has_colour)
             .show_all(self.all)
             .more_hint("see --all")
-            .first_lines(&first_lines);
+            .first_lines(&first_lines)
+            .last_lines(&last_lines);
         output.write_all(text.to_string().as_bytes())
     }
 }

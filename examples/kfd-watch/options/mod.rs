@@ -7,6 +7,7 @@ pub mod limits;
 pub mod output;
 mod ownership;
 pub mod selection;
+pub mod summary;
 mod time_of_day;
 pub mod values;
 pub mod window;

@@ -3,6 +3,7 @@
 pub mod announce;
 pub mod blindness;
 pub mod clock;
+pub mod experiment;
 pub mod print;
 pub mod say;
 pub mod signals;

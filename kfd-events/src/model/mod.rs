@@ -26,4 +26,5 @@ pub(crate) mod throttle;
 pub(crate) mod units;
 pub(crate) mod wall_clock;
 pub(crate) mod words;
+pub(crate) mod workload;
 pub(crate) mod xnack;

@@ -1,6 +1,7 @@
 //! Decoding, files and analysis: everything that needs no descriptor.
 
 mod causes;
+mod compare;
 mod decoding;
 mod findings;
 mod histories;
@@ -10,11 +11,14 @@ mod jobs;
 mod log_forms;
 mod log_stories;
 mod other_tools;
+mod page;
 mod problems;
 mod properties;
 mod recordings;
 mod reports;
+mod segments;
 mod stalls;
 mod support;
 mod topology;
 mod verdicts;
+mod workloads;

@@ -12,6 +12,7 @@ use crate::model::header::Format;
 use crate::model::kind::EventKind;
 use crate::model::text::Text;
 use crate::model::units::{BootTime, GpuId, Pid};
+use crate::model::workload::Workload;
 
 /// Gives each part the same derives, and room to grow.
 macro_rules! parts {
@@ -158,6 +159,8 @@ parts! {
         pub namespace_pid: Option<Pid>,
         /// Its name.
         pub name: Option<Text>,
+        /// Whose job it is.
+        pub workload: Workload,
         /// The processes that these figures may belong to, where several had that number.
         pub candidates: Vec<CandidateReport>,
         /// Whether they may also belong to a process that the input is not about.

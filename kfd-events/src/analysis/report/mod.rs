@@ -12,6 +12,7 @@ mod source;
 
 use std::cmp::Reverse;
 
+use super::compare::conditions::Conditions;
 use super::findings;
 use super::limits::Proof;
 use super::summary::digest::Digest;
@@ -48,6 +49,9 @@ pub struct Report {
     /// One for each source.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) proofs: Vec<Proof>,
+    /// One for each source.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) conditions: Vec<Conditions>,
 }
 
 impl Report {
@@ -80,6 +84,7 @@ impl Report {
         for (source, part) in parts.into_iter().enumerate() {
             report.sources.extend(part.sources);
             report.proofs.extend(part.proofs);
+            report.conditions.extend(part.conditions);
             report.processes.extend(
                 part.processes.into_iter().map(|process| ProcessReport { source, ..process }),
             );
@@ -142,6 +147,7 @@ impl Report {
             findings,
             job: None,
             proofs,
+            conditions: vec![Conditions::of(digest)],
         }
     }
 }

@@ -12,6 +12,7 @@ use crate::model::codes::EvictionTrigger;
 use crate::model::text::Text;
 use crate::model::units::SECOND_NS;
 use crate::model::units::{BootTime, Pid};
+use crate::model::workload::Workload;
 
 const MAX_BOUNCES: usize = 16;
 
@@ -40,6 +41,7 @@ pub(super) fn describe(totals: &Totals, digest: &Digest, source: &Source) -> Pro
         pid: totals.id.pid(),
         namespace_pid: totals.id.shared_number().or(who.namespace_pid),
         name: who.name.clone(),
+        workload: who.cgroup.as_ref().map(Workload::of_cgroup).unwrap_or_default(),
         candidates: candidates.collect(),
         may_be_stranger: totals.id.shared_number().is_some()
             && (who.has_unwatched_candidates

@@ -8,6 +8,7 @@ use crate::model::units::{BootTime, Pid};
 pub(crate) struct Who {
     pub(crate) name: Option<Text>,
     pub(crate) namespace_pid: Option<Pid>,
+    pub(crate) cgroup: Option<Text>,
     /// It did not exist outside these two times.
     pub(crate) born: Option<BootTime>,
     pub(crate) exited: Option<BootTime>,
@@ -28,6 +29,7 @@ impl Who {
         Self {
             name: life.name.clone(),
             namespace_pid: life.identity.as_ref().and_then(|identity| identity.namespace_pid),
+            cgroup: life.identity.as_ref().and_then(|identity| identity.cgroup.clone()),
             born: life.born,
             exited: life.exit.map(|exit| exit.noticed),
             attached: life.attached,

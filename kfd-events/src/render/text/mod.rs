@@ -37,6 +37,7 @@ pub struct ReportText<'a> {
     shows_all: bool,
     more_hint: Option<&'a str>,
     first_lines: &'a [String],
+    last_lines: &'a [String],
 }
 
 impl<'a> ReportText<'a> {
@@ -49,6 +50,7 @@ impl<'a> ReportText<'a> {
             shows_all: false,
             more_hint: None,
             first_lines: &[],
+            last_lines: &[],
         }
     }
 
@@ -70,6 +72,11 @@ impl<'a> ReportText<'a> {
     /// Lines to put before everything else, such as a warning about how the events were collected.
     pub fn first_lines(self, first_lines: &'a [String]) -> Self {
         Self { first_lines, ..self }
+    }
+
+    /// Lines to put after everything else, such as the commands that test a remedy.
+    pub fn last_lines(self, last_lines: &'a [String]) -> Self {
+        Self { last_lines, ..self }
     }
 
     /// The one sentence that matters most: the worst finding, or what the lack of one means.
@@ -155,6 +162,10 @@ impl fmt::Display for ReportText<'_> {
 
         page.blank_line();
         page.coverage();
+        if !self.last_lines.is_empty() {
+            page.blank_line();
+            self.last_lines.iter().for_each(|line| page.line(Text::new(line)));
+        }
         f.write_str(&page.text)
     }
 }

@@ -1,0 +1,1 @@
+//! Recordings that continue one another.

@@ -1,0 +1,1 @@
+//! What a control group says of a process.

@@ -1,0 +1,1 @@
+//! Folders and compressed files as inputs and outputs.

@@ -1,0 +1,1 @@
+//! Pods, containers, jobs and units of real processes.
