@@ -119,6 +119,7 @@ pub struct ProcessTable {
     /// The last answer and the stamps for which it holds, since one process's lines come in runs.
     latest: (ProcessId, BootTime, BootTime),
     last_serial: u32,
+    settled: BootTime,
     /// What was last dropped from `lives`, for a caller that keeps totals.
     pub(crate) forgotten: Vec<(ProcessId, Life)>,
 }
@@ -135,8 +136,15 @@ impl Default for ProcessTable {
 impl ProcessTable {
     /// An empty table.
     pub fn new() -> Self {
-        let (lives, current) = Default::default();
-        Self { lives, current, latest: NO_ANSWER, last_serial: 0, forgotten: Vec::new() }
+        let (lives, current, forgotten) = Default::default();
+        Self {
+            lives,
+            current,
+            latest: NO_ANSWER,
+            last_serial: 0,
+            settled: BootTime::BOOT,
+            forgotten,
+        }
     }
 
     /// Takes the next item.
@@ -149,9 +157,22 @@ impl ProcessTable {
 
     /// The name of the process that had `pid` at `time`.
     pub fn name(&self, pid: Pid, time: BootTime) -> Option<&Text> {
+        self.life_at(pid, time).filter(|life| !life.is_thread_name)?.name.as_ref()
+    }
+
+    /// The control group of the process that had `pid` at `time`.
+    pub fn cgroup(&self, pid: Pid, time: BootTime) -> Option<&Text> {
+        self.life_at(pid, time)?.cgroup()
+    }
+
+    /// The control group of each process that has not exited.
+    pub fn running_cgroups(&self) -> impl Iterator<Item = &Text> {
+        self.lives.values().filter(|life| life.exit.is_none()).filter_map(Life::cgroup)
+    }
+
+    fn life_at(&self, pid: Pid, time: BootTime) -> Option<&Life> {
         let (id, life) = self.owner_at(ProcessId::first(Some(pid)), time);
-        let life = life.or_else(|| self.life(id))?;
-        life.name.as_ref().filter(|_| !life.is_thread_name && !life.is_over_at(time))
+        life.or_else(|| self.life(id)).filter(|life| !life.is_over_at(time))
     }
 
     pub(crate) fn life(&self, id: ProcessId) -> Option<&Life> {
@@ -253,9 +274,11 @@ impl ProcessTable {
         life
     }
 
-    /// Forgets the processes that exited well before `now`.
+    /// Forgets the processes that had exited well before the last call. Those of the spans that are
+    /// given out with this one can therefore still be looked up.
     pub(super) fn settle(&mut self, now: BootTime) {
-        self.forget(|life| life.last_possible_line().plus(TEARDOWN_NS) < now);
+        let last_call = std::mem::replace(&mut self.settled, now);
+        self.forget(|life| life.last_possible_line().plus(TEARDOWN_NS) < last_call);
     }
 
     fn forget(&mut self, is_needless: impl Fn(&Life) -> bool) {
@@ -390,6 +413,10 @@ impl ProcessTable {
 }
 
 impl Life {
+    pub(crate) fn cgroup(&self) -> Option<&Text> {
+        self.identity.as_ref()?.cgroup.as_ref()
+    }
+
     fn departure(&mut self, noticed: BootTime) -> Departure {
         let last_seen = self.last_seen_running.take().map_or(noticed, |seen| seen.min(noticed));
         Departure { noticed, last_seen }

@@ -1,6 +1,7 @@
 //! What this host allows, and its processes, as sysfs and `/proc` show them.
 
 mod attribution;
+mod cgroup;
 pub(crate) mod clues;
 pub(crate) mod family;
 pub(crate) mod givers;

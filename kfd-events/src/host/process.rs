@@ -4,7 +4,7 @@ use std::fs;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use super::{keyed_number, numbered_entries, read_lossy};
+use super::{cgroup, keyed_number, numbered_entries, read_lossy};
 use crate::model::process::Identity;
 use crate::model::text::Text;
 use crate::model::units::{BootTime, Pid, Tid};
@@ -58,6 +58,8 @@ pub fn process_status(pid: Pid) -> Option<ProcessStatus> {
 
 /// Reads who a process is. The pids in it are the host's if `/proc` is the host's.
 pub fn process_identity(pid: Pid) -> Option<Identity> {
+    // This comes first, so that the status tells whether it was read during the exit.
+    let cgroups = cgroup::listing(pid);
     let status = process_status(pid)?;
     let pids = pids_of(pid)?;
     Some(Identity {
@@ -65,19 +67,8 @@ pub fn process_identity(pid: Pid) -> Option<Identity> {
         namespace_pid: pids.get(1..).and_then(<[Pid]>::last).copied(),
         started: Some(status.started),
         parent: status.parent,
-        cgroup: memory_cgroup(pid).map(Text::new),
+        cgroup: cgroups.and_then(|listing| cgroup::of_workload(&listing, status.is_exiting)),
     })
-}
-
-/// The path of the control group that limits a process's memory.
-pub(super) fn memory_cgroup(pid: Pid) -> Option<String> {
-    let cgroups = read_lossy(format!("/proc/{pid}/cgroup"))?;
-    // Under version 1 there is a line for each controller, and job managers all use `memory`.
-    let is_memory = |line: &&str| {
-        line.split(':').nth(1).is_some_and(|names| names.split(',').any(|name| name == "memory"))
-    };
-    let line = cgroups.lines().find(is_memory).or(cgroups.lines().last())?;
-    line.splitn(3, ':').nth(2).map(str::to_owned)
 }
 
 /// A process's pid in each namespace from that of `/proc` down to its own.

@@ -99,6 +99,24 @@ impl Known {
         }
     }
 
+    /// Tells of a move to another control group, as a launcher makes after it has started.
+    fn follow_move(&mut self, probe: &dyn Probe, notes: Notes) {
+        let found = self.in_proc.and_then(|pid| probe.identity(pid));
+        let same = found.filter(|found| found.started == self.identity.started);
+        if let Some(cgroup) = same.and_then(|found| found.cgroup)
+            && self.identity.cgroup.as_ref() != Some(&cgroup)
+        {
+            self.identity.cgroup = Some(cgroup);
+            self.tell_identity(notes);
+        }
+    }
+
+    fn tell_identity(&self, notes: Notes) {
+        if self.is_announced && self.identity.started.is_some() && !self.is_nameless {
+            notes(Note::now(Fact::ProcessIdentity(self.identity.clone())));
+        }
+    }
+
     /// Looks the process up, and tells of a new name or of its exit.
     fn review(&mut self, probe: &dyn Probe, audience: &Audience, notes: Notes) {
         let before = BootTime::now();
@@ -225,7 +243,13 @@ impl Roster {
         let is_current =
             |known: &Known| known.exited.is_none_or(|exit| time <= exit.plus(SECOND_NS));
         if self.known.len() >= MAX_KNOWN && !self.known.contains_key(&pid) {
-            self.forget(BootTime::MAX);
+            // Those that have exited go first, so that the exits of the others can still be told.
+            self.known.retain(|_, known| {
+                known.exited.is_none() || matches!(known.standing, Standing::Listed(_))
+            });
+            if self.known.len() >= MAX_KNOWN / 8 * 7 {
+                self.forget(BootTime::MAX);
+            }
         }
         let current = self.known.remove(&pid).filter(is_current);
         let known = current.unwrap_or_else(|| self.look_up(pid, time));
@@ -258,12 +282,11 @@ impl Roster {
             return;
         };
         if known.exited.is_none() {
+            known.follow_move(&*self.probe, notes);
             known.review(&*self.probe, &self.audience, notes);
         }
         known.is_announced = true;
-        if known.identity.started.is_some() && !known.is_nameless {
-            notes(Note::now(Fact::ProcessIdentity(known.identity.clone())));
-        }
+        known.tell_identity(notes);
         let name = known.name.clone().filter(|_| !known.is_nameless);
         name.into_iter().for_each(|name| notes(Note::now(Fact::ProcessName(pid, name))));
         match (known.exited, known.standing) {
@@ -335,23 +358,34 @@ impl Roster {
         }
     }
 
+    /// Looks at the control groups of the announced processes that use a GPU, or may yet.
+    pub(super) fn follow_moves(&mut self, notes: Notes) {
+        for known in self.known.values_mut() {
+            if known.is_announced && !known.has_left() {
+                known.follow_move(&*self.probe, notes);
+            }
+        }
+    }
+
     /// Tells of an exit whose time the caller knows exactly.
     pub(super) fn exited(&mut self, pid: Pid, time: BootTime, notes: Notes) {
         if let Some(known) = self.known.get_mut(&pid).filter(|known| known.exited.is_none()) {
             if let Some(Presence::Gone(name)) = known.in_proc.map(|pid| self.probe.presence(pid)) {
                 known.rename(name, notes);
             }
+            known.follow_move(&*self.probe, notes);
             known.last_seen = time;
             known.tell_departure(true, time, notes);
         }
     }
 
-    /// Forgets the processes that no line read from `now` on can be about.
+    /// Forgets the processes that no line read from `now` on can be about. With the latest time
+    /// there is, it forgets all that it can do without.
     pub(super) fn forget(&mut self, now: BootTime) {
         self.givers.forget_exited_before(BootTime::from_nanos(
             now.as_nanos().saturating_sub(REMEMBERED_NS),
         ));
-        let is_crowded = self.known.len() >= MAX_KNOWN;
+        let is_crowded = now == BootTime::MAX;
         let subject = self.subject();
         self.known.retain(|pid, known| {
             let last_heard = match (known.standing, known.exited) {

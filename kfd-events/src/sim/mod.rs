@@ -17,6 +17,7 @@
 //! # Ok::<(), kfd_events::Error>(())
 //! ```
 
+mod cgroups;
 mod client;
 mod dialect;
 mod host;

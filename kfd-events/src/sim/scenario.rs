@@ -7,14 +7,13 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
-use super::Simulator;
+use super::{Simulator, cgroups};
 use crate::live::threads::spawn;
 use crate::model::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
 use crate::model::error::{Error, ParseError};
 use crate::model::event::{Detail, Migration};
-use crate::model::text::Text;
 use crate::model::throttle::ThrottleReasons;
 use crate::model::units::{AddressRange, Location, Pid, Tid};
 
@@ -36,7 +35,7 @@ pub enum Scenario {
     PingPong,
     /// A hot GPU takes a VM fault, hangs and is reset.
     FaultReset,
-    /// Thousands of short-lived processes a second, to load a monitor.
+    /// Thousands of short-lived processes a second, ten to a pod, to load a monitor.
     Churn,
 }
 
@@ -150,7 +149,7 @@ impl Stage {
     }
 
     fn healthy(&mut self) -> Option<()> {
-        self.enter(4242, "python3")?;
+        self.enter(4242, "python3", &cgroups::service("jupyter"))?;
         for shard in 0..4 {
             self.fresh += 64 * MIB;
             let range = AddressRange { start: HEAP + self.fresh, size: 64 * MIB };
@@ -163,7 +162,7 @@ impl Stage {
     }
 
     fn eviction_storm(&mut self) -> Option<()> {
-        self.enter(5120, "llama-server")?;
+        self.enter(5120, "llama-server", &cgroups::pod(0))?;
         for retries in [0, 3, 1, 6] {
             self.bump("compact_daemon_wake", 1);
             self.bump("pgmigrate_success", 40_000 * (retries + 1));
@@ -183,7 +182,7 @@ impl Stage {
     }
 
     fn ping_pong(&mut self) -> Option<()> {
-        self.enter(6033, "stencil")?;
+        self.enter(6033, "stencil", &cgroups::container(1))?;
         let buffer = AddressRange { start: HEAP - 1024 * MIB, size: 2 * MIB };
         for _ in 0..6 {
             self.raise(0, &Detail::page_fault_start(buffer.start, Access::Write));
@@ -200,7 +199,7 @@ impl Stage {
 
     fn fault_and_reset(&mut self) -> Option<()> {
         const NAME: &str = "train.py";
-        self.enter(7000 + self.round % 20_000, NAME)?;
+        self.enter(7000 + self.round % 20_000, NAME, &cgroups::slurm_job(self.round))?;
         let (gpu, tid) = (self.gpus.len() - 1, Tid::new(self.pid.get()));
         let too_hot = ThrottleReasons::from_bits(1 << 32 | 1);
         self.raise(gpu, &Detail::thermal_throttle(too_hot, 26 * u64::from(self.round)));
@@ -222,7 +221,9 @@ impl Stage {
     /// About a hundred events. Every other process ends without a word, as on older drivers.
     fn short_lived_process(&mut self) -> Option<()> {
         const NAME: &str = "worker";
-        self.enter(10_000 + self.round % 4_000_000, NAME)?;
+        const WORKERS_A_POD: u32 = 10;
+        let pod = cgroups::pod(self.round / WORKERS_A_POD);
+        self.enter(10_000 + self.round % 4_000_000, NAME, &pod)?;
         for _ in 0..22 {
             self.fresh = (self.fresh + MIB) % (1 << 39);
             let range = AddressRange { start: HEAP + self.fresh, size: MIB };
@@ -244,24 +245,22 @@ impl Stage {
         if self.round.is_multiple_of(2) {
             self.leave(NAME);
         }
-        self.simulator.state().host.names.remove(&self.pid);
+        self.simulator.state().host.exit(self.pid);
         self.pause(100)
     }
 
     fn leave(&self, name: &str) {
         if self.fixed_pid.is_none() {
             self.everywhere(&Detail::process_end(Tid::new(self.pid.get()), name));
-            self.simulator.state().host.names.remove(&self.pid);
+            self.simulator.state().host.exit(self.pid);
         }
     }
 
     /// Makes this the process whose events follow, and starts it if it is new.
-    fn enter(&mut self, made_up_pid: u32, name: &str) -> Option<()> {
+    fn enter(&mut self, made_up_pid: u32, name: &str, cgroup: &str) -> Option<()> {
         self.gpus.first()?;
         self.pid = self.fixed_pid.or(Pid::new(made_up_pid))?;
-        if self.fixed_pid.is_none()
-            && self.simulator.state().host.names.insert(self.pid, Text::new(name)).is_none()
-        {
+        if self.fixed_pid.is_none() && self.simulator.state().host.start(self.pid, name, cgroup) {
             self.everywhere(&Detail::process_start(Tid::new(self.pid.get()), name));
         }
         Some(())

@@ -18,7 +18,7 @@ use stalls::StallTracker;
 
 use super::blame::Blame;
 use super::gap::StreamGap;
-use super::processes::ProcessId;
+use super::processes::{ProcessId, ProcessTable};
 use crate::model::codes::{Access, EvictionTrigger, Outcome, Resolution};
 use crate::model::event::{Detail, Event, Migration};
 use crate::model::header::Header;
@@ -324,6 +324,11 @@ impl Pairer {
     /// [`flush`](crate::Collector::flush) proves, and hands `sink` the stalls that ended by then.
     pub fn settle(&mut self, now: BootTime, mut sink: impl FnMut(Span)) {
         self.stalls.settle(now, &mut sink);
+    }
+
+    /// The stream's processes. Look up a span's process before the next [`settle`](Self::settle).
+    pub fn processes(&self) -> &ProcessTable {
+        &self.stalls.table
     }
 
     /// The stalls that have begun and are not settled, as they stand at the latest time seen.

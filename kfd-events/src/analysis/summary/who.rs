@@ -29,7 +29,7 @@ impl Who {
         Self {
             name: life.name.clone(),
             namespace_pid: life.identity.as_ref().and_then(|identity| identity.namespace_pid),
-            cgroup: life.identity.as_ref().and_then(|identity| identity.cgroup.clone()),
+            cgroup: life.cgroup().cloned(),
             born: life.born,
             exited: life.exit.map(|exit| exit.noticed),
             attached: life.attached,

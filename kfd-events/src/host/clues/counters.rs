@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::host::process::{children_of, memory_cgroup};
-use crate::host::{keyed_number, read_lossy};
+use crate::host::process::children_of;
+use crate::host::{cgroup, keyed_number, read_lossy};
 use crate::model::cause::clue;
 use crate::model::units::{BootTime, Pid};
 
@@ -155,7 +155,7 @@ impl Job {
 
 /// The files that count how often the process's control group, or one above it, was at its limit.
 pub(super) fn limit_files(pid: Pid) -> Vec<PathBuf> {
-    let group = memory_cgroup(pid).unwrap_or_default();
+    let Some(group) = cgroup::of_memory(pid) else { return Vec::new() };
     let places =
         [("/sys/fs/cgroup", "memory.events.local"), ("/sys/fs/cgroup/memory", "memory.failcnt")];
     let files = Path::new(group.trim_start_matches('/'))

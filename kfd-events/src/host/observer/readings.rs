@@ -79,6 +79,7 @@ impl Observer {
         self.begin(notes);
         let has_grown = self.sample(now, notes);
         self.review(|_| true, notes);
+        self.attribution.roster.follow_moves(notes);
         self.attribution.roster.forget(now);
         let has_events = std::mem::take(&mut self.events_flow) || has_grown;
         // These notes are also the clock of alerts, and show that the host was awake.

@@ -32,6 +32,7 @@ impl Page<'_> {
             Tone::Strong,
             format!("{}{}{basis}", self.tag(process.source), process.title()),
         ));
+        self.row("workload", &with_commas(process.workload.phrases(usize::MAX).map(Some)));
         self.stalls(process);
         self.page_faults(&process.page_faults);
         self.migrations(&process.migrations);

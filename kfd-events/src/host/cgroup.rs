@@ -1,0 +1,67 @@
+//! A process's control groups, as `/proc` lists them.
+
+use std::fs;
+
+use crate::model::text::Text;
+use crate::model::units::Pid;
+use crate::model::workload::Workload;
+
+/// The controllers and the path of each hierarchy. That of version 2 comes last, and names none.
+fn hierarchies(listing: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    listing.split(|&byte| byte == b'\n').filter_map(|line| {
+        let mut fields = line.splitn(3, |&byte| byte == b':').skip(1);
+        let (controllers, path) = (fields.next()?, fields.next()?);
+        // A group can be removed while a process of it waits to be reaped.
+        Some((controllers, path.strip_suffix(b" (deleted)").unwrap_or(path)))
+    })
+}
+
+pub(super) fn listing(pid: Pid) -> Option<Vec<u8>> {
+    fs::read(format!("/proc/{pid}/cgroup")).ok()
+}
+
+/// The path that says most about whose job a process is. Under version 1 each controller has its
+/// own, and a job manager moves the process only in those that it was set up to use.
+pub(super) fn of_workload(listing: &[u8], is_exiting: bool) -> Option<Text> {
+    let workloads = hierarchies(listing).map(|(_, path)| Workload::of_cgroup(&Text::new(path)));
+    let best = workloads.max_by_key(|workload| {
+        let length = workload.cgroup.as_ref().map(|path| path.as_bytes().len());
+        (workload.managed_parts(), workload.unit.is_some(), length)
+    })?;
+    // Version 1 shows an exiting process in the root group, so the telling path may be missing.
+    let has_version_1 = hierarchies(listing).any(|(controllers, _)| !controllers.is_empty());
+    let is_in_doubt = is_exiting && has_version_1 && best.managed_parts() == 0;
+    best.cgroup.filter(|_| !is_in_doubt)
+}
+
+/// The path of the group that limits a process's memory, unless that lies outside this process's
+/// cgroup namespace, where its files cannot be reached.
+pub(super) fn of_memory(pid: Pid) -> Option<String> {
+    let listing = listing(pid)?;
+    let has_memory = |names: &[u8]| names.split(|&byte| byte == b',').any(|name| name == b"memory");
+    let memory = hierarchies(&listing).find(|(controllers, _)| has_memory(controllers));
+    let path = String::from_utf8_lossy(memory.or(hierarchies(&listing).last())?.1);
+    path.split('/').all(|name| name != "..").then(|| path.into_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    fn chosen(listing: &str, is_exiting: bool) -> Option<String> {
+        super::of_workload(listing.as_bytes(), is_exiting).map(|path| path.to_string())
+    }
+
+    #[test]
+    fn a_job_that_only_one_controller_knows_beats_the_daemon_that_started_it() {
+        let daemon = "/system.slice/a-long-name-for-slurmd.service";
+        let hybrid = |job| format!("5:memory:/\n4:freezer:{job}\n1:name=systemd:/\n0::{daemon}\n");
+        let job = "/slurm/uid_1/job_2";
+        assert_eq!(chosen(&hybrid(job), false).as_deref(), Some(job));
+        assert_eq!(chosen(&hybrid("/"), false).as_deref(), Some(daemon));
+        assert_eq!(chosen(&hybrid("/"), true), None);
+    }
+
+    #[test]
+    fn version_2_still_tells_of_an_exiting_process_whose_group_is_gone() {
+        assert_eq!(chosen("0::/a:b.scope (deleted)\n", true).as_deref(), Some("/a:b.scope"));
+    }
+}
