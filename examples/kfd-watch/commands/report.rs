@@ -7,7 +7,7 @@ use clap::Args;
 use kfd_events::Topology;
 
 use crate::options::input::{self, Input, InputOptions};
-use crate::options::layout::LayoutOptions;
+use crate::options::layout::{DocumentFormat, LayoutOptions};
 use crate::options::limits::LimitOptions;
 use crate::options::summary;
 use crate::terminal::style::Style;
@@ -28,11 +28,15 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<u8> {
+    let format = options.layout.format(None);
+    format.check_fits(&io::stdout(), "add `> report.html`, and open that file in a browser")?;
     let stop = signals::stop_requests(options.limits.status_if_unproved())?;
     let files = input::open_all(&options.input.files, true);
     let inputs = files.chain(options.kernel_log.then(open_kernel_log));
-    let report = summary::report(inputs, &options.input.filter, &options.input.window, &stop)?;
-    let written = options.layout.write(io::stdout().lock(), &report, Style::of(&io::stdout()));
+    let InputOptions { filter, window, .. } = &options.input;
+    let report = summary::report(inputs, format == DocumentFormat::Html, filter, window, &stop)?;
+    let written =
+        options.layout.write(io::stdout().lock(), &report, format, Style::of(&io::stdout()));
     // A closed pipe must not hide a broken limit.
     let status = options.limits.judge(&report);
     match written {

@@ -11,12 +11,13 @@ use crate::options::window::{Window, WindowOptions};
 /// Takes the inputs one at a time, so that only one file's working memory is held.
 pub fn report(
     inputs: impl Iterator<Item = Result<Input>>,
+    keeps_charts: bool,
     filter: &FilterOptions,
     window: &WindowOptions,
     stop: &Receiver<()>,
 ) -> Result<Report> {
     let mut failure = None;
-    let summaries = inputs.map(|input| summarise(input?, filter, window, stop));
+    let summaries = inputs.map(|input| summarise(input?, keeps_charts, filter, window, stop));
     let report = Report::new(
         summaries.map_while(|summary| summary.map_err(|error| failure = Some(error)).ok()),
     );
@@ -25,6 +26,7 @@ pub fn report(
 
 fn summarise(
     mut input: Input,
+    keeps_charts: bool,
     filter: &FilterOptions,
     window: &WindowOptions,
     stop: &Receiver<()>,
@@ -34,6 +36,9 @@ fn summarise(
     let mut window = Window::new(window, &input)?;
     let is_whole = window.is_whole();
     let mut summary = Summary::new(&header);
+    if keeps_charts {
+        summary.keep_charts();
+    }
     summary.set_file(&input.name);
     summary.set_window(window.since, window.until);
     while input.read(

@@ -272,6 +272,9 @@
 // The JSON of `kfd-watch report --format json`.
 #define KFD_EVENTS_FORMAT_JSON 1
 
+// One page with charts that needs no network, with times in UTC.
+#define KFD_EVENTS_FORMAT_HTML 2
+
 // Nothing bounds the time.
 #define KFD_EVENTS_UNBOUNDED 18446744073709551615ull
 

@@ -75,7 +75,11 @@ struct Result {
     bool complete = false;
 };
 
-enum class Format : std::uint32_t { text = KFD_EVENTS_FORMAT_TEXT, json = KFD_EVENTS_FORMAT_JSON };
+enum class Format : std::uint32_t {
+    text = KFD_EVENTS_FORMAT_TEXT,
+    json = KFD_EVENTS_FORMAT_JSON,
+    html = KFD_EVENTS_FORMAT_HTML,
+};
 
 // A name in either kind of string. It borrows the text for the length of a call.
 class Name {

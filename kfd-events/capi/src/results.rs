@@ -3,6 +3,7 @@
 use std::ffi::{CString, c_char};
 
 use kfd_events::analysis::RegionReport;
+use kfd_events::render::{ReportPage, TimeZone};
 use kfd_events::{Error, RegionId};
 
 use crate::boundary::{guard, produce};
@@ -17,6 +18,8 @@ use crate::status::{
 pub const KFD_EVENTS_FORMAT_TEXT: u32 = 0;
 /// The JSON of `kfd-watch report --format json`.
 pub const KFD_EVENTS_FORMAT_JSON: u32 = 1;
+/// One page with charts that needs no network, with times in UTC.
+pub const KFD_EVENTS_FORMAT_HTML: u32 = 2;
 /// Nothing bounds the time.
 pub const KFD_EVENTS_UNBOUNDED: u64 = 0xffff_ffff_ffff_ffff_u64;
 
@@ -116,9 +119,10 @@ pub unsafe extern "C" fn kfd_events_profiler_report(
         let text = match format {
             KFD_EVENTS_FORMAT_TEXT => Some(format!("{report:#}")),
             KFD_EVENTS_FORMAT_JSON => serde_json::to_string(&report).ok(),
+            KFD_EVENTS_FORMAT_HTML => Some(ReportPage::new(&report, TimeZone::UTC).to_string()),
             _ => return Err(Failure::invalid("`format` must be a KFD_EVENTS_FORMAT_*")),
         };
-        // Both formats escape any NUL.
+        // Every format escapes any NUL.
         let text = text.and_then(|text| CString::new(text).ok()).ok_or_else(|| {
             Failure::new(
                 KFD_EVENTS_ERROR_INTERNAL,

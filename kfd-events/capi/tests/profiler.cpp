@@ -84,6 +84,8 @@ void names_stay_text_and_reach_the_recording() {
     EXPECT(whole.result().bytes_to_gpu >= 6 << 20);
     EXPECT(has(profiler.report(), "\"gr\\x1bid") && !has(profiler.report(), "\x1b"));
     EXPECT(has(profiler.report(Format::json), "\"name\":\"gr\\u001bid\xef\xbf\xbd\""));
+    const std::string page = profiler.report(Format::html);
+    EXPECT(has(page, "gr\\x1bid\xef\xbf\xbd\xe2\x80\x9d bounces") && !has(page, "\x1b"));
     EXPECT(status_of([&] { profiler.region("late").result(); }) == KFD_EVENTS_ERROR_NO_RESULT);
 
     std::ifstream file("profile.kfd");

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use kfd_events::analysis::{RegionReport, Report};
+use kfd_events::render::{ReportPage, TimeZone};
 use kfd_events::sim::Playback;
 use kfd_events::{AddressRange, Pid, RegionId};
 use pyo3::exceptions::PyTypeError;
@@ -112,6 +113,12 @@ impl Profiler {
     /// The report so far, for people.
     fn report_text(&self, py: Python<'_>) -> PyResult<String> {
         Ok(format!("{:#}", self.current_report(py)?))
+    }
+
+    /// The report so far, as one HTML page with charts. Write it to a file as UTF-8.
+    fn report_html(&self, py: Python<'_>) -> PyResult<String> {
+        let report = self.current_report(py)?;
+        Ok(py.detach(|| ReportPage::new(&report, TimeZone::UTC).to_string()))
     }
 
     /// What was asked for and cannot be seen, each with its remedy.

@@ -65,6 +65,9 @@ def test_a_named_buffer_is_in_the_report_and_in_every_view_of_the_recording(tmp_
     assert (buffer["name"], buffer["regions"][0]["name"]) == (name, "solve")
     assert buffer["bytes_to_gpu"] >= 4 << 20
     assert "\x1b" not in profiler.report_text()
+    page = profiler.report_html()
+    assert page.startswith("<!DOCTYPE html>") and "\x1b" not in page
+    assert 'class="row region"' in page and "” bounces" in page
     assert kfd_events.report(path)["buffers"] == [buffer]
 
     rows = [row for row in kfd_events.spans(path) if row["buffer"] == name]

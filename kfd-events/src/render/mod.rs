@@ -1,4 +1,4 @@
-//! Results for people: a report as text, and a stream as a trace that Perfetto opens.
+//! Results for people: a report as text or as a page, and a stream as a trace that Perfetto opens.
 //!
 //! Nothing here opens a file or reads a clock or the environment. The caller passes the output,
 //! the time zone and whether to use colour.
@@ -25,12 +25,15 @@
 //! ```
 
 mod display;
+mod html;
 mod innermost;
 mod spans;
 mod text;
+mod times;
 mod trace;
 
 pub use crate::model::words::{Bytes, Count, Nanos};
+pub use html::ReportPage;
 pub use jiff::tz::TimeZone;
 pub use spans::{SpanRow, SpanTable};
 pub use text::ReportText;

@@ -27,6 +27,7 @@ pub struct SessionBuilder {
     observer: Observer,
     recording: Option<Box<dyn Write + Send>>,
     wants_report: bool,
+    wants_charts: bool,
     wants_stacks: bool,
     log: Option<LogTail>,
     pub(super) marks: Option<NoteSource>,
@@ -41,6 +42,7 @@ impl SessionBuilder {
             observer,
             recording: None,
             wants_report: true,
+            wants_charts: false,
             wants_stacks: false,
             log: None,
             marks: None,
@@ -111,6 +113,11 @@ impl SessionBuilder {
         Self { wants_report: false, ..self }
     }
 
+    /// See [`Summary::keep_charts`](crate::analysis::Summary::keep_charts).
+    pub fn keep_charts(self) -> Self {
+        Self { wants_charts: true, ..self }
+    }
+
     /// Writes the recording's header and takes the first readings of the host.
     pub fn start(self) -> Session {
         let Self {
@@ -119,6 +126,7 @@ impl SessionBuilder {
             mut observer,
             recording,
             wants_report,
+            wants_charts,
             wants_stacks,
             log,
             marks,
@@ -126,7 +134,10 @@ impl SessionBuilder {
         if !wants_report && recording.is_none() {
             observer.skip_evidence();
         }
-        let outputs = Outputs::new(&header, recording, wants_report);
+        let mut outputs = Outputs::new(&header, recording, wants_report);
+        if let Some(summary) = outputs.summary.as_mut().filter(|_| wants_charts) {
+            summary.keep_charts();
+        }
         let (causes, gap) = Causes::start(&header.coverage, wants_stacks);
         let mut notes = Vec::from_iter(gap.map(|gap| (Note::now(Fact::StacksMissing(gap)), true)));
         let is_busy = observer.tick(|item| {

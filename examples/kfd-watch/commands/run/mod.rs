@@ -51,7 +51,7 @@ const SIZE_VARIABLES: &[&str] = &[
 
 #[derive(Debug, Args)]
 pub struct Options {
-    /// Write the report here instead of to standard error; expands as --record does
+    /// Write the report here instead of to standard error; expands as --record does. A name like *.html gives a page
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
     #[command(flatten)]

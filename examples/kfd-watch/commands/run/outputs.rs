@@ -8,6 +8,7 @@ use kfd_events::analysis::Report;
 use kfd_events::render::{ReportText, TimeZone};
 
 use super::Options;
+use crate::options::layout::DocumentFormat;
 use crate::options::output;
 use crate::terminal::style::Style;
 use crate::terminal::{blindness, say};
@@ -19,6 +20,7 @@ const RANK_RECORDING: &str = "kfd-watch.%j.%r.%p.kfd";
 pub struct Outputs {
     report: Option<(PathBuf, Box<dyn Write>)>,
     recording: Option<PathBuf>,
+    format: DocumentFormat,
 }
 
 impl Outputs {
@@ -44,7 +46,18 @@ impl Outputs {
                 .and_then(|()| output::create(&path, force));
             Some((path, file.inspect_err(|error| say::warning(format_args!("{error:#}"))).ok()?))
         });
-        (Self { report, recording }, session)
+        let mut format = options.layout.format(report.as_ref().and(options.report.as_deref()));
+        let remedy = "the report will be text; pass `--report report.html` for a page";
+        if report.is_none()
+            && let Err(error) = format.check_fits(&io::stderr(), remedy)
+        {
+            say::warning(error);
+            format = DocumentFormat::Text;
+        }
+        if format == DocumentFormat::Html {
+            session = session.keep_charts();
+        }
+        (Self { report, recording, format }, session)
     }
 
     /// Warns only the first time.
@@ -55,11 +68,16 @@ impl Outputs {
     }
 
     pub fn write(&mut self, options: &Options, report: &Report, is_rank: bool) {
+        let has_file = self.report.is_some();
         let written = self.report.take().and_then(|(path, file)| {
             let failed = |error: &io::Error| {
                 say::warning(format_args!("cannot write {}: {error}", path.display()))
             };
-            options.layout.write(file, report, Style::default()).inspect_err(failed).ok()?;
+            options
+                .layout
+                .write(file, report, self.format, Style::default())
+                .inspect_err(failed)
+                .ok()?;
             Some(path)
         });
         if is_rank {
@@ -72,7 +90,11 @@ impl Outputs {
                 .collect();
             say::note(format_args!("{} [{}]", text.headline(), files.join(", ")));
         } else if written.is_none() {
-            let _ = options.layout.write(io::stderr().lock(), report, Style::of(&io::stderr()));
+            // A page that could not be written to its file is of no use among the job's output.
+            let is_stray_page = has_file && self.format == DocumentFormat::Html;
+            let format = if is_stray_page { DocumentFormat::Text } else { self.format };
+            let _ =
+                options.layout.write(io::stderr().lock(), report, format, Style::of(&io::stderr()));
         }
     }
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod buffers;
 pub(crate) mod causes;
+pub(crate) mod charts;
 pub(super) mod devices;
 pub(crate) mod figures;
 pub(super) mod guess;
@@ -22,6 +23,7 @@ use crate::analysis::summary::Summary;
 use crate::analysis::summary::totals::Sum;
 use crate::model::text::Text;
 use buffers::BufferReport;
+use charts::Charts;
 use incidents::IncidentReport;
 use job::JobBuilder;
 
@@ -52,6 +54,8 @@ pub struct Report {
     /// One for each source.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) conditions: Vec<Conditions>,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) charts: Charts,
 }
 
 impl Report {
@@ -61,6 +65,7 @@ impl Report {
         let (mut job, mut shifts) = (JobBuilder::default(), Vec::new());
         for summary in summaries {
             let mut digest = summary.finish();
+            digest.thin_charts(digests.len());
             shifts.push(job.add(&mut digest));
             digests.push(digest);
         }
@@ -83,6 +88,7 @@ impl Report {
         let mut report = Self { job: job.finish(&digests, workers), ..Self::default() };
         for (source, part) in parts.into_iter().enumerate() {
             report.sources.extend(part.sources);
+            report.charts.0.extend(part.charts.0);
             report.proofs.extend(part.proofs);
             report.conditions.extend(part.conditions);
             report.processes.extend(
@@ -139,6 +145,7 @@ impl Report {
         }));
         Self {
             sources: vec![source],
+            charts: Charts(vec![charts::describe(digest, &processes)]),
             processes,
             gpus,
             regions: digest.regions.clone(),

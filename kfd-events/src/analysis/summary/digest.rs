@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::buckets::Buckets;
+use super::charts::Charting;
 use super::cover::AnyStopped;
 use super::host::HostHistory;
 use super::rows::Rest;
@@ -54,6 +55,7 @@ pub(crate) struct Digest {
     pub(crate) faulted: Buckets,
     pub(crate) lost: Buckets,
     pub(crate) troubled: Buckets,
+    pub(crate) charting: Option<Box<Charting>>,
 }
 
 impl Digest {

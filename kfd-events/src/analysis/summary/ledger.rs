@@ -1,6 +1,8 @@
 //! Adds spans to the totals of their processes and regions, as far as they lie in the window.
 
 use super::buckets::Buckets;
+use super::charts::Charting;
+use super::charts::strip::Cell;
 use super::cover::AnyStopped;
 use super::regions::{Measure, Regions};
 use super::rows::Rows;
@@ -23,6 +25,7 @@ pub(super) struct Ledger {
     pub(super) regions: Regions,
     pub(super) stalled: Buckets,
     pub(super) any_stopped: Option<AnyStopped>,
+    pub(super) charting: Option<Box<Charting>>,
 }
 
 impl Ledger {
@@ -34,6 +37,7 @@ impl Ledger {
             regions,
             stalled,
             any_stopped: is_of_a_job.then(AnyStopped::default),
+            charting: None,
         }
     }
 
@@ -125,6 +129,9 @@ impl Ledger {
         if stall.waited_ns() > 0 {
             self.regions.spread(start, stall.waited_until, Measure::of(&stall), stall.waited_ns());
             self.stalled.add_span(start, stall.waited_until);
+            if let Some(charting) = &mut self.charting {
+                charting.add_stall(&mut self.rows, &stall);
+            }
             if let Some(any) = &mut self.any_stopped {
                 any.certain.add(start, stall.waited_until);
                 any.possible.add(start, stall.waited_until);
@@ -138,6 +145,9 @@ impl Ledger {
             self.rows.get(doubt.process).add_doubt(start, end);
             self.any_stopped.iter_mut().for_each(|any| any.possible.add(start, end));
             self.regions.spread(start, end, Measure::DoubtNanos, end.nanos_since(start));
+            if let Some(charting) = &mut self.charting {
+                charting.add_doubt(&mut self.rows, doubt.process, Cell::span(start, end));
+            }
         }
     }
 
@@ -160,6 +170,9 @@ impl Ledger {
         totals.add_counters(&counters, time);
         if counters.stalled_ns > 0 && totals.get(Sum::QueueEvents) == 0 {
             self.stalled.add(time, counters.stalled_ns);
+            if let Some(charting) = &mut self.charting {
+                charting.add_counted(&mut self.rows, process, &counters, time);
+            }
         }
     }
 }

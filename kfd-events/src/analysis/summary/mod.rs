@@ -4,6 +4,7 @@ mod bounces;
 pub(super) mod buckets;
 mod buffers;
 pub(super) mod causes;
+pub(crate) mod charts;
 pub(super) mod cover;
 pub(super) mod digest;
 pub(super) mod host;
@@ -12,23 +13,24 @@ mod ledger;
 pub(crate) mod names;
 mod regions;
 pub(super) mod rows;
+mod settling;
 pub(super) mod totals;
 mod troubles;
 pub(super) mod who;
 
 use bounces::Bounces;
 use buffers::BufferMoves;
+use charts::strip::Cell;
 use digest::Digest;
 use ledger::Ledger;
-use regions::{Covered, Measure};
+use regions::Measure;
 use totals::{Sum, add_under};
-use troubles::Troubles;
+use troubles::{Troubles, is_about_a_gpu};
 use who::Who;
 
 use super::processes::ProcessId;
 use super::residency::Residency;
 use super::trust::Trust;
-use crate::analysis::report::figures::RegionReport;
 use crate::analysis::spans::Pairer;
 use crate::model::cause::Culprit;
 use crate::model::codes::{MigrationTrigger, Outcome, UnmapTrigger};
@@ -90,6 +92,13 @@ impl Summary {
         self.ledger.window = (since.unwrap_or(BootTime::BOOT), until.unwrap_or(BootTime::MAX));
     }
 
+    /// From now on also keeps when and where things happened, so that a page of the report can draw
+    /// them. That takes more time and a few megabytes more, however long the stream is.
+    pub fn keep_charts(&mut self) {
+        self.ledger.charting.get_or_insert_default();
+        self.ledger.regions.strips.get_or_insert_default();
+    }
+
     /// Adds a remark to the report's coverage, such as one of a [`Reader`](crate::recording::Reader)'s.
     pub fn remark(&mut self, remark: impl Into<String>) {
         self.digest.remarks.push(remark.into());
@@ -114,6 +123,9 @@ impl Summary {
                     self.ledger.rows.latest().add(Sum::PageFaults, 1);
                     self.digest.faulted.add(time, 1);
                     self.ledger.count_in_regions(time, Measure::PageFaults);
+                    if let Some(charting) = &mut self.ledger.charting {
+                        charting.add_fault(&mut self.ledger.rows, process, time, address);
+                    }
                 }
             }
             Detail::PageFaultEnd { address, resolution } => {
@@ -211,6 +223,9 @@ impl Summary {
             totals.add(Sum::VramMigrations, 1);
         }
         self.digest.migrated.add(time, moved);
+        if let Some(charting) = self.ledger.charting.as_mut().filter(|_| moved > 0) {
+            charting.add_move(&mut self.ledger.rows, process, migration, Cell::moment(time, moved));
+        }
         self.bounces.record(process, event.location(), time, migration);
     }
 
@@ -239,6 +254,11 @@ impl Summary {
             }
             if !matches!(item, Item::Note(_)) && time >= self.ledger.window.0 {
                 self.digest.lost.add_span(since, time);
+            }
+            if let Some(charting) = &mut self.ledger.charting
+                && (gap.is_lasting || time >= self.ledger.window.0)
+            {
+                charting.add_gap(item, gap, time, self.digest.header().coverage.events);
             }
         }
     }
@@ -269,8 +289,10 @@ impl Summary {
     /// A message of the log comes late, and has nothing to do with stalls.
     fn count_message(&mut self, time: BootTime, entry: &LogEntry) {
         if self.ledger.includes(time) {
-            self.digest.events += u64::from(self.digest.header().format == Format::KernelLog);
-            if self.troubles.push_message(time, entry) && time > BootTime::BOOT {
+            let is_trouble = self.troubles.push_message(time, entry);
+            let is_log = self.digest.header().format == Format::KernelLog;
+            self.digest.events += u64::from(is_log && is_about_a_gpu(entry));
+            if is_trouble && time > BootTime::BOOT {
                 self.digest.troubled.add(time, 1);
             }
         } else {
@@ -333,84 +355,5 @@ impl Summary {
             self.settle(horizon);
             self.ledger.regions.compact(&self.pairer.stalls.unsettled());
         }
-    }
-
-    /// A process can be held up by a lost eviction without any line to say so.
-    fn meet_silent_processes(&mut self) {
-        let (stalls, header) = (&mut self.pairer.stalls, self.digest.header());
-        if stalls.first_gap().is_none() {
-            return;
-        }
-        let mut processes: Vec<ProcessId> = self.ledger.rows.ids().collect();
-        let listed = header.pids.iter().filter(|pid| !self.digest.trust.unseen_pids.contains(pid));
-        processes.extend(listed.flat_map(|&pid| stalls.table.owners_of(pid)));
-        processes.into_iter().for_each(|process| stalls.meet(process));
-    }
-
-    /// Since when a gap may have hidden the stall of a process that has no row.
-    fn unnamed_doubt(&self) -> Option<BootTime> {
-        let is_open = self.digest.trust.has_unlisted_processes() || self.ledger.rows.is_empty();
-        self.pairer.stalls.first_gap().filter(|_| is_open)
-    }
-
-    fn settle(&mut self, now: BootTime) {
-        self.meet_silent_processes();
-        self.pairer.settle(now, |span| self.ledger.add(span));
-        self.name_the_forgotten();
-    }
-
-    fn covered(&self, is_live: bool) -> Covered {
-        let trust = &self.digest.trust;
-        Covered {
-            counts: trust.covers_regions(REGION_COUNTS, is_live),
-            stalls: trust.covers_regions(EventMask::QUEUES, is_live)
-                && !self.pairer.stalls.has_overflowed,
-            doubt_since: self.unnamed_doubt(),
-        }
-    }
-
-    /// One recent region's figures, given that every event up to `now` has been pushed.
-    pub(crate) fn region(&mut self, id: u64, now: BootTime) -> Option<RegionReport> {
-        self.settle(now);
-        self.ledger.regions.result(id, &self.pairer.stalls.unsettled(), self.covered(true))
-    }
-
-    pub(super) fn finish(mut self) -> Digest {
-        self.meet_silent_processes();
-        self.pairer.release_all(&mut |span| self.ledger.add(span));
-        let (window, last) = (self.ledger.window, self.pairer.stalls.now().max(self.first));
-        let observed =
-            (self.first < BootTime::MAX).then_some((self.first.max(window.0), last.min(window.1)));
-        let is_cut = window != super::trust::WHOLE;
-        self.digest.trust.is_window_empty =
-            is_cut && observed.is_none_or(|(first, last)| first >= last);
-        let (covered, unnamed_doubt) = (self.covered(false), self.unnamed_doubt());
-
-        let Self { pairer, troubles, bounces, buffers, residency, ledger, mut digest, .. } = self;
-        let inside = |(start, end): (BootTime, BootTime)| {
-            observed.map_or(0, |(first, last)| end.min(last).nanos_since(start.max(first)))
-        };
-        (digest.devices, digest.log) = troubles.finish();
-        digest.observed = observed;
-        digest.slept_ns = pairer.stalls.sleeps().iter().map(inside).sum();
-        digest.unnamed_possible_ns =
-            unnamed_doubt.map_or(0, |since| inside((since, BootTime::MAX)));
-        digest.forgot_stalls = pairer.stalls.has_overflowed;
-        digest.doubts_residency = residency.may_have_missed_moves;
-        digest.buffers =
-            buffers.finish(covered.counts && !ledger.regions.has_gap && !digest.doubts_residency);
-        digest.regions = ledger.regions.finish(pairer.stalls.now(), window, covered);
-        (digest.processes, digest.rest) = ledger.rows.finish(&pairer.stalls.table);
-        digest.inference = pairer.stalls.into_inference();
-        digest.forgot_ranges = bounces.overflowed;
-        digest.bounces = bounces.finish();
-        digest.stalled = ledger.stalled;
-        digest.any_stopped = ledger.any_stopped;
-        if let (Some(any), Some(since), Some((first, last))) =
-            (&mut digest.any_stopped, unnamed_doubt, observed)
-        {
-            any.possible.add(since.max(first), last);
-        }
-        digest
     }
 }

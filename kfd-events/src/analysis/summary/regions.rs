@@ -6,6 +6,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
+use super::charts::RegionStrips;
+use super::charts::strip::Cell;
 use crate::analysis::hash::{Map, median};
 use crate::analysis::report::figures::RegionReport;
 use crate::analysis::spans::{Span, Stall};
@@ -110,6 +112,8 @@ pub(super) struct Regions {
     missed_some: bool,
     /// Whether some of the counts were lost, inside a region or not.
     pub(super) has_gap: bool,
+    /// `None` unless the summary keeps charts.
+    pub(super) strips: Option<RegionStrips>,
 }
 
 impl Ended {
@@ -268,12 +272,17 @@ impl Regions {
         let mut regions = self.ended.drain(..count).peekable();
         while let Some(name) = regions.peek().map(|region| Arc::clone(&region.name)) {
             let total = total_for(&mut self.by_name, &name);
+            let mut strip = self.strips.as_mut().and_then(|strips| strips.of(&name));
             while let Some(region) = regions.next_if(|region| Arc::ptr_eq(&region.name, &name)) {
                 let (before, through) = (count_before(region.start), count_before(region.end));
                 if before < through || !unsettled.is_empty() {
                     let mut tally = sum_of(through).join(sum_of(before), u64::wrapping_sub);
                     region.add_unsettled(unsettled, &mut tally);
                     total.tally = total.tally.join(tally, u64::saturating_add);
+                }
+                if let Some(strip) = &mut strip {
+                    strip
+                        .add(Cell { amount: region.nanos, ..Cell::span(region.start, region.end) });
                 }
                 total.count += 1;
                 total.nanos = total.nanos.saturating_add(region.nanos);
@@ -301,7 +310,7 @@ impl Regions {
 
     /// Every name's totals, the most stalled first.
     pub(super) fn finish(
-        mut self,
+        &mut self,
         end: BootTime,
         window: Window,
         mut covered: Covered,

@@ -80,6 +80,10 @@ impl Rows {
         self.rows.is_empty()
     }
 
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Totals> {
+        self.rows.iter_mut()
+    }
+
     pub(super) fn ids(&self) -> impl Iterator<Item = ProcessId> {
         self.rows.iter().map(|totals| totals.id)
     }

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 
 use super::buckets::Buckets;
 use super::causes::CauseTotals;
+use super::charts::Tracks;
 use super::latency::Latencies;
 use super::who::Who;
 use crate::analysis::processes::ProcessId;
@@ -133,6 +134,8 @@ pub(crate) struct Totals {
     pub(crate) failures: BTreeMap<i32, u64>,
     pub(crate) fault_latencies: Latencies,
     pub(crate) when_stalled: Buckets,
+    /// Empty unless the summary keeps charts.
+    pub(crate) tracks: Tracks,
     /// The highest value of each reading of this process.
     pub(crate) readings: BTreeMap<String, u64>,
 }

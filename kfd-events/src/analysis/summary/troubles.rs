@@ -24,6 +24,11 @@ fn is_about_the_host(entry: &LogEntry) -> bool {
     matches!(entry.logged, Logged::KernelRelease(_) | Logged::DeviceId(_))
 }
 
+/// The kernel's release and a mark of lost lines are read from a log too, but name no GPU.
+pub(super) fn is_about_a_gpu(entry: &LogEntry) -> bool {
+    !matches!(entry.logged, Logged::KernelRelease(_) | Logged::Overrun)
+}
+
 impl Troubles {
     pub(super) fn new(header: &Header) -> Self {
         let (waiting, of_events, book, of_log) = Default::default();

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::page::{Page, Tone, with_commas};
+use super::page::{Page, Tone, tags, with_commas};
 use crate::analysis::report::figures::{KindCoverage, Source};
 use crate::analysis::trust::BlindSpot;
 use crate::model::coverage::Processes;
@@ -13,29 +13,37 @@ use crate::model::text::Text;
 const NOTES: usize = 6;
 
 impl Page<'_> {
-    /// A note that several inputs share is shown once.
     pub(super) fn coverage(&mut self) {
-        let mut notes: Vec<(String, Vec<usize>)> = Vec::new();
-        let mut places = HashMap::new();
-        for (index, source) in self.report.sources.iter().enumerate() {
-            for note in complete_kinds(source).iter().chain(&source.coverage.notes) {
-                let place = *places.entry(note.clone()).or_insert(notes.len());
-                if place == notes.len() {
-                    notes.push((note.clone(), Vec::new()));
-                }
-                notes[place].1.push(index);
-            }
-        }
         self.line(self.paint(Tone::Strong, "coverage"));
-        self.list(&notes, NOTES, "note", |page, (note, sources)| {
-            let tag = match sources[..] {
-                _ if sources.len() == page.report.sources.len() => String::new(),
-                [only] => page.tag(only),
-                _ => format!("[{} inputs] ", sources.len()),
-            };
-            page.line(format_args!("  {tag}{}", Text::new(note)));
+        self.list(&notes(&self.report.sources), NOTES, "note", |page, note| {
+            page.line(format_args!("  {note}"));
         });
     }
+}
+
+/// A note that several inputs share is given once.
+pub(in crate::render) fn notes(sources: &[Source]) -> Vec<String> {
+    let mut notes: Vec<(String, Vec<usize>)> = Vec::new();
+    let mut places = HashMap::new();
+    for (index, source) in sources.iter().enumerate() {
+        for note in complete_kinds(source).iter().chain(&source.coverage.notes) {
+            let place = *places.entry(note.clone()).or_insert(notes.len());
+            if place == notes.len() {
+                notes.push((note.clone(), Vec::new()));
+            }
+            notes[place].1.push(index);
+        }
+    }
+    let tags = tags(sources);
+    let tagged = |(note, inputs): (String, Vec<usize>)| {
+        let tag = match inputs[..] {
+            _ if inputs.len() == sources.len() => String::new(),
+            [only] => tags[only].clone(),
+            _ => format!("[{} inputs] ", inputs.len()),
+        };
+        format!("{tag}{}", Text::new(note))
+    };
+    notes.into_iter().map(tagged).collect()
 }
 
 fn complete_kinds(source: &Source) -> Option<String> {

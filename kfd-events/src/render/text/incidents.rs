@@ -1,26 +1,33 @@
 //! When each thing happened to a device.
 
 use super::page::{Page, Tone};
+use crate::analysis::report::Report;
 use crate::analysis::report::incidents::IncidentReport;
 use crate::model::words::Count;
 
 /// How many fit on one screen.
 const INCIDENTS: usize = 6;
 
+/// The latest, since those are what a crash ended with. Throttling yields to the rest.
+pub(in crate::render) fn latest_incidents(report: &Report, room: usize) -> Vec<&IncidentReport> {
+    let all = &report.incidents;
+    let mut shown: Vec<usize> = (0..all.len()).collect();
+    shown.sort_by_key(|&index| std::cmp::Reverse((all[index].kind != "throttle", index)));
+    shown.truncate(room);
+    shown.sort_unstable();
+    shown.into_iter().map(|index| &all[index]).collect()
+}
+
 impl Page<'_> {
-    /// Shows the latest, since those are what a crash ended with. Throttling yields to the rest.
     pub(super) fn incidents(&mut self) {
-        let (all, room) = (&self.report.incidents, self.room_for(INCIDENTS));
-        let mut shown: Vec<usize> = (0..all.len()).collect();
-        shown.sort_by_key(|&index| std::cmp::Reverse((all[index].kind != "throttle", index)));
-        shown.truncate(room);
-        shown.sort_unstable();
+        let all = &self.report.incidents;
+        let shown = latest_incidents(self.report, self.room_for(INCIDENTS));
         if shown.is_empty() {
             return;
         }
         self.blank_line();
         self.line(self.paint(Tone::Strong, "incidents"));
-        shown.iter().for_each(|&index| self.incident(&all[index]));
+        shown.iter().for_each(|incident| self.incident(incident));
         self.more(Count((all.len() - shown.len()) as u64, "incident"));
     }
 

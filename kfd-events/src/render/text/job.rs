@@ -16,7 +16,7 @@ fn process_title(worker: &WorkerReport) -> Option<String> {
 }
 
 /// Names a worker by its rank if that is its alone, and otherwise by its process too.
-fn titles(job: &JobReport) -> impl Fn(&WorkerReport) -> String {
+pub(in crate::render) fn titles(job: &JobReport) -> impl Fn(&WorkerReport) -> String {
     let mut ranks = HashSet::new();
     let has_own_ranks = job.workers.iter().all(|one| one.rank.is_some_and(|n| ranks.insert(n)));
     let has_one_input = job.workers.iter().all(|one| one.source == job.workers[0].source);
@@ -35,7 +35,12 @@ fn stall_time(certain: u64, possible: Option<u64>) -> String {
     }
 }
 
-pub(super) fn headline(job: &JobReport) -> String {
+/// Like [`stall_time`], but "at least 0 s" is put more plainly.
+pub(in crate::render) fn stall_time_or_unknown(certain: u64, possible: Option<u64>) -> String {
+    if (certain, possible) == (0, None) { "unknown".into() } else { stall_time(certain, possible) }
+}
+
+pub(in crate::render) fn headline(job: &JobReport) -> String {
     let (workers, observed) = (Count(job.worker_count, "worker"), Nanos(job.observed_ns));
     let time = stall_time(job.any_stopped_ns, job.any_possible_ns);
     let verdict = match (job.any_stopped_ns, job.any_possible_ns) {
@@ -67,10 +72,7 @@ impl Page<'_> {
             let width = shown.map(|worker| title(worker).chars().count()).max().unwrap_or(0);
             self.list(&workers, WORKERS, "worker", |page, worker| {
                 let (title, strip) = (title(worker), bars(&worker.stall_ns, highest));
-                let time = match (worker.stopped_ns, worker.possible_ns) {
-                    (0, None) => "unknown".into(),
-                    (certain, possible) => stall_time(certain, possible),
-                };
+                let time = stall_time_or_unknown(worker.stopped_ns, worker.possible_ns);
                 page.line(format_args!("  {title:<width$} {strip} {time}"));
             });
         }

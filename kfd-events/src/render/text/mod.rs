@@ -1,18 +1,18 @@
 //! A report as one screen of text, worst first.
 
 mod buffers;
-mod coverage;
-mod incidents;
-mod job;
-mod page;
+pub(super) mod coverage;
+pub(super) mod incidents;
+pub(super) mod job;
+pub(super) mod page;
 mod process;
-mod sections;
-mod times;
+pub(super) mod sections;
 
 use std::fmt;
 
 use jiff::tz::TimeZone;
 
+use super::times;
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{GpuReport, ProcessReport, Source};
 use crate::analysis::trust::BlindSpot;
@@ -88,20 +88,20 @@ impl<'a> ReportText<'a> {
         let Report { sources, processes, .. } = self.report;
         let has_doubt =
             |process: &ProcessReport| process.stalls.possible_ns > Some(process.stalls.stopped_ns);
-        let all_have = |spot: BlindSpot| {
-            !sources.is_empty()
-                && sources.iter().all(|one| one.coverage.blind_spots.contains(&spot))
-        };
+        let all_have =
+            |spot: BlindSpot| sources.iter().all(|one| one.coverage.blind_spots.contains(&spot));
         let is_whole_log = |source: &Source| {
             source.format == Format::KernelLog
                 && source.coverage.malformed == 0
                 && source.coverage.blind_spots == [BlindSpot::NotARecording]
         };
-        if all_have(BlindSpot::EmptyWindow) {
+        if sources.is_empty() {
+            "No verdict: there was no input."
+        } else if all_have(BlindSpot::EmptyWindow) {
             "No verdict: the time that was asked for lies outside the input."
         } else if all_have(BlindSpot::ProcessNotSeen) {
             "No verdict: a pid that was asked for was never seen using a GPU."
-        } else if !sources.is_empty() && sources.iter().all(is_whole_log) {
+        } else if sources.iter().all(is_whole_log) {
             "The log shows no GPU trouble. Stalls leave no line in it; a recording shows those."
         } else if sources.iter().any(|source| !source.coverage.blind_spots.is_empty()) {
             "No verdict: nothing that was seen calls for action, but not everything could be seen."
@@ -130,6 +130,11 @@ impl<'a> ReportText<'a> {
     }
 }
 
+/// The processes of which there is something to say.
+pub(super) fn active_processes(report: &Report) -> Vec<&ProcessReport> {
+    report.processes.iter().filter(|process| process::has_figures(process)).collect()
+}
+
 impl fmt::Display for ReportText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (report, mut page) = (self.report, Page::new(self));
@@ -144,8 +149,7 @@ impl fmt::Display for ReportText<'_> {
             page.line(self.without_findings());
         }
         page.list(&report.findings, FINDINGS, "finding", Page::finding);
-        let active: Vec<&ProcessReport> =
-            report.processes.iter().filter(|process| process::has_figures(process)).collect();
+        let active = active_processes(report);
         page.list(&active, PROCESSES, "process", |page, process| page.process(process));
 
         page.blank_line();

@@ -100,7 +100,7 @@ impl<'a> Page<'a> {
 }
 
 /// An input goes by its rank if no other has that rank, and otherwise by its file.
-fn tags(sources: &[Source]) -> Vec<String> {
+pub(in crate::render) fn tags(sources: &[Source]) -> Vec<String> {
     let mut inputs_by_rank = HashMap::new();
     for source in sources {
         *inputs_by_rank.entry(source.rank).or_insert(0) += 1;
@@ -123,6 +123,6 @@ pub(super) fn count_then(count: Option<u64>, words: &str) -> Option<String> {
     count.filter(|&count| count > 0).map(|count| format!("{count} {words}"))
 }
 
-pub(super) fn with_commas(parts: impl IntoIterator<Item = Option<String>>) -> String {
+pub(in crate::render) fn with_commas(parts: impl IntoIterator<Item = Option<String>>) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -1,6 +1,7 @@
 //! The short sections: inputs, findings, GPUs, regions, and the bars that show when.
 
 use super::page::{Page, Tone, count_of, with_commas};
+use super::times::Times;
 use crate::analysis::findings::{Confidence, Finding, Severity};
 use crate::analysis::report::figures::{GpuReport, RegionReport, Source};
 use crate::model::header::Format;
@@ -9,29 +10,7 @@ use crate::model::words::{Bytes, Count, Nanos};
 
 impl Page<'_> {
     pub(super) fn heading(&mut self, source: &Source) {
-        let text = |label: &str, value: &Option<String>| {
-            value.as_ref().map(|value| format!("{label}{}", Text::new(value)))
-        };
-        let rank = source.rank.map(|rank| format!("rank {rank}"));
-        let name = with_commas([
-            text("", &source.file),
-            text("host ", &source.host),
-            text("job ", &source.job),
-            rank,
-        ]);
-        let from =
-            source.start_unix_ns.map(|nanos| format!(" from {}", self.times.start_of_input(nanos)));
-        let line = format!(
-            "{name}: {} in {}{}{}",
-            Count(
-                source.events,
-                if source.format == Format::KernelLog { "GPU message" } else { "event" }
-            ),
-            Nanos(source.observed_ns),
-            from.unwrap_or_default(),
-            if source.simulated { " (simulated)" } else { "" }
-        );
-        self.line(self.paint(Tone::Strong, line));
+        self.line(self.paint(Tone::Strong, input_line(source, &self.times)));
     }
 
     pub(super) fn finding(&mut self, finding: &Finding) {
@@ -45,20 +24,13 @@ impl Page<'_> {
             self.line(format_args!("          - {evidence}"));
         }
         if let Some((remedy, later)) = finding.steps.split_first() {
-            let is_confirmed = finding.confidence == Some(Confidence::Confirmed);
-            let lead =
-                if is_confirmed { "try (confirmed by a report):" } else { "try (an experiment):" };
+            let lead = remedy_lead(finding);
             self.line(format_args!("          {} {remedy}", self.paint(Tone::Remedy, lead)));
             later.iter().for_each(|step| self.line(format_args!("            {step}")));
         }
     }
 
     pub(super) fn gpu(&mut self, gpu: &GpuReport) {
-        let name = match (gpu.pci, gpu.gpu_id) {
-            (Some(pci), _) => format!("GPU {pci}"),
-            (None, Some(id)) => format!("GPU id {id}"),
-            (None, None) => "GPU (not named)".into(),
-        };
         let counted = |merged: u64, raw: u64, noun: &str| {
             let reports =
                 if raw == merged { String::new() } else { format!(" ({})", Count(raw, "report")) };
@@ -72,7 +44,7 @@ impl Page<'_> {
         self.line(format_args!(
             "{}{}: {counts}",
             self.tag(gpu.source),
-            self.paint(Tone::Strong, name)
+            self.paint(Tone::Strong, gpu_title(gpu))
         ));
     }
 
@@ -110,6 +82,45 @@ impl Page<'_> {
             strips.iter().for_each(|(label, strip)| self.row(label, strip));
         }
     }
+}
+
+/// What an input is, and how much it holds.
+pub(in crate::render) fn input_line(source: &Source, times: &Times) -> String {
+    let text = |label: &str, value: &Option<String>| {
+        value.as_ref().map(|value| format!("{label}{}", Text::new(value)))
+    };
+    let rank = source.rank.map(|rank| format!("rank {rank}"));
+    let name = with_commas([
+        text("", &source.file),
+        text("host ", &source.host),
+        text("job ", &source.job),
+        rank,
+    ]);
+    let from = source.start_unix_ns.map(|nanos| format!(" from {}", times.start_of_input(nanos)));
+    format!(
+        "{name}: {} in {}{}{}",
+        Count(
+            source.events,
+            if source.format == Format::KernelLog { "GPU message" } else { "event" }
+        ),
+        Nanos(source.observed_ns),
+        from.unwrap_or_default(),
+        if source.simulated { " (simulated)" } else { "" }
+    )
+}
+
+pub(in crate::render) fn gpu_title(gpu: &GpuReport) -> String {
+    match (gpu.pci, gpu.gpu_id) {
+        (Some(pci), _) => format!("GPU {pci}"),
+        (None, Some(id)) => format!("GPU id {id}"),
+        (None, None) => "GPU (not named)".into(),
+    }
+}
+
+/// The words before a remedy, which say how far it can be trusted.
+pub(in crate::render) fn remedy_lead(finding: &Finding) -> &'static str {
+    let is_confirmed = finding.confidence == Some(Confidence::Confirmed);
+    if is_confirmed { "try (confirmed by a report):" } else { "try (an experiment):" }
 }
 
 /// Bars scaled to the highest, or `None` if there is nothing to show.

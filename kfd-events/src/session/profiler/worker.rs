@@ -70,6 +70,10 @@ impl Worker {
         let last_id = NEXT_FIRST_ID.fetch_add(IDS_A_PROFILER, Relaxed);
         let marks = Arc::new(Mutex::new(Marks { waiting: Batch::default(), last_id }));
         let mut builder = Session::builder(collector);
+        // A page can be asked for at any time, and only this feature can draw one.
+        if cfg!(feature = "render") {
+            builder = builder.keep_charts();
+        }
         if let Some(output) = recording {
             builder = builder.record(output);
         }
