@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{doctor, list, replay, report, run, serve, trace, watch};
+use crate::commands::{diff, doctor, list, replay, report, run, serve, spans, trace, watch};
 
 /// Shows why an AMD GPU job stalls: queue evictions, page migrations, faults, resets and throttling,
 /// from the KFD driver's own events.
@@ -34,6 +34,10 @@ pub enum Command {
     Replay(replay::Options),
     /// Say what happened in files, what it cost and what to do
     Report(report::Options),
+    /// Say whether a remedy helped, from a run before it and one after
+    Diff(diff::Options),
+    /// List each stall, page fault and migration, for pandas, DuckDB or a spreadsheet
+    Spans(spans::Options),
     /// Make a timeline for Perfetto, alone or inside a PyTorch trace
     Trace(trace::Options),
     /// Run a command and report on it, without root

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use cli::{Cli, Command};
-use commands::{doctor, list, manual, replay, report, run, serve, trace, watch};
+use commands::{diff, doctor, list, manual, replay, report, run, serve, spans, trace, watch};
 use terminal::{say, signals};
 
 /// The exit statuses of the tool's own, besides clap's 2 for wrong usage.
@@ -31,6 +31,8 @@ pub fn main() -> ExitCode {
         Command::List(options) => list::run(&options),
         Command::Replay(options) => replay::run(&options),
         Command::Report(options) => report::run(&options),
+        Command::Diff(options) => diff::run(&options),
+        Command::Spans(options) => spans::run(&options),
         Command::Trace(options) => trace::run(&options),
         Command::Run(options) => run::run(&options),
         Command::Doctor(options) => doctor::run(&options),

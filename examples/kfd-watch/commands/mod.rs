@@ -1,5 +1,6 @@
 //! One file or folder for each command.
 
+pub mod diff;
 pub mod doctor;
 pub mod list;
 pub mod manual;
@@ -7,5 +8,6 @@ pub mod replay;
 pub mod report;
 pub mod run;
 pub mod serve;
+pub mod spans;
 pub mod trace;
 pub mod watch;

@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use crossbeam_channel::Receiver;
+use kfd_events::Item;
 use kfd_events::analysis::{Report, Summary};
+use kfd_events::recording::Header;
 
 use crate::options::input::Input;
 use crate::options::selection::FilterOptions;
@@ -17,19 +19,34 @@ pub fn report(
     stop: &Receiver<()>,
 ) -> Result<Report> {
     let mut failure = None;
-    let summaries = inputs.map(|input| summarise(input?, keeps_charts, filter, window, stop));
+    let summaries = inputs.map(|input| summarise(input?, keeps_charts, filter, window, stop, &mut ()));
     let report = Report::new(
         summaries.map_while(|summary| summary.map_err(|error| failure = Some(error)).ok()),
     );
     failure.map_or(Ok(report), Err)
 }
 
-fn summarise(
+/// Sees the same items as a summary, so that its figures agree with the report's.
+pub trait Bystander {
+    fn begin(&mut self, _header: &Header) {}
+
+    fn push(&mut self, _item: &Item, _window: &Window) {}
+
+    /// It is asked after each read.
+    fn wants_more(&mut self) -> bool {
+        true
+    }
+}
+
+impl Bystander for () {}
+
+pub fn summarise(
     mut input: Input,
     keeps_charts: bool,
     filter: &FilterOptions,
     window: &WindowOptions,
     stop: &Receiver<()>,
+    bystander: &mut impl Bystander,
 ) -> Result<Summary> {
     let mut header = input.header().clone();
     let mut filter = filter.filter(&mut header)?;
@@ -41,6 +58,7 @@ fn summarise(
     }
     summary.set_file(&input.name);
     summary.set_window(window.since, window.until);
+    bystander.begin(&header);
     while input.read(
         stop,
         #[inline(always)]
@@ -54,9 +72,11 @@ fn summarise(
             }
             if filter.keeps(&mut item) {
                 summary.push(&item);
+                bystander.push(&item, &window);
             }
         },
-    )? {}
+    )? && bystander.wants_more()
+    {}
     input.warn_of_remarks();
     input.remarks().into_iter().for_each(|remark| summary.remark(remark));
     Ok(summary)

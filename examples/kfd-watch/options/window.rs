@@ -11,7 +11,7 @@ use crate::options::time_of_day::{self, clock_step};
 use crate::options::values::{self, Edge, Moment};
 use crate::terminal::say;
 
-#[derive(Debug, Args)]
+#[derive(Debug, Default, Args)]
 pub struct WindowOptions {
     /// Skip what is earlier: a time from the file's start (90s), a time of day, or a date and time
     #[arg(long, value_name = "TIME", value_parser = values::moment)]

@@ -1,18 +1,46 @@
 //! The last lines of a report that suggests a remedy: the commands that test it.
 
-use kfd_events::analysis::Report;
+use kfd_events::Processes;
+use kfd_events::analysis::{Report, Source};
 
 /// A heading, and then indented commands. It is empty if there is no remedy to test.
 pub fn last_lines(report: &Report) -> Vec<String> {
     if report.findings.iter().all(|finding| finding.remedy.is_none()) {
         return Vec::new();
     }
-    [
-        "to test a remedy",
-        "  kfd-watch run --record before.kfd -- COMMAND",
-        "  kfd-watch run --record after.kfd -- COMMAND    # with the remedy",
-        "  kfd-watch diff before.kfd after.kfd",
-    ]
-    .map(String::from)
-    .into()
+    let record =
+        |file: &str, comment: &str| format!("  kfd-watch run --record {file} -- COMMAND{comment}");
+    let heading = "to test a remedy".to_owned();
+    if report.sources.iter().any(|source| source.rank.is_some()) {
+        return vec![
+            heading,
+            "  mkdir before after".into(),
+            record("before/%r.kfd", "    # for each rank"),
+            record("after/%r.kfd", "     # again, with the remedy"),
+            "  kfd-watch diff before after".into(),
+        ];
+    }
+    let baseline = match &report.sources[..] {
+        [only] => as_baseline(only),
+        _ => None,
+    };
+    let after = if baseline == Some("after.kfd") { "again.kfd" } else { "after.kfd" };
+    let lines = [
+        Some(heading),
+        baseline.is_none().then(|| record("before.kfd", "")),
+        Some(record(after, "    # with the remedy")),
+        Some(format!("  kfd-watch diff {} {after}", baseline.unwrap_or("before.kfd"))),
+    ];
+    lines.into_iter().flatten().collect()
+}
+
+/// The input's name, if it is a file that `run` recorded and a shell would take the name as it is.
+fn as_baseline(source: &Source) -> Option<&str> {
+    let is_plain = |name: &&str| {
+        name.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c))
+            && !name.starts_with('-')
+            && !name.starts_with("/dev/")
+    };
+    let is_of_a_run = source.coverage.processes == Processes::Command && source.coverage.finished;
+    source.file.as_deref().filter(is_plain).filter(|_| is_of_a_run)
 }

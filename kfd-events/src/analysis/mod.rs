@@ -40,6 +40,8 @@ pub(crate) mod summary;
 pub(crate) mod trust;
 
 pub use blame::{Blame, CauseBasis};
+pub use compare::figures::{Figure, MatchedFigures};
+pub use compare::{Comparison, Effect, Setting};
 pub use filter::Filter;
 pub use findings::{Confidence, Finding, Severity};
 pub use limits::{Limit, Verdict};

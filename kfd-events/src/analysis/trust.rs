@@ -381,4 +381,4 @@ impl Trust {
 
 /// The first and last moment that count.
 pub(super) type Window = (BootTime, BootTime);
-pub(super) const WHOLE: Window = (BootTime::BOOT, BootTime::MAX);
+pub(crate) const WHOLE: Window = (BootTime::BOOT, BootTime::MAX);

@@ -22,9 +22,10 @@ impl Header {
         let first_set = |names: &[&str]| {
             names.iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
         };
+        let current = Self { counts_lines: true, ..Self::default() };
         let mut environment: Vec<(String, String)> = env::vars_os()
             .map(|(name, value)| (lossy(&name), lossy(&value)))
-            .filter(|(name, _)| name == "HSA_XNACK" || name.ends_with("_VISIBLE_DEVICES"))
+            .filter(|(name, _)| current.keeps_variable(name))
             .collect();
         environment.sort();
         Self {

@@ -23,8 +23,12 @@ const VMSTAT: &[&str] = &[
     "numa_pages_migrated",
     "thp_collapse_alloc",
 ];
-const SYSCTLS: &[&str] =
-    &["vm.compaction_proactiveness", "vm.watermark_boost_factor", "kernel.numa_balancing"];
+const SYSCTLS: &[&str] = &[
+    "vm.compaction_proactiveness",
+    "vm.compact_unevictable_allowed",
+    "vm.watermark_boost_factor",
+    "kernel.numa_balancing",
+];
 const MODEL_FILES: &[&str] = &[".safetensors", ".gguf", ".ggml", ".pt", ".pth", ".ckpt", ".onnx"];
 
 pub(crate) type Readings = Vec<(String, u64)>;
@@ -49,6 +53,8 @@ pub fn host_readings() -> Vec<(String, u64)> {
     add("swap_total_kb", keyed_number(&meminfo, "SwapTotal"));
     let huge_pages = fs::read_to_string("/sys/kernel/mm/transparent_hugepage/enabled");
     add("thp_always", huge_pages.ok().map(|mode| mode.contains("[always]").into()));
+    add("ksm_run", read_value("/sys/kernel/mm/ksm/run"));
+    add("amdgpu.cwsr_enable", read_value("/sys/module/amdgpu/parameters/cwsr_enable"));
     let nodes = fs::read_to_string("/sys/devices/system/node/online");
     add("numa_multi_node", nodes.ok().map(|list| list.contains([',', '-']).into()));
     readings

@@ -42,7 +42,7 @@ pub struct Header {
     pub rank: Option<u32>,
     /// The command that was watched, or else the one that watched.
     pub command: Vec<Text>,
-    /// Of the environment, only `HSA_XNACK` and `*_VISIBLE_DEVICES`.
+    /// Of the environment, only `*_VISIBLE_DEVICES` and a few variables that tune ROCm or the allocator.
     pub environment: Vec<(String, String)>,
     /// What could be seen at the start.
     pub coverage: Coverage,
@@ -68,7 +68,29 @@ impl Header {
     }
 }
 
+/// The variables that remedies name, apart from `HSA_XNACK`. Any other could hold a secret.
+const TUNING_VARIABLES: &[&str] = &[
+    "GGML_CUDA_ENABLE_UNIFIED_MEMORY",
+    "GLIBC_TUNABLES",
+    "GPU_MAX_HW_QUEUES",
+    "GPU_PINNED_MIN_XFER_SIZE",
+    "HIP_LAUNCH_BLOCKING",
+    "HSA_ENABLE_SDMA",
+    "HSA_USERPTR_FOR_PAGED_MEM",
+    "HSA_USE_SVM",
+    "MALLOC_CONF",
+    "MALLOC_MMAP_THRESHOLD_",
+    "MALLOC_TRIM_THRESHOLD_",
+];
+
 impl Header {
+    /// Whether a variable is in `environment` if it was set. The first release kept fewer.
+    pub(crate) fn keeps_variable(&self, name: &str) -> bool {
+        name == "HSA_XNACK"
+            || name.ends_with("_VISIBLE_DEVICES")
+            || self.counts_lines && TUNING_VARIABLES.contains(&name)
+    }
+
     /// Says that the stream is only about these pids. An empty list changes nothing.
     pub(crate) fn limit_to(&mut self, pids: &[Pid]) {
         if !pids.is_empty() {

@@ -24,9 +24,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod comparison;
 mod display;
 mod html;
-mod innermost;
 mod spans;
 mod text;
 mod times;
@@ -34,7 +34,10 @@ mod trace;
 
 pub use crate::model::words::{Bytes, Count, Nanos};
 pub use html::ReportPage;
+pub use comparison::ComparisonText;
+pub use comparison::page::ComparisonPage;
 pub use jiff::tz::TimeZone;
+pub use spans::writer::SpanWriter;
 pub use spans::{SpanRow, SpanTable};
 pub use text::ReportText;
 pub use trace::other::{OtherTrace, OtherTraceError};

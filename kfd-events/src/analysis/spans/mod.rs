@@ -94,6 +94,17 @@ impl Stall {
         self.is_ongoing
     }
 
+    /// The part that lies between two times, if there is one.
+    pub(crate) fn within(self, (since, until): (BootTime, BootTime)) -> Option<Self> {
+        let (start, end) = (self.start.max(since), self.end.min(until));
+        (start <= end).then(|| Self {
+            start,
+            end,
+            waited_until: self.waited_until.clamp(start, end),
+            ..self
+        })
+    }
+
     pub(super) fn duration_ns(&self) -> u64 {
         self.end.nanos_since(self.start)
     }

@@ -9,6 +9,7 @@ use super::host::HostHistory;
 use super::rows::Rest;
 use super::totals::Totals;
 use crate::analysis::blame::inference::Inference;
+use crate::analysis::compare::conditions::Presence;
 use crate::analysis::processes::ProcessId;
 use crate::analysis::report::buffers::BufferReport;
 use crate::analysis::report::devices::DeviceLog;
@@ -44,6 +45,7 @@ pub(crate) struct Digest {
     pub(crate) log: Background,
     pub(crate) processes: Vec<Totals>,
     pub(crate) rest: Option<Rest>,
+    pub(crate) presence: Presence,
     pub(crate) bounces: BTreeMap<ProcessId, Vec<Bounce>>,
     pub(crate) forgot_ranges: bool,
     pub(crate) buffers: Vec<BufferReport>,

@@ -119,12 +119,7 @@ impl Ledger {
     }
 
     fn add_stall(&mut self, stall: Stall) {
-        let (start, end) = (stall.start.max(self.window.0), stall.end.min(self.window.1));
-        if start > end {
-            return;
-        }
-        let stall =
-            Stall { start, end, waited_until: stall.waited_until.clamp(start, end), ..stall };
+        let Some(stall @ Stall { start, .. }) = stall.within(self.window) else { return };
         self.rows.get(stall.process).add_stall(stall);
         if stall.waited_ns() > 0 {
             self.regions.spread(start, stall.waited_until, Measure::of(&stall), stall.waited_ns());

@@ -4,6 +4,7 @@ use super::charts::strip::Cell;
 use super::digest::Digest;
 use super::regions::Covered;
 use super::{REGION_COUNTS, Summary};
+use crate::analysis::compare::conditions::presence;
 use crate::analysis::processes::ProcessId;
 use crate::analysis::report::figures::RegionReport;
 use crate::analysis::trust::WHOLE;
@@ -85,6 +86,7 @@ impl Summary {
             digest.charting = Some(charting);
         }
         (digest.processes, digest.rest) = ledger.rows.finish(&pairer.stalls.table);
+        digest.presence = presence(&pairer.stalls.table, observed);
         digest.inference = pairer.stalls.into_inference();
         digest.forgot_ranges = bounces.overflowed;
         digest.bounces = bounces.finish();

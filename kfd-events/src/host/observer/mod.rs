@@ -40,6 +40,7 @@ pub struct Observer {
     latest: Option<(Source, Option<Pid>, BootTime)>,
     events_flow: bool,
     has_begun: bool,
+    has_told_settings: bool,
     /// The wall clock's offset, as it was last told.
     offset: i64,
     /// A process that only watches. Nobody waits for it to be restored.
@@ -78,6 +79,7 @@ impl Observer {
             latest: None,
             events_flow: false,
             has_begun: false,
+            has_told_settings: false,
             offset: wall_clock_offset(),
             watcher: None,
             baseline: None,

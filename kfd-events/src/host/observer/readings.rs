@@ -89,7 +89,8 @@ impl Observer {
             self.inspect(now, notes);
             let readings = self.attribution.roster.probe.host_readings(&self.gpus);
             let host = Note { time: now, fact: Fact::Evidence(Evidence { pid: None, readings }) };
-            match has_events {
+            // A run in which nothing happens still has settings to compare.
+            match has_events || !std::mem::replace(&mut self.has_told_settings, true) {
                 true => self.baseline.take().into_iter().chain([host]).for_each(notes),
                 false => self.baseline = Some(host),
             }

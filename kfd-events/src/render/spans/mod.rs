@@ -1,16 +1,19 @@
 //! A stream as a table, with one row for each stall, page fault and migration.
 
+mod innermost;
+pub(super) mod writer;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
-use super::innermost::InnermostRegions;
 use crate::analysis::processes::{ProcessId, ProcessTable};
 use crate::analysis::residency::Residency;
 use crate::analysis::spans::{Ending, Pairer, Span, Stall, Unmatched};
 use crate::analysis::summary::names::BufferNames;
+use crate::analysis::trust::WHOLE;
 use crate::model::cause::Cause;
 use crate::model::codes::Outcome;
 use crate::model::event::{Detail, Event};
@@ -21,6 +24,7 @@ use crate::model::note::{Fact, Note};
 use crate::model::text::Text;
 use crate::model::units::{BootTime, GpuId, Location, Pid};
 use crate::model::wall_clock::WallClock;
+use innermost::InnermostRegions;
 
 /// The names of this many processes that have gone are kept, for stalls that are still held back.
 const MAX_GONE: usize = 65_536;
@@ -92,6 +96,7 @@ pub struct SpanTable {
     /// The regions of the stalls that began before all that `regions` remembers.
     regions_of_old_stalls: HashMap<BootTime, Arc<str>>,
     wall_clock: WallClock,
+    window: (BootTime, BootTime),
     gone: HashMap<ProcessId, Text>,
     /// Kept between calls for its memory alone.
     spans: Vec<Span>,
@@ -107,9 +112,16 @@ impl SpanTable {
             regions: InnermostRegions::default(),
             regions_of_old_stalls: HashMap::new(),
             wall_clock: WallClock::new(header),
+            window: WHOLE,
             gone: HashMap::new(),
             spans: Vec::new(),
         }
+    }
+
+    /// From now on gives only the rows that a [`Summary`](crate::analysis::Summary) with this window
+    /// counts. A stall is cut at its edges.
+    pub fn set_window(&mut self, since: Option<BootTime>, until: Option<BootTime>) {
+        self.window = (since.unwrap_or(WHOLE.0), until.unwrap_or(WHOLE.1));
     }
 
     /// Takes the next item, and hands `sink` any rows that are final.
@@ -163,8 +175,20 @@ impl SpanTable {
         }
         self.gone.extend(forgotten.into_iter().filter_map(|(id, life)| Some((id, life.name?))));
         let mut spans = std::mem::take(&mut self.spans);
-        spans.drain(..).filter_map(|span| self.row(span, event, moved)).for_each(sink);
+        let inside = spans.drain(..).filter_map(|span| self.part_in_window(span));
+        inside.filter_map(|span| self.row(span, event, moved)).for_each(sink);
         self.spans = spans;
+    }
+
+    fn part_in_window(&self, span: Span) -> Option<Span> {
+        let counted_at = match span {
+            Span::Stall(stall) => return stall.within(self.window).map(Span::Stall),
+            Span::PageFault(fault) => fault.start,
+            Span::Migration(migration) => migration.end,
+            Span::Unmatched(half) => half.time,
+            Span::PossibleStall(_) => return None,
+        };
+        (self.window.0..=self.window.1).contains(&counted_at).then_some(span)
     }
 
     fn row(&self, span: Span, event: Option<&Event>, moved: u64) -> Option<SpanRow> {

@@ -1,0 +1,218 @@
+//! The figures of two runs, side by side.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use super::run::{Group, Key, Measure, Run, seconds};
+use crate::analysis::report::figures::{GpuReport, RegionReport};
+use crate::model::cause::Cause;
+use crate::model::kind::EventMask;
+use crate::model::text::Text;
+use crate::model::words::{Bytes, Nanos};
+
+/// One figure in two runs. A value is `None` if that run does not show it.
+#[derive(Debug, Clone, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Figure {
+    /// Its name, which ends in its unit, such as `page_faults_per_second`.
+    pub name: String,
+    /// Its certain value in the first run.
+    pub before: Option<f64>,
+    /// The same in the second.
+    pub after: Option<f64>,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) label: String,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) unit: Unit,
+}
+
+/// The figures of the processes, or of the regions, that have one name and rank.
+#[derive(Debug, Clone, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct MatchedFigures {
+    /// The name, if the input has one.
+    pub name: Option<Text>,
+    /// The rank of their input.
+    pub rank: Option<u32>,
+    /// Their figures.
+    pub figures: Vec<Figure>,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) title: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Unit {
+    Share,
+    Nanos,
+    PerSecond,
+    BytesPerSecond,
+}
+
+impl Unit {
+    pub(super) fn of(measure: Measure) -> Self {
+        [Self::Share, Self::PerSecond, Self::BytesPerSecond][measure as usize]
+    }
+
+    pub(crate) fn show(self, value: f64) -> impl fmt::Display {
+        fmt::from_fn(move |f| match self {
+            Self::Share if value == 0.0 => f.write_str("0 %"),
+            Self::Share if value < 0.0005 => f.write_str("<0.1 %"),
+            Self::Share => write!(f, "{:.1} %", value * 100.0),
+            Self::Nanos => write!(f, "{}", Nanos(value as u64)),
+            Self::PerSecond if value == 0.0 || value >= 100.0 => write!(f, "{value:.0}/s"),
+            Self::PerSecond if value < 0.01 => write!(f, "{:.2}/h", value * 3600.0),
+            Self::PerSecond => write!(f, "{value:.2}/s"),
+            Self::BytesPerSecond => write!(f, "{}/s", Bytes(value as u64)),
+        })
+    }
+}
+
+fn figure(name: &str, label: &str, unit: Unit, values: [Option<f64>; 2]) -> Figure {
+    let [before, after] = values.map(|value| value.filter(|value| value.is_finite()));
+    Figure { name: name.into(), before, after, label: label.into(), unit }
+}
+
+fn rate_figure(measure: Measure, values: [Option<f64>; 2]) -> Figure {
+    let (name, label) = match measure {
+        Measure::Stalls => ("stopped_share", "stopped"),
+        Measure::PageFaults => ("page_faults_per_second", "page faults"),
+        Measure::Bytes => ("migrated_bytes_per_second", "bytes moved"),
+    };
+    figure(name, label, Unit::of(measure), values)
+}
+
+/// Only a run that could see something can say that there was none of it.
+fn if_shown(run: &Run, events: EventMask, value: f64) -> Option<f64> {
+    (value > 0.0 || run.objection(events).is_none()).then_some(value)
+}
+
+/// The figures of stalls, for a group of each run.
+fn of_stalls(runs: &[Run; 2], groups: [Option<&Group>; 2]) -> Vec<Figure> {
+    let both = |value: &dyn Fn(&Group) -> f64| {
+        [0, 1].map(|side| if_shown(&runs[side], EventMask::QUEUES, value(groups[side]?)))
+    };
+    let per_second = |group: &Group, amount: f64| match amount {
+        0.0 => 0.0,
+        _ => amount / group.sample(Measure::Stalls).seconds,
+    };
+    let longest = |group: &Group| {
+        let stalls = group.stopped.iter().flat_map(|process| &process.stalls.longest);
+        stalls.map(|stall| stall.duration_ns).max().unwrap_or(0) as f64
+    };
+    let mut figures =
+        vec![rate_figure(Measure::Stalls, both(&|group| group.sample(Measure::Stalls).rate()))];
+    for &cause in Cause::ALL {
+        let shares = both(&|group| {
+            let parts = group.stopped.iter().flat_map(|process| &process.causes);
+            per_second(
+                group,
+                parts.filter(|part| part.cause == cause).map(|part| seconds(part.stopped_ns)).sum(),
+            )
+        });
+        if shares.iter().any(|share| *share > Some(0.0)) {
+            let (name, label) =
+                (format!("{}_share", cause.name()), format!("  by {}", cause.meaning()));
+            figures.push(figure(&name, &label, Unit::Share, shares));
+        }
+    }
+    let rates = both(&|group| per_second(group, group.sample(Measure::Stalls).count as f64));
+    figures.push(figure("stalls_per_second", "stalls", Unit::PerSecond, rates));
+    figures.push(figure("longest_stall_ns", "longest stall", Unit::Nanos, both(&longest)));
+    figures
+}
+
+/// Stalls are those of the most stopped process, and the rest is of all together.
+pub(super) fn of_runs(runs: &[Run; 2]) -> Vec<Figure> {
+    let nobody = Group::default();
+    let worst = runs
+        .each_ref()
+        .map(|run| Some(run.worst(Measure::Stalls).map_or(&nobody, |worst| worst.1)));
+    let mut figures = of_stalls(runs, worst);
+    let rates = |events: EventMask, total: &dyn Fn(&Run) -> f64| {
+        runs.each_ref().map(|run| if_shown(run, events, total(run) / run.seconds()))
+    };
+    for measure in [Measure::PageFaults, Measure::Bytes] {
+        let total = |run: &Run| {
+            run.groups.values().fold(0.0, |sum, group| sum + group.sample(measure).certain)
+        };
+        figures.push(rate_figure(measure, rates(measure.events(), &total)));
+    }
+    type OfGpu = fn(&GpuReport) -> u64;
+    let of_gpus: [(&str, &str, EventMask, OfGpu); 3] = [
+        ("vm_faults_per_second", "VM faults", EventMask::VM_FAULT, |gpu| gpu.vm_faults),
+        ("resets_per_second", "resets", EventMask::GPU_PRE_RESET, |gpu| gpu.resets),
+        ("throttles_per_second", "throttles", EventMask::POWER, |gpu| gpu.throttles),
+    ];
+    for (name, label, events, count) in of_gpus {
+        let total =
+            |run: &Run| run.report.gpus.iter().fold(0.0, |sum, gpu| sum + count(gpu) as f64);
+        figures.push(figure(name, label, Unit::PerSecond, rates(events, &total)));
+    }
+    figures
+}
+
+fn matched(key: &Key, figures: Vec<Figure>) -> MatchedFigures {
+    MatchedFigures {
+        name: key.name.as_ref().map(Text::new),
+        rank: key.rank,
+        figures,
+        title: key.to_string(),
+    }
+}
+
+pub(super) fn of_processes(runs: &[Run; 2]) -> Vec<MatchedFigures> {
+    let keys: BTreeSet<&Key> = runs.iter().flat_map(|run| run.groups.keys()).collect();
+    let describe = |key: &Key| {
+        let groups = runs.each_ref().map(|run| run.groups.get(key));
+        let mut figures = of_stalls(runs, groups);
+        for measure in [Measure::PageFaults, Measure::Bytes] {
+            let rate = |side: usize| {
+                if_shown(&runs[side], measure.events(), groups[side]?.sample(measure).rate())
+            };
+            figures.push(rate_figure(measure, [0, 1].map(rate)));
+        }
+        matched(key, figures)
+    };
+    let stopped = |key: &Key| {
+        let groups = runs.iter().filter_map(|run| run.groups.get(key));
+        groups.map(|group| group.sample(Measure::Stalls).certain).sum::<f64>()
+    };
+    let mut keys = Vec::from_iter(keys);
+    keys.sort_by(|one, other| stopped(other).total_cmp(&stopped(one)));
+    keys.into_iter().map(describe).collect()
+}
+
+pub(super) fn of_regions(runs: &[Run; 2]) -> Vec<MatchedFigures> {
+    let mut regions = BTreeMap::<Key, [Vec<&RegionReport>; 2]>::new();
+    for (side, Run { report, .. }) in runs.iter().enumerate() {
+        for region in &report.regions {
+            let rank = report.sources.get(region.source).and_then(|source| source.rank);
+            regions.entry(Key { rank, name: Some(region.name.clone().into()) }).or_default()[side]
+                .push(region);
+        }
+    }
+    let describe = |(key, sides): (&Key, &[Vec<&RegionReport>; 2])| {
+        type Amount = fn(&RegionReport) -> f64;
+        let ratio = |above: Amount, below: Amount| {
+            sides.each_ref().map(|regions| {
+                let sum =
+                    |amount: Amount| regions.iter().fold(0.0, |sum, region| sum + amount(region));
+                let is_shown = sum(above) > 0.0 || regions.iter().all(|region| region.complete);
+                is_shown.then(|| sum(above) / sum(below))
+            })
+        };
+        let length: Amount = |region| seconds(region.total_ns);
+        let bytes: Amount = |region| region.bytes_to_gpu as f64 + region.bytes_to_system as f64;
+        let mean = ratio(|region| region.total_ns as f64, |region| region.count as f64);
+        let figures = vec![
+            figure("mean_ns", "mean time", Unit::Nanos, mean),
+            rate_figure(Measure::Stalls, ratio(|region| seconds(region.stall_ns), length)),
+            rate_figure(Measure::PageFaults, ratio(|region| region.page_faults as f64, length)),
+            rate_figure(Measure::Bytes, ratio(bytes, length)),
+        ];
+        matched(key, figures)
+    };
+    regions.iter().map(describe).collect()
+}
