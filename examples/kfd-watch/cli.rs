@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{diff, doctor, list, replay, report, run, serve, spans, trace, watch};
+use crate::commands::{diff, doctor, list, replay, report, run, serve, spans, top, trace, watch};
 
 /// Shows why an AMD GPU job stalls: queue evictions, page migrations, faults, resets and throttling,
 /// from the KFD driver's own events.
@@ -28,6 +28,8 @@ pub struct Cli {
 pub enum Command {
     /// Print events as they happen
     Watch(watch::Options),
+    /// Show which processes are stopped, and why, live or from a recording
+    Top(top::Options),
     /// List the GPUs
     List(list::Options),
     /// Print a file's events, as `watch` would have

@@ -10,7 +10,7 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 use cli::{Cli, Command};
-use commands::{diff, doctor, list, manual, replay, report, run, serve, spans, trace, watch};
+use commands::{diff, doctor, list, manual, replay, report, run, serve, spans, top, trace, watch};
 use terminal::{say, signals};
 
 /// The exit statuses of the tool's own, besides clap's 2 for wrong usage.
@@ -28,6 +28,7 @@ pub fn main() -> ExitCode {
     signals::survive_file_size_limit();
     let outcome = match cli::parse() {
         Command::Watch(options) => watch::run(&options),
+        Command::Top(options) => top::run(&options),
         Command::List(options) => list::run(&options),
         Command::Replay(options) => replay::run(&options),
         Command::Report(options) => report::run(&options),

@@ -40,8 +40,12 @@ pub fn run(Options { format, before, after }: &Options) -> Result<u8> {
     ensure!(stop.is_empty(), "interrupted before both runs were read");
     let mut output = io::stdout().lock();
     let written = match format {
-        DocumentFormat::Text => output.write_all(ComparisonText(&comparison).to_string().as_bytes()),
-        DocumentFormat::Html => output.write_all(ComparisonPage(&comparison).to_string().as_bytes()),
+        DocumentFormat::Text => {
+            output.write_all(ComparisonText(&comparison).to_string().as_bytes())
+        }
+        DocumentFormat::Html => {
+            output.write_all(ComparisonPage(&comparison).to_string().as_bytes())
+        }
         DocumentFormat::Json => output::json_document(output, &comparison),
     };
     written.context("cannot write the comparison").map(|()| status::DONE)

@@ -9,5 +9,6 @@ pub mod report;
 pub mod run;
 pub mod serve;
 pub mod spans;
+pub mod top;
 pub mod trace;
 pub mod watch;

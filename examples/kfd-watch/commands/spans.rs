@@ -76,7 +76,8 @@ fn list(
 ) -> Result<io::Result<()>> {
     let name = input.name.clone();
     let mut listing = Listing { table: None, rows: Rows { writer, sums: [0; 3], written: Ok(()) } };
-    let summary = summary::summarise(input, false, &options.filter, &options.window, stop, &mut listing);
+    let summary =
+        summary::summarise(input, false, &options.filter, &options.window, stop, &mut listing);
     let Listing { table, mut rows } = listing;
     table.into_iter().for_each(|table| table.finish(|row| rows.add(&row)));
     let summary = summary?;

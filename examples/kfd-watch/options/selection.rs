@@ -9,7 +9,7 @@ use kfd_events::{GpuSelector, Location, Pid};
 use crate::options::EventOptions;
 use crate::options::values;
 
-#[derive(Debug, Default, Args)]
+#[derive(Debug, Clone, Default, Args)]
 pub struct FilterOptions {
     #[command(flatten)]
     pub events: EventOptions,

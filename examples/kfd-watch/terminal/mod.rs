@@ -6,6 +6,7 @@ pub mod clock;
 pub mod experiment;
 pub mod print;
 pub mod say;
+pub mod screen;
 pub mod signals;
 pub mod sleep;
 pub mod spool;

@@ -8,7 +8,7 @@ use crossbeam_channel::{Receiver, Sender};
 use nix::sys::signal::{SigSet, Signal};
 
 use crate::status;
-use crate::terminal::{say, startup, unbinding};
+use crate::terminal::{say, screen, startup, unbinding};
 
 /// How long an orderly end may take. It can be stuck behind a pipe that nobody reads or writes.
 pub const GRACE: Duration = Duration::from_secs(3);
@@ -22,13 +22,23 @@ pub fn survive_file_size_limit() {
 /// If the tool has not ended after the grace period, it exits with `stuck_status`.
 pub fn stop_requests(stuck_status: u8) -> Result<Receiver<()>> {
     let (sender, receiver) = crossbeam_channel::bounded(1);
-    send_stop_requests(sender, stuck_status).map(|()| receiver)
+    send_stop_requests(sender, stuck_status, SigSet::empty()).map(|()| receiver)
 }
 
 /// The same for a command that holds the device, which the driver can ask to stop too.
 pub fn live_stop_requests() -> Result<(Sender<()>, Receiver<()>)> {
+    live_stop_requests_and(SigSet::empty())
+}
+
+/// The same for a command that holds the screen too, which any usual way of killing it must give back.
+pub fn screen_stop_requests() -> Result<Receiver<()>> {
+    let others = Signal::SIGQUIT | Signal::SIGUSR1 | Signal::SIGUSR2 | Signal::SIGALRM;
+    live_stop_requests_and(others).map(|(_, receiver)| receiver)
+}
+
+fn live_stop_requests_and(others: SigSet) -> Result<(Sender<()>, Receiver<()>)> {
     let (sender, receiver) = crossbeam_channel::bounded(1);
-    send_stop_requests(sender.clone(), status::DONE)?;
+    send_stop_requests(sender.clone(), status::DONE, others)?;
     unbinding::relay_as(Signal::SIGTERM)?;
     Ok((sender, receiver))
 }
@@ -39,8 +49,8 @@ pub fn live_status() -> Result<u8> {
     Ok(status::DONE)
 }
 
-fn send_stop_requests(sender: Sender<()>, stuck_status: u8) -> Result<()> {
-    let mut signals = Signal::SIGINT | Signal::SIGTERM;
+fn send_stop_requests(sender: Sender<()>, stuck_status: u8, others: SigSet) -> Result<()> {
+    let mut signals = others | Signal::SIGINT | Signal::SIGTERM;
     // `nohup` asks to outlive the terminal.
     if !startup::was_ignored(Signal::SIGHUP) {
         signals.add(Signal::SIGHUP);
@@ -60,6 +70,7 @@ fn send_stop_requests(sender: Sender<()>, stuck_status: u8) -> Result<()> {
 pub fn give_up(status: u8) -> ! {
     // Standard error may be stuck too.
     let _ = thread::Builder::new().spawn(|| {
+        screen::give_back();
         say::plain("kfd-watch: warning: gave up waiting for a pipe; output is incomplete")
     });
     thread::sleep(Duration::from_millis(100));

@@ -33,9 +33,9 @@ mod times;
 mod trace;
 
 pub use crate::model::words::{Bytes, Count, Nanos};
-pub use html::ReportPage;
 pub use comparison::ComparisonText;
 pub use comparison::page::ComparisonPage;
+pub use html::ReportPage;
 pub use jiff::tz::TimeZone;
 pub use spans::writer::SpanWriter;
 pub use spans::{SpanRow, SpanTable};

@@ -14,14 +14,14 @@ impl fmt::Display for ComparisonPage<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Comparison { verdict, reasons, inputs: [before, after], .. } = self.0;
         let (title, tone) = match verdict {
-            Effect::Better => ("The second run was better", "clear"),
+            Effect::Better => ("The second run was better", "good"),
             Effect::Worse => ("The second run was worse", "critical"),
             Effect::Same => ("The two runs were the same", "info"),
             Effect::Unproved => ("The two runs cannot tell", "warning"),
         };
         let mut html = Html::default();
-        html.markup(format_args!("<section class=\"finding {tone}\">\n"));
-        html.element("p class=\"label\"", word(*verdict));
+        html.markup(format_args!("<section class=\"verdict {tone}\">\n"));
+        html.element("span class=\"badge\"", word(*verdict));
         html.element("h1", title);
         reasons.iter().for_each(|reason| html.element("p", reason));
         html.markup("</section>\n");
@@ -31,7 +31,11 @@ impl fmt::Display for ComparisonPage<'_> {
             if rows.is_empty() {
                 html.element("p class=\"note\"", &title);
             }
-            html.table(&title, [Column::Name("What"), Column::Figure("Before"), Column::Figure("After")], rows);
+            html.table(
+                &title,
+                [Column::Name("What"), Column::Figure("Before"), Column::Figure("After")],
+                rows,
+            );
         }
         html.write_document(f, title, None)
     }

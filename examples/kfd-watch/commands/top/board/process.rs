@@ -1,0 +1,179 @@
+//! One process, and the row that it gets.
+
+use std::cmp::Reverse;
+
+use kfd_events::analysis::{CauseBasis, Span};
+use kfd_events::{Cause, Counters, EventMask, Pid, Text, Workload};
+
+use crate::commands::top::recent::{KEPT_SECONDS, Recent, SECOND_NS, add};
+
+/// Shares and rates are those of this many seconds.
+pub const WINDOW_SECONDS: u64 = 10;
+
+/// A pid on the host, or else the number in lines that could not be tied to one process.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub pid: Option<Pid>,
+    pub shared_number: Option<Pid>,
+}
+
+impl Key {
+    pub fn new(pid: Option<Pid>, namespace_pid: Option<Pid>) -> Self {
+        Self { pid, shared_number: namespace_pid.filter(|_| pid.is_none()) }
+    }
+}
+
+/// Whether a process's queues are stopped at this moment. The worst comes last.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
+pub enum State {
+    Exited,
+    #[default]
+    Running,
+    /// Its evictions cannot be seen.
+    Unknown,
+    MaybeStopped,
+    /// With the nanoseconds for which it has been.
+    Stopped(u64),
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Process {
+    pub name: Option<Text>,
+    pub workload: Workload,
+    pub born_ns: Option<u64>,
+    pub exited_ns: Option<u64>,
+    pub has_events: bool,
+    /// When the driver's counters last told of it, and whether they tell of its memory too.
+    counted: Option<(u64, bool)>,
+    pub state: State,
+    pub recent: Recent,
+}
+
+/// What the table shows of a process. A figure is `None` if the stream cannot show it.
+#[derive(Debug, Clone)]
+pub struct Row {
+    pub key: Key,
+    pub name: Option<Text>,
+    pub workload: Workload,
+    pub state: State,
+    pub share: Option<f64>,
+    /// Whether the true share may be noticeably higher.
+    pub is_lower_bound: bool,
+    /// The certain and the possible share of each second, oldest first. It is `None` where the
+    /// process was not watched.
+    pub history: Vec<Option<(f64, f64)>>,
+    pub cause: Option<(Cause, CauseBasis)>,
+    pub faults_per_second: Option<f64>,
+    pub bytes_per_second: Option<f64>,
+}
+
+impl Process {
+    /// Takes a stall, or a time in which there may have been one.
+    pub fn add_span(&mut self, span: &Span) {
+        // What came earlier belongs to the last owner of the pid.
+        let born_ns = self.born_ns.unwrap_or(0);
+        match span {
+            Span::Stall(stall) => {
+                let (start, cause) =
+                    (stall.start.as_nanos().max(born_ns), (stall.blame.cause, stall.blame.basis));
+                self.recent.spread(start, stall.waited_until.as_nanos(), |second, nanos| {
+                    add(&mut second.stopped_ns, nanos);
+                    add(second.causes.entry(cause).or_default(), nanos);
+                });
+            }
+            Span::PossibleStall(doubt) => {
+                let (start, end) = (doubt.start.as_nanos().max(born_ns), doubt.end.as_nanos());
+                self.recent.spread(start, end, |second, nanos| add(&mut second.doubtful_ns, nanos));
+            }
+            _ => {}
+        }
+    }
+
+    /// Counters tell of the same time as events, so they count only where there are no events.
+    pub fn add_counters(&mut self, counters: &Counters, time_ns: u64) {
+        if self.has_events {
+            return;
+        }
+        self.counted = Some((time_ns, counters.page_faults.is_some()));
+        // The driver adds a stall when it ends, so it is drawn as ending now.
+        let start = time_ns.saturating_sub(counters.stalled_ns);
+        self.recent.spread(start, time_ns, |second, nanos| add(&mut second.stopped_ns, nanos));
+        let second = self.recent.at(time_ns);
+        add(&mut second.faults, counters.page_faults.unwrap_or(0));
+        add(&mut second.bytes, counters.bytes_to_gpu.unwrap_or(0));
+        add(&mut second.bytes, counters.bytes_to_system.unwrap_or(0));
+    }
+
+    /// The stream has run from `start_ns` to `now_ns`, and its silence means something for `shown`.
+    pub fn into_row(self, key: Key, (start_ns, now_ns): (u64, u64), shown: EventMask) -> Row {
+        let counted = self.counted.filter(|_| !self.has_events);
+        let (first_ns, last_ns) = (
+            start_ns.max(self.born_ns.unwrap_or(0)),
+            self.exited_ns.map_or(now_ns, |exit| exit.min(now_ns)),
+        );
+        let now_second = now_ns / SECOND_NS;
+        let since_ns = (now_second.saturating_sub(WINDOW_SECONDS - 1) * SECOND_NS).max(first_ns);
+        let (sum, length_ns) = (self.recent.since(since_ns), last_ns.saturating_sub(since_ns));
+        let part = |nanos: u64, whole: u64| (nanos as f64 / whole.max(1) as f64).min(1.0);
+        let shows = |events: EventMask, is_counted: bool| {
+            length_ns > 0 && counted.map_or(shown.contains(events), |_| is_counted)
+        };
+        let rate = |amount: u64, events: EventMask| {
+            let is_known = shows(events, counted.is_some_and(|counted| counted.1))
+                || amount > 0 && length_ns > 0;
+            is_known.then(|| amount as f64 * 1e9 / length_ns as f64)
+        };
+        let shows_stalls = shows(EventMask::QUEUES, true) || sum.stopped_ns > 0;
+        let of_second = |age: u64| {
+            let number = now_second.checked_sub(age)?;
+            let start = number * SECOND_NS;
+            let watched_ns =
+                start.saturating_add(SECOND_NS).min(last_ns).saturating_sub(start.max(first_ns));
+            let (certain, doubtful) = self
+                .recent
+                .second(number)
+                .map_or((0, 0), |second| (second.stopped_ns, second.doubtful_ns));
+            (watched_ns > 0 && (shows_stalls || certain > 0)).then(|| {
+                (part(certain, watched_ns), part(certain.saturating_add(doubtful), watched_ns))
+            })
+        };
+        let sees_evictions = counted.is_none() && shown.contains(EventMask::QUEUES);
+        Row {
+            key,
+            state: match self.state {
+                _ if self.exited_ns.is_some() => State::Exited,
+                State::Running if !sees_evictions => State::Unknown,
+                state => state,
+            },
+            share: shows_stalls.then(|| part(sum.stopped_ns, length_ns)),
+            is_lower_bound: !sees_evictions || sum.doubtful_ns > length_ns / 100,
+            history: (0..KEPT_SECONDS).rev().map(of_second).collect(),
+            cause: (sum.causes.iter().max_by_key(|(_, nanos)| **nanos).map(|(cause, _)| *cause))
+                .or((sum.stopped_ns > 0).then_some((Cause::Unknown, CauseBasis::Inferred))),
+            faults_per_second: rate(sum.faults, EventMask::PAGE_FAULT_START),
+            bytes_per_second: rate(sum.bytes, EventMask::MIGRATE_END),
+            name: self.name,
+            workload: self.workload,
+        }
+    }
+}
+
+impl Row {
+    /// Puts the worst first. The figures are rounded, so that rows do not trade places all the time.
+    pub fn rank(&self) -> impl Ord + use<> {
+        let percent = (self.share.unwrap_or(0.0) * 100.0).ceil() as u64;
+        let magnitude = |rate: Option<f64>| (rate.unwrap_or(0.0) as u64).checked_ilog2();
+        let is_hanging = self.state >= State::Stopped(SECOND_NS);
+        let traffic = (magnitude(self.faults_per_second), magnitude(self.bytes_per_second));
+        (
+            Reverse((
+                is_hanging,
+                self.state != State::Exited,
+                percent,
+                self.state == State::MaybeStopped,
+                traffic,
+            )),
+            self.key,
+        )
+    }
+}

@@ -1,0 +1,104 @@
+//! Feeds `top` from the driver or the simulator.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+use crossbeam_channel::Receiver;
+use kfd_events::analysis::Report;
+use kfd_events::render::{ReportText, TimeZone};
+use kfd_events::sim::Playback;
+use kfd_events::{Identity, Pid, Processes, Session, Text, host};
+
+use super::board::{Board, Snapshot};
+use super::{Feed, Input, Options};
+use crate::options::output;
+use crate::terminal::{blindness, say, sleep};
+
+pub struct Live<'a> {
+    options: &'a Options,
+    session: Session,
+    board: Board,
+    recording: Option<PathBuf>,
+    scenario: Option<Playback>,
+    sleep_warning: Option<String>,
+}
+
+impl<'a> Live<'a> {
+    pub fn start(options: &'a Options) -> Result<Self> {
+        let (builder, simulator) = options.driver.builder(&options.filter.events);
+        let builder = Session::builder(builder.start()?).only_watching().pids(&options.filter.pid);
+        let mut builder = builder.stacks(options.stacks.are_wanted()).kernel_log();
+        let mut recording = None;
+        if let Some(pattern) = &options.record.record {
+            let (path, file) = output::create_recording(pattern, options.record.force)?;
+            (recording, builder) = (Some(path), builder.record(file));
+        }
+        let session = builder.start();
+        if let Some(error) = session.recording_error() {
+            return Err(output::recording_failed(recording.as_deref(), error));
+        }
+        let board = Board::new(session.header(), options.alerts.stall_threshold);
+        let sleep_warning =
+            sleep::warning(Some(&session.header().coverage)).map(|warning| warning.to_string());
+        let scenario = options.driver.play(simulator, None)?;
+        Ok(Self { options, session, board, recording, scenario, sleep_warning })
+    }
+
+    /// Ends the recording, and leaves the findings on the terminal.
+    pub fn finish(self) -> Result<()> {
+        drop(self.scenario);
+        let (report, recorded) = self.session.finish(|_| {});
+        let first_lines = blindness::first_lines(&report);
+        ReportText::new(&report, TimeZone::system())
+            .first_lines(&first_lines)
+            .brief()
+            .into_iter()
+            .for_each(say::plain);
+        self.sleep_warning.into_iter().for_each(say::warning);
+        recorded.map_err(|error| output::recording_failed(self.recording.as_deref(), &error))
+    }
+
+    /// A healthy process raises no event, so only the driver's list shows it. Without privilege the
+    /// session reads that list itself.
+    fn listed_processes(&self) -> Vec<(Identity, Text)> {
+        let coverage = &self.session.header().coverage;
+        if coverage.simulated || coverage.processes != Processes::All {
+            return Vec::new();
+        }
+        let pids = host::process_totals(&self.options.driver.sysfs).into_iter().map(|(pid, _)| pid);
+        let describe =
+            |pid: Pid| Some((host::process_identity(pid)?, host::process_status(pid)?.name));
+        pids.filter(|&pid| pid != Pid::this()).filter_map(describe).collect()
+    }
+}
+
+impl Feed for Live<'_> {
+    fn follow(&mut self, input: &Receiver<Input>, deadline: Instant) -> Result<()> {
+        loop {
+            self.session.wait(input, Some(deadline));
+            // The refresh takes the readings that are due, so they are not taken twice.
+            if !input.is_empty() || Instant::now() >= deadline {
+                return Ok(());
+            }
+            self.session.advance(|item| self.board.push(item))?;
+        }
+    }
+
+    fn snapshot(&mut self) -> Result<Snapshot> {
+        let now = self.session.catch_up(|item| self.board.push(item))?;
+        let mut snapshot = self.board.snapshot(now, self.listed_processes());
+        snapshot.source = "live".into();
+        let failure = self.session.recording_error();
+        snapshot.warnings.extend(
+            failure.map(|error| {
+                output::recording_failed(self.recording.as_deref(), error).to_string()
+            }),
+        );
+        Ok(snapshot)
+    }
+
+    fn report(&mut self) -> Result<Report> {
+        Ok(self.session.report(|item| self.board.push(item))?)
+    }
+}

@@ -1,0 +1,254 @@
+//! Feeds `top` from a file, at the pace at which it was recorded or faster.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::time::{Duration, Instant};
+use std::{slice, thread};
+
+use anyhow::{Context, Result, bail};
+use crossbeam_channel::{Receiver, Select, Sender, TryRecvError};
+use kfd_events::analysis::{Report, Summary};
+use kfd_events::recording::Header;
+use kfd_events::{BootTime, Item};
+use ratatui::crossterm::event::KeyCode;
+
+use super::board::{self, Board, Snapshot};
+use super::recent::{KEPT_SECONDS, SECOND_NS};
+use super::{Feed, Input, Options};
+use crate::options::input;
+use crate::options::selection::FilterOptions;
+
+const STEP_NS: u64 = 10 * SECOND_NS;
+const FASTEST: u64 = 1024;
+/// A silence longer than the sparkline has nothing more to show, and is skipped.
+const LONGEST_SILENCE_NS: u64 = KEPT_SECONDS * SECOND_NS;
+
+/// A pipe can pause for ever, so a thread reads the file and sends these.
+enum Piece {
+    Begin(String, Box<Header>),
+    Items(Vec<Item>),
+    Remarks(Vec<String>),
+}
+
+fn read(path: &Path, filter: &FilterOptions, pieces: &Sender<Result<Piece>>) -> Result<()> {
+    let send = |piece: Piece| pieces.send(Ok(piece)).ok().context("nobody is watching");
+    for input in input::open_all(slice::from_ref(&path.into()), false) {
+        let mut input = input?;
+        let mut header = input.header().clone();
+        let mut filter = filter.filter(&mut header)?;
+        send(Piece::Begin(input.name.clone(), header.into()))?;
+        let mut has_more = true;
+        while has_more {
+            let mut items = Vec::new();
+            let read = input.read(&crossbeam_channel::never(), |mut item| {
+                if filter.keeps(&mut item) {
+                    items.push(item);
+                }
+            });
+            send(Piece::Items(items))?;
+            has_more = read?;
+        }
+        send(Piece::Remarks(input.remarks()))?;
+    }
+    Ok(())
+}
+
+/// One input of those that a folder can hold.
+struct Reel {
+    name: String,
+    board: Board,
+    summary: Summary,
+    /// The moment that is shown, once the stream has any.
+    position: Option<BootTime>,
+    latest: Option<BootTime>,
+    is_over: bool,
+}
+
+impl Reel {
+    fn new(name: String, header: &Header, threshold: Duration) -> Self {
+        let (board, summary) = (Board::new(header, threshold), Summary::new(header));
+        Self {
+            name,
+            board,
+            summary,
+            position: header.started,
+            latest: header.started,
+            is_over: false,
+        }
+    }
+}
+
+pub struct Playback {
+    pieces: Receiver<Result<Piece>>,
+    waiting: VecDeque<Item>,
+    reel: Reel,
+    threshold: Duration,
+    /// How far the stream has yet to move before the position is where the clock and the keys put it.
+    owed_ns: u64,
+    moved_at: Instant,
+    speed: u64,
+    is_paused: bool,
+    has_ended: bool,
+    has_jumped: bool,
+    warnings: Vec<String>,
+}
+
+impl Playback {
+    pub fn open(path: &Path, options: &Options) -> Result<Self> {
+        let (sender, pieces) = crossbeam_channel::bounded(2);
+        let (file, filter) = (path.to_owned(), options.filter.clone());
+        let reader =
+            move || read(&file, &filter, &sender).map_err(|error| sender.send(Err(error)).is_ok());
+        thread::Builder::new()
+            .name("kfd-file".into())
+            .spawn(reader)
+            .context("cannot start a thread")?;
+        let Some(Piece::Begin(name, header)) = pieces.recv().ok().transpose()? else {
+            bail!("{} holds no recording", path.display());
+        };
+        let threshold = options.alerts.stall_threshold;
+        Ok(Self {
+            pieces,
+            waiting: VecDeque::new(),
+            reel: Reel::new(name, &header, threshold),
+            threshold,
+            owed_ns: 0,
+            moved_at: Instant::now(),
+            speed: 1,
+            is_paused: false,
+            has_ended: false,
+            has_jumped: false,
+            warnings: Vec::new(),
+        })
+    }
+
+    fn take(&mut self, piece: Result<Piece>) {
+        match piece {
+            Ok(Piece::Items(items)) => self.waiting = items.into(),
+            Ok(Piece::Begin(name, header)) => {
+                (self.reel, self.has_jumped) = (Reel::new(name, &header, self.threshold), true);
+                self.warnings.clear();
+            }
+            Ok(Piece::Remarks(remarks)) => {
+                self.warnings.extend(remarks);
+                self.reel.is_over = true;
+            }
+            Err(error) => {
+                self.warnings.push(format!("{error:#}"));
+                self.reel.is_over = true;
+            }
+        }
+    }
+
+    /// Pushes the waiting items that are due, and returns whether it has run out of them.
+    fn play_waiting(&mut self) -> bool {
+        let reel = &mut self.reel;
+        while let Some(item) = self.waiting.front() {
+            if let Some(time) = item.time() {
+                let position = reel.position.unwrap_or(time).as_nanos();
+                let quiet_until = reel.latest.map_or(position, |latest| {
+                    latest.as_nanos().saturating_add(LONGEST_SILENCE_NS)
+                });
+                let ahead_ns = time.as_nanos().min(quiet_until).saturating_sub(position);
+                if ahead_ns > self.owed_ns {
+                    reel.position =
+                        Some(BootTime::from_nanos(position + std::mem::take(&mut self.owed_ns)));
+                    return false;
+                }
+                self.owed_ns -= ahead_ns;
+                (reel.position, reel.latest) =
+                    (reel.position.max(Some(time)), reel.latest.max(Some(time)));
+            }
+            reel.board.push(item);
+            reel.summary.push(item);
+            self.waiting.pop_front();
+        }
+        true
+    }
+
+    /// Returns whether it stopped to wait for the file.
+    fn play(&mut self, input: &Receiver<Input>, deadline: Instant) -> bool {
+        let elapsed = std::mem::replace(&mut self.moved_at, Instant::now()).elapsed();
+        let pace = if self.is_paused { 0 } else { self.speed };
+        self.owed_ns =
+            self.owed_ns.saturating_add((elapsed.as_nanos() as u64).saturating_mul(pace));
+        while self.play_waiting() && !self.has_ended {
+            match self.pieces.try_recv() {
+                Ok(piece) => self.take(piece),
+                Err(TryRecvError::Empty) => return true,
+                Err(TryRecvError::Disconnected) => (self.has_ended, self.has_jumped) = (true, true),
+            }
+            // A long jump must not leave the keys unanswered.
+            if !input.is_empty() || Instant::now() > deadline + Duration::from_millis(100) {
+                break;
+            }
+        }
+        false
+    }
+
+    /// Whether a jump has been made in full, and has yet to be shown.
+    fn has_landed(&self) -> bool {
+        self.has_jumped && (self.owed_ns == 0 || self.has_ended)
+    }
+
+    fn now(&self) -> BootTime {
+        self.reel.position.unwrap_or(BootTime::from_nanos(0))
+    }
+}
+
+impl Feed for Playback {
+    fn follow(&mut self, input: &Receiver<Input>, deadline: Instant) -> Result<()> {
+        loop {
+            let awaits_file = self.play(input, deadline);
+            if !input.is_empty() || Instant::now() >= deadline || self.has_landed() {
+                return Ok(());
+            }
+            let mut select = Select::new();
+            select.recv(input);
+            if awaits_file {
+                select.recv(&self.pieces);
+            }
+            let _ = select.ready_deadline(deadline);
+        }
+    }
+
+    fn snapshot(&mut self) -> Result<Snapshot> {
+        let mut snapshot = self.reel.board.snapshot(self.now(), Vec::new());
+        let pace = match self.speed {
+            _ if self.has_ended => "ended".into(),
+            _ if self.is_paused => "paused".into(),
+            1 => "playing".into(),
+            speed => format!("playing at {speed}x"),
+        };
+        snapshot.source = format!("{pace}: {}", self.reel.name);
+        snapshot.warnings.clone_from(&self.warnings);
+        Ok(snapshot)
+    }
+
+    fn report(&mut self) -> Result<Report> {
+        let mut summary = self.reel.summary.clone();
+        // Only at its end does a file show whether it was cut short.
+        if !self.reel.is_over && self.reel.position.is_some() {
+            summary.push(&board::end_at(self.now()));
+        }
+        Ok(Report::new([summary]))
+    }
+
+    fn press(&mut self, key: KeyCode) -> bool {
+        match key {
+            KeyCode::Char(' ') => (self.is_paused, self.owed_ns) = (!self.is_paused, 0),
+            KeyCode::Char('+' | '=') => self.speed = (self.speed * 2).min(FASTEST),
+            KeyCode::Char('-') => self.speed = (self.speed / 2).max(1),
+            KeyCode::Right => {
+                (self.owed_ns, self.has_jumped) = (self.owed_ns.saturating_add(STEP_NS), true)
+            }
+            KeyCode::End | KeyCode::Char('e') => (self.owed_ns, self.has_jumped) = (u64::MAX, true),
+            _ => return false,
+        }
+        true
+    }
+
+    fn has_jumped(&mut self) -> bool {
+        self.has_landed() && std::mem::take(&mut self.has_jumped)
+    }
+}
