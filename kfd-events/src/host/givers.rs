@@ -6,8 +6,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::family::Audience;
+use super::known::Standing;
 use super::probe::Probe;
-use super::roster::{Notes, Roster, Standing};
+use super::roster::{Notes, Roster};
 use crate::model::process::Identity;
 use crate::model::text::Text;
 use crate::model::units::{BootTime, Pid, SECOND_NS};

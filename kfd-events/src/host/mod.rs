@@ -7,6 +7,7 @@ pub(crate) mod family;
 pub(crate) mod givers;
 mod header;
 pub(crate) mod kernel_log;
+mod known;
 pub(crate) mod listing;
 pub(crate) mod namespaces;
 pub(crate) mod observer;

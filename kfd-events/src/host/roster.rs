@@ -4,150 +4,18 @@ use std::collections::HashMap;
 
 use super::family::{Audience, Member};
 use super::givers::Givers;
+use super::known::{Activity, Known, Standing};
 use super::listing::Totals;
 use super::probe::{Presence, Probe};
 use crate::model::note::{Fact, Note};
 use crate::model::process::Identity;
-use crate::model::text::Text;
-use crate::model::units::{BootTime, GpuId, Pid, SECOND_NS, Tid};
+use crate::model::units::{BootTime, Pid, SECOND_NS};
 
 const MAX_KNOWN: usize = 8192;
 /// How long a process is remembered after it has gone, for lines that are read late.
 const REMEMBERED_NS: u64 = 10 * SECOND_NS;
 
 pub(super) type Notes<'a> = &'a mut dyn FnMut(Note);
-
-/// Whether the driver lists a process.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
-    /// With the inode of its entry.
-    Listed(u64),
-    /// It was listed, and at this time no longer was.
-    Left(BootTime),
-    NeverListed,
-}
-
-#[derive(Debug)]
-pub(super) struct Known {
-    pub(super) identity: Identity,
-    /// What `/proc` calls it, if it can be looked up there.
-    pub(super) in_proc: Option<Pid>,
-    pub(super) name: Option<Text>,
-    /// Whether the name in `/proc` may be that of an unrelated process with the same number.
-    pub(super) is_nameless: bool,
-    pub(super) standing: Standing,
-    pub(super) gpus: Vec<GpuId>,
-    /// The thread that the driver names it by.
-    pub(super) thread: Option<Tid>,
-    pub(super) is_watched: bool,
-    pub(super) last_seen: BootTime,
-    pub(super) exited: Option<BootTime>,
-    pub(super) activity: Activity,
-    is_announced: bool,
-}
-
-/// What a process's lines have said, as far as it decides when to look at it.
-#[derive(Debug, Default)]
-pub(super) struct Activity {
-    /// Evictions that have not been undone, summed over GPUs.
-    pub(super) open: u32,
-    /// Since when one of a kind has been open that can stay so without a line.
-    pub(super) silent_since: Option<BootTime>,
-    pub(super) was_evicted: bool,
-    pub(super) was_restored: bool,
-    pub(super) inspected: Option<BootTime>,
-    pub(super) last_line: Option<BootTime>,
-}
-
-impl Known {
-    /// Whether a line with this stamp can be its.
-    pub(super) fn was_listed_at(&self, time: BootTime) -> bool {
-        let was_born = self.identity.started.is_none_or(|started| started <= time);
-        match self.standing {
-            Standing::Listed(_) => was_born,
-            Standing::Left(left) => was_born && time <= left,
-            Standing::NeverListed => false,
-        }
-    }
-
-    pub(super) fn has_left(&self) -> bool {
-        self.exited.is_some() || matches!(self.standing, Standing::Left(_))
-    }
-
-    /// Tells that it exited or, with `is_exit` false, only let go of the GPU.
-    fn tell_departure(&mut self, is_exit: bool, time: BootTime, notes: Notes) {
-        if self.is_announced {
-            let pid = self.identity.pid;
-            if self.last_seen < time {
-                notes(Note { time: self.last_seen, fact: Fact::ProcessLastSeen(pid) });
-            }
-            let fact = if is_exit { Fact::ProcessExit(pid) } else { Fact::ProcessExec(pid) };
-            notes(Note { time, fact });
-        }
-        self.exited = self.exited.or(is_exit.then_some(time));
-        (self.activity.open, self.activity.silent_since) = (0, None);
-    }
-
-    fn rename(&mut self, name: Option<Text>, notes: Notes) {
-        if let Some(name) =
-            name.filter(|name| !self.is_nameless && self.name.as_ref() != Some(name))
-        {
-            self.name = Some(name.clone());
-            if self.is_announced {
-                notes(Note::now(Fact::ProcessName(self.identity.pid, name)));
-            }
-        }
-    }
-
-    /// Tells of a move to another control group, as a launcher makes after it has started.
-    fn follow_move(&mut self, probe: &dyn Probe, notes: Notes) {
-        let found = self.in_proc.and_then(|pid| probe.identity(pid));
-        let same = found.filter(|found| found.started == self.identity.started);
-        if let Some(cgroup) = same.and_then(|found| found.cgroup)
-            && self.identity.cgroup.as_ref() != Some(&cgroup)
-        {
-            self.identity.cgroup = Some(cgroup);
-            self.tell_identity(notes);
-        }
-    }
-
-    fn tell_identity(&self, notes: Notes) {
-        if self.is_announced && self.identity.started.is_some() && !self.is_nameless {
-            notes(Note::now(Fact::ProcessIdentity(self.identity.clone())));
-        }
-    }
-
-    /// Looks the process up, and tells of a new name or of its exit.
-    fn review(&mut self, probe: &dyn Probe, audience: &Audience, notes: Notes) {
-        let before = BootTime::now();
-        let presence = self.in_proc.map_or(Presence::Hidden, |pid| probe.presence(pid));
-        let is_same = |started: Option<BootTime>| {
-            self.identity.started.is_none_or(|own| Some(own) == started)
-        };
-        let is_listed = matches!(self.standing, Standing::Listed(_));
-        match presence {
-            // The driver keeps its entry until its address space has gone.
-            Presence::Running { name, started, is_exiting }
-                if is_same(started)
-                    && (is_listed || !is_exiting || self.standing == Standing::NeverListed) =>
-            {
-                self.rename(Some(name), notes);
-                self.last_seen = if is_exiting { self.last_seen } else { before };
-            }
-            Presence::Hidden if is_listed => self.last_seen = before,
-            Presence::Hidden => {}
-            gone => {
-                let member =
-                    audience.member(self.identity.pid).filter(|member| member.exited.is_some());
-                let name = if let Presence::Gone(name) = gone { name } else { None };
-                self.rename(name.or(member.as_ref().and_then(|member| member.name.clone())), notes);
-                let exited = member.and_then(|member| member.exited);
-                self.last_seen = exited.unwrap_or(self.last_seen);
-                self.tell_departure(true, exited.unwrap_or_else(BootTime::now), notes);
-            }
-        }
-    }
-}
 
 impl Audience {
     pub(super) fn member(&self, pid: Pid) -> Option<Member> {

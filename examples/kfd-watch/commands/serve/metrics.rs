@@ -1,18 +1,22 @@
 //! What each item does to the metrics.
 
 use anyhow::Result;
-use kfd_events::analysis::{Incidents, Pairer, Residency, Trust};
+use kfd_events::analysis::{Incidents, Pairer, Residency, Span, Stall, Trust};
 use kfd_events::recording::Header;
 use kfd_events::{BootTime, Detail, Event, Fact, Item, LossCause, Outcome, Pid};
 use prometheus::{Encoder, IntCounterVec, TextEncoder};
 
 use super::series::{ERRORS, NO_LABELS, Series};
+use super::workloads::Workloads;
 use crate::terminal::announce;
 
 pub struct Metrics {
     pairer: Pairer,
     incidents: Incidents,
     series: Series,
+    workloads: Workloads,
+    /// Stalls that the pairer has just given out. Their processes are looked up once it has returned.
+    settled: Vec<Stall>,
     watcher: Option<Pid>,
     trust: Trust,
     residency: Residency,
@@ -26,6 +30,8 @@ impl Metrics {
         Ok(Self {
             pairer: Pairer::new(header),
             incidents: Incidents::new(header),
+            workloads: Workloads::new(&series.registry)?,
+            settled: Vec::new(),
             series,
             watcher: header.watcher,
             trust,
@@ -60,7 +66,19 @@ impl Metrics {
             },
             _ => {}
         }
-        self.pairer.push(item, |span| self.series.add_span(span));
+        self.take_spans(|pairer, sink| pairer.push(item, sink));
+    }
+
+    fn take_spans(&mut self, give: impl FnOnce(&mut Pairer, &mut dyn FnMut(Span))) {
+        give(&mut self.pairer, &mut |span| {
+            if let Span::Stall(stall) = span {
+                self.settled.push(stall);
+            }
+            self.series.add_span(span);
+        });
+        for stall in self.settled.drain(..) {
+            self.workloads.add_settled(&stall, self.pairer.processes());
+        }
     }
 
     fn count(&mut self, name: &'static str, event: &Event, bytes_moved: u64) {
@@ -80,6 +98,8 @@ impl Metrics {
         }
         let device = &series.devices[place];
         let is_new = self.incidents.push(event, |_| {});
+        let vm_faults = u64::from(is_new && matches!(event.detail, Detail::VmFault { .. }));
+        self.workloads.add_event(event, bytes_moved, vm_faults, self.pairer.processes());
         let count_once = |counters: &IntCounterVec| {
             counters.with_label_values(&[&device.pci]).inc_by(is_new.into())
         };
@@ -107,7 +127,7 @@ impl Metrics {
 
     /// The page as it stands at `now`, before which every event has been pushed.
     pub fn render(&mut self, now: BootTime) -> Vec<u8> {
-        self.pairer.settle(now, |span| self.series.add_span(span));
+        self.take_spans(|pairer, sink| pairer.settle(now, sink));
         let unsettled = self.pairer.unsettled_stalls();
         if self.series.sees_stalls {
             self.series.by_trigger.advance(&unsettled, now);
@@ -115,6 +135,8 @@ impl Metrics {
             let stopped = unsettled.iter().filter(|stall| stall.is_ongoing()).count();
             self.series.stalled_processes.with_label_values(NO_LABELS).set(stopped as i64);
         }
+        self.workloads.advance(&unsettled, self.pairer.processes(), now);
+        self.workloads.publish(self.series.visible_to_workloads());
         self.series.set_coverage(&self.trust);
         let mut page = Vec::new();
         // It fails only for a family with no series, which `gather` leaves out.

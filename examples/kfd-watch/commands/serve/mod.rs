@@ -4,6 +4,7 @@ mod http;
 mod metrics;
 mod series;
 mod stall_meter;
+mod workloads;
 
 use std::net::{SocketAddr, TcpListener};
 use std::thread;

@@ -13,6 +13,7 @@ use prometheus::{
 };
 
 use super::stall_meter::StallMeter;
+use super::workloads::Families;
 
 pub const NO_LABELS: &[&str] = &[];
 /// In the order of the driver's codes.
@@ -60,7 +61,7 @@ pub struct Device {
     reports_errors: bool,
 }
 
-fn registered<M: Collector + Clone + 'static>(
+pub fn registered<M: Collector + Clone + 'static>(
     registry: &Registry,
     metric: prometheus::Result<M>,
 ) -> prometheus::Result<M> {
@@ -286,6 +287,17 @@ impl Series {
             ERRORS.iter().for_each(|error| {
                 _ = self.failed_migrations.with_label_values(&[&*device.pci, error])
             });
+        }
+    }
+
+    /// Which of the events that workloads' series rest on can be seen.
+    pub fn visible_to_workloads(&self) -> Families<bool> {
+        let sees =
+            |kind: EventKind| self.devices.iter().any(|one| one.events.contains_key(kind.name()));
+        Families {
+            stalls: self.sees_stalls,
+            migrations: sees(EventKind::MigrateEnd),
+            vm_faults: sees(EventKind::VmFault),
         }
     }
 

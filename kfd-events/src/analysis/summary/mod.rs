@@ -34,6 +34,7 @@ use super::trust::Trust;
 use crate::analysis::spans::Pairer;
 use crate::model::cause::Culprit;
 use crate::model::codes::{MigrationTrigger, Outcome, UnmapTrigger};
+use crate::model::coverage::Processes;
 use crate::model::event::{Detail, Event, Migration};
 use crate::model::header::{Format, Header};
 use crate::model::item::Item;
@@ -282,6 +283,8 @@ impl Summary {
             if event.time.is_some() || time > BootTime::BOOT {
                 self.digest.troubled.add(time, 1);
             }
+            let sees_all = self.digest.header().coverage.processes == Processes::All;
+            self.ledger.rows.note_fault(event, time, &mut self.pairer.stalls.table, sees_all);
             self.troubles.push_event(Event { time: Some(time), ..event.clone() });
         }
     }

@@ -6,6 +6,8 @@ use super::totals::{Sum, Totals};
 use super::who::Who;
 use crate::analysis::hash::{Map, median};
 use crate::analysis::processes::{ProcessId, ProcessTable};
+use crate::model::event::{Detail, Event};
+use crate::model::units::BootTime;
 
 const MAX_ROWS: usize = 1024;
 /// When there are too many rows, this many stay for each way of being the worst.
@@ -76,6 +78,24 @@ impl Rows {
         self.rows.get_mut(*self.places.get(&id)?)
     }
 
+    /// Keeps a row for a process that faulted, so that a report can say whose job it was. Unless
+    /// the stream `sees_all` processes, a new row would claim that it had no stalls.
+    pub(super) fn note_fault(
+        &mut self,
+        event: &Event,
+        time: BootTime,
+        table: &mut ProcessTable,
+        sees_all: bool,
+    ) {
+        let is_fault = matches!(event.detail, Detail::VmFault { .. });
+        if is_fault && event.pid.is_some_and(|pid| table.cgroup(pid, time).is_some()) {
+            let id = table.of_pid(event.pid, time);
+            if sees_all || self.places.contains_key(&id) {
+                self.get(id).has_faulted = true;
+            }
+        }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
@@ -104,12 +124,13 @@ impl Rows {
     #[cold]
     fn keep_the_worst(&mut self) {
         type Figure = fn(&Totals) -> u64;
-        let figures: [(Figure, usize); 5] = [
+        let figures: [(Figure, usize); 6] = [
             (Totals::stopped_ns, KEPT_FOR_STALLS),
             (|totals| totals.get(Sum::DoubtfulNanos), KEPT_FOR_OTHER_FIGURES),
             (Totals::bytes_moved, KEPT_FOR_OTHER_FIGURES),
             (|totals| totals.get(Sum::PageFaults), KEPT_FOR_OTHER_FIGURES),
             (|totals| totals.get(Sum::Events), KEPT_FOR_OTHER_FIGURES),
+            (|totals| totals.has_faulted.into(), KEPT_FOR_OTHER_FIGURES),
         ];
         let mut is_kept = vec![false; self.rows.len()];
         let mut order: Vec<usize> = (0..self.rows.len()).collect();

@@ -116,6 +116,8 @@ pub(crate) struct Totals {
     pub(crate) who: Option<Box<Who>>,
     /// Whether a note has told of it as one of a job's processes.
     pub(super) is_worker: bool,
+    /// Whether it had a VM fault, and a control group to tell whose job that was.
+    pub(super) has_faulted: bool,
     sums: Sums,
     pub(crate) certain_stretch: WorstStretch,
     pub(crate) possible_stretch: WorstStretch,
@@ -261,7 +263,10 @@ impl Totals {
 
     /// Whether it has a row only because it is a worker.
     pub(crate) fn is_idle(&self) -> bool {
-        self.is_worker && self.readings.is_empty() && self.sums.0.iter().all(|&sum| sum == 0)
+        self.is_worker
+            && !self.has_faulted
+            && self.readings.is_empty()
+            && self.sums.0.iter().all(|&sum| sum == 0)
     }
 
     pub(super) fn has_figures(&self) -> bool {

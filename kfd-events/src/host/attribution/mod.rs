@@ -6,8 +6,9 @@
 mod subjects;
 
 use super::family::{Audience, Member};
+use super::known::{Known, Standing};
 use super::probe::Presence;
-use super::roster::{Known, Notes, Roster, Standing};
+use super::roster::{Notes, Roster};
 use crate::model::coverage::{Coverage, DriverVersion};
 use crate::model::event::{Detail, Event};
 use crate::model::units::{BootTime, GpuId, Pid, Tid};

@@ -2,8 +2,9 @@
 
 use super::{Attribution, LIST_FRESH_NS, Owner};
 use crate::host::family::{Audience, Subject};
+use crate::host::known::Known;
 use crate::host::probe::Presence;
-use crate::host::roster::{Known, Notes};
+use crate::host::roster::Notes;
 use crate::model::event::{Detail, Event};
 use crate::model::units::{BootTime, Pid, Tid};
 

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 
 use nix::time::ClockId;
 
+use super::known::{Known, Standing};
 use super::observer::Observer;
-use super::roster::{Known, Standing};
 use crate::model::event::{Detail, Event};
 use crate::model::item::Item;
 use crate::model::kind::EventMask;

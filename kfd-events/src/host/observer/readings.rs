@@ -6,7 +6,8 @@ use nix::time::ClockId;
 
 use super::Observer;
 use crate::host::family::Audience;
-use crate::host::roster::{Known, Notes, Roster};
+use crate::host::known::Known;
+use crate::host::roster::{Notes, Roster};
 use crate::model::item::Item;
 use crate::model::note::{Evidence, Fact, Note};
 use crate::model::units::{BootTime, Pid, SECOND_NS, clock_nanos};

@@ -132,7 +132,7 @@ impl<'a> ReportText<'a> {
 
 /// The processes of which there is something to say.
 pub(super) fn active_processes(report: &Report) -> Vec<&ProcessReport> {
-    report.processes.iter().filter(|process| process::has_figures(process)).collect()
+    report.processes.iter().filter(|process| process::is_shown(process, report)).collect()
 }
 
 impl fmt::Display for ReportText<'_> {

@@ -2,14 +2,23 @@
 
 use super::page::{Page, Tone, count_of, count_then, with_commas};
 use super::times::Times;
+use crate::analysis::report::Report;
 use crate::analysis::report::figures::{
     Basis, Bounce, LongStall, Migrations, PageFaults, ProcessReport,
 };
+use crate::analysis::report::incidents::IncidentReport;
 use crate::analysis::spans::Ending;
 use crate::model::text::Text;
 use crate::model::words::{Bytes, ErrorNumber, Nanos};
 
-pub(super) fn has_figures(process: &ProcessReport) -> bool {
+/// Whether a process gets a section. One that only faulted does if that says whose job it was.
+pub(super) fn is_shown(process: &ProcessReport, report: &Report) -> bool {
+    let is_its = |one: &IncidentReport| (one.source, one.pid) == (process.source, process.pid);
+    has_figures(process)
+        || (process.workload.title().is_some() && report.incidents.iter().any(is_its))
+}
+
+fn has_figures(process: &ProcessReport) -> bool {
     let ProcessReport { stalls, page_faults, migrations, .. } = process;
     let counts = [
         stalls.count,

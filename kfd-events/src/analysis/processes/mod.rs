@@ -1,6 +1,8 @@
 //! The one table that turns what a line says into a process.
 
-use std::hash::{Hash, Hasher};
+mod id;
+
+pub(crate) use id::ProcessId;
 
 use super::hash::{Map, median};
 use crate::model::event::{Detail, Event};
@@ -15,50 +17,6 @@ const MAX_CANDIDATES: usize = 16;
 const LONGEST_NAME: usize = 64;
 /// An address space can be torn down a moment after its process, so a line can follow the exit.
 pub(super) const TEARDOWN_NS: u64 = SECOND_NS;
-
-/// One process in one stream. A pid that is reused has one of these for each owner.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
-pub(crate) struct ProcessId {
-    number: Option<Pid>,
-    /// Tells the owners of a number apart. Its top bit marks a number that stands for several processes.
-    serial: u32,
-}
-
-impl ProcessId {
-    const SHARED: u32 = 1 << 31;
-
-    /// The first owner of a pid on the host, or the process of an input that has no pids.
-    fn first(pid: Option<Pid>) -> Self {
-        Self { number: pid, serial: 0 }
-    }
-
-    /// The first owners of a number that could not be tied to one process.
-    fn first_shared(number: Pid) -> Self {
-        Self { number: Some(number), serial: Self::SHARED }
-    }
-
-    fn key(self) -> Self {
-        Self { serial: self.serial & Self::SHARED, ..self }
-    }
-
-    #[inline(always)]
-    pub(crate) fn pid(self) -> Option<Pid> {
-        self.number.filter(|_| self.serial & Self::SHARED == 0)
-    }
-
-    /// The number in the lines, if this stands for whichever of several processes had it.
-    pub(crate) fn shared_number(self) -> Option<Pid> {
-        self.number.filter(|_| self.serial & Self::SHARED != 0)
-    }
-}
-
-impl Hash for ProcessId {
-    #[inline]
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        let number = self.number.map_or(0, Pid::get);
-        hasher.write_u64(u64::from(number) << 32 | u64::from(self.serial));
-    }
-}
 
 /// A process left the GPU between two moments.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
