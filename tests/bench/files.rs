@@ -17,7 +17,7 @@ const HEADER: &str = "kfd-recording 1\ngpu index=0 node=1 id=6699 pci=0000:05:00
                       coverage processes=all events=0x7ff\nbegin at=86400000000000 offset_ns=1798185600000000000\n";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
-enum Input {
+pub enum Input {
     /// Served faults over 1 GiB, and a stall after every 20 of them, as bare lines.
     Typical,
     /// The same as a recording, with a read for every two events.
@@ -26,7 +26,7 @@ enum Input {
     Hostile,
 }
 
-fn generate(output: &mut dyn Write, input: Input, events: u64) {
+pub fn generate(output: &mut dyn Write, input: Input, events: u64) {
     let (mut text, mut bare, mut written) = (String::new(), String::new(), 0);
     text += if input == Input::Recorded { HEADER } else { "" };
     for round in 0.. {

@@ -8,6 +8,7 @@ mod journal;
 mod lines;
 mod measure;
 mod overload;
+mod page;
 mod pauses;
 mod preload;
 mod processes;
@@ -24,6 +25,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("region-python", regions::in_python),
     ("replay", files::replay),
     ("report", files::report),
+    ("page", page::size_and_memory),
     ("journal", journal::against_grep),
     ("serve", processes::serve_memory),
     ("rig", processes::on_the_rig),

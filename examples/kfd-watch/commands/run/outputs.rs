@@ -46,9 +46,9 @@ impl Outputs {
                 .and_then(|()| output::create(&path, force));
             Some((path, file.inspect_err(|error| say::warning(format_args!("{error:#}"))).ok()?))
         });
-        let mut format = options.layout.format(report.as_ref().and(options.report.as_deref()));
+        let mut format = options.layout.format(options.report.as_deref());
         let remedy = "the report will be text; pass `--report report.html` for a page";
-        if report.is_none()
+        if options.report.is_none()
             && let Err(error) = format.check_fits(&io::stderr(), remedy)
         {
             say::warning(error);
@@ -68,7 +68,6 @@ impl Outputs {
     }
 
     pub fn write(&mut self, options: &Options, report: &Report, is_rank: bool) {
-        let has_file = self.report.is_some();
         let written = self.report.take().and_then(|(path, file)| {
             let failed = |error: &io::Error| {
                 say::warning(format_args!("cannot write {}: {error}", path.display()))
@@ -91,7 +90,7 @@ impl Outputs {
             say::note(format_args!("{} [{}]", text.headline(), files.join(", ")));
         } else if written.is_none() {
             // A page that could not be written to its file is of no use among the job's output.
-            let is_stray_page = has_file && self.format == DocumentFormat::Html;
+            let is_stray_page = options.report.is_some() && self.format == DocumentFormat::Html;
             let format = if is_stray_page { DocumentFormat::Text } else { self.format };
             let _ =
                 options.layout.write(io::stderr().lock(), report, format, Style::of(&io::stderr()));

@@ -24,6 +24,7 @@ pub(crate) struct InputCharts {
     pub(crate) end: BootTime,
     pub(crate) wall_clock: WallClock,
     pub(crate) stream: Charting,
+    pub(crate) unlisted_incidents: u64,
     /// The few that are worth drawing, the most important first.
     pub(crate) processes: Vec<(ProcessReport, Tracks)>,
 }
@@ -39,5 +40,6 @@ pub(super) fn describe(digest: &Digest, rows: &[ProcessReport]) -> Option<InputC
     if digest.rest.as_ref().map(|rest| longest_stall_ns(&rest.sum)) > longest_listed {
         processes.splice(..0, rows.last().map(|sum| (sum.clone(), Tracks::new())));
     }
-    Some(InputCharts { start, end, wall_clock: digest.wall_clock.clone(), stream, processes })
+    let (wall_clock, unlisted_incidents) = (digest.wall_clock.clone(), digest.devices.unlisted);
+    Some(InputCharts { start, end, wall_clock, stream, unlisted_incidents, processes })
 }

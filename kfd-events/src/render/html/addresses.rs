@@ -16,15 +16,18 @@ use crate::model::words::{Bytes, Count};
 
 const BOUNCING_BANDS: usize = 4;
 const OTHER_BANDS: usize = 3;
-/// A band keeps this much free above and below, for the symbols and for its captions.
+/// A band keeps this much free above and below, for the symbols.
 const MARGIN: u64 = 10;
-const BOUNCING_MARGIN: u64 = 25;
-/// More symbols than this would hide each other.
-const MAX_SYMBOLS: usize = 400;
+/// The two levels of a band that bounces, which leave room for its captions.
+const GPU_LEVEL: u64 = 25;
+const HOST_LEVEL: u64 = 75;
+/// More symbols than this, of one direction, would hide each other.
+const MAX_SYMBOLS: usize = 100;
+const OVERVIEW_TRIPS: u64 = 40;
 
-pub(super) const LEGEND: &str = "<p class=\"note\"><span class=\"to-gpu\">●</span> moved to a GPU, \
-    <span class=\"to-host\">□</span> moved to the host, <span class=\"faulted\">·</span> faulted, \
-    where nothing moved. Higher addresses are higher up, and unused ones are left out.</p>\n";
+pub(super) const LEGEND: &str = "<p class=\"note\"><span class=\"to-gpu\">●</span> is a move to a GPU \
+    and <span class=\"to-host\">□</span> one to the host. Higher addresses are higher up. \
+    Moves that are too close to tell apart are drawn as one.</p>\n";
 
 struct Band<'a> {
     low: u64,
@@ -113,77 +116,97 @@ impl<'a> Plot<'a> {
 }
 
 impl Band<'_> {
-    fn label(&self) -> String {
-        let range = format!("{} at {:#x}", Bytes(self.high - self.low), self.low);
-        let Some(Bounce { name, round_trips, .. }) = self.bounce else { return range };
-        let name = name.as_ref().map(|name| format!("“{}”", escaped_name(name)));
-        let (name, trips) =
-            (name.unwrap_or("This range".into()), Count(*round_trips, "round trip"));
-        format!("<b>{name} bounces</b>{trips}<br>{range}")
-    }
-
-    fn y(&self, address: u64) -> u64 {
-        let margin = if self.bounce.is_some() { BOUNCING_MARGIN } else { MARGIN };
-        let above = address.saturating_sub(self.low);
-        HEIGHT - margin - scaled(above, self.high - self.low, HEIGHT - 2 * margin)
-    }
-
-    /// In a band that bounces, a symbol's height says where the memory went.
-    fn symbol(&self, axis: Axis<'_>, track: Track, cell: &Cell) -> (u64, u64) {
-        let address = match (self.bounce, track) {
-            (Some(_), Track::RangesToGpu) => self.high,
-            (Some(_), _) => self.low,
-            (None, _) => cell.low.midpoint(cell.high),
-        };
-        (axis.x(cell.start).midpoint(axis.x(cell.end)), self.y(address))
-    }
-
     fn write(&self, html: &mut Html, axis: Axis<'_>) {
-        let class = if self.bounce.is_some() { "band bouncing" } else { "band" };
-        open_row(html, class, &self.label(), None);
-        if self.bounce.is_some() {
-            self.write_trips(html, axis);
+        let range = format!("{} at {:#x}", Bytes(self.high - self.low), self.low);
+        if let Some(Bounce { name, round_trips, .. }) = self.bounce {
+            let name = name.as_ref().map(|name| format!("“{}”", escaped_name(name)));
+            let name = name.unwrap_or("This range".into());
+            let trips = Count(*round_trips, "round trip");
+            self.write_bouncing(html, axis, &format!("<b>{name} bounces</b>{trips}<br>{range}"));
+        } else {
+            let has_faults = self.strips.iter().any(|(track, _)| *track == Track::FaultedPages);
+            let lead = if has_faults { "page faults in " } else { "" };
+            open_row(html, "band", &format!("{lead}{range}"), None);
+            self.strips
+                .iter()
+                .for_each(|(track, strip)| self.write_ranges(html, axis, *track, strip));
         }
-        self.strips.iter().for_each(|(track, strip)| self.write_moves(html, axis, *track, strip));
         close_row(html);
     }
 
-    fn write_trips(&self, html: &mut Html, axis: Axis<'_>) {
-        let mut points = Vec::new();
-        for (track, strip) in &self.strips {
-            points.extend(strip.cells().iter().map(|cell| self.symbol(axis, *track, cell)));
-        }
-        points.sort_unstable();
-        let points: Vec<String> = points.iter().map(|(x, y)| format!("{x} {y}")).collect();
-        if !points.is_empty() {
-            html.markup(format_args!("<path class=\"trips\" d=\"M{}\"/>", points.join(" ")));
-        }
+    fn y(&self, address: u64) -> u64 {
+        let above = address.saturating_sub(self.low);
+        HEIGHT - MARGIN - scaled(above, self.high - self.low, HEIGHT - 2 * MARGIN)
     }
 
-    fn write_moves(&self, html: &mut Html, axis: Axis<'_>, track: Track, strip: &Strip) {
-        let (mut ranges, mut symbols) = (String::new(), String::new());
+    fn write_ranges(&self, html: &mut Html, axis: Axis<'_>, track: Track, strip: &Strip) {
+        let (mut ranges, mut centres) = (String::new(), Vec::new());
         for cell in strip.cells() {
-            if self.bounce.is_none() {
-                let (left, right) = (axis.x(cell.start), axis.x(cell.end));
-                let (top, bottom, width) = (self.y(cell.high), self.y(cell.low), right - left + 1);
-                let _ = write!(ranges, "M{left} {top}h{width}V{}h-{width}z", bottom.max(top + 1));
-            }
-            if strip.cells().len() <= MAX_SYMBOLS {
-                let (x, y) = self.symbol(axis, track, cell);
-                let _ = write!(symbols, "M{x} {y}h1");
-            }
+            let (left, right) = (axis.x(cell.start), axis.x(cell.end));
+            let (top, bottom, width) = (self.y(cell.high), self.y(cell.low), right - left + 1);
+            let _ = write!(ranges, "M{left} {top}h{width}V{}h-{width}z", bottom.max(top + 1));
+            centres.push((left.midpoint(right), top.midpoint(bottom)));
         }
-        let (class, holes) = match track {
-            Track::RangesToGpu => ("to-gpu", ""),
-            Track::RangesToSystem => ("to-host", symbols.as_str()),
-            _ => ("faulted", ""),
+        write_path(html, &format!("{} ranges", class_of(track)), &ranges);
+        write_symbols(html, track, &centres);
+    }
+
+    fn write_bouncing(&self, html: &mut Html, axis: Axis<'_>, label: &str) {
+        let marks = self.strips.iter().map(|(_, strip)| strip.cells().len()).max().unwrap_or(0);
+        let detail_from = (marks > MAX_SYMBOLS).then(|| marks.div_ceil(MAX_SYMBOLS));
+        open_row(html, "band bouncing", label, detail_from);
+        if detail_from.is_none() {
+            return write_trips(html, axis, "overview", &self.strips);
+        }
+        let bucket_ns = axis.nanos() / OVERVIEW_TRIPS;
+        let coarse = self.strips.iter().map(|(track, strip)| (*track, strip.by_time(bucket_ns)));
+        write_trips(html, axis, "overview", &coarse.collect::<Vec<_>>());
+        write_trips(html, axis, "detail", &self.strips);
+    }
+}
+
+/// A line that steps up with each move to a GPU, and down with each move to the host.
+fn write_trips(html: &mut Html, axis: Axis<'_>, layer: &str, strips: &[(Track, Strip)]) {
+    let points = |(track, strip): &(Track, Strip)| -> Vec<(u64, u64)> {
+        // The two directions of joined moves span the same time, so they are set apart.
+        let (quarters, y) =
+            if *track == Track::RangesToGpu { (1, GPU_LEVEL) } else { (3, HOST_LEVEL) };
+        let x = |cell: &Cell| {
+            let (start, end) = strip.extent(cell);
+            (axis.x(start) * (4 - quarters) + axis.x(end) * quarters) / 4
         };
-        html.markup(format_args!("<g class=\"{class}\">"));
-        for (part, path) in [("ranges", ranges.as_str()), ("dots", &symbols), ("holes", holes)] {
-            if !path.is_empty() {
-                html.markup(format_args!("<path class=\"{part}\" d=\"{path}\"/>"));
-            }
-        }
-        html.markup("</g>");
+        strip.cells().iter().map(|cell| (x(cell), y)).collect()
+    };
+    let mut steps: Vec<(u64, u64)> = strips.iter().flat_map(points).collect();
+    steps.sort_unstable();
+    let mut line = steps.first().map(|(x, y)| format!("M{x} {y}")).unwrap_or_default();
+    line.extend(steps.iter().map(|(x, y)| format!("H{x}V{y}")));
+    html.markup(format_args!("<g class=\"{layer}\">"));
+    write_path(html, "trips", &line);
+    strips.iter().for_each(|strip| write_symbols(html, strip.0, &points(strip)));
+    html.markup("</g>");
+}
+
+fn class_of(track: Track) -> &'static str {
+    match track {
+        Track::RangesToGpu => "to-gpu",
+        Track::RangesToSystem => "to-host",
+        _ => "faulted",
+    }
+}
+
+/// A symbol is the cap of a line with next to no length, which keeps its shape at any zoom.
+fn write_symbols(html: &mut Html, track: Track, points: &[(u64, u64)]) {
+    let shown = points.iter().step_by(points.len().div_ceil(MAX_SYMBOLS).max(1));
+    let path: String = shown.map(|(x, y)| format!("M{x} {y}h1")).collect();
+    write_path(html, &format!("{} symbols", class_of(track)), &path);
+    if track == Track::RangesToSystem {
+        write_path(html, "holes", &path);
+    }
+}
+
+fn write_path(html: &mut Html, class: &str, path: &str) {
+    if !path.is_empty() {
+        html.markup(format_args!("<path class=\"{class}\" d=\"{path}\"/>"));
     }
 }

@@ -24,6 +24,8 @@ const WORKERS: usize = 32;
 const TIMELINE_MARKS: usize = 4000;
 const PLOT_MARKS: usize = 4000;
 
+const KEY_TO_STALLS: &str = " While a process is stopped, none of its GPU work runs. \
+    A low bar means that it was stopped for only part of that time.";
 const CONTROLS: &str = "<div class=\"controls screen-only\" hidden>\
     <button data-scale=\"0.5\">Zoom in</button>\
     <button data-scale=\"2\" data-needs-zoom>Zoom out</button>\
@@ -55,7 +57,8 @@ fn drawn_inputs(report: &Report) -> Vec<(usize, &InputCharts)> {
 impl<'a> Chart<'a> {
     fn new(report: &'a Report, (source, input): (usize, &'a InputCharts), inputs: usize) -> Self {
         let drawn = input.processes.iter().take((PROCESSES / inputs).max(FEWEST_PROCESSES));
-        let mut groups = vec![Group::of_blindness(input), Group::of_incidents(report, source)];
+        let mut groups =
+            vec![Group::of_blindness(input), Group::of_incidents(report, source, input)];
         groups.extend(drawn.clone().map(|(process, tracks)| Group::of_process(process, tracks)));
         groups.push(Group::of_regions(report, source, input));
         groups.retain(|group| !group.is_empty());
@@ -97,14 +100,9 @@ impl Page<'_> {
             "<section class=\"chart zoomable\" data-width=\"{WIDTH}\" data-nanos=\"{nanos}\">\n"
         ));
         html.element("h2", &headings[0]);
-        html.element(
-            "p class=\"note\"",
-            format_args!(
-                "{} from {start}. While a process is stopped, none of its GPU work runs. \
-                 A low bar of stalls fills only part of its time, and hatching is doubt.",
-                Nanos(nanos)
-            ),
-        );
+        let has_stalls = chart.input.processes.iter().any(|(one, _)| one.stalls.stopped_ns > 0);
+        let key = if has_stalls { KEY_TO_STALLS } else { "" };
+        html.element("p class=\"note\"", format_args!("{} from {start}.{key}", Nanos(nanos)));
         html.markup(CONTROLS);
         write_ruler(html, nanos);
         chart.groups.into_iter().for_each(|group| group.write(html, axis, row_limit));

@@ -67,7 +67,7 @@ impl Row<'_> {
         self.strip.thin_to(limit);
         let marks = self.strip.cells().len();
         let overview =
-            (marks > DISTINCT_MARKS).then(|| self.strip.coarsened(axis.nanos() / OVERVIEW_BARS));
+            (marks > DISTINCT_MARKS).then(|| self.strip.by_time(axis.nanos() / OVERVIEW_BARS));
         let detail_from = overview.as_ref().map(|_| marks.div_ceil(DISTINCT_MARKS));
         open_row(html, &self.class, &label(&self.label, &self.figure), detail_from);
         self.write_layer(html, axis, "overview", overview.as_ref().unwrap_or(&self.strip));
@@ -117,7 +117,7 @@ impl Row<'_> {
                     all.iter().find(|one| cell.count == 1 && one.time_ns == Some(cell.start));
                 let words = only.map(|only| only.detail.clone());
                 let words = words.unwrap_or_else(|| Count(cell.count, "incident").to_string());
-                return format!("{}: {words}", axis.moment(start));
+                return format!("{}: {words}", axis.moment(cell.start));
             }
         };
         let is_one = cell.count == 1 && !matches!(self.measure, Measure::Blindness);

@@ -48,7 +48,7 @@ impl<'a> Group<'a> {
         let strips = [
             ("events may be lost", "lost", &input.stream.losses),
             ("not everything was watched", "lost", &input.stream.gaps),
-            ("the host slept", "doubt", &input.stream.sleeps),
+            ("the host slept", "asleep", &input.stream.sleeps),
         ];
         let rows = strips.into_iter().filter_map(|(label, class, strip)| {
             let inside = strip.filtered(|cell| cell.start <= input.end && input.start <= cell.end);
@@ -58,7 +58,7 @@ impl<'a> Group<'a> {
         Self::new("Loss and gaps", rows.collect())
     }
 
-    pub(super) fn of_incidents(report: &'a Report, source: usize) -> Self {
+    pub(super) fn of_incidents(report: &'a Report, source: usize, input: &InputCharts) -> Self {
         let mut by_kind: BTreeMap<&str, (Vec<_>, Strip)> = BTreeMap::new();
         for incident in report.incidents.iter().filter(|incident| incident.source == source) {
             let Some(time) = incident.time_ns else { continue };
@@ -71,7 +71,11 @@ impl<'a> Group<'a> {
             let class = format!("incident {kind}");
             row(&label, incidents.len(), &class, (Measure::Incidents(incidents), strip))
         });
-        Self::new("GPU incidents", rows.collect())
+        let mut group = Self::new("GPU incidents", rows.collect());
+        if input.unlisted_incidents > 0 {
+            group.remark = format!("without the last {}", input.unlisted_incidents);
+        }
+        group
     }
 
     pub(super) fn of_regions(report: &Report, source: usize, input: &InputCharts) -> Self {
@@ -126,8 +130,12 @@ impl<'a> Group<'a> {
     pub(super) fn write(self, html: &mut Html, axis: Axis<'_>, limit: usize) {
         let (title, remark) = (escaped_name(&self.title), escaped_name(&self.remark));
         html.markup(format_args!("<h3>{title} <span>{remark}</span></h3>\n"));
+        let is_traffic =
+            |row: &Row<'_>| matches!(row.measure, Measure::Bytes | Measure::PageFaults);
+        let (traffic, others): (Vec<_>, Vec<_>) = self.rows.into_iter().partition(is_traffic);
+        others.into_iter().for_each(|row| row.write(html, axis, limit));
         self.longest.iter().for_each(|stall| write_longest(html, axis, stall));
-        self.rows.into_iter().for_each(|row| row.write(html, axis, limit));
+        traffic.into_iter().for_each(|row| row.write(html, axis, limit));
     }
 }
 

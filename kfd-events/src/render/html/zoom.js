@@ -4,16 +4,17 @@ const DEEPEST_ZOOM = 10000;
 const PIXELS_A_TICK = 110;
 const SHORTEST_DRAG_PIXELS = 6;
 const NEAR_PIXELS = 12;
-const HINT = "Drag across a row to zoom. Point at a mark to read it.";
+const HINT = "Drag to zoom. Point at a mark to read it.";
 
 /**
  * @template {Element} T
  * @param {Element} parent
  * @param {string} selector
  * @param {new () => T} type
+ * @returns {T[]}
  */
 function all(parent, selector, type) {
-  return [...parent.querySelectorAll(selector)].filter((element) => element instanceof type);
+  return [...parent.querySelectorAll(selector)].flatMap((one) => (one instanceof type ? [one] : []));
 }
 
 /** A round step of at least `seconds`. @param {number} seconds */
@@ -69,7 +70,7 @@ class Chart {
   drawAxes() {
     const [first, length] = [this.left * this.secondsAUnit, this.width * this.secondsAUnit];
     for (const axis of all(this.root, ".axis", HTMLElement)) {
-      const ticks = Math.max(4, axis.clientWidth / PIXELS_A_TICK);
+      const ticks = Math.max(5, axis.clientWidth / PIXELS_A_TICK);
       const step = roundStep(length / ticks);
       const decimals = Math.max(0, -Math.floor(Math.log10(step)));
       // A label at the very end would stick out of the page.

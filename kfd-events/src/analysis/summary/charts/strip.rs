@@ -129,10 +129,11 @@ impl Strip {
 
 #[cfg(feature = "render")]
 impl Strip {
-    /// A copy whose buckets last more than half of `nanos`.
-    pub(crate) fn coarsened(&self, nanos: u64) -> Self {
+    /// A copy whose buckets last more than half of `nanos`, and take in every address.
+    pub(crate) fn by_time(&self, nanos: u64) -> Self {
         let mut copy = self.clone();
         copy.grid.time_log2 = self.grid.time_log2.max(nanos.max(1).ilog2());
+        copy.grid.address_log2 = u64::BITS;
         copy.join_neighbours();
         copy
     }
