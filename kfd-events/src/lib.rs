@@ -30,6 +30,7 @@
 //! | Decode bytes that you read yourself | [`Decoder`] |
 //! | Learn what happened during a stretch of your own work | [`Profiler`] |
 //! | Write or read a file | [`recording`] |
+//! | Read gzip and folders, or run a flight recorder | the `files` feature |
 //! | Get stall times, totals and findings | [`analysis`] |
 //! | Show a report as text, or write a trace | `render`, with the `render` feature |
 //! | Test without a GPU | `sim`, with the `simulator` feature |
@@ -90,6 +91,7 @@ pub use model::line::Line;
 pub use model::log::LogEntry;
 pub use model::note::{Counters, Evidence, Fact, Note, RegionMark};
 pub use model::process::{Candidate, Identity, Namesakes};
+pub use model::segment::{Inherited, Unrecorded, UnrecordedReason};
 pub use model::text::Text;
 pub use model::throttle::ThrottleReasons;
 pub use model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};

@@ -7,7 +7,7 @@ use std::{env, fs};
 #[ignore = "it runs rustdoc, whose JSON changes with the toolchain; `.ci/run` runs it"]
 fn the_public_api_is_as_listed() {
     let target = concat!(env!("CARGO_TARGET_TMPDIR"), "/public-api");
-    for (name, features) in [("kfd-sys", ""), ("kfd-events", "render,simulator,tokio")] {
+    for (name, features) in [("kfd-sys", ""), ("kfd-events", "files,render,simulator,tokio")] {
         let mut rustdoc = Command::new(env!("CARGO"));
         rustdoc.args([
             "rustdoc",

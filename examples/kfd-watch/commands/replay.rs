@@ -1,12 +1,12 @@
 //! `replay`: prints a file's events as `watch` would have.
 
 use std::io::{self, IsTerminal};
-use std::path::Path;
 
 use anyhow::Result;
 use clap::Args;
 use crossbeam_channel::Receiver;
-use kfd_events::Item;
+use kfd_events::recording::Stream;
+use kfd_events::{Fact, Item, Note};
 
 use crate::options::input::{Input, InputOptions};
 use crate::options::window::Window;
@@ -26,8 +26,10 @@ pub fn run(options: &Options) -> Result<u8> {
     let stop = signals::stop_requests(status::DONE)?;
     let mut printer = Printer::new(&options.print);
     let mut status = status::DONE;
-    for path in &options.input.files {
-        let replayed = replay(path, &options.input, &mut printer, &stop);
+    let has_several = Stream::find(&options.input.files).len() > 1;
+    for input in options.input.open(!io::stdout().is_terminal()) {
+        let replayed =
+            input.and_then(|input| replay(input, has_several, &options.input, &mut printer, &stop));
         printer.flush()?;
         // One bad file does not cost the others.
         if let Err(error) = replayed {
@@ -42,16 +44,16 @@ pub fn run(options: &Options) -> Result<u8> {
 }
 
 fn replay(
-    path: &Path,
+    mut input: Input,
+    has_several: bool,
     options: &InputOptions,
     printer: &mut Printer,
     stop: &Receiver<()>,
 ) -> Result<()> {
-    let mut input = Input::open(path, !io::stdout().is_terminal())?;
     let mut header = input.header().clone();
     let mut filter = options.filter.filter(&mut header)?;
     let mut window = Window::new(&options.window, &input)?;
-    printer.begin(&header, (options.files.len() > 1).then_some(&input.name));
+    printer.begin(&header, has_several.then_some(&input.name));
     if header.coverage.simulated {
         say::note(format_args!("{} was recorded from the simulator", input.name));
     }
@@ -61,6 +63,9 @@ fn replay(
             window.advance(&item);
             let is_inside = match &item {
                 Item::Loss(loss) => window.overlaps(loss.since, loss.until),
+                Item::Note(Note { fact: Fact::Unrecorded(gap), .. }) => {
+                    window.overlaps(gap.since, gap.until)
+                }
                 _ => window.is_inside(),
             };
             if filter.keeps(&mut item) {

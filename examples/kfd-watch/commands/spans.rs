@@ -10,7 +10,7 @@ use kfd_events::analysis::{ProcessReport, Report};
 use kfd_events::recording::Header;
 use kfd_events::render::{Bytes, Count, Nanos, SpanRow, SpanTable, SpanWriter, TimeZone};
 
-use crate::options::input::{self, Input, InputOptions};
+use crate::options::input::{Input, InputOptions};
 use crate::options::summary::{self, Bystander};
 use crate::options::window::Window;
 use crate::status;
@@ -45,7 +45,7 @@ pub fn run(options: &Options) -> Result<u8> {
     };
     let names_files = files.len() > 1 || files.iter().any(|path| path.is_dir());
     let mut status = status::DONE;
-    for input in input::open_all(files, !io::stdout().is_terminal()) {
+    for input in options.input.open(!io::stdout().is_terminal()) {
         let listed = input.and_then(|input| {
             if names_files {
                 writer.set_file(&input.name);

@@ -6,9 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use crossbeam_channel::Receiver;
-use flate2::Compression;
-use flate2::write::GzEncoder;
-use kfd_events::recording::Header;
+use kfd_events::recording::{Header, Stream};
 use kfd_events::render::{Bytes, OtherTrace, Trace, TraceClock};
 
 use crate::options::input::{self, Input, InputOptions};
@@ -36,13 +34,19 @@ pub struct Options {
 }
 
 /// An input that has passed the checks.
-struct Source<'a> {
-    path: &'a Path,
-    /// A pipe stays open, because it can be read only once. A file is opened again in its turn.
-    pipe: Option<Box<Input>>,
+struct Source {
+    name: String,
+    content: Content,
     boot_id: Option<String>,
     wall_clock_offset: Option<i64>,
     window: Window,
+}
+
+enum Content {
+    /// It stays open, because it can be read only once.
+    Pipe(Box<Input>),
+    /// It is opened again in its turn.
+    Stored(Stream),
 }
 
 pub fn run(options: &Options) -> Result<u8> {
@@ -57,7 +61,7 @@ pub fn run(options: &Options) -> Result<u8> {
         );
     }
     output::refuse_if_in_use(&path, inputs())?;
-    let sources = options.input.files.iter().map(|path| check(path, options));
+    let sources = options.input.open(true).map(|input| check(input?, &path, options));
     let sources = sources.collect::<Result<Vec<Source>>>()?;
     let clock = match &options.merge {
         Some(other) => TraceClock::MergedInto(read_other_trace(other)?),
@@ -65,18 +69,14 @@ pub fn run(options: &Options) -> Result<u8> {
     };
 
     let mut file = output::create(&path, options.force)?;
-    let written = if path.extension().is_some_and(|extension| extension == "gz") {
-        let mut packed = GzEncoder::new(&mut file, Compression::fast());
-        write(&mut packed, clock, sources, options, &stop).and_then(|()| Ok(packed.try_finish()?))
-    } else {
-        write(&mut file, clock, sources, options, &stop)
-    };
+    let written = write(&mut file, clock, sources, options, &stop);
     written.with_context(|| format!("the trace {} is incomplete", path.display()))?;
     Ok(status::DONE)
 }
 
-fn check<'a>(path: &'a Path, options: &Options) -> Result<Source<'a>> {
-    let input = Input::open(path, true)?;
+fn check(input: Input, output: &Path, options: &Options) -> Result<Source> {
+    let files = input.stream().into_iter().flat_map(Stream::files);
+    output::refuse_if_in_use(output, &Vec::from_iter(files.map(PathBuf::from)))?;
     let mut header = input.header().clone();
     if options.merge.is_some() && header.wall_clock_offset.is_none() {
         bail!(
@@ -87,9 +87,10 @@ fn check<'a>(path: &'a Path, options: &Options) -> Result<Source<'a>> {
     }
     options.input.filter.filter(&mut header)?;
     let window = Window::new(&options.input.window, &input)?;
-    let pipe = input.file().is_none().then(|| Box::new(input));
+    let (name, stream) = (input.name.clone(), input.stream().cloned());
+    let content = stream.map_or_else(|| Content::Pipe(input.into()), Content::Stored);
     let Header { boot_id, wall_clock_offset, .. } = header;
-    Ok(Source { path, pipe, boot_id, wall_clock_offset, window })
+    Ok(Source { name, content, boot_id, wall_clock_offset, window })
 }
 
 fn read_other_trace(path: &Path) -> Result<OtherTrace> {
@@ -124,16 +125,16 @@ fn write(
     stop: &Receiver<()>,
 ) -> Result<()> {
     let mut trace = Trace::new(output, clock)?;
-    let mut first_failure = Ok(());
+    let (mut first_failure, has_several) = (Ok(()), sources.len() > 1);
     for source in sources {
-        let path = source.path;
+        let name = source.name.clone();
         // The trace stays usable after an input fails, and still gets the other inputs.
-        match add_input(&mut trace, source, &options.input, stop) {
+        match add_input(&mut trace, source, has_several, &options.input, stop) {
             Ok(written) => written?,
             Err(error) => first_failure = first_failure.and(Err(error)),
         }
         if !stop.is_empty() {
-            say::warning(format_args!("interrupted: the trace ends with {}", path.display()));
+            say::warning(format_args!("interrupted: the trace ends with {name}"));
             break;
         }
     }
@@ -149,14 +150,18 @@ fn write(
 /// The outer error is the input's, and the inner one is the output's.
 fn add_input(
     trace: &mut Trace<impl Write>,
-    Source { path, pipe, mut window, .. }: Source,
+    Source { content, mut window, .. }: Source,
+    has_several: bool,
     options: &InputOptions,
     stop: &Receiver<()>,
 ) -> Result<std::io::Result<()>> {
-    let mut input = pipe.map_or_else(|| Input::open(path, true), |pipe| Ok(*pipe))?;
+    let mut input = match content {
+        Content::Pipe(input) => *input,
+        Content::Stored(stream) => Input::open(stream, true)?,
+    };
     let mut header = input.header().clone();
     let mut filter = options.filter.filter(&mut header)?;
-    trace.begin_input(&header, (options.files.len() > 1).then_some(&input.name));
+    trace.begin_input(&header, has_several.then_some(&input.name));
     let (mut read, mut written) = (Ok(true), Ok(()));
     while matches!(read, Ok(true)) && written.is_ok() {
         read = input.read(stop, |mut item| {

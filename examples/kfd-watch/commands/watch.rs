@@ -8,6 +8,7 @@ use clap::Args;
 use kfd_events::Session;
 use kfd_events::render::{ReportText, TimeZone};
 
+use crate::options::keep::KeepOptions;
 use crate::options::selection::FilterOptions;
 use crate::options::{DriverOptions, RecordOptions, StackOptions, output, values};
 use crate::status;
@@ -28,6 +29,8 @@ pub struct Options {
     #[command(flatten)]
     record: RecordOptions,
     #[command(flatten)]
+    keep: KeepOptions,
+    #[command(flatten)]
     stacks: StackOptions,
     #[command(flatten)]
     driver: DriverOptions,
@@ -38,6 +41,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let (builder, simulator) = options.driver.builder(&options.filter.events);
     let mut builder = Session::builder(builder.start()?).only_watching().pids(&options.filter.pid);
     builder = builder.stacks(options.stacks.are_wanted()).kernel_log();
+    builder = options.keep.apply(builder)?;
     let mut recording = None;
     if let Some(pattern) = &options.record.record {
         let (path, file) = output::create_recording(pattern, options.record.force)?;
@@ -47,7 +51,8 @@ pub fn run(options: &Options) -> Result<u8> {
     let mut session = if shows_summary { builder } else { builder.skip_report() }.start();
 
     // A closed pipe ends the watch, unless a recording of a set length was asked for.
-    let outlasts_pipe = recording.is_some() && options.duration.is_some();
+    let is_recorded = recording.is_some() || options.keep.health().is_some();
+    let outlasts_pipe = is_recorded && options.duration.is_some();
     let spool =
         Spool::start((!outlasts_pipe).then_some(request_stop)).context("cannot start a thread")?;
     let mut printer = Printer::spooled(&options.print, spool);

@@ -1,4 +1,4 @@
-//! Opens input files and pipes, plain or gzipped, and shows progress.
+//! Opens input files, folders and pipes, plain or gzipped, and shows progress.
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -9,25 +9,24 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Args;
 use crossbeam_channel::Receiver;
-use flate2::read::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use kfd_events::recording::{Header, ReadError, Reader};
-use kfd_events::{Coverage, Gpu, Item};
+use kfd_events::recording::{Header, Reader, Stream, Unpacked};
+use kfd_events::{BootTime, Coverage, Gpu, Item, host};
 use nix::time::{ClockId, clock_gettime};
 
 use crate::options::file_id::FileId;
 use crate::options::selection::FilterOptions;
+use crate::options::values::Edge;
 use crate::options::window::WindowOptions;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 /// The progress bar appears only if reading takes longer than this.
 const BAR_DELAY: Duration = Duration::from_millis(500);
 
 #[derive(Debug, Args)]
 pub struct InputOptions {
-    /// Recordings, kernel logs, HSA_SVM_PROFILE logs, amd-smi's events or bare kernel lines, plain or gzipped; - is standard input
+    /// Recordings, folders of them, kernel logs, HSA_SVM_PROFILE logs, amd-smi's events or bare kernel lines, plain or gzipped; - is standard input
     #[arg(value_name = "FILE", required = true)]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
@@ -36,39 +35,46 @@ pub struct InputOptions {
     pub window: WindowOptions,
 }
 
+impl InputOptions {
+    /// Opens each input that bears on the window when its turn comes.
+    pub fn open(&self, wants_progress: bool) -> impl Iterator<Item = Result<Input>> {
+        self.window.narrow(open_all(&self.files, wants_progress))
+    }
+}
+
 /// Whether the name is `-`.
 pub fn is_standard_stream(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// Opens a file or standard input. A regular file comes with its size.
-fn open_raw(path: &Path) -> Result<(Box<dyn Read>, Option<u64>)> {
-    let (id, opened): (_, (Box<dyn Read>, _)) = if is_standard_stream(path) {
-        (FileId::of_stream(io::stdin()), (Box::new(io::stdin()), None))
-    } else {
-        let file = File::open(path)?;
-        let size = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
-        (FileId::of_stream(&file), (Box::new(file), size))
-    };
-    if id.is_some() && id == FileId::of_stream(io::stdout()) {
+fn refuse_if_output(input: Option<FileId>) -> Result<()> {
+    if input.is_some() && input == FileId::of_stream(io::stdout()) {
         bail!("standard output is redirected into it; redirect that to another file");
     }
-    Ok(opened)
+    Ok(())
 }
 
-/// The same bytes, unpacked if they are gzipped.
-pub fn unpacked(mut raw: impl Read + 'static) -> io::Result<Box<dyn Read>> {
-    let mut start = Vec::new();
-    raw.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
-    let is_gzip = start == GZIP_MAGIC;
-    let whole = io::Cursor::new(start).chain(raw);
-    Ok(if is_gzip { Box::new(MultiGzDecoder::new(whole)) } else { Box::new(whole) })
+/// The size of a regular file. A pipe has none.
+fn size_of(path: &Path) -> Option<u64> {
+    path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len())
+}
+
+/// Checks that an input can be read, and returns its size if it can be read more than once.
+fn check(path: &Path) -> Result<Option<u64>> {
+    if is_standard_stream(path) {
+        return refuse_if_output(FileId::of_stream(io::stdin())).map(|()| None);
+    }
+    refuse_if_output(FileId::of_path(path)).map(|()| size_of(path))
 }
 
 /// All of an input, unpacked, or `None` if that is more than `limit` bytes.
 pub fn read_whole(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     let read = || -> Result<_> {
-        let (raw, size) = open_raw(path)?;
+        let size = check(path)?;
+        let raw: Box<dyn Read> = match is_standard_stream(path) {
+            true => Box::new(io::stdin()),
+            false => Box::new(File::open(path)?),
+        };
         if size > Some(limit) {
             return Ok(None);
         }
@@ -76,17 +82,17 @@ pub fn read_whole(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
         if raw.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
             return Ok(None);
         }
-        if !bytes.starts_with(&GZIP_MAGIC) {
+        if !Unpacked::new(&bytes[..])?.is_gzip() {
             return Ok(Some(bytes));
         }
         // A small file can unpack to any size, so measure it before giving it memory.
-        let unpack = || MultiGzDecoder::new(&bytes[..]).take(limit + 1);
-        let size = io::copy(&mut unpack(), &mut io::sink())?;
+        let unpack = || Unpacked::new(&bytes[..]).map(|whole| whole.take(limit + 1));
+        let size = io::copy(&mut unpack()?, &mut io::sink())?;
         if size > limit {
             return Ok(None);
         }
         let mut whole = Vec::with_capacity(size as usize);
-        unpack().read_to_end(&mut whole)?;
+        unpack()?.read_to_end(&mut whole)?;
         Ok(Some(whole))
     };
     read().with_context(|| format!("cannot read {}", path.display()))
@@ -99,65 +105,66 @@ fn from_local(seconds: i64) -> i64 {
     local.and_then(|local| ZONE.to_timestamp(local)).map_or(seconds, Timestamp::as_second)
 }
 
-/// Opens each input when its turn comes.
+/// Opens each input when its turn comes. A folder stands for the recordings in it, and the segments
+/// of one run of a flight recorder are one input.
 pub fn open_all(paths: &[PathBuf], wants_progress: bool) -> impl Iterator<Item = Result<Input>> {
-    paths.iter().map(move |path| Input::open(path, wants_progress))
+    Stream::find(paths).into_iter().map(move |stream| Input::open(stream, wants_progress))
 }
 
 pub struct Input {
     pub name: String,
-    file: Option<PathBuf>,
-    reader: Reader<Box<dyn Read>>,
+    /// The window, if it has been settled for all the inputs of a folder.
+    pub(super) edges: Option<[Option<Edge>; 2]>,
+    stream: Option<Stream>,
+    reader: Reader<Box<dyn Read + Send>>,
     header: Header,
     bar: ProgressBar,
     /// When to show the bar, if it is wanted and not yet shown.
-    show_bar_at: Option<Instant>,
+    pub(super) show_bar_at: Option<Instant>,
     caveat: Option<&'static str>,
 }
 
 impl Input {
-    pub fn open(path: &Path, wants_progress: bool) -> Result<Self> {
-        let name = path.to_string_lossy().into_owned();
+    pub fn open(stream: Stream, wants_progress: bool) -> Result<Self> {
+        let name = stream.name().to_string_lossy().into_owned();
         let open = || -> Result<_> {
-            let (raw, size) = open_raw(path)?;
+            let sizes = stream.files().into_iter().map(check).collect::<Result<Vec<_>>>()?;
+            let size = sizes.into_iter().flatten().reduce(u64::saturating_add);
             let bar = ProgressBar::with_draw_target(size, ProgressDrawTarget::hidden());
-            let reader = Reader::in_zone(unpacked(bar.wrap_read(raw))?, from_local)?;
-            Ok((reader, bar, size.map(|_| path.into())))
+            let progress = bar.clone();
+            let reader = match is_standard_stream(stream.name()) {
+                true => Reader::unpacking(bar.wrap_read(io::stdin()), from_local),
+                false => stream.open_in_zone(move |len| progress.inc(len), from_local),
+            };
+            Ok((reader?, bar))
         };
-        let (reader, bar, file) = open().with_context(|| format!("cannot read {name}"))?;
+        let (reader, bar) = open().with_context(|| format!("cannot read {name}"))?;
         let show_bar_at = wants_progress.then(|| Instant::now() + BAR_DELAY);
-        let header = reader.header().clone();
-        Ok(Self { name, file, reader, header, bar, show_bar_at, caveat: None })
+        let (header, stream) = (reader.header().clone(), bar.length().map(|_| stream));
+        Ok(Self { name, edges: None, stream, reader, header, bar, show_bar_at, caveat: None })
     }
 
     /// This host's kernel log, with what the host knows beside it.
     pub fn of_kernel_log(gpus: Vec<Gpu>) -> Result<Self> {
-        let mut log = kfd_events::host::kernel_log().map_err(|error| {
+        let log = host::kernel_log().map_err(|error| {
             anyhow!("cannot read the kernel's log: {error}; use sudo, or try `journalctl -k | kfd-watch report -`")
         })?;
-        // An empty record tells that the log reaches up to now. Like this clock, the log's leaves out
-        // sleep and is not steered by a time server.
-        let awake = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC_RAW)?);
-        log.extend(format!("6,0,{},-;\n", awake.as_micros()).bytes());
-        let reader = Reader::new(Box::new(io::Cursor::new(log)) as Box<dyn Read>)?;
+        let reader = Reader::new(Box::new(io::Cursor::new(log)) as Box<dyn Read + Send>)?;
         let (host, mut header) = (Header::capture(Coverage::default()), reader.header().clone());
-        let ahead_of = |other: Duration| {
-            let now = host.started.map_or(0, |now| now.as_nanos());
-            now.wrapping_sub(other.as_nanos() as u64).cast_signed()
-        };
-        let slept_ns = ahead_of(clock_gettime(ClockId::CLOCK_MONOTONIC)?.into());
+        let awake = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC)?);
+        let slept = Duration::from_nanos(BootTime::now().as_nanos()).saturating_sub(awake);
         header.wall_clock_offset =
-            host.wall_clock_offset.map(|offset| offset.saturating_add(ahead_of(awake)));
+            host.wall_clock_offset.map(|offset| offset.saturating_add(host::kernel_log_lag_ns()));
         (header.host, header.kernel, header.coverage.gpus) = (host.host, host.kernel, gpus);
-        let caveat = (slept_ns > 1_000_000_000)
+        let caveat = (slept > Duration::from_secs(1))
             .then_some("the host has slept, so lines from before that are dated too late; the journal has their true times");
         let (name, bar) = ("the kernel's log".into(), ProgressBar::hidden());
-        Ok(Self { name, file: None, reader, header, bar, show_bar_at: None, caveat })
+        Ok(Self { name, edges: None, stream: None, reader, header, bar, show_bar_at: None, caveat })
     }
 
-    /// The path to open it again by. A pipe or standard input has none.
-    pub fn file(&self) -> Option<&Path> {
-        self.file.as_deref()
+    /// What to open it again by. A pipe or standard input has none.
+    pub fn stream(&self) -> Option<&Stream> {
+        self.stream.as_ref()
     }
 
     pub fn header(&self) -> &Header {
@@ -181,13 +188,7 @@ impl Input {
             // This draws only on a terminal.
             self.bar.set_draw_target(ProgressDrawTarget::stderr());
         }
-        match self.reader.read(sink) {
-            Err(ReadError::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                self.caveat = Some("the gzip stream is cut short; it was read up to that point");
-                Ok(false)
-            }
-            result => result.with_context(|| format!("cannot read {}", self.name)),
-        }
+        self.reader.read(sink).with_context(|| format!("cannot read {}", self.name))
     }
 
     /// What a person should know about this input.

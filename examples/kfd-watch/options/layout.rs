@@ -74,6 +74,7 @@ impl LayoutOptions {
                 .last_lines(&last_lines)
                 .to_string(),
         };
-        output.write_all(document.as_bytes())
+        output.write_all(document.as_bytes())?;
+        output.flush()
     }
 }

@@ -1,7 +1,9 @@
 //! The options that several commands share, and the files that they name.
 
 mod file_id;
+mod gzip;
 pub mod input;
+pub mod keep;
 pub mod layout;
 pub mod limits;
 pub mod output;
@@ -117,7 +119,7 @@ impl StackOptions {
 
 #[derive(Debug, Args)]
 pub struct RecordOptions {
-    /// Also keep a recording; %h, %p, %r and %j expand to host, pid, rank and job
+    /// Also keep a recording, gzipped if its name ends in .gz; %h, %p, %r and %j expand to host, pid, rank and job
     #[arg(long, value_name = "FILE")]
     pub record: Option<PathBuf>,
     /// Overwrite an existing recording

@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use kfd_events::Coverage;
-use kfd_events::recording::{Format, Header, ReadError, Reader};
+use kfd_events::recording::{Format, Header, ReadError, Reader, Unpacked};
 use serde::Serialize;
 
 use crate::options::file_id::FileId;
-use crate::options::input::{self, is_standard_stream};
-use crate::options::ownership;
+use crate::options::input::is_standard_stream;
+use crate::options::{gzip, ownership};
 
 /// How much of a file is read to tell whether it is a recording.
 const SAMPLE_BYTES: u64 = 1 << 20;
@@ -84,7 +84,7 @@ fn is_recording(path: &Path) -> bool {
     let mut start = Vec::new();
     if path.is_file() {
         // The bytes before an error are enough to judge by.
-        let opened = File::open(path).and_then(input::unpacked);
+        let opened = File::open(path).and_then(Unpacked::new);
         let _ = opened.and_then(|bytes| bytes.take(SAMPLE_BYTES).read_to_end(&mut start));
     }
     match Reader::new(&start[..]) {
@@ -95,7 +95,8 @@ fn is_recording(path: &Path) -> bool {
     }
 }
 
-/// Creates a file that can be made again, such as a report. `-` is standard output.
+/// Creates a file that can be made again, such as a report. `-` is standard output, and a name
+/// that ends in `.gz` is compressed. Flush it to learn whether all was written.
 pub fn create(path: &Path, force: bool) -> Result<Box<dyn Write>> {
     if is_standard_stream(path) {
         return Ok(Box::new(io::stdout()));
@@ -107,12 +108,13 @@ pub fn create(path: &Path, force: bool) -> Result<Box<dyn Write>> {
             path.display()
         );
     }
-    Ok(Box::new(File::create(path).with_context(|| format!("cannot create {}", path.display()))?))
+    let file = File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
+    Ok(if gzip::is_wanted_for(path) { Box::new(gzip::Document::new(file)) } else { Box::new(file) })
 }
 
 /// Creates an empty file for a recording, and returns it with its expanded name. Only its owner
 /// can read it, because a recording holds command lines.
-pub fn create_recording(pattern: &Path, force: bool) -> Result<(PathBuf, File)> {
+pub fn create_recording(pattern: &Path, force: bool) -> Result<(PathBuf, Box<dyn Write + Send>)> {
     let path = expand(pattern);
     let is_redirected_here =
         FileId::of_path(&path).is_some_and(|id| Some(id) == FileId::of_stream(io::stdout()));
@@ -146,7 +148,8 @@ pub fn create_recording(pattern: &Path, force: bool) -> Result<(PathBuf, File)> 
         }
         _ => anyhow!("cannot create {}: {error}", path.display()),
     })?;
-    Ok((path, file))
+    let is_packed = gzip::is_wanted_for(&path);
+    Ok((path, if is_packed { Box::new(gzip::stream(file)) } else { Box::new(file) }))
 }
 
 pub fn json_document(output: impl Write, document: &impl Serialize) -> io::Result<()> {

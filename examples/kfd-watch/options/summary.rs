@@ -19,8 +19,9 @@ pub fn report(
     stop: &Receiver<()>,
 ) -> Result<Report> {
     let mut failure = None;
-    let summaries =
-        inputs.map(|input| summarise(input?, keeps_charts, filter, window, stop, &mut ()));
+    let summaries = window
+        .narrow(inputs)
+        .map(|input| summarise(input?, keeps_charts, filter, window, stop, &mut ()));
     let report = Report::new(
         summaries.map_while(|summary| summary.map_err(|error| failure = Some(error)).ok()),
     );

@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use jiff::civil::{Date, Time};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Timestamp, ZonedDateTime};
-use kfd_events::recording::Format;
+use kfd_events::recording::{Format, Stream};
 use kfd_events::{BootTime, Fact, Item, Note};
 
 use crate::options::input::Input;
@@ -40,7 +40,11 @@ pub fn add_dates([since, until]: [Option<Moment>; 2], input: &Input) -> Result<[
     let time_of_day =
         |moment| if let Some(Moment::TimeOfDay(time)) = moment { Some(time) } else { None };
     let times = [since, until].map(time_of_day);
+    let folder = input.stream().filter(|_| since.or(until).is_some()).and_then(Stream::period);
     let mut edges = [since, until].map(|moment| match moment? {
+        Moment::FromStart(duration) if let Some(period) = &folder => {
+            Some(Edge::Wall(i128::from(*period.start()) + duration.as_nanos() as i128))
+        }
         Moment::FromStart(duration) => Some(Edge::FromStart(duration)),
         Moment::Wall(time) => Some(Edge::Wall(time.as_nanosecond())),
         Moment::TimeOfDay(_) => None,
@@ -48,7 +52,8 @@ pub fn add_dates([since, until]: [Option<Moment>; 2], input: &Input) -> Result<[
     if times == [None; 2] {
         return Ok(edges);
     }
-    let calendar = Calendar::of(input).with_context(|| {
+    let calendar = folder.map(Calendar::of_folder).or_else(|| Calendar::of(input));
+    let calendar = calendar.with_context(|| {
         format!("{} does not say when it starts: give --since and --until a date too", input.name)
     })?;
     let mut choose = |index: usize, option: &str, unix_ns: i128| {
@@ -81,18 +86,33 @@ struct Calendar {
     /// In the order of the file. Each step of the wall clock starts another.
     stretches: Vec<RangeInclusive<i128>>,
     is_end_assumed: bool,
-    /// A kernel log can span weeks, and people ask it about the last of them. This is its end.
+    /// A kernel log or a folder can span weeks, and people ask about the last day. This is its end.
     latest_before: Option<i128>,
 }
 
 impl Calendar {
+    /// A recorder that died last night must not make 03:00 mean the night before, so a folder that
+    /// was written in the last day is taken to reach up to now.
+    fn of_folder(period: RangeInclusive<i64>) -> Self {
+        let (start, end) = (i128::from(*period.start()), i128::from(*period.end()));
+        let now = Timestamp::now().as_nanosecond();
+        Self {
+            zone: TimeZone::system(),
+            start,
+            stretches: vec![start..=end],
+            is_end_assumed: false,
+            latest_before: Some(if now - end < 24 * HOUR_NS { now.max(end) } else { end }),
+        }
+    }
+
     fn of(input: &Input) -> Option<Self> {
         let unix_ns =
             |time: BootTime, offset: i64| i128::from(time.as_nanos()) + i128::from(offset);
         let (zone, mut offset) = (TimeZone::system(), input.header().wall_clock_offset?);
         let start = unix_ns(input.header().started?, offset);
         let is_log = input.header().format == Format::KernelLog;
-        let Some(mut again) = input.file().and_then(|path| Input::open(path, true).ok()) else {
+        let Some(mut again) = input.stream().and_then(|it| Input::open(it.clone(), true).ok())
+        else {
             let stretches = vec![start..=start + PIPE_LENGTH_NS];
             let latest_before = is_log.then(|| Timestamp::now().as_nanosecond());
             return Some(Self { zone, start, stretches, is_end_assumed: true, latest_before });
@@ -142,7 +162,8 @@ impl Calendar {
         if is_swapped { alone } else { next }
     }
 
-    /// The first time in the file, or just before it, that the clock reads `time`. In a log it is the last.
+    /// The first time in the file, or just before it, that the clock reads `time`. In a log or a
+    /// folder it is the last.
     fn inside(&self, time: Time) -> Option<i128> {
         if let Some(end) = self.latest_before {
             let latest = self.occurrences(time, end).into_iter().rfind(|&at| at <= end);

@@ -21,6 +21,39 @@ pub struct WindowOptions {
     until: Option<Moment>,
 }
 
+impl WindowOptions {
+    /// Leaves out the runs and segments of a flight recorder that do not bear on the window, and
+    /// makes the others tell of any part of it that the folder does not reach.
+    pub fn narrow(
+        &self,
+        inputs: impl Iterator<Item = Result<Input>>,
+    ) -> impl Iterator<Item = Result<Input>> {
+        let mut last_folder = None;
+        let mut narrow = move |mut input: Input| {
+            let stream = input.stream().filter(|_| self.since.or(self.until).is_some()).cloned();
+            let Some((period, stream)) = stream.and_then(|it| Some((it.period()?, it))) else {
+                return Ok(Some(input));
+            };
+            let edges = match last_folder.take().filter(|(last, _)| *last == period) {
+                Some((_, edges)) => edges,
+                None => time_of_day::add_dates([self.since, self.until], &input)?,
+            };
+            (last_folder, input.edges) = (Some((period, edges)), Some(edges));
+            // This refuses edges in the wrong order, between which there would be no run.
+            Window::new(self, &input)?;
+            let [since, until] = edges.map(|edge| match edge? {
+                Edge::Wall(unix_ns) => Some(unix_ns.clamp(i64::MIN.into(), i64::MAX.into()) as i64),
+                Edge::FromStart(_) => None,
+            });
+            let Some(stream) = stream.between(since, until) else { return Ok(None) };
+            let mut narrowed = Input::open(stream, input.show_bar_at.is_some())?;
+            narrowed.edges = Some(edges);
+            Ok(Some(narrowed))
+        };
+        inputs.filter_map(move |input| input.and_then(&mut narrow).transpose())
+    }
+}
+
 /// The window on the boot clock. Its edges move when the file says that the wall clock was set, so
 /// read them again after each [`advance`](Self::advance).
 #[derive(Debug)]
@@ -53,7 +86,7 @@ impl Window {
         let mut window = Self {
             since: None,
             until: None,
-            asked: time_of_day::add_dates(moments, input)?,
+            asked: input.edges.map_or_else(|| time_of_day::add_dates(moments, input), Ok)?,
             file: input.name.clone(),
             start: None,
             last_time: header.started,

@@ -1,6 +1,9 @@
 //! The first line of a report that was partly blind: what was missed, and how to see it.
 
+use kfd_events::Unrecorded;
 use kfd_events::analysis::{BlindSpot, Report};
+
+use super::clock::Clock;
 
 /// One line for each kind of blind spot in any of the inputs.
 pub fn first_lines(report: &Report) -> Vec<String> {
@@ -11,6 +14,9 @@ pub fn first_lines(report: &Report) -> Vec<String> {
         }
     }
     let line = |spot: BlindSpot| {
+        if spot == BlindSpot::Unrecorded {
+            return Some(format!("partly blind: there is no record {}", unrecorded(report)));
+        }
         let names =
             if spot == BlindSpot::UnseenChildren { unfollowed(report) } else { String::new() };
         Some(format!("partly blind: {spot}{names}; {}", advice(spot)?))
@@ -18,12 +24,28 @@ pub fn first_lines(report: &Report) -> Vec<String> {
     spots.into_iter().filter_map(line).collect()
 }
 
+/// The first few stretches, in local time.
+fn unrecorded(report: &Report) -> String {
+    let mut all = Vec::from_iter(report.sources.iter().flat_map(|it| &it.coverage.unrecorded));
+    all.sort_by_key(|gap| gap.since_unix_ns);
+    let mut clock = Clock::dated();
+    let describe = |gap: &&Unrecorded| {
+        let since = clock.format(gap.since_unix_ns).to_owned();
+        format!("from {since} to {} ({})", clock.format(gap.until_unix_ns), gap.reason)
+    };
+    first_few(all.iter().map(describe))
+}
+
+fn first_few(mut all: impl Iterator<Item = String>) -> String {
+    let mut few: Vec<String> = all.by_ref().take(3).collect();
+    few.extend(Some(all.count()).filter(|&more| more > 0).map(|more| format!("{more} more")));
+    few.join(", ")
+}
+
 fn unfollowed(report: &Report) -> String {
-    let mut all = report.sources.iter().flat_map(|source| &source.coverage.unfollowed);
-    let mut names: Vec<String> =
-        all.by_ref().take(3).map(|one| format!("{} (pid {})", one.name, one.pid)).collect();
-    names.extend(Some(all.count()).filter(|&more| more > 0).map(|more| format!("{more} more")));
-    if names.is_empty() { String::new() } else { format!(": {}", names.join(", ")) }
+    let all = report.sources.iter().flat_map(|source| &source.coverage.unfollowed);
+    let names = first_few(all.map(|one| format!("{} (pid {})", one.name, one.pid)));
+    if names.is_empty() { names } else { format!(": {names}") }
 }
 
 /// `None` where the user's own choice of input is the reason. The coverage section tells of those.

@@ -9,6 +9,7 @@ use kfd_events::BootTime;
 
 const SECOND_NS: i64 = 1_000_000_000;
 const TIME_OF_DAY: &str = "%H:%M:%S";
+const DATE_AND_TIME: &str = "%Y-%m-%d %H:%M:%S";
 
 /// Writes times. It keeps the text of the current second, because making that costs more than all
 /// the rest of a line.
@@ -50,6 +51,11 @@ impl Clock {
         Self::new(TimeZone::system(), TIME_OF_DAY, decimals, "")
     }
 
+    /// Shows the date and the time of day, to the second.
+    pub fn dated() -> Self {
+        Self::new(TimeZone::system(), DATE_AND_TIME, 0, "")
+    }
+
     pub fn format(&mut self, unix_ns: i64) -> &str {
         let (second, fraction) = (unix_ns.div_euclid(SECOND_NS), unix_ns.rem_euclid(SECOND_NS));
         if self.second != Some(second) {
@@ -68,7 +74,7 @@ impl Clock {
         let time = self.zone.to_datetime(Timestamp::from_second(second).unwrap_or_default());
         if *self.first_day.get_or_insert(time.date()) != time.date() && self.pattern == TIME_OF_DAY
         {
-            self.pattern = "%Y-%m-%d %H:%M:%S";
+            self.pattern = DATE_AND_TIME;
         }
         self.text.clear();
         let _ = write!(self.text, "{}", time.strftime(self.pattern));

@@ -1,15 +1,13 @@
-//! Recordings, bare kernel lines and runtime logs, plain or gzipped.
+//! Recordings, bare kernel lines and runtime logs, plain or gzipped, and folders of recordings.
 
 use std::collections::VecDeque;
 use std::ffi::CString;
-use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::PathBuf;
 
-use flate2::read::MultiGzDecoder;
 use kfd_events::Item;
 use kfd_events::analysis::{Report, Summary};
-use kfd_events::recording::{ReadError, Reader};
+use kfd_events::recording::{Reader, Stream};
 use kfd_events::render::SpanTable;
 use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
@@ -19,49 +17,25 @@ use crate::errors;
 use crate::objects::{self, Describer};
 use crate::source::Unshared;
 
-const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
-
 struct Input {
     path: PathBuf,
     reader: Reader<Box<dyn Read + Send>>,
-    is_cut_short: bool,
 }
 
 impl Input {
-    fn open(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        let reader = py.detach(|| {
-            let (mut file, mut start) = (File::open(&path)?, Vec::new());
-            file.by_ref().take(GZIP_MAGIC.len() as u64).read_to_end(&mut start)?;
-            let is_gzip = start == GZIP_MAGIC;
-            let whole = io::Cursor::new(start).chain(file);
-            Reader::<Box<dyn Read + Send>>::new(match is_gzip {
-                true => Box::new(MultiGzDecoder::new(whole)),
-                false => Box::new(whole),
-            })
-        });
-        let reader = reader.map_err(|error| errors::of_reading(&path, error))?;
-        Ok(Self { path, reader, is_cut_short: false })
+    fn open(stream: &Stream) -> PyResult<Self> {
+        let path = stream.name().to_owned();
+        let reader = stream.open(|_| {}).map_err(|error| errors::of_reading(&path, error))?;
+        Ok(Self { path, reader })
     }
 
     /// Hands `sink` the items of one read, and returns whether there may be more.
     fn read(&mut self, sink: impl FnMut(Item)) -> PyResult<bool> {
-        match self.reader.read(sink) {
-            Err(ReadError::Io(error)) if error.kind() == io::ErrorKind::UnexpectedEof => {
-                self.is_cut_short = true;
-                Ok(false)
-            }
-            result => result.map_err(|error| errors::of_reading(&self.path, error)),
-        }
-    }
-
-    fn remarks(&self) -> Vec<String> {
-        let cut =
-            self.is_cut_short.then(|| "the gzip stream ends early, so the rest is missing".into());
-        self.reader.remarks().into_iter().chain(cut).collect()
+        self.reader.read(sink).map_err(|error| errors::of_reading(&self.path, error))
     }
 
     fn warnings(&self) -> Vec<String> {
-        self.remarks().iter().map(|remark| format!("{:?}: {remark}", self.path)).collect()
+        self.reader.remarks().iter().map(|remark| format!("{:?}: {remark}", self.path)).collect()
     }
 }
 
@@ -70,7 +44,7 @@ fn warn(py: Python<'_>, warnings: Vec<String>) -> PyResult<()> {
     warnings.into_iter().try_for_each(|text| PyErr::warn(py, &category, &CString::new(text)?, 1))
 }
 
-/// The report on one or more files, as the dicts and lists of `kfd-watch report --format json`.
+/// The report on one or more files or folders, as the dicts and lists of `kfd-watch report --format json`.
 #[pyfunction]
 #[pyo3(signature = (path, /, *more))]
 pub(crate) fn report(
@@ -78,29 +52,38 @@ pub(crate) fn report(
     path: PathBuf,
     more: Vec<PathBuf>,
 ) -> PyResult<Bound<'_, PyAny>> {
-    let summarise = |path: PathBuf| {
-        let mut input = Input::open(py, path)?;
+    let summarise = |stream: &Stream| {
+        let mut input = py.detach(|| Input::open(stream))?;
         let mut summary = Summary::new(input.reader.header());
         summary.set_file(input.path.to_string_lossy());
         while py.detach(|| input.read(|item| summary.push(&item)))? {
             py.check_signals()?;
         }
-        input.remarks().into_iter().for_each(|remark| summary.remark(remark));
+        input.reader.remarks().into_iter().for_each(|remark| summary.remark(remark));
         Ok(summary)
     };
     // Lazily, so that only one file's working memory is held at a time.
-    let (summaries, mut failure) = ([path].into_iter().chain(more).map(summarise), None::<PyErr>);
+    let streams = py.detach(|| Stream::find(&[vec![path], more].concat()));
+    let (summaries, mut failure) = (streams.iter().map(summarise), None::<PyErr>);
     let report = Report::new(
         summaries.map_while(|summary| summary.map_err(|error| failure = Some(error)).ok()),
     );
     failure.map_or_else(|| objects::parse(py, &objects::json(&report)?), Err)
 }
 
-/// A list with one dict for each stall, page fault and migration in a file, ready for pandas.
+/// A list with one dict for each stall, page fault and migration in a file or folder, ready for pandas.
 #[pyfunction]
 #[pyo3(signature = (path, /))]
 pub(crate) fn spans(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, PyList>> {
-    let (mut input, list) = (Input::open(py, path)?, PyList::empty(py));
+    let list = PyList::empty(py);
+    for stream in py.detach(|| Stream::find(&[path])) {
+        append_spans(&list, py.detach(|| Input::open(&stream))?)?;
+    }
+    Ok(list)
+}
+
+fn append_spans(list: &Bound<'_, PyList>, mut input: Input) -> PyResult<()> {
+    let py = list.py();
     let (mut table, mut rows) = (SpanTable::new(input.reader.header()), Vec::new());
     let append = |rows: &mut Vec<_>| {
         let parsed = objects::parse(py, &objects::json(&std::mem::take(rows))?)?;
@@ -111,16 +94,17 @@ pub(crate) fn spans(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, PyList>
     }
     table.finish(|row| rows.push(row));
     append(&mut rows)?;
-    warn(py, input.warnings())?;
-    Ok(list)
+    warn(py, input.warnings())
 }
 
-/// Iterates over the items of a file, each as the dict that a Collector would give.
+/// Iterates over the items of a file or folder, each as the dict that a Collector would give.
 #[pyfunction]
 #[pyo3(signature = (path, /))]
 pub(crate) fn replay(py: Python<'_>, path: PathBuf) -> PyResult<Replay> {
-    let (input, (describer, ready, warnings)) = (Some(Input::open(py, path)?), Default::default());
-    Ok(Replay(Unshared::new(Replaying { input, describer, ready, warnings })))
+    let mut later = py.detach(|| Stream::find(&[path])).into_iter();
+    let input = py.detach(|| later.next().as_ref().map(Input::open).transpose())?;
+    let (describer, ready, warnings) = Default::default();
+    Ok(Replay(Unshared::new(Replaying { input, later, describer, ready, warnings })))
 }
 
 /// The iterator that `replay` returns.
@@ -129,6 +113,7 @@ pub(crate) struct Replay(Unshared<Replaying>);
 
 struct Replaying {
     input: Option<Input>,
+    later: std::vec::IntoIter<Stream>,
     describer: Describer,
     ready: VecDeque<PyResult<String>>,
     warnings: Vec<String>,
@@ -139,11 +124,16 @@ impl Replaying {
         while let (true, Some(input)) = (self.ready.is_empty(), &mut self.input) {
             match input.read(|item| self.ready.extend(self.describer.describe(&item))) {
                 Ok(true) => continue,
-                Ok(false) => self.warnings = input.warnings(),
+                Ok(false) => self.warnings.extend(input.warnings()),
                 // The items before the fault come first.
                 Err(error) => self.ready.push_back(Err(error)),
             }
             self.input = None;
+            match self.later.next().as_ref().map(Input::open) {
+                Some(Ok(next)) => (self.input, self.describer) = (Some(next), Describer::default()),
+                Some(Err(error)) => self.ready.push_back(Err(error)),
+                None => {}
+            }
         }
         self.ready.pop_front()
     }

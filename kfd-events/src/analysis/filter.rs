@@ -3,13 +3,14 @@
 use std::collections::HashSet;
 
 use super::stories::SAME_MOMENT_NS;
-use crate::model::event::{Detail, Event};
+use crate::model::event::Detail;
 use crate::model::gpu::PciAddress;
 use crate::model::header::Header;
 use crate::model::item::Item;
 use crate::model::kind::EventMask;
 use crate::model::log::{LogEntry, Logged};
 use crate::model::note::Fact;
+use crate::model::segment::Earlier;
 use crate::model::units::{BootTime, GpuId, Location, Pid};
 
 /// Lets through part of a stream, and narrows its header so that nothing vouches for the rest.
@@ -77,8 +78,8 @@ impl Filter {
         self.pids.is_empty() || pid.is_none_or(|pid| self.pids.contains(&pid))
     }
 
-    fn has_owner_of(&self, event: &Event) -> bool {
-        match (event.pid, event.namespace_pid()) {
+    fn has_owner(&self, pid: Option<Pid>, namespace_pid: Option<Pid>) -> bool {
+        match (pid, namespace_pid) {
             (None, Some(number)) => self.pids.is_empty() || self.shared_numbers.contains(&number),
             (pid, _) => self.has_pid(pid),
         }
@@ -107,7 +108,9 @@ impl Filter {
                         matches!(event.detail, Detail::Dropped { .. }) || asked.is_all()
                     }
                 };
-                is_asked && self.has_location(event.location()) && self.has_owner_of(event)
+                is_asked
+                    && self.has_location(event.location())
+                    && self.has_owner(event.pid, event.namespace_pid())
             }
             Item::Loss(loss) => has_any(loss.events) && self.has_gpu(gpu),
             Item::Malformed(bad) => {
@@ -128,6 +131,14 @@ impl Filter {
                     }
                     self.pids.is_empty() || self.shared_numbers.contains(&namesakes.namespace_pid)
                 }
+                Fact::Inherited(inherited) => match *inherited.0 {
+                    Earlier::Eviction(open) => {
+                        has_any(EventMask::QUEUE_EVICTION)
+                            && self.has_gpu(gpu)
+                            && self.has_owner(open.pid, open.namespace_pid)
+                    }
+                    Earlier::Loss => has_any(EventMask::QUEUES),
+                },
                 Fact::KernelLog(entry) => {
                     self.has_device_of(entry, note.time)
                         && has_any(entry.related_events())

@@ -5,6 +5,7 @@ use crate::model::item::{Flaw, Item};
 use crate::model::kind::{EventKind, EventMask};
 use crate::model::lane::Lane;
 use crate::model::note::Fact;
+use crate::model::segment::Earlier;
 use crate::model::units::{BootTime, GpuId};
 
 /// A stretch of a stream in which events may be missing.
@@ -15,13 +16,15 @@ pub(super) struct StreamGap {
     pub(super) events: EventMask,
     /// `None` if it began at some time after the lane's last line.
     pub(super) since: Option<BootTime>,
+    /// Its end, if that is not the item's time.
+    pub(super) until: Option<BootTime>,
     /// Whether the events go on missing from here on.
     pub(super) is_lasting: bool,
 }
 
 impl StreamGap {
     pub(super) fn of(item: &Item) -> Option<Self> {
-        let gap = |gpu, events, since| Self { gpu, events, since, is_lasting: false };
+        let gap = |gpu, events, since| Self { gpu, events, since, until: None, is_lasting: false };
         let gap = match item {
             Item::Loss(loss) => gap(Some(loss.gpu), loss.events, Some(loss.since.min(loss.until))),
             Item::Event(event @ Event { detail: Detail::Dropped { count: 1.. }, .. }) => {
@@ -40,6 +43,13 @@ impl StreamGap {
             Item::Note(note) => match note.fact {
                 Fact::GpuRemoved(gpu) => gap(Some(gpu), EventMask::all(), Some(note.time)),
                 Fact::LinesMissing => gap(None, EventMask::all(), Some(BootTime::BOOT)),
+                Fact::Unrecorded(ref stretch) => Self {
+                    until: Some(stretch.until),
+                    ..gap(None, EventMask::all(), Some(stretch.since))
+                },
+                Fact::Inherited(ref inherited) if *inherited.0 == Earlier::Loss => {
+                    gap(None, EventMask::QUEUES, Some(note.time))
+                }
                 Fact::Subscribed(events) => {
                     Self { is_lasting: true, ..gap(None, events.complement(), None) }
                 }

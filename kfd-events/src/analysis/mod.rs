@@ -24,6 +24,7 @@
 //! or reset, and [`StallAlerts`] tells of stalls while they last.
 
 pub(crate) mod blame;
+mod blind_spot;
 pub(crate) mod compare;
 pub(crate) mod filter;
 pub(crate) mod findings;

@@ -3,6 +3,8 @@
 
 use std::fmt;
 
+pub use super::blind_spot::BlindSpot;
+use super::blind_spot::DEVICE_KINDS;
 use super::gap::StreamGap;
 use crate::analysis::report::figures::{KindCoverage, Unfollowed};
 use crate::model::coverage::{Gap, GapSubject, Processes};
@@ -10,83 +12,12 @@ use crate::model::event::Detail;
 use crate::model::header::{Format, Header};
 use crate::model::item::Item;
 use crate::model::kind::{EventKind, EventMask};
-use crate::model::note::Fact;
+use crate::model::note::{Fact, Note};
+use crate::model::segment::Unrecorded;
 use crate::model::units::{BootTime, GpuId, Pid};
 
-/// The kinds that belong to no process, and so reach every listener.
-const DEVICE_KINDS: EventMask = EventMask::RESETS.union(EventMask::POWER);
-const MAX_UNFOLLOWED: usize = 256;
-
-/// Something that an input was meant to show, and does not. `Display` says what, for a person.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
-#[non_exhaustive]
-pub enum BlindSpot {
-    /// No time of the input lies inside the window.
-    EmptyWindow,
-    /// A pid that was asked for is nowhere in the input.
-    ProcessNotSeen,
-    /// The input does not say what was subscribed to or lost.
-    NotARecording,
-    /// Lines were cut out of the recording.
-    LinesMissing,
-    /// The recording has no end.
-    Unfinished,
-    /// The watcher had no privilege to see other processes.
-    OtherProcesses,
-    /// The command had children that could not be followed.
-    UnseenChildren,
-    /// Descendants of the command outlived it.
-    DescendantsRemain,
-    /// The command had children, which were left out on request.
-    ChildrenLeftOut,
-    /// A GPU could not be watched.
-    UnwatchedGpu,
-    /// Evictions and restores were not collected.
-    EvictionsNotCollected,
-    /// Evictions or restores may have been lost.
-    EvictionsLost,
-    /// No watched process was seen to use a GPU, so the work may have run elsewhere.
-    NoGpuUse,
-}
-
-impl fmt::Display for BlindSpot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::EmptyWindow => "the time that was asked for lies outside the input",
-            Self::ProcessNotSeen => "a pid that was asked for was never seen using a GPU",
-            Self::NotARecording => "the input does not say what was subscribed to or lost",
-            Self::LinesMissing => "lines were cut from the recording",
-            Self::Unfinished => "the recording has no end",
-            Self::OtherProcesses => "other processes' events could not be seen",
-            Self::UnseenChildren => "some of the command's children could not be seen",
-            Self::DescendantsRemain => "children of the command were still running when it ended",
-            Self::ChildrenLeftOut => "the command had children, which were left out",
-            Self::NoGpuUse => "no watched process was seen to use a GPU",
-            Self::UnwatchedGpu => "a GPU was not watched",
-            Self::EvictionsNotCollected => "evictions were not collected",
-            Self::EvictionsLost => "evictions or restores may have been lost",
-        })
-    }
-}
-
-impl BlindSpot {
-    /// The kinds of which silence proves nothing because of this, whatever their own coverage.
-    fn hides(self) -> EventMask {
-        match self {
-            Self::EmptyWindow
-            | Self::ProcessNotSeen
-            | Self::NoGpuUse
-            | Self::NotARecording
-            | Self::LinesMissing
-            | Self::Unfinished => EventMask::all(),
-            Self::OtherProcesses | Self::UnseenChildren | Self::DescendantsRemain => {
-                DEVICE_KINDS.complement()
-            }
-            _ => EventMask::empty(),
-        }
-    }
-}
+/// Each list that a stream can add to holds this many.
+const MAX_LISTED: usize = 256;
 
 /// Why an input cannot vouch for some kinds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -122,6 +53,12 @@ pub struct Trust {
     removed_gpus: Vec<GpuId>,
     told: Vec<BlindSpot>,
     pub(crate) unfollowed: Vec<Unfollowed>,
+    /// The stretches inside the window that a flight recorder has no record of.
+    pub(crate) unrecorded: Vec<Unrecorded>,
+    /// Whether a flight recorder went on past the window, so that it needs no end.
+    outlasts_window: bool,
+    /// Each segment repeats the notes of added and removed GPUs.
+    hotplugs: Vec<Note>,
     pub(crate) loss_items: u64,
     /// As far as anyone counted them.
     pub(crate) lost_events: u64,
@@ -183,7 +120,22 @@ impl Trust {
         let gap = StreamGap::of(item);
         let since = gap.map_or(time, |gap| gap.since.unwrap_or(BootTime::BOOT));
         if let Item::Note(note) = item {
-            self.take_fact(&note.fact);
+            match &note.fact {
+                Fact::Unrecorded(stretch) => {
+                    let is_inside = window.0 < stretch.until && stretch.since <= window.1;
+                    if is_inside && self.unrecorded.len() < MAX_LISTED {
+                        self.unrecorded.push(**stretch);
+                    }
+                    let (since, until) = (stretch.since.max(window.0), stretch.until.min(window.1));
+                    let gap = gap.filter(|_| is_inside)?;
+                    return Some(StreamGap { since: Some(since), until: Some(until), ..gap });
+                }
+                Fact::WallClockOffset(_) => {
+                    self.outlasts_window = self.header.segment.is_some() && window.1 < time;
+                }
+                Fact::GpuAdded(_) | Fact::GpuRemoved(_) if self.is_repeated(note) => {}
+                fact => self.take_fact(fact),
+            }
         } else if window.0 <= time && since <= window.1 {
             self.count(item);
         }
@@ -194,6 +146,14 @@ impl Trust {
         }
         self.lossy |= gap.events;
         Some(gap)
+    }
+
+    fn is_repeated(&mut self, hotplug: &Note) -> bool {
+        let is_repeated = self.hotplugs.contains(hotplug);
+        if !is_repeated && self.header.segment.is_some() && self.hotplugs.len() < MAX_LISTED {
+            self.hotplugs.push(hotplug.clone());
+        }
+        is_repeated
     }
 
     fn count(&mut self, item: &Item) {
@@ -219,7 +179,7 @@ impl Trust {
             Fact::LinesMissing => BlindSpot::LinesMissing,
             Fact::NoGpuUse => BlindSpot::NoGpuUse,
             Fact::Unfollowed(pid, ref name) => {
-                if self.unfollowed.len() < MAX_UNFOLLOWED {
+                if self.unfollowed.len() < MAX_LISTED {
                     self.unfollowed.push(Unfollowed { pid, name: name.clone() });
                 }
                 BlindSpot::UnseenChildren
@@ -243,6 +203,13 @@ impl Trust {
 
     /// How much of one kind the input holds.
     pub(crate) fn kind(&self, kind: EventKind) -> KindCoverage {
+        match self.kind_while_recorded(kind) {
+            KindCoverage::Complete if !self.unrecorded.is_empty() => KindCoverage::Unknown,
+            coverage => coverage,
+        }
+    }
+
+    fn kind_while_recorded(&self, kind: EventKind) -> KindCoverage {
         match self.kind_but_for_loss(kind) {
             KindCoverage::NotCollected if self.added.contains(kind.mask()) => KindCoverage::Lossy,
             KindCoverage::NotCollected => KindCoverage::NotCollected,
@@ -286,18 +253,19 @@ impl Trust {
 
     /// Everything that the input was meant to show and does not, the gravest first.
     pub(crate) fn blind_spots(&self) -> Vec<BlindSpot> {
-        use BlindSpot::*;
+        use BlindSpot::{Unrecorded, *};
         let is_recording = self.header.format == Format::Recording;
         let queues = |coverage| {
             is_recording && EventMask::QUEUES.kinds().any(|kind| self.kind(kind) == coverage)
         };
         let told = |spot| (spot, self.told.contains(&spot));
         let spots = [
-            (EmptyWindow, self.is_window_empty),
+            (Unrecorded, !self.unrecorded.is_empty()),
+            (EmptyWindow, self.is_window_empty && self.unrecorded.is_empty()),
             (ProcessNotSeen, !self.unseen_pids.is_empty()),
             (NotARecording, !is_recording || self.header.coverage.processes == Processes::Unknown),
             told(LinesMissing),
-            (Unfinished, is_recording && !self.ended),
+            (Unfinished, is_recording && !self.ended && !self.outlasts_window),
             (OtherProcesses, self.has_gap(GapSubject::OtherProcesses)),
             told(NoGpuUse),
             told(UnseenChildren),

@@ -43,6 +43,7 @@ impl Header {
             pids: Vec::new(),
             assumption: None,
             counts_lines: true,
+            segment: None,
             page_size: Some(if coverage.simulated { DEFAULT_PAGE_SIZE } else { page_size() }),
             coverage,
         }

@@ -32,6 +32,17 @@ fn next_record<'a>(mut log: &File, buffer: &'a mut [u8]) -> io::Result<Option<&'
     }
 }
 
+/// The time on the log's own clock, which leaves out sleep and is not steered by a time server.
+fn log_clock_ns() -> u64 {
+    clock_nanos(ClockId::CLOCK_MONOTONIC_RAW)
+}
+
+/// How far the stamps of the kernel's log are behind [`BootTime`] now, in nanoseconds.
+pub fn kernel_log_lag_ns() -> i64 {
+    let on_log_clock = log_clock_ns();
+    BootTime::now().as_nanos().wrapping_sub(on_log_clock).cast_signed()
+}
+
 /// What the kernel still holds of this boot's log, in a form that a
 /// [`Reader`](crate::recording::Reader) takes. Its stamps leave out the time that the host slept.
 ///
@@ -44,6 +55,8 @@ pub fn kernel_log() -> io::Result<Vec<u8>> {
     while let Some(record) = next_record(&log, &mut buffer)? {
         all.extend(record);
     }
+    // An empty record tells that the log reaches up to now.
+    all.extend(format!("6,0,{},-;\n", log_clock_ns() / 1000).bytes());
     Ok(all)
 }
 
@@ -66,10 +79,7 @@ impl LogTail {
 
     /// Hands `sink` the messages about GPUs that have come since the last call.
     pub(crate) fn read(&mut self, is_last: bool, sink: &mut dyn FnMut(Item)) {
-        // Like this clock, the log's leaves out sleep and is not steered by a time server.
-        let awake_ns = clock_nanos(ClockId::CLOCK_MONOTONIC_RAW);
-        let (now, mut buffer) = (BootTime::now(), [0; LONGEST_RECORD]);
-        let lag_ns = now.as_nanos().wrapping_sub(awake_ns).cast_signed();
+        let (lag_ns, now, mut buffer) = (kernel_log_lag_ns(), BootTime::now(), [0; LONGEST_RECORD]);
         for _ in 0..MOST_RECORDS_AT_ONCE {
             match next_record(&self.log, &mut buffer) {
                 Ok(Some([])) => {

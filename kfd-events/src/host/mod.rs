@@ -20,7 +20,7 @@ mod sharing;
 pub(crate) mod stacks;
 pub(crate) mod topology;
 
-pub use kernel_log::kernel_log;
+pub use kernel_log::{kernel_log, kernel_log_lag_ns};
 pub use listing::{Totals, process_totals};
 pub use namespaces::{has_host_pids, has_host_users, is_privileged};
 pub use process::{ProcessStatus, children_of, number_in_proc, process_identity, process_status};

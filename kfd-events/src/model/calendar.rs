@@ -29,7 +29,6 @@ pub(crate) fn year_of(days: i64) -> i64 {
     (0..latest).rev().find(|&year| days_before_year(year) <= days).unwrap_or(0)
 }
 
-#[cfg(any(feature = "serde", test))]
 /// Such as `2026-03-03T10:10:10.000000000Z`.
 pub(crate) fn rfc_3339(unix_ns: i64) -> String {
     let (seconds, nanos) = (unix_ns.div_euclid(1_000_000_000), unix_ns.rem_euclid(1_000_000_000));

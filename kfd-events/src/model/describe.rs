@@ -175,6 +175,8 @@ impl Display for Fact {
             }
             Self::NoGpuUse => f.write_str("no watched process was seen to use a GPU"),
             Self::KernelLog(entry) => entry.fmt(f),
+            Self::Unrecorded(gap) => gap.fmt(f),
+            Self::Inherited(_) => f.write_str("this is carried over from an earlier segment"),
             Self::LinesMissing => f.write_str("lines were cut from the recording"),
         }
     }

@@ -1,6 +1,7 @@
 //! What a stream says about where it was made.
 
 use crate::model::coverage::{Coverage, Processes};
+use crate::model::segment::Segment;
 use crate::model::text::Text;
 use crate::model::units::{BootTime, DEFAULT_PAGE_SIZE, Pid};
 
@@ -59,6 +60,8 @@ pub struct Header {
     pub(crate) page_size: Option<u64>,
     /// Whether a recording ends with a count of its lines. The first release wrote none.
     pub(crate) counts_lines: bool,
+    /// Set if a flight recorder wrote it.
+    pub(crate) segment: Option<Segment>,
 }
 
 impl Header {
@@ -89,6 +92,12 @@ impl Header {
         name == "HSA_XNACK"
             || name.ends_with("_VISIBLE_DEVICES")
             || self.counts_lines && TUNING_VARIABLES.contains(&name)
+    }
+
+    /// When the stream begins, if that is in the middle of a flight recorder's run. Its first notes
+    /// and stalls can be older.
+    pub(crate) fn resumed(&self) -> Option<BootTime> {
+        self.started.filter(|&started| self.segment.is_some_and(|segment| segment.run < started))
     }
 
     /// Says that the stream is only about these pids. An empty list changes nothing.

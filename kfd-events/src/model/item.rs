@@ -5,6 +5,7 @@ use crate::model::kind::{EventKind, EventMask};
 use crate::model::lane::Lane;
 use crate::model::line::Line;
 use crate::model::note::{Fact, Note};
+use crate::model::segment::Earlier;
 use crate::model::units::{BootTime, GpuId};
 
 /// One element of a stream, whether live, simulated or replayed.
@@ -62,6 +63,11 @@ impl Item {
             Self::Malformed(malformed) => malformed.line.gpu(),
             Self::Note(Note { fact: Fact::GpuAdded(gpu) | Fact::GpuRemoved(gpu), .. }) => {
                 Some(*gpu)
+            }
+            Self::Note(Note { fact: Fact::Inherited(inherited), .. })
+                if let Earlier::Eviction(open) = *inherited.0 =>
+            {
+                open.gpu
             }
             Self::Flushed(_) | Self::Note(_) => None,
         }

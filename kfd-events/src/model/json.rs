@@ -221,6 +221,12 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
             }
             put!(map: "detail" => entry.to_string());
         }
+        Fact::Inherited(_) => {}
+        Fact::Unrecorded(gap) => put!(map:
+            "since_unix_ns" => gap.since_unix_ns,
+            "until_unix_ns" => gap.until_unix_ns,
+            "reason" => gap.reason,
+        ),
         Fact::Subscribed(events) => put!(map: "kinds" => events),
         Fact::WallClockOffset(offset) => put!(map: "offset_ns" => offset),
         Fact::ProcessName(pid, name) | Fact::Unfollowed(pid, name) => {

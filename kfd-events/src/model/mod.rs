@@ -20,6 +20,7 @@ pub(crate) mod line;
 pub(crate) mod log;
 pub(crate) mod note;
 pub(crate) mod process;
+pub(crate) mod segment;
 pub(crate) mod support;
 pub(crate) mod text;
 pub(crate) mod throttle;

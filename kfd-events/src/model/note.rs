@@ -6,6 +6,7 @@ use crate::model::cause::{Culprit, StackGap};
 use crate::model::kind::EventMask;
 use crate::model::log::LogEntry;
 use crate::model::process::{Identity, Namesakes};
+use crate::model::segment::{Earlier, Inherited, Unrecorded};
 use crate::model::text::Text;
 use crate::model::units::{AddressRange, BootTime, GpuId, Pid};
 
@@ -86,6 +87,10 @@ pub enum Fact {
     StacksMissing(StackGap),
     /// What a process and its host did in a short time, from which causes are inferred.
     Clues(Evidence),
+    /// A flight recorder's segments have no record of this stretch.
+    Unrecorded(Box<Unrecorded>),
+    /// An eviction was open, or some may have been lost, when a segment began.
+    Inherited(Inherited),
 }
 
 impl Fact {
@@ -117,6 +122,11 @@ impl Fact {
             Self::Culprit(_) => "culprit",
             Self::StacksMissing(_) => "stacks_missing",
             Self::Clues(_) => "clues",
+            Self::Unrecorded(_) => "unrecorded",
+            Self::Inherited(inherited) => match *inherited.0 {
+                Earlier::Eviction(_) => "open_eviction",
+                Earlier::Loss => "earlier_loss",
+            },
         }
     }
 
@@ -133,6 +143,7 @@ impl Fact {
             Self::Evidence(evidence) | Self::Clues(evidence) => evidence.pid,
             Self::Culprit(culprit) => culprit.pid,
             Self::KernelLog(entry) => entry.owner(),
+            Self::Inherited(inherited) if let Earlier::Eviction(open) = *inherited.0 => open.pid,
             _ => None,
         }
     }

@@ -1,6 +1,7 @@
 //! The lines of a recording's header, written and read side by side.
 
 use super::fields::{Fields, Tag};
+use super::segment_tags::{read_segment, write_segment};
 use crate::model::coverage::{DriverVersion, Gap, GapSubject, Processes};
 use crate::model::gap_cause::GapCause;
 use crate::model::gpu::{Gpu, Traits};
@@ -11,6 +12,7 @@ use crate::model::units::GpuId;
 impl Header {
     pub(super) fn write(&self, out: &mut Vec<u8>) {
         let coverage = &self.coverage;
+        self.segment.iter().for_each(|segment| write_segment(out, segment));
         Tag::new(out, "host")
             .text("name", self.host.as_ref())
             .text("boot_id", self.boot_id.as_ref())
@@ -61,6 +63,7 @@ impl Header {
                 (self.job, self.rank) = (fields.string("id"), fields.get("rank"));
                 self.watcher = fields.pid("watcher");
             }
+            b"segment" => self.segment = Some(read_segment(fields)?),
             b"only" => self.pids.push(fields.pid("pid")?),
             b"arg" => self.command.push(Text::new(fields.bytes("value")?)),
             b"env" => self.environment.push((fields.string("name")?, fields.string("value")?)),

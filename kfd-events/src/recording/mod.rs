@@ -30,15 +30,20 @@
 //! ```
 
 mod fields;
+#[cfg(feature = "files")]
+pub(crate) mod files;
 mod foreign;
 mod guess;
 mod header;
 mod lines;
 mod reader;
+mod segment_tags;
 mod tags;
 pub(crate) mod writer;
 
 pub use crate::model::header::{Format, Header};
+#[cfg(feature = "files")]
+pub use files::{Stream, Unpacked};
 pub use reader::{ReadError, Reader};
 pub use writer::Writer;
 

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use super::lines::{Feed, Lines};
 use crate::decode::split::Splitter;
-use crate::model::header::Header;
+use crate::model::header::{Format, Header};
 use crate::model::item::Item;
 
 const BUFFER: usize = 64 * 1024;
@@ -51,9 +51,12 @@ pub enum ReadError {
         /// Counted from 1.
         line: u64,
     },
+    /// A folder was given, and no file in it is a recording.
+    #[error("the folder holds no recording: name logs and other inputs one by one")]
+    NoRecordings,
 }
 
-/// Reads an input of any [`Format`](super::Format), which it tells by the content.
+/// Reads an input of any [`Format`], which it tells by the content.
 ///
 /// CRLF, a byte-order mark, blank lines, spaces around a line and pasted prompts make no
 /// difference. It does its own buffering, and no decompression.
@@ -73,9 +76,12 @@ pub struct Reader<R> {
     input: R,
     buffer: Box<[u8]>,
     splitter: Splitter,
-    lines: Lines,
+    pub(super) lines: Lines,
     ready: VecDeque<Item>,
     at_end: bool,
+    /// Whether an input that ends too early is worth only a remark.
+    pub(super) may_be_cut_short: bool,
+    pub(super) remarks: Vec<String>,
 }
 
 impl<R: Read> Reader<R> {
@@ -88,6 +94,10 @@ impl<R: Read> Reader<R> {
     /// The same, for a log whose dates are local. `from_local` gets such a date as seconds since
     /// 1970 as if it were in UTC, and returns the true number.
     pub fn in_zone(input: R, from_local: fn(i64) -> i64) -> Result<Self, ReadError> {
+        Self::unread(input, from_local).read_header()
+    }
+
+    pub(super) fn unread(input: R, from_local: fn(i64) -> i64) -> Self {
         let mut reader = Self {
             input,
             buffer: vec![0; BUFFER].into(),
@@ -95,15 +105,21 @@ impl<R: Read> Reader<R> {
             lines: Lines::default(),
             ready: VecDeque::new(),
             at_end: false,
+            may_be_cut_short: false,
+            remarks: Vec::new(),
         };
         reader.lines.from_local = Some(from_local);
-        while !reader.lines.knows_format() && !reader.at_end {
-            reader.refill();
+        reader
+    }
+
+    pub(super) fn read_header(mut self) -> Result<Self, ReadError> {
+        while !self.lines.knows_format() && !self.at_end {
+            self.refill();
         }
-        if !reader.lines.knows_format() {
-            reader.lines.failure.take().map_or(Ok(()), Err)?;
+        if !self.lines.knows_format() {
+            self.lines.failure.take().map_or(Ok(()), Err)?;
         }
-        Ok(reader)
+        Ok(self)
     }
 
     /// What the input says about itself.
@@ -125,7 +141,7 @@ impl<R: Read> Reader<R> {
 
     /// What a person should know about the input so far: a torn last line, skipped lines.
     pub fn remarks(&self) -> Vec<String> {
-        self.lines.remarks(self.at_end)
+        [self.lines.remarks(self.at_end), self.remarks.clone()].concat()
     }
 
     #[inline]
@@ -140,12 +156,22 @@ impl<R: Read> Reader<R> {
             }
             Ok(len) => self.splitter.feed(&self.buffer[..len], &mut Feed(&mut self.lines, sink)),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) if self.is_only_cut_short(&error) => {
+                self.at_end = true;
+                self.lines.finish(None, sink);
+                self.remarks.push("the gzip stream ends early: it was cut short".into());
+            }
             Err(error) => {
                 self.lines.flush(sink);
                 self.lines.failure = Some(error.into());
             }
         }
         self.at_end |= self.lines.failure.is_some();
+    }
+
+    fn is_only_cut_short(&self, error: &io::Error) -> bool {
+        let is_understood = self.lines.knows_format() || self.header().format == Format::Recording;
+        self.may_be_cut_short && is_understood && error.kind() == io::ErrorKind::UnexpectedEof
     }
 
     fn refill(&mut self) {

@@ -1,6 +1,7 @@
 //! The lines of a recording's body other than raw ones, written and read side by side.
 
 use super::fields::{Fields, Tag};
+use super::segment_tags;
 use crate::decode::cursor::Cursor;
 use crate::decode::kernel_log::recorded_entry;
 use crate::decode::unescape;
@@ -11,6 +12,7 @@ use crate::model::line::Origin;
 use crate::model::log::{LogEntry, Logged};
 use crate::model::note::{Counters, Evidence, Fact, Note, RegionMark};
 use crate::model::process::{Candidate, Identity, Namesakes};
+use crate::model::segment::Earlier;
 use crate::model::text::Text;
 use crate::model::units::{AddressRange, BootTime, GpuId, Pid};
 
@@ -132,6 +134,8 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
         Fact::RangeName(range, name) => {
             tag.hex("address", range.start).put("size", range.size).text("name", name.as_deref())
         }
+        Fact::Unrecorded(gap) => segment_tags::write_unrecorded(tag, gap),
+        Fact::Inherited(inherited) => segment_tags::write_earlier(tag, &inherited.0),
         // The last key shows that the line is whole, even if its newline has been stripped.
         Fact::End => tag.maybe("lines", lines).put("whole", 1),
     };
@@ -197,6 +201,9 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
             AddressRange { start: fields.hex("address")?, size: fields.get("size")? },
             fields.string("name").map(Into::into),
         ),
+        b"unrecorded" => Fact::Unrecorded(segment_tags::read_unrecorded(fields)?.into()),
+        b"open_eviction" => Fact::Inherited(segment_tags::read_open_eviction(fields)?.into()),
+        b"earlier_loss" => Fact::Inherited(Earlier::Loss.into()),
         b"end" => fields.flag("whole").then_some(Fact::End)?,
         _ => return Some(None),
     };

@@ -24,6 +24,7 @@ pub struct Writer<W> {
     ended: bool,
     /// How many lines have left the buffer, if the recording counts them.
     flushed_lines: Option<u64>,
+    flushed_bytes: u64,
     failure: Option<io::ErrorKind>,
 }
 
@@ -38,6 +39,7 @@ impl<W: Write> Writer<W> {
             origin: Origin::default(),
             ended: false,
             flushed_lines: header.counts_lines.then_some(0),
+            flushed_bytes: 0,
             failure: None,
         };
         writer.flush()?;
@@ -79,6 +81,19 @@ impl<W: Write> Writer<W> {
         if self.buffer.len() >= BUFFER || self.failure.is_some() { self.flush() } else { Ok(()) }
     }
 
+    /// Appends a note that repeats what an earlier segment said.
+    #[cfg(feature = "files")]
+    pub(crate) fn write_carried(&mut self, note: &Note) {
+        self.buffer.extend_from_slice(super::segment_tags::CARRIED);
+        tags::write_note(&mut self.buffer, note, None);
+    }
+
+    /// How many bytes have been written.
+    #[cfg(feature = "files")]
+    pub(crate) fn len(&self) -> u64 {
+        self.flushed_bytes + self.buffer.len() as u64
+    }
+
     fn lines(&self) -> Option<u64> {
         Some(self.flushed_lines? + memchr::memchr_iter(b'\n', &self.buffer).count() as u64)
     }
@@ -101,6 +116,7 @@ impl<W: Write> Writer<W> {
             None => self.output.write_all(&self.buffer).and_then(|()| self.output.flush()),
         };
         self.flushed_lines = self.lines();
+        self.flushed_bytes += self.buffer.len() as u64;
         self.buffer.clear();
         self.failure = result.as_ref().err().map(io::Error::kind);
         result

@@ -26,6 +26,8 @@ pub struct SessionBuilder {
     header: Header,
     observer: Observer,
     recording: Option<Box<dyn Write + Send>>,
+    #[cfg(feature = "files")]
+    folder: Option<super::recorder::Claim>,
     wants_report: bool,
     wants_charts: bool,
     wants_stacks: bool,
@@ -41,6 +43,8 @@ impl SessionBuilder {
             header,
             observer,
             recording: None,
+            #[cfg(feature = "files")]
+            folder: None,
             wants_report: true,
             wants_charts: false,
             wants_stacks: false,
@@ -108,6 +112,27 @@ impl SessionBuilder {
         Self { recording: Some(Box::new(output)), ..self }
     }
 
+    /// Also runs a flight recorder: gzipped segments in `folder`, which never take more than `size`
+    /// bytes. The minutes around a reset, a VM fault or a long stall are deleted last. Read them
+    /// with a [`Stream`](crate::recording::Stream).
+    ///
+    /// If writing fails, the session goes on and tries again. `on_change` is given the error, and
+    /// `None` once writing works again.
+    ///
+    /// # Errors
+    /// If the folder cannot be made or written to, another recorder has it (`ResourceBusy`), or
+    /// `size` is under 64 KiB (`InvalidInput`).
+    #[cfg(feature = "files")]
+    pub fn keep(
+        self,
+        folder: impl AsRef<std::path::Path>,
+        size: u64,
+        on_change: impl FnMut(Option<&std::io::Error>) + Send + 'static,
+    ) -> std::io::Result<Self> {
+        let claim = super::recorder::Claim::new(folder.as_ref(), size, Box::new(on_change))?;
+        Ok(Self { folder: Some(claim), ..self })
+    }
+
     /// Keeps no totals, so that reports are empty. It suits a caller that only wants the items.
     pub fn skip_report(self) -> Self {
         Self { wants_report: false, ..self }
@@ -125,16 +150,20 @@ impl SessionBuilder {
             header,
             mut observer,
             recording,
+            #[cfg(feature = "files")]
+            folder,
             wants_report,
             wants_charts,
             wants_stacks,
             log,
             marks,
         } = self;
-        if !wants_report && recording.is_none() {
+        let mut outputs = Outputs::new(&header, recording, wants_report);
+        #[cfg(feature = "files")]
+        outputs.keep(folder, &header);
+        if !outputs.has_any() {
             observer.skip_evidence();
         }
-        let mut outputs = Outputs::new(&header, recording, wants_report);
         if let Some(summary) = outputs.summary.as_mut().filter(|_| wants_charts) {
             summary.keep_charts();
         }

@@ -5,6 +5,8 @@ mod causes;
 mod log;
 mod outputs;
 pub(crate) mod profiler;
+#[cfg(feature = "files")]
+mod recorder;
 
 use std::time::{Duration, Instant};
 use std::{fmt, io};

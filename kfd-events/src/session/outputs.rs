@@ -13,6 +13,8 @@ pub(super) struct Outputs {
     pub(super) summary: Option<Summary>,
     recording: io::Result<Option<Writer<Guarded>>>,
     has_unflushed: bool,
+    #[cfg(feature = "files")]
+    recorder: Option<super::recorder::Recorder>,
 }
 
 impl Outputs {
@@ -25,13 +27,31 @@ impl Outputs {
             summary: wants_report.then(|| Summary::new(header)),
             recording: recording.map(|output| Writer::new(Guarded(output), header)).transpose(),
             has_unflushed: false,
+            #[cfg(feature = "files")]
+            recorder: None,
         }
+    }
+
+    #[cfg(feature = "files")]
+    pub(super) fn keep(&mut self, folder: Option<super::recorder::Claim>, header: &Header) {
+        self.recorder = folder.map(|folder| super::recorder::Recorder::start(folder, header));
+    }
+
+    /// Whether the items go anywhere but to the caller.
+    pub(super) fn has_any(&self) -> bool {
+        #[cfg(feature = "files")]
+        if self.recorder.is_some() {
+            return true;
+        }
+        self.summary.is_some() || !matches!(self.recording, Ok(None))
     }
 
     #[inline]
     pub(super) fn push(&mut self, item: &Item, sink: &mut impl FnMut(&Item)) {
         self.record(|writer| writer.write(item));
         self.has_unflushed = true;
+        #[cfg(feature = "files")]
+        self.recorder.iter_mut().for_each(|recorder| recorder.push(item));
         if let Some(summary) = &mut self.summary {
             summary.push(item);
         }
@@ -39,6 +59,10 @@ impl Outputs {
     }
 
     pub(super) fn flush(&mut self) {
+        #[cfg(feature = "files")]
+        if let Some(recorder) = &mut self.recorder {
+            recorder.tick(crate::model::units::BootTime::now());
+        }
         if std::mem::take(&mut self.has_unflushed) {
             self.record(Writer::flush);
         }
@@ -64,6 +88,8 @@ impl Outputs {
     }
 
     pub(super) fn finish(mut self) -> (Report, io::Result<()>) {
+        #[cfg(feature = "files")]
+        self.recorder.take().into_iter().for_each(super::recorder::Recorder::finish);
         self.flush();
         (Report::new(self.summary), self.recording.map(drop))
     }

@@ -2,6 +2,7 @@
 
 mod http;
 mod metrics;
+mod recorder;
 mod series;
 mod stall_meter;
 mod workloads;
@@ -10,11 +11,12 @@ use std::net::{SocketAddr, TcpListener};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
-use crossbeam_channel::Sender;
-use kfd_events::Session;
+use crossbeam_channel::{Receiver, Sender};
+use kfd_events::{Fact, Item, Note, Session};
 
+use crate::options::keep::KeepOptions;
 use crate::options::values;
 use crate::options::{DriverOptions, EventOptions, StackOptions};
 use crate::terminal::{announce, signals};
@@ -28,6 +30,11 @@ pub struct Options {
     /// Stop after this long, such as 500ms, 2s or 1h
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     duration: Option<Duration>,
+    /// Exit with status 1 when a GPU appears, since only a new process can watch it
+    #[arg(long)]
+    exit_on_new_gpu: bool,
+    #[command(flatten)]
+    keep: KeepOptions,
     #[command(flatten)]
     events: EventOptions,
     #[command(flatten)]
@@ -61,8 +68,8 @@ pub fn run(options: &Options) -> Result<u8> {
     let (builder, simulator) = options.driver.builder(&options.events);
     let session =
         Session::builder(builder.start()?).stacks(options.stacks.are_wanted()).kernel_log();
-    let mut session = session.only_watching().skip_report().start();
-    let mut metrics = Metrics::new(session.header())?;
+    let mut session = options.keep.apply(session)?.only_watching().skip_report().start();
+    let metrics = Metrics::new(session.header())?;
 
     let (sender, requests) = crossbeam_channel::bounded(4);
     let for_http = sender.clone();
@@ -78,19 +85,47 @@ pub fn run(options: &Options) -> Result<u8> {
         .spawn(move || stop.recv().map(|()| sender.send(Request::Stop).is_ok()))?;
     announce::watching(&session.header().coverage, &suffix);
 
-    let _playback = options.driver.play(simulator, None)?;
+    let playback = options.driver.play(simulator, None)?;
+    let served = answer(options, &mut session, metrics, &requests);
+    drop(playback);
+    // This ends the recorder's last segment. There is no other recording that could have failed.
+    let _ = session.finish(|_| {});
+    served.and_then(|()| signals::live_status())
+}
+
+/// Counts events and answers scrapes until it is time to stop.
+fn answer(
+    options: &Options,
+    session: &mut Session,
+    mut metrics: Metrics,
+    requests: &Receiver<Request>,
+) -> Result<()> {
     let deadline = options.duration.map(|duration| Instant::now() + duration);
+    let mut has_new_gpu = false;
     while deadline.is_none_or(|deadline| Instant::now() < deadline) {
-        session.wait(&requests, deadline);
-        session.advance(|item| metrics.push(item))?;
+        let mut take = |item: &Item| {
+            has_new_gpu |= matches!(item, Item::Note(Note { fact: Fact::GpuAdded(_), .. }));
+            metrics.push(item);
+        };
+        session.wait(requests, deadline);
+        session.advance(&mut take)?;
         match requests.try_recv() {
             Ok(Request::Scrape(reply)) => {
-                let now = session.catch_up(|item| metrics.push(item))?;
-                let _ = reply.try_send(metrics.render(now));
+                let now = session.catch_up(&mut take)?;
+                let mut page = metrics.render(now);
+                if let Some(health) = options.keep.health() {
+                    recorder::append_metrics(health, &mut page)?;
+                }
+                let _ = reply.try_send(page);
             }
             Ok(Request::Stop) => break,
             Err(_) => {}
         }
+        // Executing itself again would open /dev/kfd twice under one pid, which can crash the kernel.
+        ensure!(
+            !(has_new_gpu && options.exit_on_new_gpu),
+            "a GPU has appeared, which only a new process can watch: start kfd-watch again"
+        );
     }
-    signals::live_status()
+    Ok(())
 }

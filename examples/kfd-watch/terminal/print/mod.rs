@@ -248,6 +248,7 @@ fn is_shown(item: &Item) -> bool {
             matches!(
                 note.fact,
                 Fact::KernelLog(_)
+                    | Fact::Unrecorded(_)
                     | Fact::GpuAdded(_)
                     | Fact::GpuRemoved(_)
                     | Fact::RegionStart(_)

@@ -133,6 +133,22 @@ impl ProcessTable {
         life.or_else(|| self.life(id)).filter(|life| !life.is_over_at(time))
     }
 
+    /// The notes that would tell a new table of the current owner of `pid`.
+    #[cfg(feature = "files")]
+    pub(crate) fn retell(&self, pid: Pid, now: BootTime) -> Vec<Note> {
+        let Some(life) = self.life(self.current_of(ProcessId::first(Some(pid)))) else {
+            return Vec::new();
+        };
+        let name = life.name.clone().filter(|_| !life.is_thread_name);
+        let facts = [
+            life.identity.clone().map(|identity| (now, Fact::ProcessIdentity(identity))),
+            name.map(|name| (now, Fact::ProcessName(pid, name))),
+            life.exit.map(|exit| (exit.last_seen, Fact::ProcessLastSeen(pid))),
+            life.exit.map(|exit| (exit.noticed, Fact::ProcessExit(pid))),
+        ];
+        facts.into_iter().flatten().map(|(time, fact)| Note { time, fact }).collect()
+    }
+
     pub(crate) fn life(&self, id: ProcessId) -> Option<&Life> {
         self.lives.get(&id)
     }

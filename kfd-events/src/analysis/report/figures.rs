@@ -10,6 +10,7 @@ use crate::model::coverage::Processes;
 use crate::model::gpu::PciAddress;
 use crate::model::header::Format;
 use crate::model::kind::EventKind;
+use crate::model::segment::Unrecorded;
 use crate::model::text::Text;
 use crate::model::units::{BootTime, GpuId, Pid};
 use crate::model::workload::Workload;
@@ -76,6 +77,8 @@ parts! {
         pub unseen_children: bool,
         /// The first 256 descendants that are known to have used a GPU unseen.
         pub unfollowed: Vec<Unfollowed>,
+        /// The first 256 stretches that a flight recorder has no record of.
+        pub unrecorded: Vec<Unrecorded>,
         /// Whether it is a recording that ended in good order.
         pub finished: bool,
         /// How many loss items and driver drop counts it holds.

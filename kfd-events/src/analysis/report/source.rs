@@ -32,6 +32,7 @@ pub(super) fn describe(digest: &Digest) -> Source {
         unseen_children: blind_spots.contains(&BlindSpot::UnseenChildren),
         blind_spots,
         unfollowed: trust.unfollowed.clone(),
+        unrecorded: trust.unrecorded.clone(),
         finished: trust.ended && header.format == Format::Recording,
         losses: trust.loss_items,
         malformed: trust.malformed,

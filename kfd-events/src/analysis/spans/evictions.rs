@@ -9,6 +9,7 @@ use super::{Ending, Stall};
 use crate::analysis::blame::Blame;
 use crate::analysis::processes::{Departure, ProcessId};
 use crate::model::codes::EvictionTrigger;
+use crate::model::segment::OpenEviction;
 use crate::model::units::{BootTime, GpuId, Location, SECOND_NS};
 
 /// The driver retries every few milliseconds, but one attempt can block for seconds.
@@ -90,6 +91,33 @@ impl Eviction {
             has_seen_restore: false,
             departure: None,
             may_remain: false,
+        }
+    }
+
+    pub(super) fn inherited(open: &OpenEviction, start: BootTime) -> Self {
+        let departure =
+            open.may_have_left.map(|(last_seen, noticed)| Departure { noticed, last_seen });
+        Self {
+            retries: open.retries,
+            last_retry: open.last_retry,
+            has_seen_restore: open.has_seen_restore,
+            departure,
+            may_remain: departure.is_some(),
+            ..Self::new(start, open.trigger)
+        }
+    }
+
+    #[cfg(feature = "files")]
+    pub(super) fn to_inherit(self, process: ProcessId, gpu: Option<GpuId>) -> OpenEviction {
+        OpenEviction {
+            pid: process.pid(),
+            namespace_pid: process.shared_number(),
+            gpu,
+            trigger: self.trigger,
+            retries: self.retries + self.inner_retries,
+            last_retry: self.last_retry,
+            has_seen_restore: self.has_seen_restore,
+            may_have_left: self.departure.map(|gone| (gone.last_seen, gone.noticed)),
         }
     }
 

@@ -9,6 +9,7 @@ mod held;
 pub(crate) mod incidents;
 mod namesakes;
 mod queues;
+mod segments;
 mod stalls;
 mod suspensions;
 mod union;

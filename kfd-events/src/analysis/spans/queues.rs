@@ -7,6 +7,7 @@ use super::union::unite;
 use super::{Ending, Span, Stall};
 use crate::analysis::blame::inference::Inference;
 use crate::analysis::processes::{Departure, ProcessId};
+use crate::model::segment::Unrecorded;
 use crate::model::units::{BootTime, Location};
 
 /// What holds for every process of a stream.
@@ -152,6 +153,19 @@ impl Queues {
             stalls.push(Stall { is_ongoing: false, is_retried: false, ..stall });
         }
         self.add_together(&stalls);
+    }
+
+    /// Gives up every track at the start of a stretch with no record, and doubts only that stretch.
+    pub(super) fn pass_over(&mut self, gap: &Unrecorded, stream: &Stream) {
+        if self.exit.is_some() {
+            return;
+        }
+        let earlier_doubt = (self.doubt_since.take(), self.last_gap_end);
+        for track in std::mem::take(&mut self.tracks) {
+            self.interrupt(&track, gap.since, stream);
+        }
+        self.held.add_doubt(self.doubt_since.unwrap_or(gap.since).min(gap.since), gap.until);
+        (self.doubt_since, self.last_gap_end) = earlier_doubt;
     }
 
     pub(super) fn add_orphan(&mut self, orphan: &Eviction, gpu: Option<Location>, stream: &Stream) {

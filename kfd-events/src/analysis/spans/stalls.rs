@@ -17,6 +17,7 @@ use crate::model::header::{Format, Header};
 use crate::model::item::Item;
 use crate::model::kind::{EventKind, EventMask};
 use crate::model::note::Fact;
+use crate::model::segment::Earlier;
 use crate::model::units::{BootTime, GpuId, Location, Pid};
 
 const MAX_PROCESSES: usize = 4000;
@@ -42,7 +43,7 @@ pub(crate) struct StallTracker {
     lanes: Map<Option<GpuId>, QueueLane>,
     has_gap_on_all: bool,
     /// When evictions may have been lost. A process that is first met later inherits the doubt.
-    gaps: Stretches,
+    pub(super) gaps: Stretches,
     pub(super) suspensions: Suspensions,
     /// The stamp of the eviction that comes next, and who raised it.
     pub(super) culprit: Option<(BootTime, Blame)>,
@@ -143,6 +144,10 @@ impl StallTracker {
                 Fact::WallClockOffset(_) => self.suspensions.note_awake(time),
                 Fact::Culprit(culprit) => self.culprit = Some((time, Blame::of_culprit(culprit))),
                 Fact::Clues(clues) => self.take_clues(clues, time),
+                Fact::Unrecorded(gap) => return self.pass_over(gap),
+                Fact::Inherited(inherited) if let Earlier::Eviction(open) = &*inherited.0 => {
+                    self.inherit(open, time);
+                }
                 _ => {}
             },
             _ => {}

@@ -21,6 +21,8 @@ const FASTEST_BYTES_PER_NS: u64 = 1000;
 #[derive(Debug, Clone)]
 pub(super) struct Ledger {
     pub(super) window: Window,
+    /// A stall that a segment inherits counts only from the segment's start.
+    pub(super) earliest: BootTime,
     pub(super) rows: Rows,
     pub(super) regions: Regions,
     pub(super) stalled: Buckets,
@@ -33,6 +35,7 @@ impl Ledger {
         let (rows, regions, stalled) = Default::default();
         Self {
             window: WHOLE,
+            earliest: BootTime::BOOT,
             rows,
             regions,
             stalled,
@@ -119,7 +122,8 @@ impl Ledger {
     }
 
     fn add_stall(&mut self, stall: Stall) {
-        let Some(stall @ Stall { start, .. }) = stall.within(self.window) else { return };
+        let window = (self.window.0.max(self.earliest.min(stall.end)), self.window.1);
+        let Some(stall @ Stall { start, .. }) = stall.within(window) else { return };
         self.rows.get(stall.process).add_stall(stall);
         if stall.waited_ns() > 0 {
             self.regions.spread(start, stall.waited_until, Measure::of(&stall), stall.waited_ns());
@@ -135,7 +139,8 @@ impl Ledger {
     }
 
     fn add_doubt(&mut self, doubt: PossibleStall) {
-        let (start, end) = (doubt.start.max(self.window.0), doubt.end.min(self.window.1));
+        let (start, end) =
+            (doubt.start.max(self.window.0).max(self.earliest), doubt.end.min(self.window.1));
         if start < end {
             self.rows.get(doubt.process).add_doubt(start, end);
             self.any_stopped.iter_mut().for_each(|any| any.possible.add(start, end));

@@ -74,7 +74,10 @@ impl Summary {
             bounces: Bounces::default(),
             buffers: BufferMoves::default(),
             residency: Residency::new(),
-            ledger: Ledger::new(Trust::is_about_a_job(header)),
+            ledger: Ledger {
+                earliest: header.resumed().unwrap_or(BootTime::BOOT),
+                ..Ledger::new(Trust::is_about_a_job(header))
+            },
             digest,
             culprit: None,
             first: header.started.unwrap_or(BootTime::MAX),
@@ -249,11 +252,13 @@ impl Summary {
             _ => {}
         }
         if let Some(gap) = self.digest.trust.take(item, time, self.ledger.window) {
-            let since = gap.since.unwrap_or(time);
+            let (since, time) = (gap.since.unwrap_or(time), gap.until.unwrap_or(time));
             if gap.events.intersects(REGION_COUNTS) {
                 self.ledger.regions.add_gap(since, time);
             }
-            if !matches!(item, Item::Note(_)) && time >= self.ledger.window.0 {
+            if (gap.until.is_some() || !matches!(item, Item::Note(_)))
+                && time >= self.ledger.window.0
+            {
                 self.digest.lost.add_span(since, time);
             }
             if let Some(charting) = &mut self.ledger.charting

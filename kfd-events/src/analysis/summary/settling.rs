@@ -55,6 +55,7 @@ impl Summary {
     pub(in crate::analysis) fn finish(mut self) -> Digest {
         self.meet_silent_processes();
         self.pairer.release_all(&mut |span| self.ledger.add(span));
+        self.first = self.first.max(self.ledger.earliest);
         let (window, last) = (self.ledger.window, self.pairer.stalls.now().max(self.first));
         let observed =
             (self.first < BootTime::MAX).then_some((self.first.max(window.0), last.min(window.1)));

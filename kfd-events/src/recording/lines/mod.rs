@@ -1,6 +1,7 @@
 //! Tells the formats apart by content, and turns each line of a file into items.
 
 mod recorded;
+pub(super) mod segments;
 
 use memchr::memmem;
 
@@ -16,6 +17,7 @@ use crate::model::item::{Flaw, Item};
 use crate::model::line::Origin;
 use crate::model::units::Pid;
 use crate::model::words::Count;
+use segments::Joint;
 
 /// How many unreadable lines may precede a recording's first line.
 const MAX_PREAMBLE: usize = 1000;
@@ -54,6 +56,11 @@ pub(super) struct Lines {
     has_other_input_inside: bool,
     retries: Retries,
     header_bytes: usize,
+    pub(super) joint: Joint,
+    /// The header of a later segment, while it is read.
+    next_header: Option<Header>,
+    /// How many lines the segments before this one had.
+    earlier_lines: u64,
     origin: Origin,
     /// Whose the next raw line is, if the recording says.
     owner: Option<Owner>,
@@ -71,6 +78,7 @@ pub(super) struct Lines {
 impl Lines {
     pub(super) fn knows_format(&self) -> bool {
         matches!(self.phase, Phase::Recording | Phase::Bare)
+            || self.next_header.is_some()
             || self.foreign.as_ref().is_some_and(Foreign::is_ready)
     }
 
@@ -257,6 +265,7 @@ impl Lines {
             self.begin_foreign(sink);
         }
         self.flush(sink);
+        self.joint.finish(sink);
         if matches!(&self.foreign, Some(Foreign::KernelLog(log)) if !log.has_kernel_line()) {
             let advice = "it is a log with no line of the kernel's; save `sudo journalctl -k` or `sudo dmesg`";
             return self.fail(ReadError::NotEvents { advice: advice.into() });
@@ -273,13 +282,13 @@ impl Lines {
 
     pub(super) fn remarks(&self, at_end: bool) -> Vec<String> {
         let is_recording = self.header.format == Format::Recording;
-        let mut remarks = Vec::new();
+        let mut remarks: Vec<String> = self.joint.remarks().collect();
         if self.torn && is_recording {
             remarks.push("the last line is torn, and was left out".into());
         } else if self.torn && self.foreign.is_none() {
             remarks.push("the last line has no newline, so it may be torn".into());
         }
-        if at_end && is_recording && !self.ended {
+        if at_end && is_recording && !self.ended && !self.joint.outlasts_the_question() {
             remarks.push(
                 "the recording has no end: it is still being written, or was cut short".into(),
             );

@@ -172,6 +172,10 @@ impl Canvas {
                     self.span(Owner::Regions, None, &name, (start, start.max(*time)), &json!({}));
                 }
             }
+            Fact::Unrecorded(gap) => {
+                let reason = json!({ "reason": gap.reason });
+                self.span(Owner::Device(None), None, item.name(), (gap.since, gap.until), &reason);
+            }
             Fact::GpuAdded(gpu) | Fact::GpuRemoved(gpu) => {
                 self.instant(Owner::Device(Some(*gpu)), None, item.name(), *time, item)
             }

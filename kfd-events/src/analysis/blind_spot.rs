@@ -1,0 +1,83 @@
+//! What an input can fail to show, and which kinds of event that hides.
+
+use std::fmt;
+
+use crate::model::kind::EventMask;
+
+/// The kinds that belong to no process, and so reach every listener.
+pub(super) const DEVICE_KINDS: EventMask = EventMask::RESETS.union(EventMask::POWER);
+
+/// Something that an input was meant to show, and does not. `Display` says what, for a person.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum BlindSpot {
+    /// No time of the input lies inside the window.
+    EmptyWindow,
+    /// A pid that was asked for is nowhere in the input.
+    ProcessNotSeen,
+    /// The input does not say what was subscribed to or lost.
+    NotARecording,
+    /// Lines were cut out of the recording.
+    LinesMissing,
+    /// The recording has no end.
+    Unfinished,
+    /// The watcher had no privilege to see other processes.
+    OtherProcesses,
+    /// The command had children that could not be followed.
+    UnseenChildren,
+    /// Descendants of the command outlived it.
+    DescendantsRemain,
+    /// The command had children, which were left out on request.
+    ChildrenLeftOut,
+    /// A GPU could not be watched.
+    UnwatchedGpu,
+    /// Evictions and restores were not collected.
+    EvictionsNotCollected,
+    /// Evictions or restores may have been lost.
+    EvictionsLost,
+    /// No watched process was seen to use a GPU, so the work may have run elsewhere.
+    NoGpuUse,
+    /// A flight recorder has no record of part of the time.
+    Unrecorded,
+}
+
+impl fmt::Display for BlindSpot {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::EmptyWindow => "the time that was asked for lies outside the input",
+            Self::ProcessNotSeen => "a pid that was asked for was never seen using a GPU",
+            Self::NotARecording => "the input does not say what was subscribed to or lost",
+            Self::LinesMissing => "lines were cut from the recording",
+            Self::Unfinished => "the recording has no end",
+            Self::OtherProcesses => "other processes' events could not be seen",
+            Self::UnseenChildren => "some of the command's children could not be seen",
+            Self::DescendantsRemain => "children of the command were still running when it ended",
+            Self::ChildrenLeftOut => "the command had children, which were left out",
+            Self::NoGpuUse => "no watched process was seen to use a GPU",
+            Self::Unrecorded => "part of the time was not recorded",
+            Self::UnwatchedGpu => "a GPU was not watched",
+            Self::EvictionsNotCollected => "evictions were not collected",
+            Self::EvictionsLost => "evictions or restores may have been lost",
+        })
+    }
+}
+
+impl BlindSpot {
+    /// The kinds of which silence proves nothing because of this, whatever their own coverage.
+    pub(super) fn hides(self) -> EventMask {
+        match self {
+            Self::EmptyWindow
+            | Self::ProcessNotSeen
+            | Self::NoGpuUse
+            | Self::NotARecording
+            | Self::LinesMissing
+            | Self::Unrecorded
+            | Self::Unfinished => EventMask::all(),
+            Self::OtherProcesses | Self::UnseenChildren | Self::DescendantsRemain => {
+                DEVICE_KINDS.complement()
+            }
+            _ => EventMask::empty(),
+        }
+    }
+}

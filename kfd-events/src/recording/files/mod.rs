@@ -1,0 +1,192 @@
+//! Finds the streams in files and folders, and opens them.
+
+pub(crate) mod name;
+mod run;
+pub(crate) mod text;
+mod unpacked;
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+
+pub use unpacked::Unpacked;
+
+use super::reader::{ReadError, Reader};
+use crate::model::header::{Format, Header};
+use crate::model::words::Count;
+use run::{Found, Run};
+
+/// This much of a file holds its header, if it is a recording.
+const LONGEST_HEADER: u64 = 32 << 20;
+const MAX_LISTINGS: usize = 5;
+
+/// One stream on disk: a file, or the segments of one run of a
+/// [flight recorder](crate::SessionBuilder::keep).
+///
+/// ```no_run
+/// use kfd_events::recording::Stream;
+///
+/// for stream in Stream::find(&["/var/lib/kfd-watch"]) {
+///     for item in stream.open(|_| {})? {
+///         println!("{}", item?);
+///     }
+/// }
+/// # Ok::<(), kfd_events::recording::ReadError>(())
+/// ```
+#[derive(Debug, Clone)]
+pub struct Stream {
+    name: PathBuf,
+    run: Option<Run>,
+    remark: Option<String>,
+}
+
+/// A path's streams, before the segments among them have been joined.
+enum Entry {
+    File(PathBuf),
+    /// The segments that were found in one folder.
+    Segments(PathBuf, Vec<Found>),
+}
+
+impl Stream {
+    /// The streams that `paths` stand for, in order. A folder stands for the recordings in it, and
+    /// segments from one folder are joined. A path that cannot be read fails when it is opened.
+    pub fn find(paths: &[impl AsRef<Path>]) -> Vec<Self> {
+        let (mut entries, mut remarks) = (Vec::new(), Vec::new());
+        for path in paths.iter().map(AsRef::as_ref) {
+            if !path.is_dir() {
+                add(&mut entries, path.into(), header_of(path).ok().flatten());
+                continue;
+            }
+            let (recordings, others) = recordings_in(path);
+            if recordings.is_empty() {
+                entries.push(Entry::File(path.into()));
+            } else if others > 0 {
+                let (others, path) = (Count(others, "file"), path.display());
+                remarks.push(format!("left out {others} in {path}: only recordings are read"));
+            }
+            recordings.into_iter().for_each(|(file, header)| add(&mut entries, file, header));
+        }
+        let streams = entries.into_iter().flat_map(|entry| match entry {
+            Entry::File(name) => vec![(name, None)],
+            Entry::Segments(folder, found) => {
+                run::join(&folder, found).into_iter().map(|(name, run)| (name, Some(run))).collect()
+            }
+        });
+        let mut remark = (!remarks.is_empty()).then(|| remarks.join("; "));
+        streams.map(|(name, run)| Self { name, run, remark: remark.take() }).collect()
+    }
+
+    /// What to call it: the file, or the folder and which of its runs this is.
+    pub fn name(&self) -> &Path {
+        &self.name
+    }
+
+    /// The files that it reads.
+    pub fn files(&self) -> Vec<&Path> {
+        self.run.as_ref().map_or_else(|| vec![self.name()], Run::files)
+    }
+
+    /// For segments, the first and last moment of all runs in their folder, in nanoseconds since
+    /// 1970. The first call reads the last segment.
+    pub fn period(&self) -> Option<RangeInclusive<i64>> {
+        self.run.as_ref().map(Run::period)
+    }
+
+    /// The stream for a question about the time between two moments, or `None` if other runs in its
+    /// folder answer that. It skips segments from long before, and tells of time that the folder
+    /// does not reach. It still holds items from outside, and a plain file stays as it is.
+    pub fn between(self, since_unix_ns: Option<i64>, until_unix_ns: Option<i64>) -> Option<Self> {
+        let Some(run) = self.run else { return Some(self) };
+        Some(Self { run: Some(run.between(since_unix_ns, until_unix_ns)?), ..self })
+    }
+
+    /// Opens it, plain or gzipped. `on_read` is told how many bytes each read took from the disk.
+    pub fn open(
+        &self,
+        on_read: impl Fn(u64) + Clone + Send + 'static,
+    ) -> Result<Reader<Box<dyn Read + Send>>, ReadError> {
+        self.open_in_zone(on_read, |seconds| seconds)
+    }
+
+    /// The same, for a log whose dates are local: see [`Reader::in_zone`].
+    pub fn open_in_zone(
+        &self,
+        on_read: impl Fn(u64) + Clone + Send + 'static,
+        from_local: fn(i64) -> i64,
+    ) -> Result<Reader<Box<dyn Read + Send>>, ReadError> {
+        let mut reader = match &self.run {
+            Some(run) => run.open(on_read)?,
+            None if self.name.is_dir() => {
+                fs::read_dir(&self.name)?;
+                return Err(ReadError::NoRecordings);
+            }
+            None => Reader::unpacking(text::Metered(File::open(&self.name)?, on_read), from_local)?,
+        };
+        reader.remarks.extend(self.remark.clone());
+        Ok(reader)
+    }
+}
+
+fn add(entries: &mut Vec<Entry>, path: PathBuf, header: Option<Header>) {
+    let Some(found) = header.and_then(|header| Found::new(&path, header)) else {
+        return entries.push(Entry::File(path));
+    };
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(".".as_ref());
+    let known = entries.iter_mut().find_map(|entry| match entry {
+        Entry::Segments(known, segments) if known == folder => Some(segments),
+        _ => None,
+    });
+    match known {
+        Some(segments) => segments.push(found),
+        None => entries.push(Entry::Segments(folder.into(), vec![found])),
+    }
+}
+
+/// The header of a regular file, if that is a recording.
+pub(crate) fn header_of(path: &Path) -> Result<Option<Header>, ReadError> {
+    // Looking into a pipe would take its first lines away.
+    if fs::metadata(path).is_ok_and(|file| !file.is_file()) {
+        return Ok(None);
+    }
+    match Reader::new(text::SegmentText::new(vec![path.into()], |_| {}).take(LONGEST_HEADER)) {
+        Ok(reader) => Ok(Some(reader.header().clone()).filter(|it| it.format == Format::Recording)),
+        Err(ReadError::NotEvents { .. }) => Ok(None),
+        Err(error) => Err(error),
+    }
+}
+
+/// The files of a folder that are, or may be, recordings, and how many others it has.
+fn recordings_in(folder: &Path) -> (Vec<(PathBuf, Option<Header>)>, u64) {
+    let (mut recordings, mut others) = (Vec::new(), 0);
+    for path in steady_listing(folder).into_iter().map(|name| folder.join(name)) {
+        let is_segment = name::SegmentName::of(&path).is_some();
+        match header_of(&path) {
+            Ok(Some(header)) if header.started.is_some() || !is_segment => {
+                recordings.push((path, Some(header)));
+            }
+            // The recorder has only just made it, or has just deleted it.
+            Ok(_) if is_segment => {}
+            Ok(_) => others += u64::from(!path.is_dir()),
+            Err(_) => recordings.push((path, None)),
+        }
+    }
+    (recordings, others)
+}
+
+/// A listing can miss a segment that is renamed meanwhile, so it is taken until two agree.
+fn steady_listing(folder: &Path) -> Vec<OsString> {
+    let list = || -> io::Result<Vec<OsString>> {
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.file_name())).collect()
+    };
+    let mut last = Vec::new();
+    for _ in 0..MAX_LISTINGS {
+        let mut names = list().unwrap_or_default();
+        names.sort();
+        if std::mem::replace(&mut last, names) == last {
+            break;
+        }
+    }
+    last
+}

@@ -1,0 +1,161 @@
+//! Sorts a folder's segments into the runs of its recorder. Times are in nanoseconds since 1970.
+//!
+//! Each run is a stream of its own, because a restart can change the GPUs, the coverage and the
+//! clock. A run answers for the time from its start to that of the next.
+
+use std::cmp::Reverse;
+use std::fs;
+use std::io::Read;
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use super::text::SegmentText;
+use crate::model::header::Header;
+use crate::model::item::Item;
+use crate::model::note::{Fact, Note};
+use crate::model::segment::{Segment, UnrecordedReason};
+use crate::model::wall_clock::WallClock;
+use crate::recording::lines::segments::Surroundings;
+use crate::recording::reader::{ReadError, Reader};
+
+/// Reading starts this long before a window, so that what ends inside it has its start.
+const LEAD_NS: i64 = 60_000_000_000;
+
+#[derive(Debug, Clone)]
+pub(super) struct Found {
+    path: PathBuf,
+    boot_id: Option<String>,
+    segment: Segment,
+    start: i64,
+}
+
+impl Found {
+    /// `None` unless the header is a segment's.
+    pub(super) fn new(path: &Path, header: Header) -> Option<Self> {
+        let start = WallClock::new(&header).unix_nanos(header.started?)?;
+        Some(Self { path: path.into(), segment: header.segment?, boot_id: header.boot_id, start })
+    }
+
+    fn is_of_the_run_of(&self, other: &Self) -> bool {
+        (&self.boot_id, self.segment.run) == (&other.boot_id, other.segment.run)
+    }
+
+    fn reason_for_gap_before(&self, next: &Self) -> UnrecordedReason {
+        if next.segment.number.saturating_sub(self.segment.number) > 1 {
+            UnrecordedReason::Deleted
+        } else if self.boot_id == next.boot_id {
+            UnrecordedReason::Restart
+        } else {
+            UnrecordedReason::Reboot
+        }
+    }
+}
+
+/// What all runs of a folder share.
+#[derive(Debug)]
+struct Extent {
+    start: i64,
+    last_segment: Found,
+    end: OnceLock<i64>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Run {
+    /// In order, and never empty.
+    segments: Vec<Found>,
+    is_first: bool,
+    surroundings: Surroundings,
+    extent: Arc<Extent>,
+}
+
+/// The runs, oldest first, each with its name.
+pub(super) fn join(folder: &Path, mut found: Vec<Found>) -> Vec<(PathBuf, Run)> {
+    // Copying a folder twice can leave one segment under two labels. The longer copy is the later.
+    found.sort_by_cached_key(|one| {
+        let len = fs::metadata(&one.path).map_or(0, |file| file.len());
+        (one.boot_id.clone(), one.segment.run, one.segment.number, Reverse(len))
+    });
+    found.dedup_by(|a, b| a.is_of_the_run_of(b) && a.segment.number == b.segment.number);
+    let mut runs: Vec<&[Found]> = found.chunk_by(Found::is_of_the_run_of).collect();
+    runs.sort_by_key(|run| (run[0].segment.number, run[0].start));
+    let start = found.iter().map(|one| one.start).min();
+    let Some((start, last)) = start.zip(runs.last().and_then(|run| run.last())) else {
+        return Vec::new();
+    };
+    let extent = Arc::new(Extent { start, last_segment: last.clone(), end: OnceLock::new() });
+    let describe = |(index, segments): (usize, &&[Found])| {
+        let next = segments.last().zip(runs.get(index + 1).map(|run| &run[0]));
+        let surroundings = Surroundings {
+            start: Some((segments[0].start, UnrecordedReason::Deleted)),
+            next_run: next.map(|(last, next)| (next.start, last.reason_for_gap_before(next))),
+            ..Surroundings::default()
+        };
+        let name = match (found.len(), runs.len()) {
+            (1, _) => segments[0].path.clone(),
+            (_, 1) => folder.into(),
+            (_, count) => format!("{} (run {} of {count})", folder.display(), index + 1).into(),
+        };
+        let (segments, extent) = (segments.to_vec(), Arc::clone(&extent));
+        (name, Run { segments, is_first: index == 0, surroundings, extent })
+    };
+    runs.iter().enumerate().map(describe).collect()
+}
+
+impl Run {
+    pub(super) fn files(&self) -> Vec<&Path> {
+        self.segments.iter().map(|segment| segment.path.as_path()).collect()
+    }
+
+    pub(super) fn period(&self) -> RangeInclusive<i64> {
+        let Extent { start, last_segment, end } = &*self.extent;
+        *start..=*end.get_or_init(|| last_moment(last_segment).unwrap_or(*start).max(*start))
+    }
+
+    pub(super) fn between(mut self, since: Option<i64>, until: Option<i64>) -> Option<Self> {
+        // The wall clock may have been set, so the first segment need not be the earliest.
+        let starts = || self.segments.iter().map(|segment| segment.start);
+        let (earliest, latest) = (starts().min()?, starts().max()?);
+        let handed_over = self.surroundings.next_run.map(|(next, _)| next.max(latest));
+        let is_too_early = since.zip(handed_over).is_some_and(|(since, end)| end <= since);
+        if is_too_early || (!self.is_first && until.is_some_and(|until| until < earliest)) {
+            return None;
+        }
+        if let Some(since) = since {
+            let lead = since.saturating_sub(LEAD_NS);
+            let needless = starts().skip(1).take_while(|&next| next <= lead).count();
+            self.segments.drain(..needless);
+            let start = self.segments[0].start;
+            self.surroundings.start = Some(match self.is_first && since < start {
+                true => (since, UnrecordedReason::OutOfRange),
+                false => (start, UnrecordedReason::Deleted),
+            });
+        }
+        (self.surroundings.since, self.surroundings.until) = (since, until);
+        Some(self)
+    }
+
+    pub(super) fn open(
+        &self,
+        on_read: impl Fn(u64) + Clone + Send + 'static,
+    ) -> Result<Reader<Box<dyn Read + Send>>, ReadError> {
+        let text = SegmentText::new(self.files().into_iter().map(Into::into).collect(), on_read);
+        let mut reader = Reader::unread(Box::new(text) as Box<dyn Read + Send>, |seconds| seconds);
+        reader.lines.joint.surroundings = self.surroundings;
+        reader.read_header()
+    }
+}
+
+/// The real read meets any error again, and reports it.
+fn last_moment(segment: &Found) -> Option<i64> {
+    let mut reader = Reader::new(SegmentText::new(vec![segment.path.clone()], |_| {})).ok()?;
+    let (mut clock, mut last) = (WallClock::new(reader.header()), reader.header().started);
+    let mut take = |item: Item| {
+        last = last.max(item.time());
+        if let Item::Note(Note { time, fact: Fact::WallClockOffset(offset) }) = item {
+            clock.add_offset(time, offset);
+        }
+    };
+    while reader.read(&mut take).unwrap_or(false) {}
+    clock.unix_nanos(last?)
+}

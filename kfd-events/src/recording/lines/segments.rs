@@ -1,0 +1,179 @@
+//! Joins the consecutive segments of one run of a flight recorder, and tells of what is missing.
+
+use std::collections::HashSet;
+
+use crate::model::header::Header;
+use crate::model::item::Item;
+use crate::model::note::{Fact, Note};
+use crate::model::segment::{Segment, Unrecorded, UnrecordedReason};
+use crate::model::units::{BootTime, Pid};
+
+const MAX_TOLD: usize = 1 << 17;
+const MAX_REMARKS: usize = 16;
+
+/// What the folder says of a run beyond its own segments. Times are in nanoseconds since 1970.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Surroundings {
+    /// The run should begin by this time.
+    pub(crate) start: Option<(i64, UnrecordedReason)>,
+    /// When the next run began, and why this one did not last until then.
+    pub(crate) next_run: Option<(i64, UnrecordedReason)>,
+    /// The time that the reader is asked about.
+    pub(crate) since: Option<i64>,
+    pub(crate) until: Option<i64>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Joint {
+    pub(crate) surroundings: Surroundings,
+    current: Option<Segment>,
+    /// Whether everything before the current segment has been read, so that it repeats nothing new.
+    follows_closely: bool,
+    /// The current segment's end. It is the stream's only if no other segment follows.
+    end: Option<BootTime>,
+    /// The recorder writes the wall clock after it has caught up, so no earlier event comes later.
+    whole_until: Option<BootTime>,
+    offset: i64,
+    /// The notes about processes that have been given out since the last gap.
+    told: HashSet<(Pid, &'static str)>,
+    gaps: Vec<Unrecorded>,
+    unlisted_gaps: u64,
+}
+
+impl Joint {
+    pub(super) fn is_in_use(&self) -> bool {
+        self.current.is_some()
+    }
+
+    /// A segment that comes twice or out of order would be counted twice.
+    pub(super) fn can_go_on_to(&self, header: &Header) -> bool {
+        let number = |segment: Option<Segment>| segment.map(|segment| segment.number);
+        header.started.is_some() && number(self.current) < number(header.segment)
+    }
+
+    /// Takes the header of a segment, and gives out the gap before it.
+    pub(super) fn begin(&mut self, header: &Header, sink: &mut dyn FnMut(Item)) {
+        let (Some(segment), Some(start)) = (header.segment, header.started) else { return };
+        let (previous, end) = (self.current.replace(segment), self.end.take());
+        let Some((previous, since)) = previous.zip(self.whole_until) else {
+            (self.whole_until, self.offset) = (Some(start), header.wall_clock_offset.unwrap_or(0));
+            let until = self.unix_ns(start);
+            if let Some((since, reason)) = self.surroundings.start.filter(|due| due.0 < until) {
+                self.tell_gap(start, (since, until), reason, sink);
+            }
+            return;
+        };
+        let is_next = previous.number.checked_add(1) == Some(segment.number);
+        self.follows_closely = is_next && end.is_some();
+        if self.follows_closely {
+            return;
+        }
+        let failed = match segment.failed_since {
+            Some(failed) if end.is_some_and(|end| end < failed) => failed.min(start),
+            None if !is_next => start,
+            _ => since,
+        };
+        let [since_ns, failed_ns, start_ns] = [since, failed, start].map(|at| self.unix_ns(at));
+        if failed == start || since < failed {
+            self.tell_gap(since, (since_ns, failed_ns), UnrecordedReason::Deleted, sink);
+        }
+        if failed != start {
+            self.tell_gap(failed, (failed_ns, start_ns), UnrecordedReason::WriteFailed, sink);
+        }
+        self.whole_until = Some(start);
+        self.told.clear();
+    }
+
+    /// Whether to give out a note now. One that `is_carried` repeats what an earlier segment said.
+    pub(super) fn admits(&mut self, note: &Note, is_carried: bool) -> bool {
+        let is_known = match note.fact {
+            Fact::End => {
+                self.end = Some(note.time);
+                return false;
+            }
+            Fact::WallClockOffset(offset) => {
+                (self.whole_until, self.offset) = (self.whole_until.max(Some(note.time)), offset);
+                self.follows_closely
+            }
+            // A process is introduced before its first line in a segment, so the one before may not
+            // have known of it.
+            _ if let Some(pid) = introduced(&note.fact) => {
+                if self.told.len() >= MAX_TOLD {
+                    self.told.clear();
+                }
+                !self.told.insert((pid, note.fact.name()))
+            }
+            _ => self.follows_closely,
+        };
+        !(is_carried && is_known)
+    }
+
+    /// Gives out the gap after the last segment, and then its end.
+    pub(super) fn finish(&mut self, sink: &mut dyn FnMut(Item)) {
+        let Some(whole_until) = self.whole_until else { return };
+        let Surroundings { next_run, until, .. } = self.surroundings;
+        let was_cut = next_run.is_some_and(|(_, reason)| reason == UnrecordedReason::Deleted);
+        let last = self.end.filter(|_| !was_cut).unwrap_or(whole_until);
+        let since = self.unix_ns(last);
+        let beyond = until.filter(|&until| since < until);
+        if let Some((until, reason)) =
+            next_run.or(beyond.map(|until| (until, UnrecordedReason::OutOfRange)))
+        {
+            self.tell_gap(last, (since, until), reason, sink);
+        }
+        if let Some(time) = self.end {
+            sink(Item::Note(Note { time, fact: Fact::End }));
+        }
+    }
+
+    fn tell_gap(
+        &mut self,
+        time: BootTime,
+        (since_unix_ns, until_unix_ns): (i64, i64),
+        reason: UnrecordedReason,
+        sink: &mut dyn FnMut(Item),
+    ) {
+        // The wall clock may have been set back in the meantime.
+        let until_unix_ns = until_unix_ns.max(since_unix_ns);
+        let [since, until] = [since_unix_ns, until_unix_ns].map(|unix_ns| {
+            BootTime::from_nanos(unix_ns.saturating_sub(self.offset).max(0).cast_unsigned())
+        });
+        let gap = Unrecorded { since_unix_ns, until_unix_ns, reason, since, until };
+        if self.surroundings.since.is_none_or(|since| since < until_unix_ns)
+            && self.surroundings.until.is_none_or(|until| since_unix_ns <= until)
+        {
+            match self.gaps.len() < MAX_REMARKS {
+                true => self.gaps.push(gap),
+                false => self.unlisted_gaps += 1,
+            }
+        }
+        sink(Item::Note(Note { time, fact: Fact::Unrecorded(gap.into()) }));
+    }
+
+    fn unix_ns(&self, time: BootTime) -> i64 {
+        self.offset.saturating_add_unsigned(time.as_nanos())
+    }
+
+    /// Whether the segments go on past the time that was asked about, so that their end is no concern.
+    pub(super) fn outlasts_the_question(&self) -> bool {
+        let times = self.surroundings.until.zip(self.whole_until);
+        times.is_some_and(|(until, whole_until)| until < self.unix_ns(whole_until))
+    }
+
+    pub(super) fn remarks(&self) -> impl Iterator<Item = String> {
+        let more = self.unlisted_gaps;
+        let more = (more > 0).then(|| format!("more stretches with no record: {more}"));
+        self.gaps.iter().map(ToString::to_string).chain(more)
+    }
+}
+
+fn introduced(fact: &Fact) -> Option<Pid> {
+    match fact {
+        Fact::ProcessIdentity(_)
+        | Fact::ProcessName(..)
+        | Fact::ProcessLastSeen(_)
+        | Fact::ProcessExit(_) => fact.pid(),
+        Fact::Namesakes(namesakes) => Some(namesakes.namespace_pid),
+        _ => None,
+    }
+}

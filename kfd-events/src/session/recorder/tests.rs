@@ -1,0 +1,1 @@
+//! The recorder on made-up streams, with a clock of its own.
