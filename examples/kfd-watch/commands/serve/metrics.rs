@@ -10,9 +10,13 @@ use super::series::{ERRORS, NO_LABELS, Series};
 use super::workloads::Workloads;
 use crate::terminal::announce;
 
+/// Stalls are settled after this many exits, even if nobody scrapes.
+const EXITS_A_SETTLING: usize = 256;
+
 pub struct Metrics {
     pairer: Pairer,
     incidents: Incidents,
+    unsettled_exits: usize,
     series: Series,
     workloads: Workloads,
     /// Stalls that the pairer has just given out. Their processes are looked up once it has returned.
@@ -32,6 +36,7 @@ impl Metrics {
             incidents: Incidents::new(header),
             workloads: Workloads::new(&series.registry)?,
             settled: Vec::new(),
+            unsettled_exits: 0,
             series,
             watcher: header.watcher,
             trust,
@@ -58,6 +63,7 @@ impl Metrics {
                     let pci = entry.pci().map(|pci| pci.to_string()).unwrap_or_default();
                     self.series.log_messages.with_label_values(&[&*pci, entry.kind()]).inc();
                 }
+                (Fact::ProcessExit(_), _) => self.unsettled_exits += 1,
                 (Fact::GpuAdded(_), _) => self.series.unwatched.with_label_values(NO_LABELS).inc(),
                 (Fact::GpuRemoved(_), Some(device)) => {
                     self.series.up.with_label_values(&[&device.pci]).set(0);
@@ -125,9 +131,21 @@ impl Metrics {
         }
     }
 
+    /// Whether so many processes have exited that it is worth settling before the next scrape.
+    pub fn wants_settling(&self) -> bool {
+        self.unsettled_exits >= EXITS_A_SETTLING
+    }
+
+    /// Counts the stalls that ended by `now`, before which every event has been pushed, and lets go
+    /// of the processes that have exited.
+    pub fn settle(&mut self, now: BootTime) {
+        self.unsettled_exits = 0;
+        self.take_spans(|pairer, sink| pairer.settle(now, sink));
+    }
+
     /// The page as it stands at `now`, before which every event has been pushed.
     pub fn render(&mut self, now: BootTime) -> Vec<u8> {
-        self.take_spans(|pairer, sink| pairer.settle(now, sink));
+        self.settle(now);
         let unsettled = self.pairer.unsettled_stalls();
         if self.series.sees_stalls {
             self.series.by_trigger.advance(&unsettled, now);

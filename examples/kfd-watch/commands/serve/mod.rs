@@ -103,15 +103,15 @@ fn answer(
     let deadline = options.duration.map(|duration| Instant::now() + duration);
     let mut has_new_gpu = false;
     while deadline.is_none_or(|deadline| Instant::now() < deadline) {
-        let mut take = |item: &Item| {
+        let mut take = |metrics: &mut Metrics, item: &Item| {
             has_new_gpu |= matches!(item, Item::Note(Note { fact: Fact::GpuAdded(_), .. }));
             metrics.push(item);
         };
         session.wait(requests, deadline);
-        session.advance(&mut take)?;
+        session.advance(|item| take(&mut metrics, item))?;
         match requests.try_recv() {
             Ok(Request::Scrape(reply)) => {
-                let now = session.catch_up(&mut take)?;
+                let now = session.catch_up(|item| take(&mut metrics, item))?;
                 let mut page = metrics.render(now);
                 if let Some(health) = options.keep.health() {
                     recorder::append_metrics(health, &mut page)?;
@@ -120,6 +120,10 @@ fn answer(
             }
             Ok(Request::Stop) => break,
             Err(_) => {}
+        }
+        if metrics.wants_settling() {
+            let now = session.catch_up(|item| take(&mut metrics, item))?;
+            metrics.settle(now);
         }
         // Executing itself again would open /dev/kfd twice under one pid, which can crash the kernel.
         ensure!(
