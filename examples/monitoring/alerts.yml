@@ -22,6 +22,42 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "GPU jobs are stopped over 5 % of the time; record with kfd-watch to see why"
+      # A workload's series can be above zero when it is first scraped, which `increase` misses. So
+      # a new series counts in full, unless it only looks new because a scrape failed, or the
+      # host's own counter shows that its value is old.
+      - alert: GpuWorkloadStalled
+        expr: |
+          (
+            kfd_workload_stall_seconds_total unless kfd_workload_stall_seconds_total offset 5m
+            unless on (job, instance) up offset 5m == 0
+            unless on (job, instance) sum without (trigger) (increase(kfd_stall_seconds_total[5m])) < 30
+            or increase(kfd_workload_stall_seconds_total[5m])
+          ) > 30
+        labels: {severity: warning}
+        annotations:
+          workload: &workload >-
+            {{ if $labels.slurm_job }}Slurm job {{ $labels.slurm_job }}
+            {{- else if $labels.pod_uid }}pod {{ $labels.pod_uid }}
+            {{- else }}{{ or $labels.unit $labels.container "unknown" }}{{ end }}
+          summary: "A workload's processes were stopped for over 30 s of the last 5 minutes"
+      - alert: GpuWorkloadVmFault
+        expr: |
+          (
+            kfd_workload_vm_faults_total unless kfd_workload_vm_faults_total offset 5m
+            unless on (job, instance) up offset 5m == 0
+            unless on (job, instance) sum without (pci) (increase(kfd_vm_faults_total[5m])) == 0
+            or increase(kfd_workload_vm_faults_total[5m])
+          ) > 0
+        labels: {severity: warning}
+        annotations:
+          workload: *workload
+          summary: "A workload made an illegal memory access on a GPU"
+      - alert: KfdTooManyWorkloads
+        expr: count without (unit) (kfd_workload_stall_seconds_total{unit="(other workloads)"})
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "Some workloads have no series of their own, and are summed as (other workloads)"
       - alert: GpuThrottled
         # The driver reports at most once a minute.
         expr: increase(kfd_throttles_total[15m]) > 10
@@ -45,3 +81,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "kfd-watch cannot see every process or GPU; run kfd-watch doctor"
+      - alert: KfdRecorderFailing
+        expr: kfd_recorder_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "kfd-watch cannot write its recordings; its log says why"
