@@ -1,7 +1,7 @@
 //! The tool while it runs: its memory, its wake-ups, and what it costs the watched job.
 
 #[path = "../common/mod.rs"]
-mod common;
+pub mod common;
 
 use std::process::Command;
 use std::time::Duration;

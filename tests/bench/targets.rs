@@ -1,6 +1,7 @@
 //! Measures each target beside its baseline, in one run. `cargo bench --bench targets [-- NAME...]`
 
 mod baseline;
+mod cluster;
 mod collecting;
 mod decoding;
 mod files;
@@ -28,6 +29,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("page", page::size_and_memory),
     ("journal", journal::against_grep),
     ("serve", processes::serve_memory),
+    ("cluster", cluster::churning_pods),
     ("rig", processes::on_the_rig),
     ("preload-start", preload::process_start),
     ("preload-open", preload::other_files),
