@@ -49,8 +49,8 @@ fn stopped_seconds(report: &Value) -> Vec<u64> {
 fn a_time_of_day_means_the_last_night_and_a_date_any_other() {
     let folder = three_nights();
     let ask = |window: &str| {
-        let outcome = tool(&format!("report --format json --max-resets 0 {window}"));
-        { outcome }.arg(folder.path()).finish().expect(0)
+        let args = format!("report --format json --max-resets 0 {window}");
+        tool(&args).arg(folder.path()).finish().expect(0)
     };
     let last = ask("--since 03:00 --until 04:00").says("--since is taken as 2023-11-16 03:00:00");
     assert_eq!(last.stderr.matches("--since is taken").count(), 1);
@@ -85,9 +85,10 @@ fn every_command_names_a_reboot_in_its_window() {
     assert_eq!(durations, [2 * SECOND, 3 * SECOND]);
 
     let trace = run("trace -o -").expect(0).document();
-    let mut events = trace["traceEvents"].as_array().unwrap().iter();
-    let gap = events.find(|event| event["name"] == "unrecorded").unwrap();
-    assert_eq!(gap["dur"].as_f64(), Some(7200e6));
+    let events = trace["traceEvents"].as_array().unwrap().iter();
+    let edges = events.filter(|event| event["name"] == "unrecorded");
+    let hours = Vec::from_iter(edges.map(|edge| edge["ts"].as_f64().unwrap() / 3600e6));
+    assert_eq!(hours, [36.0, 38.0]);
 }
 
 #[test]

@@ -54,17 +54,13 @@ fn refuse_if_output(input: Option<FileId>) -> Result<()> {
     Ok(())
 }
 
-/// The size of a regular file. A pipe has none.
-fn size_of(path: &Path) -> Option<u64> {
-    path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len())
-}
-
-/// Checks that an input can be read, and returns its size if it can be read more than once.
+/// Checks that an input is not also the output, and returns its size if it is a regular file.
 fn check(path: &Path) -> Result<Option<u64>> {
     if is_standard_stream(path) {
         return refuse_if_output(FileId::of_stream(io::stdin())).map(|()| None);
     }
-    refuse_if_output(FileId::of_path(path)).map(|()| size_of(path))
+    refuse_if_output(FileId::of_path(path))?;
+    Ok(path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()))
 }
 
 /// All of an input, unpacked, or `None` if that is more than `limit` bytes.
@@ -140,7 +136,9 @@ impl Input {
         };
         let (reader, bar) = open().with_context(|| format!("cannot read {name}"))?;
         let show_bar_at = wants_progress.then(|| Instant::now() + BAR_DELAY);
-        let (header, stream) = (reader.header().clone(), bar.length().map(|_| stream));
+        let is_pipe = is_standard_stream(stream.name())
+            || stream.name().metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
+        let (header, stream) = (reader.header().clone(), (!is_pipe).then_some(stream));
         Ok(Self { name, edges: None, stream, reader, header, bar, show_bar_at, caveat: None })
     }
 

@@ -151,7 +151,9 @@ impl Calendar {
 
     fn until(&self, time: Time, since: Option<i128>, is_since_a_time_of_day: bool) -> i128 {
         let alone = self.inside(time).unwrap_or_else(|| self.outside(time));
-        let Some(since) = since.filter(|&since| is_since_a_time_of_day || alone < since) else {
+        // On its own it would mean the last day, which can be weeks after a dated `--since`.
+        let follows_since = is_since_a_time_of_day || self.latest_before.is_some();
+        let Some(since) = since.filter(|&since| follows_since || alone < since) else {
             return alone;
         };
         let next = self.next(time, since);

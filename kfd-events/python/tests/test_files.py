@@ -61,6 +61,20 @@ def test_replay_gives_the_tools_events_from_gzip_too(path):
     assert len(theirs) == 8
 
 
+def test_a_folder_stands_for_its_recordings_and_segments_are_joined(tmp_path):
+    # One stall runs from 1 s to 3 s, across the edge at 2 s.
+    bodies = ["k 9 1000000000 -42 a 2", "k a 3000000000 -42 a 0"]
+    for index, body in enumerate(bodies):
+        begin, end = 2 * index * 10**9, 2 * (index + 1) * 10**9
+        text = f"kfd-recording 1\nsegment run=0 number={index + 1}\nbegin at={begin} offset_ns=0\n"
+        text += f"{body}\nend at={end} whole=1\n"
+        (tmp_path / f"{index}.kfd.gz").write_bytes(gzip.compress(text.encode()))
+    assert [row["duration_ns"] for row in kfd_events.spans(tmp_path)] == [2 * 10**9]
+    assert kfd_events.report(tmp_path)["processes"][0]["stalls"]["stopped_ns"] == 2 * 10**9
+    events = [item["event"] for item in kfd_events.replay(tmp_path)]
+    assert events[:2] == ["queue_eviction", "queue_restore"]
+
+
 def test_a_file_that_is_cut_short_is_never_read_in_silence(tmp_path):
     path = tmp_path / "cut.gz"
     path.write_bytes(gzip.compress(LINES.encode() * 50)[:-6])

@@ -200,6 +200,17 @@ fn a_reader_follows_a_renamed_segment_and_tells_of_one_that_is_deleted_under_it(
 }
 
 #[test]
+fn a_run_that_is_deleted_under_a_reader_is_one_gap() {
+    let folder = folder(&long_stall());
+    let streams = Stream::find(&[&folder]);
+    folder.close().unwrap();
+    assert_eq!(
+        gaps(&report_on(streams, [Some(5), Some(25)])),
+        [(0, 25, UnrecordedReason::Deleted)]
+    );
+}
+
+#[test]
 fn copies_empty_files_and_the_zeroes_of_a_power_cut_add_nothing() {
     let segments = long_stall();
     let (folder, mut zeroed) = (folder(&segments), packed_so_far(&segments[2]));

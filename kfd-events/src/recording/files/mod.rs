@@ -20,6 +20,8 @@ use run::{Found, Run};
 
 /// This much of a file holds its header, if it is a recording.
 const LONGEST_HEADER: u64 = 32 << 20;
+/// A segment that is longer than this has more than a part of its header.
+const LONGEST_STUB: u64 = 4096;
 const MAX_LISTINGS: usize = 5;
 
 /// One stream on disk: a file, or the segments of one run of a
@@ -161,13 +163,14 @@ pub(crate) fn header_of(path: &Path) -> Result<Option<Header>, ReadError> {
 fn recordings_in(folder: &Path) -> (Vec<(PathBuf, Option<Header>)>, u64) {
     let (mut recordings, mut others) = (Vec::new(), 0);
     for path in steady_listing(folder).into_iter().map(|name| folder.join(name)) {
-        let is_segment = name::SegmentName::of(&path).is_some();
+        let is_stub = name::SegmentName::of(&path).is_some()
+            && !fs::metadata(&path).is_ok_and(|file| file.len() > LONGEST_STUB);
         match header_of(&path) {
-            Ok(Some(header)) if header.started.is_some() || !is_segment => {
+            Ok(Some(header)) if header.started.is_some() || !is_stub => {
                 recordings.push((path, Some(header)));
             }
             // The recorder has only just made it, or has just deleted it.
-            Ok(_) if is_segment => {}
+            Ok(_) if is_stub => {}
             Ok(_) => others += u64::from(!path.is_dir()),
             Err(_) => recordings.push((path, None)),
         }

@@ -5,7 +5,7 @@
 
 use std::cmp::Reverse;
 use std::fs;
-use std::io::Read;
+use std::io::{Cursor, Read};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
@@ -18,6 +18,7 @@ use crate::model::segment::{Segment, UnrecordedReason};
 use crate::model::wall_clock::WallClock;
 use crate::recording::lines::segments::Surroundings;
 use crate::recording::reader::{ReadError, Reader};
+use crate::recording::writer::Writer;
 
 /// Reading starts this long before a window, so that what ends inside it has its start.
 const LEAD_NS: i64 = 60_000_000_000;
@@ -25,7 +26,7 @@ const LEAD_NS: i64 = 60_000_000_000;
 #[derive(Debug, Clone)]
 pub(super) struct Found {
     path: PathBuf,
-    boot_id: Option<String>,
+    header: Arc<Header>,
     segment: Segment,
     start: i64,
 }
@@ -34,17 +35,17 @@ impl Found {
     /// `None` unless the header is a segment's.
     pub(super) fn new(path: &Path, header: Header) -> Option<Self> {
         let start = WallClock::new(&header).unix_nanos(header.started?)?;
-        Some(Self { path: path.into(), segment: header.segment?, boot_id: header.boot_id, start })
+        Some(Self { path: path.into(), segment: header.segment?, header: header.into(), start })
     }
 
     fn is_of_the_run_of(&self, other: &Self) -> bool {
-        (&self.boot_id, self.segment.run) == (&other.boot_id, other.segment.run)
+        (&self.header.boot_id, self.segment.run) == (&other.header.boot_id, other.segment.run)
     }
 
     fn reason_for_gap_before(&self, next: &Self) -> UnrecordedReason {
         if next.segment.number.saturating_sub(self.segment.number) > 1 {
             UnrecordedReason::Deleted
-        } else if self.boot_id == next.boot_id {
+        } else if self.header.boot_id == next.header.boot_id {
             UnrecordedReason::Restart
         } else {
             UnrecordedReason::Reboot
@@ -74,7 +75,7 @@ pub(super) fn join(folder: &Path, mut found: Vec<Found>) -> Vec<(PathBuf, Run)> 
     // Copying a folder twice can leave one segment under two labels. The longer copy is the later.
     found.sort_by_cached_key(|one| {
         let len = fs::metadata(&one.path).map_or(0, |file| file.len());
-        (one.boot_id.clone(), one.segment.run, one.segment.number, Reverse(len))
+        (one.header.boot_id.clone(), one.segment.run, one.segment.number, Reverse(len))
     });
     found.dedup_by(|a, b| a.is_of_the_run_of(b) && a.segment.number == b.segment.number);
     let mut runs: Vec<&[Found]> = found.chunk_by(Found::is_of_the_run_of).collect();
@@ -89,6 +90,7 @@ pub(super) fn join(folder: &Path, mut found: Vec<Found>) -> Vec<(PathBuf, Run)> 
         let surroundings = Surroundings {
             start: Some((segments[0].start, UnrecordedReason::Deleted)),
             next_run: next.map(|(last, next)| (next.start, last.reason_for_gap_before(next))),
+            last_number: segments.last().map_or(0, |last| last.segment.number),
             ..Surroundings::default()
         };
         let name = match (found.len(), runs.len()) {
@@ -140,10 +142,22 @@ impl Run {
         on_read: impl Fn(u64) + Clone + Send + 'static,
     ) -> Result<Reader<Box<dyn Read + Send>>, ReadError> {
         let text = SegmentText::new(self.files().into_iter().map(Into::into).collect(), on_read);
-        let mut reader = Reader::unread(Box::new(text) as Box<dyn Read + Send>, |seconds| seconds);
-        reader.lines.joint.surroundings = self.surroundings;
-        reader.read_header()
+        let reader = read(Box::new(text) as Box<dyn Read + Send>, self.surroundings)?;
+        if reader.header().segment.is_some() {
+            return Ok(reader);
+        }
+        // All its segments have been deleted since they were listed, so it is one gap.
+        let mut header = Vec::new();
+        Writer::new(&mut header, &self.segments[0].header)?;
+        let surroundings = Surroundings { last_number: u64::MAX, ..self.surroundings };
+        read(Box::new(Cursor::new(header)), surroundings)
     }
+}
+
+fn read<R: Read>(text: R, surroundings: Surroundings) -> Result<Reader<R>, ReadError> {
+    let mut reader = Reader::unread(text, |seconds| seconds);
+    reader.lines.joint.surroundings = surroundings;
+    reader.read_header()
 }
 
 /// The real read meets any error again, and reports it.

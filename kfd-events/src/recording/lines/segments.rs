@@ -18,6 +18,8 @@ pub(crate) struct Surroundings {
     pub(crate) start: Option<(i64, UnrecordedReason)>,
     /// When the next run began, and why this one did not last until then.
     pub(crate) next_run: Option<(i64, UnrecordedReason)>,
+    /// The number of its last segment, which may be deleted before it is read.
+    pub(crate) last_number: u64,
     /// The time that the reader is asked about.
     pub(crate) since: Option<i64>,
     pub(crate) until: Option<i64>,
@@ -111,14 +113,15 @@ impl Joint {
     /// Gives out the gap after the last segment, and then its end.
     pub(super) fn finish(&mut self, sink: &mut dyn FnMut(Item)) {
         let Some(whole_until) = self.whole_until else { return };
-        let Surroundings { next_run, until, .. } = self.surroundings;
-        let was_cut = next_run.is_some_and(|(_, reason)| reason == UnrecordedReason::Deleted);
+        let Surroundings { next_run, until, last_number, .. } = self.surroundings;
+        let was_cut = self.current.is_some_and(|last| last.number < last_number)
+            || next_run.is_some_and(|(_, reason)| reason == UnrecordedReason::Deleted);
         let last = self.end.filter(|_| !was_cut).unwrap_or(whole_until);
         let since = self.unix_ns(last);
         let beyond = until.filter(|&until| since < until);
-        if let Some((until, reason)) =
-            next_run.or(beyond.map(|until| (until, UnrecordedReason::OutOfRange)))
-        {
+        let gap = next_run.or(beyond.map(|until| (until, UnrecordedReason::OutOfRange)));
+        if let Some((until, reason)) = gap {
+            let reason = if was_cut { UnrecordedReason::Deleted } else { reason };
             self.tell_gap(last, (since, until), reason, sink);
         }
         if let Some(time) = self.end {

@@ -162,7 +162,8 @@ impl Folder {
     pub(super) fn protect(&mut self, mark: Mark) {
         self.label(mark);
         if self.syncing.as_ref().is_none_or(JoinHandle::is_finished) {
-            let files = [&self.file, &self.lock].map(|file| file.as_ref()?.try_clone().ok());
+            let segment = self.open_file().and_then(File::try_clone);
+            let files = [segment, File::open(&self.path)];
             // This can take seconds, in which more events come.
             let sync = move || files.iter().flatten().for_each(|file| _ = file.sync_all());
             self.syncing = thread::Builder::new().name("kfd-sync".into()).spawn(sync).ok();

@@ -73,11 +73,13 @@ pub(super) struct Recorder {
     incidents: Incidents,
     segment: Option<OpenSegment>,
     failure: Option<Failure>,
-    /// The latest time in the stream, and in the last tick.
+    /// The latest time in the stream.
     latest: BootTime,
+    /// The clock at the last tick.
     now: BootTime,
     last_flush: BootTime,
     last_attempt: BootTime,
+    /// Since when there has been neither an event nor a reading of the wall clock.
     quiet_since: Option<BootTime>,
 }
 
@@ -103,7 +105,9 @@ impl Recorder {
     }
 
     pub(super) fn push(&mut self, item: &Item) {
-        self.quiet_since = None;
+        if !matches!(item, Item::Note(note) if !matches!(note.fact, Fact::WallClockOffset(_))) {
+            self.quiet_since = None;
+        }
         self.latest = self.latest.max(item.time().unwrap_or(self.latest));
         if let Some(OpenSegment { writer, .. }) = &mut self.segment {
             self.context.introduce(item, &mut |note| writer.write_carried(note));

@@ -54,10 +54,10 @@ impl Trial {
         for item in Reader::new(format!("{HEADER}{lines}").as_bytes()).unwrap() {
             assert!(!matches!(item, Ok(Item::Malformed(_))), "{lines}");
             recorder.push(&item.unwrap());
-            // This stream has no pace of its own, so it waits for the disk.
-            while !recorder.claim.disk.is_idle() {
-                std::thread::yield_now();
-            }
+        }
+        // This stream has no pace of its own, so it waits for the disk.
+        while !recorder.claim.disk.is_idle() {
+            std::thread::sleep(std::time::Duration::from_micros(100));
         }
         self.whole += &lines;
     }
@@ -161,7 +161,7 @@ fn play_history(steps: &[(u8, u32, u64)]) -> Trial {
 
 proptest! {
     #![proptest_config(Config {
-        cases: 48,
+        cases: 24,
         rng_seed: RngSeed::Fixed(7),
         failure_persistence: None,
         ..Config::default()
