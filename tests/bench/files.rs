@@ -130,6 +130,19 @@ pub fn replay() {
     verdict("under 20 MB, the same at ten times the size", tenfold < 20.0 && tenfold <= once * 1.1);
 }
 
+pub fn spans() {
+    const EVENTS: u64 = 1_000_000;
+    let [once, tenfold] = [EVENTS, 10 * EVENTS]
+        .map(|events| through_a_pipe("spans --format csv -", Input::Recorded, events));
+    println!(
+        "a million events as CSV: {:.1} MB resident; ten times the events: {:.1} times the time, {:.1} MB",
+        once.1,
+        tenfold.0 / once.0,
+        tenfold.1
+    );
+    verdict("flat memory", tenfold.1 <= once.1 * 1.1);
+}
+
 fn read_and_decode(path: &std::path::Path, decodes: bool) -> f64 {
     let (mut file, mut buffer, mut decoder) =
         (File::open(path).unwrap(), vec![0; 1 << 16], Decoder::new());

@@ -14,6 +14,7 @@ mod pauses;
 mod preload;
 mod processes;
 mod regions;
+mod top;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("decode", decoding::against_sscanf),
@@ -27,6 +28,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("replay", files::replay),
     ("report", files::report),
     ("page", page::size_and_memory),
+    ("spans", files::spans),
+    ("top", top::in_a_storm),
     ("journal", journal::against_grep),
     ("serve", processes::serve_memory),
     ("cluster", cluster::churning_pods),

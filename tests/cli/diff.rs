@@ -1,1 +1,118 @@
-//! `diff`.
+//! `diff`, and the commands that a report ends with.
+
+use std::fs;
+use std::process::Command;
+
+use serde_json::json;
+
+use crate::common::{Run, tool, tool_path};
+use crate::recordings::{MS, SECOND, each_second, recording};
+
+fn of_a_job(rank: u32, lines: &str) -> String {
+    recording(&format!("process_name at=0 pid=42 name=<b>\\x1bjob\n{lines}"), 100 * SECOND)
+        .replace("processes=all", "processes=command")
+        .replace("begin at", &format!("job rank={rank}\nbegin at"))
+}
+
+#[test]
+fn folders_are_matched_by_rank_in_every_format() {
+    let folder = tempfile::tempdir().unwrap();
+    for (name, rank, length) in
+        [("before/a", 0, 0), ("before/b", 1, 400), ("after/a", 1, 100), ("after/b", 0, 0)]
+    {
+        let (path, lines) = (
+            folder.path().join(name).with_extension("kfd"),
+            each_second(42, length.min(100), length * MS),
+        );
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, of_a_job(rank, &lines)).unwrap();
+    }
+    let diff = |args: &str| tool(&format!("diff {args}")).current_dir(&folder).finish().expect(0);
+    let document = diff("before after --format json").document();
+    assert_eq!(document["verdict"], "better");
+    let share = json!({"name": "stopped_share", "before": 0.4, "after": 0.1});
+    assert_eq!(
+        [&document["figures"][0], &document["processes"][0]["figures"][0]],
+        [&share, &share]
+    );
+    assert_eq!((&document["processes"][0]["rank"], &document["settings"]), (&json!(1), &json!([])));
+
+    let text = diff("after before").stdout;
+    assert!(
+        text.starts_with(
+            r"worse: <b>\x1bjob (rank 1) was stopped 10.0 % of the time before, and 40.0 % after"
+        ),
+        "{text}"
+    );
+    let page = diff("before after --format html").stdout;
+    assert!(
+        page.contains("<h1>The second run was better")
+            && page.contains("&lt;b&gt;")
+            && !page.contains("<b>"),
+        "{page}"
+    );
+    assert!(
+        diff("before after/a.kfd").stdout.starts_with("unproved: the runs differ in their ranks")
+    );
+}
+
+#[test]
+fn a_run_in_which_nothing_happens_still_has_its_settings() {
+    let folder = tempfile::tempdir().unwrap();
+    let record = |file: &str, value: &str| {
+        let mut run =
+            tool(&format!("run --simulate=healthy --events queues --record {file} -- true"));
+        run.env("HSA_USE_SVM", value)
+            .env("API_TOKEN", value)
+            .current_dir(&folder)
+            .finish()
+            .expect(0);
+        let path = folder.path().join(file);
+        fs::write(
+            &path,
+            fs::read_to_string(&path)
+                .unwrap()
+                .replace("proactiveness=20", &format!("proactiveness={value}")),
+        )
+        .unwrap();
+    };
+    record("a", "1");
+    record("b", "0");
+    let changed = |name: &str| json!({"name": name, "before": "1", "after": "0"});
+    let document =
+        tool("diff a b --format json").current_dir(&folder).finish().expect(0).document();
+    assert_eq!(
+        document["settings"],
+        json!([changed("HSA_USE_SVM"), changed("vm.compaction_proactiveness")])
+    );
+}
+
+#[test]
+fn a_report_with_a_remedy_ends_with_commands_that_work() {
+    let folder = tempfile::tempdir().unwrap();
+    let storm = of_a_job(0, &each_second(42, 100, 400 * MS));
+    let lone = storm.replace("job rank=0\n", "");
+    for (name, text, first_command) in [
+        ("job.kfd", &lone, "after.kfd"),
+        ("a $b.kfd", &lone, "before.kfd"),
+        ("rank.kfd", &storm, "mkdir"),
+    ] {
+        let folder = tempfile::tempdir_in(&folder).unwrap();
+        fs::write(folder.path().join(name), text).unwrap();
+        let report = tool("report").arg(name).current_dir(&folder).finish().expect(0).stdout;
+        let script = report.split_once("to test a remedy\n").unwrap().1;
+        assert!(script.lines().next().unwrap().contains(first_command), "{script}");
+        let script =
+            script.replace("kfd-watch", &tool_path()).replace("-- COMMAND", "--simulate -- true");
+        let outcome =
+            Command::new("sh").args(["-ec", &script]).current_dir(&folder).finish().expect(0);
+        assert!(outcome.stdout.contains("\nbefore  "), "{outcome:#?}");
+    }
+    assert!(!tool("report -").feed(of_a_job(0, "")).expect(0).stdout.contains("to test"));
+}
+
+#[test]
+fn bad_inputs_are_named() {
+    tool("diff tests/cases/long-stall.kfd no-such-file").finish().expect(1).says("no-such-file");
+    tool("diff - -").finish().expect(1).says("only once");
+}

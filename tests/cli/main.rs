@@ -11,6 +11,7 @@ mod keep;
 mod logs;
 mod outputs;
 mod page;
+mod recordings;
 mod run;
 mod serve;
 mod spans;

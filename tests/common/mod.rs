@@ -2,6 +2,7 @@
 #![allow(dead_code)]
 
 pub mod injected;
+pub mod terminal;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;

@@ -1,1 +1,270 @@
-//! Before and after.
+//! Whether a remedy helped. A run lasts 100 s, unless its test says otherwise.
+
+use kfd_events::analysis::Effect::{Better, Same, Unproved, Worse};
+use kfd_events::analysis::{Comparison, Effect, Figure, Report};
+use proptest::prelude::Rng;
+use proptest::test_runner::TestRunner;
+
+use crate::support::{MS, SECOND, Tape, report, seeded, summary};
+
+const TTM: u8 = 2;
+
+fn job() -> Tape {
+    Tape::new().line("process_name at=0 pid=42 name=job")
+}
+
+/// A stall at the start of each of `count` equal parts of the run.
+fn with_stalls(tape: Tape, count: u64, length: u64) -> Tape {
+    (0..count).fold(tape, |tape, place| tape.stall(place * 100 * SECOND / count + MS, length, TTM))
+}
+
+fn stalls(count: u64, length: u64) -> Tape {
+    with_stalls(job(), count, length)
+}
+
+fn with_faults(tape: Tape, count: u64, seconds: u64) -> Tape {
+    let line = |place: u64| {
+        format!(
+            "k 7 {0} -42 @1000(a) R\nk 8 {0} -42 @1000(a) U",
+            place * seconds * SECOND / count + 1
+        )
+    };
+    (0..count).fold(tape, |tape, place| tape.line(line(place)))
+}
+
+fn lasting(tape: Tape, seconds: u64) -> Report {
+    report(&tape.line(format!("end at={} whole=1", seconds * SECOND)).0)
+}
+
+fn compare(before: Tape, after: Tape) -> Comparison {
+    Comparison::new(&before.report(), &after.report())
+}
+
+#[track_caller]
+fn assert_verdict(comparison: Comparison, verdict: Effect, words: &str) {
+    assert!(
+        comparison.verdict == verdict && comparison.reasons[0].contains(words),
+        "{:?}: {:#?}",
+        comparison.verdict,
+        comparison.reasons
+    );
+}
+
+fn values(figures: &[Figure], name: &str) -> [Option<f64>; 2] {
+    let figure = figures.iter().find(|figure| figure.name == name).unwrap();
+    [figure.before, figure.after].map(|value| value.map(|value| (value * 1e6).round() / 1e6))
+}
+
+#[test]
+fn many_stalls_give_a_verdict_either_way() {
+    assert_verdict(
+        compare(stalls(100, 400 * MS), job()),
+        Better,
+        "40.0 % of the time before, and 0 % after",
+    );
+    assert_verdict(compare(stalls(100, 100 * MS), stalls(100, 400 * MS)), Worse, "10.0 %");
+    assert_verdict(compare(stalls(100, 400 * MS), stalls(100, 390 * MS)), Same, "would not show");
+    assert_verdict(compare(job(), stalls(2, MS)), Same, "");
+}
+
+#[test]
+fn figures_are_rates_so_that_lengths_do_not_matter() {
+    let short = (0..10).fold(job(), |tape, second| {
+        tape.stall(second * SECOND + MS, 400 * MS, TTM).migrate(
+            second * SECOND,
+            second << 8,
+            256,
+            "0->a",
+            1,
+        )
+    });
+    let comparison = Comparison::new(
+        &stalls(100, 400 * MS).report(),
+        &lasting(with_faults(short.line("read at=0 gpu=10 lane=page_faults"), 5, 10), 10),
+    );
+    let both = |name: &str| values(&comparison.figures, name).map(Option::unwrap);
+    assert_eq!([both("stopped_share"), both("vram_pressure_share")], [[0.4; 2]; 2]);
+    assert_eq!([both("stalls_per_second"), both("longest_stall_ns")], [[1.0; 2], [4e8; 2]]);
+    assert_eq!(
+        [both("page_faults_per_second"), both("migrated_bytes_per_second")],
+        [[0.0, 0.5], [0.0, 1_048_576.0]]
+    );
+}
+
+#[test]
+fn few_stalls_or_a_short_second_run_prove_nothing() {
+    assert_verdict(compare(stalls(1, 90 * SECOND), job()), Unproved, "too few");
+    assert_verdict(compare(stalls(3, 5 * SECOND), stalls(3, 5 * SECOND)), Unproved, "too few");
+    assert_verdict(
+        Comparison::new(&stalls(20, SECOND).report(), &lasting(job(), 2)),
+        Unproved,
+        "too few",
+    );
+    // One long stall carries nearly all of the time, and the many short ones say nothing about it.
+    let one_long = stalls(50, MS).stall(99 * SECOND / 2, 400 * MS, TTM).stall(
+        2 * SECOND + 100 * MS,
+        1800 * MS,
+        TTM,
+    );
+    assert_verdict(compare(one_long, stalls(50, MS)), Unproved, "too few");
+}
+
+#[test]
+fn runs_that_are_alike_are_seldom_called_different() {
+    let mut random = TestRunner::new(seeded(1)).new_rng();
+    let mut run = |mean_gap: f64| {
+        let mut exponential = |mean: f64| {
+            (-((random.next_u32() as f64 + 1.0) / 2f64.powi(32)).ln() * mean) as u64 + 2
+        };
+        let (mut tape, mut time) = (job(), exponential(mean_gap));
+        while time < 95 * SECOND {
+            let length = exponential(3e8).min(4 * SECOND);
+            (tape, time) = (tape.stall(time, length, TTM), time + length + exponential(mean_gap));
+        }
+        tape
+    };
+    let verdicts = |gaps: [f64; 2], run: &mut dyn FnMut(f64) -> Tape| {
+        Vec::from_iter((0..100).map(|_| compare(run(gaps[0]), run(gaps[1])).verdict))
+    };
+    let alike = [3e8, 2e9, 1e10].map(|gap| verdicts([gap; 2], &mut run)).concat();
+    // The test is set to one in a hundred, and more than 9 in 300 has a chance of one in a thousand.
+    assert!(alike.iter().filter(|verdict| matches!(verdict, Better | Worse)).count() <= 9);
+    // From 23 % to 3 % with 77 stalls is 5 standard deviations.
+    assert!(
+        verdicts([1e9, 1e10], &mut run).iter().filter(|verdict| **verdict == Better).count() >= 95
+    );
+}
+
+#[test]
+fn a_second_run_that_could_not_have_shown_stalls_is_no_cure() {
+    let storm = || stalls(100, 400 * MS);
+    let blind = [
+        (job().edit("events=0x7fffffffffffffff", "events=0xf"), "collected only before"),
+        (job().edit("processes=all", "processes=own"), "whose events"),
+        (job().edit("gpu index=1", "# gpu index=1"), "the GPUs"),
+        (job().loss(50 * SECOND, "queues", 0x300), "may have been lost"),
+        (Tape::new(), "nothing shows that job used a GPU"),
+        (
+            Tape::new().line("process_name at=0 pid=42 name=other"),
+            "nothing shows that job used a GPU",
+        ),
+        (job().line(format!("process_exit at={SECOND} pid=42")), "too few"),
+    ];
+    for (after, words) in blind {
+        assert_verdict(compare(storm(), after), Unproved, words);
+    }
+    let unfinished = Comparison::new(&storm().report(), &report(&stalls(10, MS).0));
+    assert_eq!(values(&unfinished.figures, "page_faults_per_second"), [Some(0.0), None]);
+    assert_verdict(unfinished, Unproved, "no end");
+    assert_verdict(Comparison::new(&storm().report(), &Report::default()), Unproved, "no time");
+    assert_verdict(compare(Tape::new(), Tape::new()), Unproved, "neither run shows a process");
+}
+
+#[test]
+fn loss_in_the_worse_run_only_understates_the_cure() {
+    assert_verdict(
+        compare(stalls(100, 400 * MS).loss(99 * SECOND + 900 * MS, "queues", 0x300), job()),
+        Better,
+        "40.0 %",
+    );
+}
+
+#[test]
+fn a_cure_that_brings_another_harm_is_not_called_better() {
+    let storm = || stalls(100, 400 * MS);
+    let crash = job().raw(50 * SECOND, 10, "vm_faults", "1 2a:job");
+    assert_verdict(compare(storm(), crash.clone()), Unproved, "crashes and hangs went from 0 to 1");
+    assert_verdict(compare(with_stalls(crash, 100, 400 * MS), job()), Better, "40.0 %");
+    assert_verdict(
+        compare(storm(), with_faults(job(), 1000, 100)),
+        Unproved,
+        "but the page faults",
+    );
+    let other = job().line("process_name at=0 pid=43 name=helper");
+    let hang = other.clone().line(format!("k 9 {SECOND} -43 a 2\nk a {} -43 a 0", 38 * SECOND));
+    assert_verdict(compare(with_stalls(other, 100, 400 * MS), hang), Unproved, "");
+}
+
+#[test]
+fn a_prefetch_cures_faults_although_it_moves_bytes() {
+    let prefetches = (0..50)
+        .fold(job(), |tape, place| tape.migrate(place * SECOND, place << 16, 1 << 16, "0->a", 0));
+    assert_verdict(compare(with_faults(job(), 1000, 100), prefetches), Better, "10.00/s to 0/s");
+    let load = || with_faults(job(), 1000, 1);
+    assert_verdict(
+        Comparison::new(&lasting(load(), 10), &load().report()),
+        Unproved,
+        "the total is the same",
+    );
+}
+
+#[test]
+fn healthy_workers_do_not_dilute_the_one_that_is_stopped() {
+    let workers = (43..50).fold(job(), |tape, pid| {
+        tape.line(format!(
+            "process_name at=0 pid={pid} name=job\nk 7 1 -{pid} @1000(a) R\nk 8 2 -{pid} @1000(a) U"
+        ))
+    });
+    assert_verdict(
+        compare(stalls(100, 400 * MS), with_stalls(workers, 100, 400 * MS)),
+        Same,
+        "40.0 % after",
+    );
+}
+
+#[test]
+fn a_burst_is_pointed_out() {
+    let burst = (0..50).fold(job(), |tape, place| tape.stall(place * 200 * MS + 1, 100 * MS, TTM));
+    assert!(compare(burst, job()).reasons[1].contains("one burst"));
+    assert_eq!(compare(stalls(50, 100 * MS), job()).reasons.len(), 1);
+}
+
+#[test]
+fn regions_are_matched_by_name_and_rank() {
+    let rank = |rank: u32, seconds: u64| {
+        let tape = job()
+            .edit("begin at", &format!("job rank={rank}\nbegin at"))
+            .line("region_start at=0 id=1 name=step");
+        summary(
+            &tape
+                .stall(MS, SECOND, TTM)
+                .line(format!("region_end at={} id=1 name=step", seconds * SECOND))
+                .text(),
+        )
+    };
+    let comparison = Comparison::new(
+        &Report::new([rank(0, 2), rank(1, 4)]),
+        &Report::new([rank(1, 5), rank(0, 10)]),
+    );
+    let shares = comparison
+        .regions
+        .iter()
+        .map(|region| (region.rank, values(&region.figures, "stopped_share")));
+    assert_eq!(
+        Vec::from_iter(shares),
+        [(Some(0), [Some(0.5), Some(0.1)]), (Some(1), [Some(0.25), Some(0.2)])]
+    );
+}
+
+#[test]
+fn a_setting_differs_only_if_both_runs_recorded_it() {
+    let with = |variable: &str, readings: &str| {
+        job()
+            .edit("begin at", &format!("env name={variable} value=1\nbegin at"))
+            .line(format!("evidence at=0 {readings}"))
+    };
+    let before = with("HSA_XNACK", "kernel.numa_balancing=1 thp_always=1 pswpin=5");
+    // These recordings are of the first release, which did not keep the second variable.
+    let after = with("HSA_USE_SVM", "kernel.numa_balancing=0 pswpin=9")
+        .edit("kernel=6.12.0", "kernel=6.18.0");
+    let settings = compare(before, after)
+        .settings
+        .into_iter()
+        .map(|one| format!("{} {:?} {:?}", one.name, one.before, one.after));
+    let expected = [
+        r#"HSA_XNACK Some("1") None"#,
+        r#"kernel Some("6.12.0") Some("6.18.0")"#,
+        r#"kernel.numa_balancing Some("1") Some("0")"#,
+    ];
+    assert_eq!(Vec::from_iter(settings), expected);
+}

@@ -1,6 +1,6 @@
 //! Weighs two runs. Crashes decide first, then stalls, then page faults, then bytes moved.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::Effect::{self, Better, Same, Unproved, Worse};
 use super::chance::{self, FEWEST, Sample, Scale};
@@ -114,12 +114,19 @@ fn if_vouched(runs: &[Run; 2], events: EventMask, ruling: Ruling) -> Ruling {
         .map_or(ruling, |(label, objection)| (Unproved, format!("in the run {label}, {objection}")))
 }
 
-/// Faults, resets and hangs. A hang can show as a finding alone.
+/// One crash can show as a fault, a timeout and a reset, or as a finding alone.
 fn crash_count(run: &Run) -> u64 {
-    let incidents = run.report.incidents.iter().filter(|incident| incident.kind != "throttle");
+    let mut by_kind = BTreeMap::new();
+    let incidents = run
+        .report
+        .incidents
+        .iter()
+        .map(|incident| incident.kind)
+        .filter(|kind| *kind != "throttle");
     let critical =
         run.report.findings.iter().filter(|finding| finding.severity == Severity::Critical);
-    incidents.count().max(critical.count()) as u64
+    incidents.for_each(|kind| *by_kind.entry(kind).or_insert(0) += 1);
+    by_kind.into_values().max().unwrap_or_else(|| critical.count() as u64)
 }
 
 fn weigh_crashes(runs: &[Run; 2]) -> Option<Ruling> {
@@ -127,7 +134,7 @@ fn weigh_crashes(runs: &[Run; 2]) -> Option<Ruling> {
     let samples =
         [0, 1].map(|side| Sample::of_equal_parts(counts[side], counts[side], runs[side].seconds()));
     let scale = Scale { negligible: 0.0, least_ratio: 2.0, is_share: false };
-    let words = format!("faults, resets and hangs went from {} to {}", counts[0], counts[1]);
+    let words = format!("crashes and hangs went from {} to {}", counts[0], counts[1]);
     match chance::effect(samples, scale, DEVIATIONS) {
         _ if counts[0] == counts[1] => None,
         Unproved => Some((Unproved, format!("{words}, which is too few to tell; {RUN_LONGER}"))),

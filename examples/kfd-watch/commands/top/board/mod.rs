@@ -9,7 +9,6 @@ use kfd_events::analysis::{Ending, Pairer, Residency, Span, Stall};
 use kfd_events::recording::{Format, Header};
 use kfd_events::{
     BootTime, Detail, Event, EventMask, Fact, Identity, Item, Note, Pid, Processes, StackGap, Text,
-    Workload,
 };
 
 use super::recent::{SECOND_NS, add};
@@ -60,8 +59,8 @@ impl Tally {
             && stall.waited_until.duration_since(stall.start)
                 >= self.threshold.max(Duration::from_nanos(1))
         {
-            self.long_stalls
-                .push_front((*stall, process.as_ref().and_then(|process| process.name.clone())));
+            let name = process.as_ref().and_then(|process| process.name_at(stall.start.as_nanos()));
+            self.long_stalls.push_front((*stall, name));
             self.long_stalls.truncate(MAX_LONG_STALLS);
         }
         process.map(|process| {
@@ -131,8 +130,7 @@ impl Board {
     fn living(&mut self, pid: Pid) -> &mut Process {
         let process = self.process(Key::new(Some(pid), None));
         if let Some(exited_ns) = process.exited_ns {
-            *process = Process::default();
-            process.born_ns = Some(exited_ns);
+            process.pass_on_pid(exited_ns);
         }
         process
     }
@@ -146,6 +144,12 @@ impl Board {
             return;
         };
         let process = self.process(Key::new(event.pid, event.namespace_pid()));
+        // A line can follow its process's exit by a moment. A later one is the next owner's.
+        if let Some(exited_ns) =
+            process.exited_ns.filter(|&exit| time.as_nanos().saturating_sub(exit) > SECOND_NS)
+        {
+            process.pass_on_pid(exited_ns);
+        }
         process.has_events = true;
         match event.detail {
             Detail::PageFaultStart { .. } => add(&mut process.recent.at(time.as_nanos()).faults, 1),
@@ -158,7 +162,7 @@ impl Board {
         let is_watcher = |pid: &Pid| Some(*pid) == self.header.watcher;
         match fact {
             Fact::ProcessIdentity(identity) if !is_watcher(&identity.pid) => {
-                self.identify(identity)
+                self.living(identity.pid).identify(identity)
             }
             Fact::ProcessName(pid, name) if !is_watcher(pid) => {
                 self.living(*pid).name = Some(name.clone())
@@ -182,13 +186,6 @@ impl Board {
             Fact::StacksMissing(gap) => self.stack_gap = Some(*gap),
             _ => {}
         }
-    }
-
-    fn identify(&mut self, identity: &Identity) {
-        let (process, started_ns) =
-            (self.living(identity.pid), identity.started.map(BootTime::as_nanos));
-        process.born_ns = started_ns.or(process.born_ns);
-        process.workload = identity.cgroup.as_ref().map(Workload::of_cgroup).unwrap_or_default();
     }
 
     /// The kinds for which a process's silence means that it had none.
@@ -215,9 +212,7 @@ impl Board {
             let process = tally.processes.entry(Key::new(Some(identity.pid), None)).or_default();
             if process.name.is_none() {
                 process.name = Some(name);
-                process.born_ns = identity.started.map(BootTime::as_nanos);
-                process.workload =
-                    identity.cgroup.as_ref().map(Workload::of_cgroup).unwrap_or_default();
+                process.identify(&identity);
             }
         }
         // A copy is ended, so that what is still open shows as a report would show it now.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use kfd_events::analysis::{CauseBasis, Span};
-use kfd_events::{Cause, Counters, EventMask, Pid, Text, Workload};
+use kfd_events::{BootTime, Cause, Counters, EventMask, Identity, Pid, Text, Workload};
 
 use crate::commands::top::recent::{KEPT_SECONDS, Recent, SECOND_NS, add};
 
@@ -39,8 +39,12 @@ pub enum State {
 #[derive(Debug, Clone, Default)]
 pub struct Process {
     pub name: Option<Text>,
-    pub workload: Workload,
-    pub born_ns: Option<u64>,
+    /// The name of the last process that had its pid.
+    previous_name: Option<Text>,
+    workload: Workload,
+    started: Option<BootTime>,
+    /// Nothing before this is its own.
+    born_ns: Option<u64>,
     pub exited_ns: Option<u64>,
     pub has_events: bool,
     /// When the driver's counters last told of it, and whether they tell of its memory too.
@@ -68,6 +72,25 @@ pub struct Row {
 }
 
 impl Process {
+    /// Makes this the next process with the same pid, from `time_ns` on.
+    pub fn pass_on_pid(&mut self, time_ns: u64) {
+        *self = Self { previous_name: self.name.take(), born_ns: Some(time_ns), ..Self::default() };
+    }
+
+    pub fn identify(&mut self, identity: &Identity) {
+        if let Some(started) = identity.started {
+            if self.started.is_some_and(|known| known != started) {
+                self.pass_on_pid(started.as_nanos());
+            }
+            (self.started, self.born_ns) = (Some(started), Some(started.as_nanos()));
+        }
+        self.workload = identity.cgroup.as_ref().map(Workload::of_cgroup).unwrap_or_default();
+    }
+
+    pub fn name_at(&self, time_ns: u64) -> Option<Text> {
+        if Some(time_ns) < self.born_ns { &self.previous_name } else { &self.name }.clone()
+    }
+
     /// Takes a stall, or a time in which there may have been one.
     pub fn add_span(&mut self, span: &Span) {
         // What came earlier belongs to the last owner of the pid.

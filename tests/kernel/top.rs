@@ -1,0 +1,44 @@
+//! `top` on the kernel's own events and counters.
+
+use std::fs;
+use std::process::Command;
+
+use crate::common::Run;
+use crate::common::terminal::OnTerminal;
+use crate::rig::{GpuProcess, User, sysfs_copy};
+
+fn start(command: &mut Command) -> OnTerminal {
+    let script = "test -e /dev/pts/ptmx || { mkdir -p /dev/pts && mount -t devpts none /dev/pts; }";
+    Command::new("sh").args(["-c", script]).finish().expect(0);
+    OnTerminal::start(command)
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_process_is_listed_before_it_raises_an_event_and_shown_while_it_is_stopped() {
+    let mut job = GpuProcess::start("trainer");
+    let (row, mut top) = (format!("{} trainer", job.host_pid), start(&mut User::Root.tool("top")));
+    top.shows(&[&row, "running", " 0%"]);
+    job.inject("queue_eviction trigger=2");
+    top.shows(&[&row, "STOPPED"]);
+    job.inject("queue_restore");
+    top.shows(&[&row, "running"]);
+    job.exit();
+    top.shows(&[&row, "exited"]);
+    top.press("q");
+    assert_eq!(top.exit_status(), Some(0));
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn without_privilege_it_shows_the_counters_and_says_what_they_miss() {
+    let sysfs = sysfs_copy();
+    let counter = sysfs.path().join("proc/1/stats_1/evicted_ms");
+    fs::create_dir_all(counter.parent().unwrap()).unwrap();
+    fs::write(&counter, "0\n").unwrap();
+    let top = start(User::Nobody.tool("top --sysfs .").current_dir(&sysfs));
+    top.shows(&["PARTLY BLIND without root"]);
+    top.shows(&["1 init", "unseen", "≥0%"]);
+    fs::write(&counter, "3000\n").unwrap();
+    top.shows(&["1 init", "unseen", "█"]);
+}
