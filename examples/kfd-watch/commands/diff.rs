@@ -7,7 +7,7 @@ use std::slice;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use kfd_events::analysis::Comparison;
-use kfd_events::render::{ComparisonPage, ComparisonText};
+use kfd_events::render::ComparisonPage;
 
 use crate::options::layout::DocumentFormat;
 use crate::options::{input, output, summary};
@@ -40,11 +40,9 @@ pub fn run(Options { format, before, after }: &Options) -> Result<u8> {
     ensure!(stop.is_empty(), "interrupted before both runs were read");
     let mut output = io::stdout().lock();
     let written = match format {
-        DocumentFormat::Text => {
-            output.write_all(ComparisonText(&comparison).to_string().as_bytes())
-        }
+        DocumentFormat::Text => output.write_all(comparison.to_string().as_bytes()),
         DocumentFormat::Html => {
-            output.write_all(ComparisonPage(&comparison).to_string().as_bytes())
+            output.write_all(ComparisonPage::new(&comparison).to_string().as_bytes())
         }
         DocumentFormat::Json => output::json_document(output, &comparison),
     };

@@ -33,7 +33,6 @@ mod times;
 mod trace;
 
 pub use crate::model::words::{Bytes, Count, Nanos};
-pub use comparison::ComparisonText;
 pub use comparison::page::ComparisonPage;
 pub use html::ReportPage;
 pub use jiff::tz::TimeZone;

@@ -9,10 +9,10 @@ use anyhow::{Context, Result, bail};
 use crossbeam_channel::{Receiver, Select, Sender, TryRecvError};
 use kfd_events::analysis::{Report, Summary};
 use kfd_events::recording::Header;
-use kfd_events::{BootTime, Item};
+use kfd_events::{BootTime, Fact, Item, Note};
 use ratatui::crossterm::event::KeyCode;
 
-use super::board::{self, Board, Snapshot};
+use super::board::{Board, Snapshot};
 use super::recent::{KEPT_SECONDS, SECOND_NS};
 use super::{Feed, Input, Options};
 use crate::options::input;
@@ -229,7 +229,7 @@ impl Feed for Playback {
         let mut summary = self.reel.summary.clone();
         // Only at its end does a file show whether it was cut short.
         if !self.reel.is_over && self.reel.position.is_some() {
-            summary.push(&board::end_at(self.now()));
+            summary.push(&Item::Note(Note::new(self.now(), Fact::End)));
         }
         Ok(Report::new([summary]))
     }

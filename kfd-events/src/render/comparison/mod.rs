@@ -12,11 +12,6 @@ use crate::model::words::Count;
 /// How many processes, and how many regions, are shown. JSON has them all.
 const MOST_SHOWN: usize = 8;
 
-/// A [`Comparison`] as text, which [`Display`](fmt::Display) writes. The wording and layout are for
-/// people, and can change in any release.
-#[derive(Debug, Clone, Copy)]
-pub struct ComparisonText<'a>(pub &'a Comparison);
-
 /// A title, and rows of a label with its two values.
 struct Table {
     title: String,
@@ -74,9 +69,11 @@ fn tables(comparison: &Comparison) -> Vec<Table> {
     tables
 }
 
-impl fmt::Display for ComparisonText<'_> {
+/// Plain text for people, whose wording and layout can change in any release. It needs the `render`
+/// feature.
+impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Comparison { verdict, reasons, inputs: [before, after], .. } = self.0;
+        let Comparison { verdict, reasons, inputs: [before, after], .. } = self;
         for (place, reason) in reasons.iter().enumerate() {
             match place {
                 0 => writeln!(f, "{}: {reason}", word(*verdict))?,
@@ -84,7 +81,7 @@ impl fmt::Display for ComparisonText<'_> {
             }
         }
         writeln!(f, "\nbefore  {before}\nafter   {after}")?;
-        for Table { title, rows } in tables(self.0) {
+        for Table { title, rows } in tables(self) {
             if rows.is_empty() {
                 writeln!(f, "\n{title}")?;
                 continue;

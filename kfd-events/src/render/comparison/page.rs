@@ -8,7 +8,14 @@ use crate::render::html::frame::{Column, Html};
 
 /// A [`Comparison`] as one HTML page that needs no network, which [`Display`](fmt::Display) writes.
 #[derive(Debug, Clone, Copy)]
-pub struct ComparisonPage<'a>(pub &'a Comparison);
+pub struct ComparisonPage<'a>(&'a Comparison);
+
+impl<'a> ComparisonPage<'a> {
+    /// The page of this comparison.
+    pub fn new(comparison: &'a Comparison) -> Self {
+        Self(comparison)
+    }
+}
 
 impl fmt::Display for ComparisonPage<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

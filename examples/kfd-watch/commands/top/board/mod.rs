@@ -217,7 +217,7 @@ impl Board {
         }
         // A copy is ended, so that what is still open shows as a report would show it now.
         let mut pairer = self.pairer.clone();
-        pairer.push(&end_at(now), |span| _ = tally.add(&span));
+        pairer.push(&Item::Note(Note::new(now, Fact::End)), |span| _ = tally.add(&span));
         pairer.finish(|span| {
             if let Some(process) = tally.add(&span) {
                 process.state = process.state.max(state_shown_by(&span, now));
@@ -240,12 +240,6 @@ impl Board {
             warnings: Vec::new(),
         }
     }
-}
-
-pub fn end_at(time: BootTime) -> Item {
-    let mut end = Note::now(Fact::End);
-    end.time = time;
-    Item::Note(end)
 }
 
 fn state_shown_by(span: &Span, now: BootTime) -> State {
