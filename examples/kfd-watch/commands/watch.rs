@@ -41,12 +41,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let (builder, simulator) = options.driver.builder(&options.filter.events);
     let mut builder = Session::builder(builder.start()?).only_watching().pids(&options.filter.pid);
     builder = builder.stacks(options.stacks.are_wanted()).kernel_log();
-    builder = options.keep.apply(builder)?;
-    let mut recording = None;
-    if let Some(pattern) = &options.record.record {
-        let (path, file) = output::create_recording(pattern, options.record.force)?;
-        (recording, builder) = (Some(path), builder.record(file));
-    }
+    let (builder, recording) = options.record.apply(options.keep.apply(builder)?)?;
     let shows_summary = io::stderr().is_terminal();
     let mut session = if shows_summary { builder } else { builder.skip_report() }.start();
 

@@ -19,7 +19,9 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum};
 use kfd_events::sim::{Playback, Scenario, Simulator};
-use kfd_events::{Builder, Collector, Error, EventMask, GpuSelector, Pid, Topology};
+use kfd_events::{
+    Builder, Collector, Error, EventMask, GpuSelector, Pid, SessionBuilder, Topology,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Format {
@@ -125,4 +127,16 @@ pub struct RecordOptions {
     /// Overwrite an existing recording
     #[arg(long)]
     pub force: bool,
+}
+
+impl RecordOptions {
+    /// Creates the recording, if one was asked for, and returns its expanded name.
+    pub fn apply(
+        &self,
+        session: SessionBuilder,
+    ) -> anyhow::Result<(SessionBuilder, Option<PathBuf>)> {
+        let Some(pattern) = &self.record else { return Ok((session, None)) };
+        let (path, file) = output::create_recording(pattern, self.force)?;
+        Ok((session.record(file), Some(path)))
+    }
 }

@@ -1,10 +1,21 @@
 """Why an AMD GPU job stalls: evictions, migrations, faults and resets from the KFD driver.
 
 `Profiler` tells what happened in regions of this program, and `Collector` iterates over live
-events. `report`, `spans` and `replay` read files. Pass `simulate="tour"` to try it without a GPU.
+events. `report`, `diff`, `spans` and `replay` read files. Pass `simulate="tour"` to try it
+without a GPU.
 """
 
 from kfd_events._errors import Error
-from kfd_events._native import Collector, Profiler, Region, __version__, replay, report, spans
+from kfd_events._native import Collector, Profiler, Region, __version__, diff, replay, report, spans
 
-__all__ = ["Collector", "Error", "Profiler", "Region", "__version__", "replay", "report", "spans"]
+__all__ = [
+    "Collector",
+    "Error",
+    "Profiler",
+    "Region",
+    "__version__",
+    "diff",
+    "replay",
+    "report",
+    "spans",
+]

@@ -7,7 +7,17 @@ from typing_extensions import Self, TypeAlias
 _Path: TypeAlias = str | PathLike[str]
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-__all__ = ["Collector", "Profiler", "Region", "Replay", "__version__", "replay", "report", "spans"]
+__all__ = [
+    "Collector",
+    "Profiler",
+    "Region",
+    "Replay",
+    "__version__",
+    "diff",
+    "replay",
+    "report",
+    "spans",
+]
 __version__: str
 
 @final
@@ -86,5 +96,6 @@ class Replay:
     def __next__(self) -> dict[str, Any]: ...
 
 def report(path: _Path, /, *more: _Path) -> dict[str, Any]: ...
+def diff(before: _Path, after: _Path, /) -> dict[str, Any]: ...
 def spans(path: _Path, /) -> list[dict[str, Any]]: ...
 def replay(path: _Path, /) -> Iterator[dict[str, Any]]: ...

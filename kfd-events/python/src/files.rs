@@ -6,7 +6,7 @@ use std::io::Read;
 use std::path::PathBuf;
 
 use kfd_events::Item;
-use kfd_events::analysis::{Report, Summary};
+use kfd_events::analysis::{Comparison, Report, Summary};
 use kfd_events::recording::{Reader, Stream};
 use kfd_events::render::SpanTable;
 use pyo3::exceptions::PyUserWarning;
@@ -52,6 +52,18 @@ pub(crate) fn report(
     path: PathBuf,
     more: Vec<PathBuf>,
 ) -> PyResult<Bound<'_, PyAny>> {
+    objects::parse(py, &objects::json(&report_on(py, &[vec![path], more].concat())?)?)
+}
+
+/// Whether a remedy helped, as the dicts and lists of `kfd-watch diff --format json`. Each run is a file or a folder.
+#[pyfunction]
+#[pyo3(signature = (before, after, /))]
+pub(crate) fn diff(py: Python<'_>, before: PathBuf, after: PathBuf) -> PyResult<Bound<'_, PyAny>> {
+    let comparison = Comparison::new(&report_on(py, &[before])?, &report_on(py, &[after])?);
+    objects::parse(py, &objects::json(&comparison)?)
+}
+
+fn report_on(py: Python<'_>, paths: &[PathBuf]) -> PyResult<Report> {
     let summarise = |stream: &Stream| {
         let mut input = py.detach(|| Input::open(stream))?;
         let mut summary = Summary::new(input.reader.header());
@@ -63,12 +75,12 @@ pub(crate) fn report(
         Ok(summary)
     };
     // Lazily, so that only one file's working memory is held at a time.
-    let streams = py.detach(|| Stream::find(&[vec![path], more].concat()));
+    let streams = py.detach(|| Stream::find(paths));
     let (summaries, mut failure) = (streams.iter().map(summarise), None::<PyErr>);
     let report = Report::new(
         summaries.map_while(|summary| summary.map_err(|error| failure = Some(error)).ok()),
     );
-    failure.map_or_else(|| objects::parse(py, &objects::json(&report)?), Err)
+    failure.map_or(Ok(report), Err)
 }
 
 /// A list with one dict for each stall, page fault and migration in a file or folder, ready for pandas.

@@ -34,6 +34,12 @@ def tool(*words):
     return subprocess.run(["kfd-watch", *words], capture_output=True, check=True, text=True).stdout
 
 
+def test_a_comparison_is_the_tools(path):
+    comparison = kfd_events.diff(path, path)
+    assert comparison["verdict"] == "unproved"
+    assert comparison == json.loads(tool("diff", path, path, "--format", "json"))
+
+
 def test_a_report_is_the_tools(path):
     report = kfd_events.report(path)
     assert report["processes"][0]["stalls"]["stopped_ns"] == 2_000_000_000

@@ -28,12 +28,8 @@ impl<'a> Live<'a> {
     pub fn start(options: &'a Options) -> Result<Self> {
         let (builder, simulator) = options.driver.builder(&options.filter.events);
         let builder = Session::builder(builder.start()?).only_watching().pids(&options.filter.pid);
-        let mut builder = builder.stacks(options.stacks.are_wanted()).kernel_log();
-        let mut recording = None;
-        if let Some(pattern) = &options.record.record {
-            let (path, file) = output::create_recording(pattern, options.record.force)?;
-            (recording, builder) = (Some(path), builder.record(file));
-        }
+        let builder = builder.stacks(options.stacks.are_wanted()).kernel_log();
+        let (builder, recording) = options.record.apply(options.keep.apply(builder)?)?;
         let session = builder.start();
         if let Some(error) = session.recording_error() {
             return Err(output::recording_failed(recording.as_deref(), error));
@@ -95,6 +91,9 @@ impl Feed for Live<'_> {
                 output::recording_failed(self.recording.as_deref(), error).to_string()
             }),
         );
+        if self.options.keep.health().is_some_and(|health| !health.is_writing) {
+            snapshot.warnings.push("the flight recorder cannot write; is its disk full?".into());
+        }
         Ok(snapshot)
     }
 

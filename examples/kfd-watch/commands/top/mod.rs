@@ -16,6 +16,7 @@ use crossbeam_channel::Receiver;
 use kfd_events::analysis::Report;
 use ratatui::crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
 
+use crate::options::keep::KeepOptions;
 use crate::options::selection::FilterOptions;
 use crate::options::{AlertOptions, DriverOptions, RecordOptions, StackOptions, values};
 use crate::terminal::screen::{self, Screen};
@@ -32,7 +33,7 @@ const REPORT_BUDGET: u32 = 300;
 #[derive(Debug, Args)]
 pub struct Options {
     /// Play this recording, or the recordings in this folder
-    #[arg(conflicts_with_all = ["simulate", "record", "sysfs"])]
+    #[arg(conflicts_with_all = ["simulate", "record", "keep", "sysfs"])]
     file: Option<PathBuf>,
     #[command(flatten)]
     filter: FilterOptions,
@@ -43,6 +44,8 @@ pub struct Options {
     alerts: AlertOptions,
     #[command(flatten)]
     record: RecordOptions,
+    #[command(flatten)]
+    keep: KeepOptions,
     #[command(flatten)]
     stacks: StackOptions,
     #[command(flatten)]

@@ -95,9 +95,13 @@ impl Stall {
         self.is_ongoing
     }
 
-    /// The part that lies between two times, if there is one.
-    pub(crate) fn within(self, (since, until): (BootTime, BootTime)) -> Option<Self> {
-        let (start, end) = (self.start.max(since), self.end.min(until));
+    /// The part that lies in a window and after `earliest`, if there is one.
+    pub(crate) fn within(
+        self,
+        (since, until): (BootTime, BootTime),
+        earliest: BootTime,
+    ) -> Option<Self> {
+        let (start, end) = (self.start.max(since).max(earliest.min(self.end)), self.end.min(until));
         (start <= end).then(|| Self {
             start,
             end,

@@ -122,8 +122,9 @@ impl Ledger {
     }
 
     fn add_stall(&mut self, stall: Stall) {
-        let window = (self.window.0.max(self.earliest.min(stall.end)), self.window.1);
-        let Some(stall @ Stall { start, .. }) = stall.within(window) else { return };
+        let Some(stall @ Stall { start, .. }) = stall.within(self.window, self.earliest) else {
+            return;
+        };
         self.rows.get(stall.process).add_stall(stall);
         if stall.waited_ns() > 0 {
             self.regions.spread(start, stall.waited_until, Measure::of(&stall), stall.waited_ns());

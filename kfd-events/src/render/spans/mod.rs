@@ -97,6 +97,8 @@ pub struct SpanTable {
     regions_of_old_stalls: HashMap<BootTime, Arc<str>>,
     wall_clock: WallClock,
     window: (BootTime, BootTime),
+    /// A stall that a segment inherits counts only from the segment's start.
+    earliest: BootTime,
     gone: HashMap<ProcessId, Text>,
     /// Kept between calls for its memory alone.
     spans: Vec<Span>,
@@ -113,6 +115,7 @@ impl SpanTable {
             regions_of_old_stalls: HashMap::new(),
             wall_clock: WallClock::new(header),
             window: WHOLE,
+            earliest: header.resumed().unwrap_or(BootTime::BOOT),
             gone: HashMap::new(),
             spans: Vec::new(),
         }
@@ -182,7 +185,7 @@ impl SpanTable {
 
     fn part_in_window(&self, span: Span) -> Option<Span> {
         let counted_at = match span {
-            Span::Stall(stall) => return stall.within(self.window).map(Span::Stall),
+            Span::Stall(stall) => return stall.within(self.window, self.earliest).map(Span::Stall),
             Span::PageFault(fault) => fault.start,
             Span::Migration(migration) => migration.end,
             Span::Unmatched(half) => half.time,

@@ -54,6 +54,10 @@ impl Tally {
             Span::PossibleStall(doubt) => Key::new(doubt.pid, doubt.namespace_pid),
             _ => return None,
         };
+        if matches!(span, Span::Stall(stall) if stall.is_ongoing()) {
+            // A process that is stopped now has a row, even if no line of it has been kept.
+            self.processes.entry(key).or_default();
+        }
         let process = self.processes.get_mut(&key);
         if let Span::Stall(stall) = span
             && stall.waited_until.duration_since(stall.start)
@@ -76,6 +80,7 @@ pub struct Board {
     pairer: Pairer,
     residency: Residency,
     tally: Tally,
+    /// Since when the stream has been unbroken. In a stretch with no record, that lies ahead.
     start: Option<BootTime>,
     offset: Option<i64>,
     losses: Option<(u64, BootTime)>,
@@ -183,18 +188,24 @@ impl Board {
                     .add_counters(counters, time.as_nanos());
             }
             Fact::WallClockOffset(offset) => self.offset = Some(*offset),
+            Fact::Unrecorded(stretch) => {
+                let until = self.offset.and_then(|offset| {
+                    u64::try_from(stretch.until_unix_ns.saturating_sub(offset)).ok()
+                });
+                self.start = self.start.max(until.map(BootTime::from_nanos));
+            }
             Fact::StacksMissing(gap) => self.stack_gap = Some(*gap),
             _ => {}
         }
     }
 
     /// The kinds for which a process's silence means that it had none.
-    fn shown_kinds(&self) -> EventMask {
+    fn shown_kinds(&self, now: BootTime) -> EventMask {
         let coverage = &self.header.coverage;
         let is_whole =
             self.header.format == Format::Recording && coverage.processes != Processes::Unknown;
         // A GPU that cannot migrate has no migrations to miss.
-        if is_whole { coverage.events } else { EventMask::empty() }
+        if is_whole && self.start <= Some(now) { coverage.events } else { EventMask::empty() }
     }
 
     /// Every item up to `now` must have been pushed. `silent` are processes that the driver lists,
@@ -224,7 +235,8 @@ impl Board {
             }
         });
 
-        let (start_ns, shown) = (self.start.map_or(now_ns, BootTime::as_nanos), self.shown_kinds());
+        let (start_ns, shown) =
+            (self.start.map_or(now_ns, BootTime::as_nanos), self.shown_kinds(now));
         let row = |(key, process): (Key, Process)| process.into_row(key, (start_ns, now_ns), shown);
         let mut rows: Vec<Row> = tally.processes.into_iter().map(row).collect();
         rows.sort_by_cached_key(Row::rank);

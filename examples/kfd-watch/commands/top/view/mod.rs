@@ -143,7 +143,7 @@ impl View {
             true => {
                 keys.extend([("Space", "pause"), ("+-", "speed"), ("→", "10 s"), ("End", "last")])
             }
-            false => keys.extend([("?", "marks a cause that is inferred")]),
+            false => keys.extend([("STOP%", "of the last 10 s"), ("?", "inferred")]),
         }
         keys.into_iter()
             .flat_map(|(key, job)| [key.bold(), Span::raw(format!(" {job}  ")).dim()])

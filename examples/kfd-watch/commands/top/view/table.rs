@@ -11,14 +11,14 @@ use ratatui::widgets::{self, Table, TableState};
 
 use super::cut;
 use crate::commands::top::board::Snapshot;
-use crate::commands::top::board::process::{Key, Row, State, WINDOW_SECONDS};
+use crate::commands::top::board::process::{Key, Row, State};
 use crate::commands::top::recent::KEPT_SECONDS;
 
 const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const HISTORY: usize = 4;
 /// While the columns do not fit, each of these in turn shrinks to the width beside it.
 const GIVE_WAY: [(usize, usize); 9] =
-    [(8, 16), (HISTORY, 8), (8, 12), (1, 10), (5, 11), (HISTORY, 5), (8, 6), (7, 0), (6, 0)];
+    [(8, 22), (HISTORY, 8), (8, 12), (1, 10), (5, 11), (HISTORY, 5), (8, 6), (7, 0), (6, 0)];
 
 /// What the report has on the processes that have had a row's pid.
 pub fn in_report(report: &Report, key: Key) -> impl Iterator<Item = &ProcessReport> {
@@ -114,7 +114,7 @@ fn cells(report: &Report, row: &Row) -> [String; 9] {
 }
 
 fn widths(rows: &[[String; 9]], room: usize) -> [usize; 9] {
-    let mut widths = [3, 4, 7, 4, KEPT_SECONDS as usize, 5, 5, 5, 8];
+    let mut widths = [3, 4, 7, 5, KEPT_SECONDS as usize, 5, 5, 5, 8];
     for row in rows {
         widths
             .iter_mut()
@@ -156,9 +156,9 @@ pub fn draw(
         };
         widgets::Row::new((0..widths.len()).map(cell))
     };
-    let (window, history) = (format!("{WINDOW_SECONDS} S"), format!("{} S", widths[HISTORY]));
-    let history = if widths[HISTORY] < 9 { "PAST".into() } else { format!("LAST {history}") };
-    let titles = ["PID", "NAME", "NOW", &window, &history, "CAUSE", "FLT/S", "B/S", "WORKLOAD"];
+    let history =
+        if widths[HISTORY] < 9 { "PAST".into() } else { format!("LAST {} S", widths[HISTORY]) };
+    let titles = ["PID", "NAME", "NOW", "STOP%", &history, "CAUSE", "FLT/S", "B/S", "WORKLOAD"];
     let titles = titles
         .into_iter()
         .enumerate()
