@@ -108,7 +108,8 @@ fn a_report_with_a_remedy_ends_with_commands_that_work() {
             Command::new("sh").args(["-ec", &script]).current_dir(&folder).finish().expect(0);
         assert!(outcome.stdout.contains("\nbefore  "), "{outcome:#?}");
     }
-    assert!(!tool("report -").feed(of_a_job(0, "")).expect(0).stdout.contains("to test"));
+    let healthy = recording("", 100 * SECOND);
+    assert!(!tool("report -").feed(healthy).expect(0).stdout.contains("to test"));
 }
 
 #[test]

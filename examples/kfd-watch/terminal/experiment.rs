@@ -5,7 +5,9 @@ use kfd_events::analysis::{Report, Source};
 
 /// A heading, and then indented commands. It is empty if there is no remedy to test.
 pub fn last_lines(report: &Report) -> Vec<String> {
-    if report.findings.iter().all(|finding| finding.remedy.is_none()) {
+    // What helps against lost events changes the watcher, and not the job.
+    if report.findings.iter().all(|finding| finding.remedy.is_none() || finding.id == "events_lost")
+    {
         return Vec::new();
     }
     let record =

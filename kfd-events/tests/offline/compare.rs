@@ -199,6 +199,12 @@ fn a_prefetch_cures_faults_although_it_moves_bytes() {
 }
 
 #[test]
+fn the_faults_that_xnack_allows_are_not_called_a_harm() {
+    let with_xnack = job().edit("begin at", "env name=HSA_XNACK value=1\nbegin at");
+    assert_verdict(compare(job(), with_faults(with_xnack, 1000, 100)), Unproved, "HSA_XNACK");
+}
+
+#[test]
 fn healthy_workers_do_not_dilute_the_one_that_is_stopped() {
     let workers = (43..50).fold(job(), |tape, pid| {
         tape.line(format!(

@@ -195,6 +195,10 @@ impl<'a> Run<'a> {
         self.report.conditions.iter().all(|input| input.is_of_a_command())
     }
 
+    pub(super) fn asks_for_xnack(&self) -> bool {
+        self.report.conditions.iter().any(|input| input.setting("HSA_XNACK") == Some(Some("1")))
+    }
+
     pub(super) fn collects(&self, events: EventMask) -> bool {
         self.report.conditions.iter().all(|input| input.collects(events))
     }

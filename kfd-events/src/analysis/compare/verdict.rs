@@ -180,6 +180,11 @@ fn weigh(runs: &[Run; 2], measure: Measure) -> Ruling {
         (Some(change), None) | (None, Some(change)) => change.clone(),
         (None, None) => main.clone(),
     };
+    let [xnack_before, xnack_after] = runs.each_ref().map(Run::asks_for_xnack);
+    if measure != Measure::Stalls && ruling.0 != Same && xnack_before != xnack_after {
+        let advice = "HSA_XNACK trades page faults for slow access to the host, so compare the job's own times";
+        return (Unproved, format!("{}; {advice}", ruling.1));
+    }
     if_vouched(runs, measure.events(), ruling)
 }
 
