@@ -2,13 +2,14 @@
 
 use std::borrow::Cow;
 use std::fmt::{self, Write};
+use std::sync::Arc;
 
 /// A byte string that allocates only when it is longer than `N`.
 // Not an enum, which the compiler copies piece by piece at a third of the cost of decoding.
 #[derive(Clone)]
 pub(crate) struct SmallBytes<const N: usize> {
-    /// Boxed twice, to be one word.
-    long: Option<Box<Box<[u8]>>>,
+    /// Boxed twice, to be one word, and shared, because several tables hold each control group.
+    long: Option<Arc<Box<[u8]>>>,
     short: [u8; N],
     short_len: u8,
 }
@@ -26,7 +27,7 @@ impl<const N: usize> SmallBytes<N> {
         let mut this = Self::prefix_of(&[0; N], source.len());
         match this.short.get_mut(..source.len()) {
             Some(short) => short.copy_from_slice(source),
-            None => this.long = Some(Box::new(source.into())),
+            None => this.long = Some(Arc::new(source.into())),
         }
         this
     }

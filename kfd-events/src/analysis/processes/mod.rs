@@ -1,8 +1,10 @@
 //! The one table that turns what a line says into a process.
 
 mod id;
+mod life;
 
 pub(crate) use id::ProcessId;
+pub(crate) use life::Life;
 
 use super::hash::{Map, median};
 use crate::model::event::{Detail, Event};
@@ -33,27 +35,6 @@ pub(crate) enum Change {
     Detached(ProcessId, Departure),
 }
 
-/// What is known of one process.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Life {
-    pub(crate) name: Option<Text>,
-    /// A thread's name from an event stands in until the process's own is known.
-    is_thread_name: bool,
-    pub(crate) identity: Option<Identity>,
-    /// No line of this process is stamped earlier.
-    pub(crate) born: Option<BootTime>,
-    /// When the driver first told of its start, and last of its end.
-    pub(crate) attached: Option<BootTime>,
-    pub(crate) detached: Option<BootTime>,
-    pub(crate) exit: Option<Departure>,
-    /// For a shared number, each process that has had it and whether that one is watched.
-    pub(crate) candidates: Vec<(ProcessId, bool)>,
-    pub(crate) has_unknown_candidates: bool,
-    previous: Option<ProcessId>,
-    last_seen_running: Option<BootTime>,
-    last_noted: Option<BootTime>,
-}
-
 /// Tells a stream's processes apart, and names them. A pid means its owner at the time.
 ///
 /// ```
@@ -71,15 +52,15 @@ pub(crate) struct Life {
 /// ```
 #[derive(Debug, Clone)]
 pub struct ProcessTable {
-    /// A process that no note has told of needs no entry.
-    lives: Map<ProcessId, Life>,
+    /// A process that no note has told of needs no entry. Boxes keep the map's spare room small.
+    lives: Map<ProcessId, Box<Life>>,
     current: Map<ProcessId, ProcessId>,
     /// The last answer and the stamps for which it holds, since one process's lines come in runs.
     latest: (ProcessId, BootTime, BootTime),
     last_serial: u32,
     settled: BootTime,
     /// What was last dropped from `lives`, for a caller that keeps totals.
-    pub(crate) forgotten: Vec<(ProcessId, Life)>,
+    pub(crate) forgotten: Vec<(ProcessId, Box<Life>)>,
 }
 
 const NO_ANSWER: (ProcessId, BootTime, BootTime) =
@@ -125,7 +106,7 @@ impl ProcessTable {
 
     /// The control group of each process that has not exited.
     pub fn running_cgroups(&self) -> impl Iterator<Item = &Text> {
-        self.lives.values().filter(|life| life.exit.is_none()).filter_map(Life::cgroup)
+        self.lives.values().filter(|life| life.exit.is_none()).filter_map(|life| life.cgroup())
     }
 
     fn life_at(&self, pid: Pid, time: BootTime) -> Option<&Life> {
@@ -150,7 +131,7 @@ impl ProcessTable {
     }
 
     pub(crate) fn life(&self, id: ProcessId) -> Option<&Life> {
-        self.lives.get(&id)
+        self.lives.get(&id).map(Box::as_ref)
     }
 
     /// The processes that a note has named or identified.
@@ -196,7 +177,7 @@ impl ProcessTable {
     /// The life comes along only if it is the current one.
     fn owner_at(&self, key: ProcessId, time: BootTime) -> (ProcessId, Option<&Life>) {
         let id = self.current_of(key);
-        match self.lives.get(&id) {
+        match self.life(id) {
             Some(&Life { previous: Some(previous), born: Some(born), .. }) if time < born => {
                 (previous, None)
             }
@@ -240,7 +221,7 @@ impl ProcessTable {
     fn entry(&mut self, id: ProcessId, now: BootTime) -> &mut Life {
         if self.lives.len() >= MAX_LIVES && !self.lives.contains_key(&id) {
             let worth = |life: &Life| (life.exit.is_none(), life.last_noted);
-            let cutoff = median(self.lives.values().map(worth));
+            let cutoff = median(self.lives.values().map(|life| worth(life)));
             self.forget(|life| Some(worth(life)) <= cutoff);
         }
         let life = self.lives.entry(id).or_default();
@@ -268,7 +249,7 @@ impl ProcessTable {
     /// The current owner of a number, or a new one if that has exited.
     fn living(&mut self, key: ProcessId, now: BootTime) -> ProcessId {
         let id = self.current_of(key);
-        match self.lives.get(&id) {
+        match self.life(id) {
             Some(life) if life.exit.is_some() => self.begin_life(key, None, now),
             _ => id,
         }
@@ -383,24 +364,5 @@ impl ProcessTable {
             self.entry(id, time).last_seen_running = Some(BootTime::BOOT);
             self.exit(id, time)
         })
-    }
-}
-
-impl Life {
-    pub(crate) fn cgroup(&self) -> Option<&Text> {
-        self.identity.as_ref()?.cgroup.as_ref()
-    }
-
-    fn departure(&mut self, noticed: BootTime) -> Departure {
-        let last_seen = self.last_seen_running.take().map_or(noticed, |seen| seen.min(noticed));
-        Departure { noticed, last_seen }
-    }
-
-    fn last_possible_line(&self) -> BootTime {
-        self.exit.map_or(BootTime::MAX, |exit| exit.noticed.plus(TEARDOWN_NS))
-    }
-
-    fn is_over_at(&self, time: BootTime) -> bool {
-        time > self.last_possible_line()
     }
 }
