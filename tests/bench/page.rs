@@ -28,7 +28,9 @@ fn crowded(output: &mut dyn Write, events: u64) {
             output,
             "region_start at={start} id={round} name=step{name}\nread at={end} gpu=10 lane=queues\n\
              k 9 {start} -{pid} a {trigger}\nk a {end} -{pid} a 0\n\
+             read at={end} gpu=10 lane=page_faults\n\
              k 7 {start} -{pid} @{page:x}(a) W\nk 8 {end} -{pid} @{page:x}(a) M\n\
+             read at={end} gpu=10 lane=migrations\n\
              k 5 {start} -{pid} @{page:x}(200) {route} 0:0 1\n\
              k 6 {end} -{pid} @{page:x}(200) {route} 1 0\n\
              read at={end} gpu=10 lane=vm_faults\nk 1 {pid:x}:worker\nregion_end at={end} id={round} name=step{name}"

@@ -141,6 +141,25 @@ fn what_was_no_longer_watched_is_marked_to_the_end() {
 }
 
 #[test]
+fn a_storm_of_faults_does_not_seem_to_end_where_its_list_does() {
+    // Each is of another thread, so none is a repeat. The report lists the first 2048.
+    let fault = |n: u64| format!("read at={} gpu=10 lane=vm_faults\nk 1 {n:x}:job", n * 30 * MS);
+    let page = page(with_lines(Tape::new(), (1..=3000).map(fault)));
+    assert!(page.contains("the last 952 show only as reports"));
+    let [left, width, _] = *marks(row(&page, "any kind</span><b>3000")).last().unwrap();
+    assert!(left + width >= 90 * UNITS_A_SECOND);
+}
+
+#[test]
+fn steady_faults_are_level_to_the_edges() {
+    let fault = |n: u64| format!("7 {} -42 @100(a) W", (1 << 30) + 20 * MS + n * MS);
+    let lines: Vec<String> = (0..=20_000).map(fault).collect();
+    // The input begins 20 ms into a bucket of 67 ms, and ends in a sliver of another.
+    let bars = marks(row(&page_of([charted(&(lines.join("\n") + "\n"), |_| {})]), "<b>20001"));
+    assert!(bars[..bars.len() - 1].iter().all(|[_, _, height]| *height >= 96), "{bars:?}");
+}
+
+#[test]
 fn a_window_cuts_the_axis_and_the_marks() {
     let tape =
         Tape::new().line("region_start at=0 id=1 name=step").stall(10 * SECOND, 20 * SECOND, TTM);

@@ -22,7 +22,8 @@ pub(super) enum Measure<'a> {
     /// Time in which something could not be seen, however little.
     Blindness,
     Bytes,
-    PageFaults,
+    /// Things that go by this noun.
+    Count(&'static str),
     Incidents(Vec<&'a IncidentReport>),
 }
 
@@ -61,6 +62,15 @@ pub(super) fn write_bar(html: &mut Html, (left, right): (u64, u64), height: u64,
     ));
 }
 
+/// A bucket that the input's edge cuts holds less, which must not look like a lull. A mere sliver
+/// says little about its rate, so it counts as half a bucket.
+fn full_amount(strip: &Strip, cell: &Cell, axis: Axis<'_>) -> u64 {
+    let (start, end) = strip.extent(cell);
+    let (whole, inside) = (end.nanos_since(start), axis.clamp(end).nanos_since(axis.clamp(start)));
+    let scaled_up = u128::from(cell.amount) * u128::from(whole.max(1));
+    (scaled_up / u128::from(inside.max(whole / 2).max(1))).try_into().unwrap_or(u64::MAX)
+}
+
 impl Row<'_> {
     /// Draws at most `limit` marks for the whole view, and as many for a magnified one.
     pub(super) fn write(mut self, html: &mut Html, axis: Axis<'_>, limit: usize) {
@@ -78,7 +88,8 @@ impl Row<'_> {
     }
 
     fn write_layer(&self, html: &mut Html, axis: Axis<'_>, layer: &str, strip: &Strip) {
-        let highest = strip.cells().iter().map(|cell| cell.amount).max().unwrap_or(0);
+        let highest =
+            strip.cells().iter().map(|cell| full_amount(strip, cell, axis)).max().unwrap_or(0);
         html.markup(format_args!("<g class=\"{layer}\">"));
         for cell in strip.cells() {
             let (start, end) = match self.measure {
@@ -90,7 +101,9 @@ impl Row<'_> {
                 Measure::Time(_) | Measure::CountedTime => {
                     scaled(cell.amount, end.nanos_since(start), HEIGHT)
                 }
-                Measure::Bytes | Measure::PageFaults => scaled(cell.amount, highest, HEIGHT),
+                Measure::Bytes | Measure::Count(_) => {
+                    scaled(full_amount(strip, cell, axis), highest, HEIGHT)
+                }
                 Measure::Incidents(_) | Measure::Blindness => HEIGHT,
             };
             write_bar(html, (axis.x(start), axis.x(end)), height, &self.title(cell, axis));
@@ -111,7 +124,7 @@ impl Row<'_> {
                 format!("{} within {}", self.label, Nanos(end.nanos_since(start)))
             }
             Measure::Bytes => Bytes(cell.amount).to_string(),
-            Measure::PageFaults => Count(cell.count, "page fault").to_string(),
+            Measure::Count(noun) => Count(cell.amount, noun).to_string(),
             Measure::Incidents(all) => {
                 let only =
                     all.iter().find(|one| cell.count == 1 && one.time_ns == Some(cell.start));
@@ -120,7 +133,7 @@ impl Row<'_> {
                 return format!("{}: {words}", axis.moment(cell.start));
             }
         };
-        let is_one = cell.count == 1 && !matches!(self.measure, Measure::Blindness);
+        let is_one = cell.count == 1 && matches!(self.measure, Measure::Time(_));
         format!(
             "{what} {} {}",
             if is_one || start == end { "at" } else { "from" },

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::axis::{Axis, HEIGHT};
+use super::axis::{Axis, HEIGHT, scaled};
 use super::frame::{Html, escaped_name};
 use super::rows::{Measure, Row, close_row, open_row, write_bar};
 use crate::analysis::blame::CauseBasis;
@@ -33,6 +33,16 @@ fn total(strip: &Strip) -> u64 {
 fn row<'a>(label: &str, figure: impl ToString, class: &str, of: (Measure<'a>, Strip)) -> Row<'a> {
     let (label, figure, class) = (label.to_owned(), figure.to_string(), class.to_owned());
     Row { label, figure, class, measure: of.0, strip: of.1 }
+}
+
+/// Takes amounts in equal parts of the input's time.
+fn of_columns(amounts: &[u64], input: &InputCharts) -> Strip {
+    let (mut strip, nanos) = (Strip::default(), input.end.nanos_since(input.start));
+    let edge = |column: u64| input.start.plus(scaled(column, amounts.len() as u64, nanos));
+    for (column, &amount) in (0..).zip(amounts).filter(|(_, amount)| **amount > 0) {
+        strip.add(Cell { amount, ..Cell::span(edge(column), edge(column + 1)) });
+    }
+    strip
 }
 
 impl<'a> Group<'a> {
@@ -73,7 +83,10 @@ impl<'a> Group<'a> {
         });
         let mut group = Self::new("GPU incidents", rows.collect());
         if input.unlisted_incidents > 0 {
-            group.remark = format!("without the last {}", input.unlisted_incidents);
+            group.remark = format!("the last {} show only as reports", input.unlisted_incidents);
+            let strip = of_columns(&report.sources[source].timeline.device_events, input);
+            let of = (Measure::Count("report"), strip);
+            group.rows.push(row("reports of any kind", total(&of.1), "critical", of));
         }
         group
     }
@@ -116,7 +129,7 @@ impl<'a> Group<'a> {
             row("memory moved", Bytes(total(&strip)), "traffic", (Measure::Bytes, strip))
         }));
         rows.extend(tracks.remove(&Track::PageFaults).map(|strip| {
-            row("page faults", total(&strip), "traffic", (Measure::PageFaults, strip))
+            row("page faults", total(&strip), "traffic", (Measure::Count("page fault"), strip))
         }));
         let remark = match (stalls.stopped_ns, stalls.possible_ns) {
             (0, Some(0)) => "never stopped".into(),
@@ -130,8 +143,7 @@ impl<'a> Group<'a> {
     pub(super) fn write(self, html: &mut Html, axis: Axis<'_>, limit: usize) {
         let (title, remark) = (escaped_name(&self.title), escaped_name(&self.remark));
         html.markup(format_args!("<h3>{title} <span>{remark}</span></h3>\n"));
-        let is_traffic =
-            |row: &Row<'_>| matches!(row.measure, Measure::Bytes | Measure::PageFaults);
+        let is_traffic = |row: &Row<'_>| matches!(row.measure, Measure::Bytes | Measure::Count(_));
         let (traffic, others): (Vec<_>, Vec<_>) = self.rows.into_iter().partition(is_traffic);
         others.into_iter().for_each(|row| row.write(html, axis, limit));
         self.longest.iter().for_each(|stall| write_longest(html, axis, stall));
