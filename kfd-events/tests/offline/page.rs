@@ -151,6 +151,16 @@ fn a_storm_of_faults_does_not_seem_to_end_where_its_list_does() {
 }
 
 #[test]
+fn an_incident_with_no_time_is_owned_up_to() {
+    let log = "[   10.000000] amdgpu 0000:05:00.0: amdgpu: GPU reset begin!\n\
+               [   12.000000] amdgpu 0000:05:00.0: amdgpu: GPU reset(1) succeeded!\n\
+               amdgpu 0000:06:00.0: amdgpu: GPU reset begin!\n";
+    let page = page_of([charted(log, |_| {})]);
+    assert_eq!(marks(row(&page, "reset")).len(), 1);
+    assert!(page.contains("without 1 of unknown time"));
+}
+
+#[test]
 fn steady_faults_are_level_to_the_edges() {
     let fault = |n: u64| format!("7 {} -42 @100(a) W", (1 << 30) + 20 * MS + n * MS);
     let lines: Vec<String> = (0..=20_000).map(fault).collect();

@@ -198,7 +198,7 @@ fn class_of(track: Track) -> &'static str {
 /// A symbol is the cap of a line with next to no length, which keeps its shape at any zoom.
 fn write_symbols(html: &mut Html, track: Track, points: &[(u64, u64)]) {
     let shown = points.iter().step_by(points.len().div_ceil(MAX_SYMBOLS).max(1));
-    let path: String = shown.map(|(x, y)| format!("M{x} {y}h1")).collect();
+    let path: String = shown.map(|(x, y)| format!("M{x} {y}v.1")).collect();
     write_path(html, &format!("{} symbols", class_of(track)), &path);
     if track == Track::RangesToSystem {
         write_path(html, "holes", &path);

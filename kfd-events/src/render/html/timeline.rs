@@ -15,6 +15,7 @@ use crate::analysis::summary::charts::{Track, Tracks};
 use crate::model::cause::Cause;
 use crate::model::words::{Bytes, Nanos};
 use crate::render::text::job::stall_time_or_unknown;
+use crate::render::text::page::with_commas;
 
 const REGIONS: usize = 8;
 
@@ -70,7 +71,8 @@ impl<'a> Group<'a> {
 
     pub(super) fn of_incidents(report: &'a Report, source: usize, input: &InputCharts) -> Self {
         let mut by_kind: BTreeMap<&str, (Vec<_>, Strip)> = BTreeMap::new();
-        for incident in report.incidents.iter().filter(|incident| incident.source == source) {
+        let all = || report.incidents.iter().filter(|incident| incident.source == source);
+        for incident in all() {
             let Some(time) = incident.time_ns else { continue };
             let (incidents, strip) = by_kind.entry(incident.kind).or_default();
             incidents.push(incident);
@@ -82,8 +84,13 @@ impl<'a> Group<'a> {
             row(&label, incidents.len(), &class, (Measure::Incidents(incidents), strip))
         });
         let mut group = Self::new("GPU incidents", rows.collect());
-        if input.unlisted_incidents > 0 {
-            group.remark = format!("the last {} show only as reports", input.unlisted_incidents);
+        let (untimed, unlisted) =
+            (all().filter(|incident| incident.time_ns.is_none()).count(), input.unlisted_incidents);
+        group.remark = with_commas([
+            (untimed > 0).then(|| format!("without {untimed} of unknown time")),
+            (unlisted > 0).then(|| format!("the last {unlisted} show only as reports")),
+        ]);
+        if unlisted > 0 {
             let strip = of_columns(&report.sources[source].timeline.device_events, input);
             let of = (Measure::Count("report"), strip);
             group.rows.push(row("reports of any kind", total(&of.1), "critical", of));
