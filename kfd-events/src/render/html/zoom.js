@@ -2,6 +2,8 @@
 
 const DEEPEST_ZOOM = 10000;
 const PIXELS_A_TICK = 110;
+const FEWEST_TICKS = 5;
+const PIXELS_A_CHARACTER = 8;
 const SHORTEST_DRAG_PIXELS = 6;
 const NEAR_PIXELS = 12;
 const HINT = "Drag to zoom. Point at a mark to read it.";
@@ -21,6 +23,11 @@ function all(parent, selector, type) {
 function roundStep(seconds) {
   const power = 10 ** Math.floor(Math.log10(seconds));
   return power * ([1, 2, 5].find((factor) => factor * power >= seconds) ?? 10);
+}
+
+/** @param {number} seconds @param {number} step */
+function tickLabel(seconds, step) {
+  return `${seconds.toFixed(Math.max(0, -Math.floor(Math.log10(step))))} s`;
 }
 
 /** The rows of one input, which share their view. Places are in the drawings' own units. */
@@ -70,15 +77,16 @@ class Chart {
   drawAxes() {
     const [first, length] = [this.left * this.secondsAUnit, this.width * this.secondsAUnit];
     for (const axis of all(this.root, ".axis", HTMLElement)) {
-      const ticks = Math.max(5, axis.clientWidth / PIXELS_A_TICK);
-      const step = roundStep(length / ticks);
-      const decimals = Math.max(0, -Math.floor(Math.log10(step)));
+      const wanted = Math.max(FEWEST_TICKS, axis.clientWidth / PIXELS_A_TICK);
+      const longestLabel = tickLabel(first + length, roundStep(length / wanted));
+      const labelShare = ((longestLabel.length + 1) * PIXELS_A_CHARACTER) / (axis.clientWidth || Infinity);
+      const step = roundStep(length * Math.max(1 / wanted, labelShare));
       // A label at the very end would stick out of the page.
-      const last = first + length * (1 - 0.8 / ticks);
+      const last = first + length * (1 - labelShare);
       axis.replaceChildren();
       for (let tick = Math.ceil(first / step); tick * step <= last; tick++) {
         const label = axis.appendChild(document.createElement("span"));
-        label.textContent = `${(tick * step).toFixed(decimals)} s`;
+        label.textContent = tickLabel(tick * step, step);
         label.style.left = `${(100 * (tick * step - first)) / length}%`;
       }
     }
