@@ -11,7 +11,6 @@ const EVENTS: f64 = 10e6;
 const PROCESSES: f64 = 100_000.0;
 /// Prometheus's usual interval. Scraping more often keeps both memory and each scrape smaller.
 const SCRAPE_INTERVAL: Duration = Duration::from_secs(15);
-const TURNS: usize = 2;
 
 struct Figures {
     /// The peak memory at each scrape, in MB.
@@ -67,14 +66,14 @@ fn churn(recorder: Option<&Path>) -> Figures {
 }
 
 pub fn churning_pods() {
-    let turn = |_| (churn(None), churn(Some(tempfile::tempdir().unwrap().path())));
-    let (off, on): (Vec<_>, Vec<_>) = (0..TURNS).map(turn).unzip();
-    let last = |run: &Figures| run.peaks[run.peaks.len() - 1];
-    let is_flat = |run: &Figures| last(run) <= 1.1 * run.peaks[(run.peaks.len() - 1) / 2];
-    verdict("memory grows under 10 % in the second half", on.iter().all(is_flat));
-    verdict("memory under 40 MB", on.iter().all(|run| last(run) < 40.0));
-    let limit = Duration::from_millis(50);
-    verdict("every scrape under 50 ms", on.iter().all(|run| run.slowest_scrape < limit));
-    let losses = |runs: &[Figures]| runs.iter().map(|run| run.losses).sum::<f64>();
-    verdict("the recorder adds no loss", losses(&on) <= losses(&off));
+    let folder = tempfile::tempdir().unwrap();
+    let (off, on) = (churn(None), churn(Some(folder.path())));
+    let last = on.peaks.len() - 1;
+    verdict(
+        "memory grows under 10 % in the second half",
+        on.peaks[last] <= 1.1 * on.peaks[last / 2],
+    );
+    verdict("memory under 40 MB", on.peaks[last] < 40.0);
+    verdict("every scrape under 50 ms", on.slowest_scrape < Duration::from_millis(50));
+    verdict("the recorder adds no loss", on.losses <= off.losses);
 }

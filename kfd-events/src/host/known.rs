@@ -3,6 +3,8 @@
 use super::family::Audience;
 use super::probe::{Presence, Probe};
 use super::roster::Notes;
+use crate::model::codes::EvictionTrigger;
+use crate::model::event::Detail;
 use crate::model::note::{Fact, Note};
 use crate::model::process::Identity;
 use crate::model::text::Text;
@@ -63,6 +65,24 @@ impl Known {
 
     pub(super) fn has_left(&self) -> bool {
         self.exited.is_some() || matches!(self.standing, Standing::Left(_))
+    }
+
+    pub(super) fn note_line(&mut self, detail: &Detail, time: BootTime) {
+        let (has_left, activity) = (self.has_left(), &mut self.activity);
+        activity.last_line = Some(time);
+        match *detail {
+            Detail::QueueEviction { trigger } if !has_left => {
+                (activity.open, activity.was_evicted) = (activity.open.saturating_add(1), true);
+                if trigger != EvictionTrigger::Userptr {
+                    activity.silent_since = activity.silent_since.or(Some(time));
+                }
+            }
+            Detail::QueueRestore { rescheduled: false } => {
+                (activity.open, activity.was_restored) = (activity.open.saturating_sub(1), true);
+                activity.silent_since = activity.silent_since.filter(|_| activity.open > 0);
+            }
+            _ => {}
+        }
     }
 
     /// Tells that it exited or, with `is_exit` false, only let go of the GPU.

@@ -1,12 +1,13 @@
 //! The processes that an observer knows of, and the notes that tell when they come and go.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use super::family::{Audience, Member};
 use super::givers::Givers;
 use super::known::{Activity, Known, Standing};
 use super::listing::Totals;
 use super::probe::{Presence, Probe};
+use crate::model::event::Detail;
 use crate::model::note::{Fact, Note};
 use crate::model::process::Identity;
 use crate::model::units::{BootTime, Pid, SECOND_NS};
@@ -14,6 +15,8 @@ use crate::model::units::{BootTime, Pid, SECOND_NS};
 const MAX_KNOWN: usize = 8192;
 /// How long a process is remembered after it has gone, for lines that are read late.
 const REMEMBERED_NS: u64 = 10 * SECOND_NS;
+/// Among this many, one that has exited is remembered only while it can still send a line.
+const MANY: usize = 1024;
 
 pub(super) type Notes<'a> = &'a mut dyn FnMut(Note);
 
@@ -37,6 +40,8 @@ pub(super) struct Roster {
     pub(super) givers: Givers,
     /// By pid on the host.
     pub(super) known: HashMap<Pid, Known>,
+    /// Every process in a silent stall, and a few that no longer are. This spares a search of all.
+    silent: BTreeSet<Pid>,
     /// When the driver's list was last read, and whether it had this process, as a true one does.
     pub(super) listed_at: BootTime,
     pub(super) has_list: bool,
@@ -49,6 +54,7 @@ impl Roster {
             audience,
             givers: Givers::default(),
             known: HashMap::new(),
+            silent: BTreeSet::new(),
             listed_at: BootTime::BOOT,
             has_list: false,
         }
@@ -164,6 +170,22 @@ impl Roster {
         }
     }
 
+    /// Takes a line that is, or may be, this process's.
+    pub(super) fn note_line(&mut self, pid: Pid, detail: &Detail, time: BootTime) {
+        if let Some(known) = self.known.get_mut(&pid) {
+            known.note_line(detail, time);
+            match known.activity.silent_since {
+                Some(_) => self.silent.insert(pid),
+                None => self.silent.remove(&pid),
+            };
+        }
+    }
+
+    /// When each stall began that can stay open without a line.
+    pub(super) fn silent_stalls(&self) -> impl Iterator<Item = BootTime> {
+        self.silent.iter().filter_map(|pid| self.known.get(pid)?.activity.silent_since)
+    }
+
     /// Reads the driver's list, and tells of the processes that have left it.
     pub(super) fn read_list(&mut self, notes: Notes) {
         let before = BootTime::now();
@@ -254,11 +276,12 @@ impl Roster {
             now.as_nanos().saturating_sub(REMEMBERED_NS),
         ));
         let is_crowded = now == BootTime::MAX;
-        let subject = self.subject();
+        let (subject, has_many) = (self.subject(), self.known.len() >= MANY);
         self.known.retain(|pid, known| {
             let last_heard = match (known.standing, known.exited) {
                 (Standing::Listed(_), _) => return true,
                 (_, None) if Some(*pid) == subject => return true,
+                (_, Some(exited)) if has_many => return now <= exited.plus(SECOND_NS),
                 (_, Some(exited)) => exited,
                 // Its exit is still to be told.
                 _ if known.is_announced && known.name.is_some() && !is_crowded => return true,
@@ -267,6 +290,8 @@ impl Roster {
             };
             now <= last_heard.plus(REMEMBERED_NS) || (known.activity.open > 0 && !is_crowded)
         });
+        let is_silent = |known: &Known| known.activity.silent_since.is_some();
+        self.silent.retain(|pid| self.known.get(pid).is_some_and(is_silent));
     }
 
     /// The driver's totals of a process, if it is listed and they are safe to read.

@@ -14,7 +14,6 @@ use super::probe::Probe;
 use super::roster::{Notes, Roster};
 use super::sampler::{Recovery, Sampler};
 use super::sharing::Sharing;
-use crate::model::codes::EvictionTrigger;
 use crate::model::coverage::{Coverage, GapSubject, Processes};
 use crate::model::event::{Detail, Event};
 use crate::model::gpu::Gpu;
@@ -253,23 +252,14 @@ impl Observer {
             (Some(Owner::Stranger), _) => return false,
             (Some(Owner::Process(pid)), _) => {
                 roster.announce(pid, notes);
-                roster
-                    .known
-                    .get_mut(&pid)
-                    .filter(|_| Some(pid) != self.watcher)
-                    .into_iter()
-                    .for_each(|known| note_activity(known, &event.detail, time));
+                if Some(pid) != self.watcher {
+                    roster.note_line(pid, &event.detail, time);
+                }
                 Some(pid)
             }
             (Some(Owner::OneOf { candidates, has_unknown }), Some(number)) => {
                 candidates.iter().for_each(|&pid| roster.announce(pid, notes));
-                for pid in &candidates {
-                    roster
-                        .known
-                        .get_mut(pid)
-                        .into_iter()
-                        .for_each(|known| note_activity(known, &event.detail, time));
-                }
+                candidates.iter().for_each(|&pid| roster.note_line(pid, &event.detail, time));
                 let is_queue_line =
                     event.kind().is_some_and(|kind| EventMask::QUEUES.contains(kind.mask()));
                 self.sharing.note_line(
@@ -286,24 +276,6 @@ impl Observer {
         event.set_owner(owner);
         self.latest = number.map(|_| ((number, event.gpu, giver), owner, holds_until));
         true
-    }
-}
-
-fn note_activity(known: &mut Known, detail: &Detail, time: BootTime) {
-    let (has_left, activity) = (known.has_left(), &mut known.activity);
-    activity.last_line = Some(time);
-    match *detail {
-        Detail::QueueEviction { trigger } if !has_left => {
-            (activity.open, activity.was_evicted) = (activity.open.saturating_add(1), true);
-            if trigger != EvictionTrigger::Userptr {
-                activity.silent_since = activity.silent_since.or(Some(time));
-            }
-        }
-        Detail::QueueRestore { rescheduled: false } => {
-            (activity.open, activity.was_restored) = (activity.open.saturating_sub(1), true);
-            activity.silent_since = activity.silent_since.filter(|_| activity.open > 0);
-        }
-        _ => {}
     }
 }
 

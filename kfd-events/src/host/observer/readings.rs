@@ -29,13 +29,7 @@ impl Observer {
         if self.sharing.wants_a_look(now) || self.recovery.lacks_baselines() {
             return Some(SHORTEST_PAUSE);
         }
-        let youngest = self
-            .attribution
-            .roster
-            .known
-            .values()
-            .filter_map(|known| known.activity.silent_since)
-            .max()?;
+        let youngest = self.attribution.roster.silent_stalls().max()?;
         Some((now.duration_since(youngest) / LOOKS_PER_AGE).max(SHORTEST_PAUSE))
     }
 
@@ -56,7 +50,7 @@ impl Observer {
     }
 
     fn has_silent_stall(&self) -> bool {
-        self.attribution.roster.known.values().any(|known| known.activity.silent_since.is_some())
+        self.attribution.roster.silent_stalls().next().is_some()
     }
 
     fn review(&mut self, is_picked: impl Fn(&Known) -> bool, notes: Notes) {
