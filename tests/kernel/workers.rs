@@ -186,7 +186,7 @@ for _ in range(3): os.wait()"#;
     let slowest: u32 = ended.stderr.lines().find_map(|line| line.parse().ok()).unwrap();
     let report = ended.document();
     assert_has(&report["job"], &json!({"worker_count": 3}));
-    assert_eq!(report["job"]["most_stopped"]["pid"], slowest, "{report}");
+    assert_eq!(report["job"]["workers"][0]["pid"], slowest, "{report}");
     // The three stalls overlap, so the job was held up for less than their sum.
     let each = processes(&report).iter().map(|row| row["stalls"]["stopped_ns"].as_u64().unwrap());
     let any = report["job"]["any_stopped_ns"].as_u64().unwrap();

@@ -121,8 +121,6 @@ parts! {
     pub struct JobReport {
         /// How many workers it has. That is more than are listed if an input had too many.
         pub worker_count: u64,
-        /// The worker with the most certain stall time, unless none has any.
-        pub most_stopped: Option<WorkerReport>,
         /// From the start of its first input to the end of its last.
         pub observed_ns: u64,
         /// The certain time in which one worker or more was stopped.

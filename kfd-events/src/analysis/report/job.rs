@@ -149,7 +149,6 @@ impl JobBuilder {
         let is_bounded = !self.is_unbounded && workers.iter().all(|one| one.possible_ns.is_some());
         Some(JobReport {
             worker_count: listed as u64 + self.unlisted_workers,
-            most_stopped: workers.first().filter(|worst| worst.stopped_ns > 0).cloned(),
             observed_ns,
             any_stopped_ns,
             any_possible_ns: is_bounded.then(|| self.any.possible.bounds().1.max(any_stopped_ns)),

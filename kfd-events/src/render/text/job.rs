@@ -51,7 +51,7 @@ pub(in crate::render) fn headline(job: &JobReport) -> String {
         }
         _ => format!("one or more were stopped for {time} of {observed}"),
     };
-    let worst = job.most_stopped.as_ref().map(|worst| {
+    let worst = job.workers.first().filter(|worst| worst.stopped_ns > 0).map(|worst| {
         let time = stall_time(worst.stopped_ns, worst.possible_ns);
         format!("; {} was stopped most, for {time}", titles(job)(worst))
     });

@@ -9,8 +9,11 @@ const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// Why bytes cannot be used as an [`OtherTrace`].
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum OtherTraceError {
+#[error(transparent)]
+pub struct OtherTraceError(Flaw);
+
+#[derive(Debug, thiserror::Error)]
+enum Flaw {
     /// They are not JSON with a list of trace events.
     #[error("it is not a trace in Chrome's JSON format")]
     NotATrace,
@@ -19,11 +22,7 @@ pub enum OtherTraceError {
     CutShort,
     /// The list of events holds something other than an event.
     #[error("its list of events holds something that is not an event, after {offset} bytes")]
-    #[non_exhaustive]
-    NotAnEvent {
-        /// Where that begins.
-        offset: usize,
-    },
+    NotAnEvent { offset: usize },
     /// Its `baseTimeNanoseconds` cannot be read, so its clock is not known.
     #[error("its baseTimeNanoseconds is not a time in nanoseconds since 1970")]
     BadBaseTime,
@@ -77,20 +76,17 @@ impl OtherTrace {
         };
         let mut cursor = Cursor::new(&bytes);
         let list = match cursor.peek() {
-            Some(b'[') => trace.read_events(&bytes, &mut cursor)?,
-            Some(b'{') => trace.read_document(&bytes, &mut cursor)?,
-            _ => return Err(OtherTraceError::NotATrace),
+            Some(b'[') => trace.read_events(&bytes, &mut cursor),
+            Some(b'{') => trace.read_document(&bytes, &mut cursor),
+            _ => Err(Flaw::NotATrace),
         };
+        let list = list.map_err(OtherTraceError)?;
         Ok(Self { bytes, list, ..trace })
     }
 
     /// The cursor is at the opening brace.
-    fn read_document(
-        &mut self,
-        bytes: &[u8],
-        cursor: &mut Cursor<'_>,
-    ) -> Result<EventList, OtherTraceError> {
-        use OtherTraceError::{BadBaseTime, CutShort, NotATrace};
+    fn read_document(&mut self, bytes: &[u8], cursor: &mut Cursor<'_>) -> Result<EventList, Flaw> {
+        use Flaw::{BadBaseTime, CutShort, NotATrace};
         let mut list = None;
         cursor.at += 1;
         while cursor.peek().ok_or(CutShort)? != b'}' {
@@ -115,11 +111,7 @@ impl OtherTrace {
     }
 
     /// The cursor is at the opening bracket.
-    fn read_events(
-        &mut self,
-        bytes: &[u8],
-        cursor: &mut Cursor<'_>,
-    ) -> Result<EventList, OtherTraceError> {
+    fn read_events(&mut self, bytes: &[u8], cursor: &mut Cursor<'_>) -> Result<EventList, Flaw> {
         cursor.at += 1;
         let ending = loop {
             match cursor.peek() {
@@ -129,7 +121,7 @@ impl OtherTrace {
                     Some(event) => self.read_event(event),
                     None => break ListEnding::PartOfAnEvent,
                 },
-                Some(_) => return Err(OtherTraceError::NotAnEvent { offset: cursor.at }),
+                Some(_) => return Err(Flaw::NotAnEvent { offset: cursor.at }),
             }
         };
         let end = cursor.at;

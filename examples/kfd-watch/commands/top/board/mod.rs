@@ -67,10 +67,9 @@ impl Tally {
             self.long_stalls.push_front((*stall, name));
             self.long_stalls.truncate(MAX_LONG_STALLS);
         }
-        process.map(|process| {
-            process.add_span(span);
-            process
-        })
+        let process = process?;
+        process.add_span(span);
+        Some(process)
     }
 }
 
