@@ -187,12 +187,7 @@ impl Board {
                     .add_counters(counters, time.as_nanos());
             }
             Fact::WallClockOffset(offset) => self.offset = Some(*offset),
-            Fact::Unrecorded(stretch) => {
-                let until = self.offset.and_then(|offset| {
-                    u64::try_from(stretch.until_unix_ns.saturating_sub(offset)).ok()
-                });
-                self.start = self.start.max(until.map(BootTime::from_nanos));
-            }
+            Fact::Unrecorded(stretch) => self.start = self.start.max(Some(stretch.until)),
             Fact::StacksMissing(gap) => self.stack_gap = Some(*gap),
             _ => {}
         }
