@@ -92,6 +92,22 @@ fn every_command_names_a_reboot_in_its_window() {
 }
 
 #[test]
+fn downtime_is_not_hidden_by_a_clock_that_was_behind_at_boot() {
+    let folder = three_nights();
+    // The host takes itself to have booted at the first midnight, and learns better a minute later.
+    let (path, true_offset) = (folder.path().join("3.kfd"), FIRST_DAY + 38 * HOUR);
+    let text = fs::read_to_string(&path).unwrap();
+    let late = format!("{FIRST_DAY}\nwall_clock at={} offset_ns={true_offset}", 60 * SECOND);
+    fs::write(path, text.replacen(&true_offset.to_string(), &late, 1)).unwrap();
+    let ask = |since: &str| {
+        let args = format!("report --max-resets 0 --since 2023-11-15T{since} --until 15:00");
+        tool(&args).arg(folder.path()).finish()
+    };
+    ask("13:00").expect(3).says("from 2023-11-15T13:00:00.000Z to 2023-11-15T14:01:00.000Z");
+    ask("14:30").expect(0);
+}
+
+#[test]
 fn segments_are_joined_also_when_the_shell_lists_them() {
     let folder = three_nights();
     let report = tool("report --format json 2.kfd 1.kfd").current_dir(&folder).finish().expect(0);

@@ -61,8 +61,9 @@ impl Lines {
             self.check_line_count(Fields(rest), sink);
         }
         match self.recorded_item(tag, rest) {
-            Some(Some(Item::Note(note)))
-                if self.joint.is_in_use() && !self.joint.admits(&note, is_carried) => {}
+            Some(Some(Item::Note(note))) if self.joint.is_in_use() => {
+                self.joint.take(note, is_carried, sink);
+            }
             Some(Some(item)) => self.emit(item, sink),
             Some(None) => {}
             None if looks_like_a_prompt(line) => self.skipped += 1,

@@ -25,6 +25,9 @@ pub(crate) struct Surroundings {
     pub(crate) until: Option<i64>,
 }
 
+/// A moment on the stream's own clock, and in nanoseconds since 1970.
+type Moment = (BootTime, i64);
+
 #[derive(Debug, Default)]
 pub(crate) struct Joint {
     pub(crate) surroundings: Surroundings,
@@ -57,11 +60,12 @@ impl Joint {
     pub(super) fn begin(&mut self, header: &Header, sink: &mut dyn FnMut(Item)) {
         let (Some(segment), Some(start)) = (header.segment, header.started) else { return };
         let (previous, end) = (self.current.replace(segment), self.end.take());
+        let offset = header.wall_clock_offset.unwrap_or(self.offset);
+        let begun = (start, offset.saturating_add_unsigned(start.as_nanos()));
         let Some((previous, since)) = previous.zip(self.whole_until) else {
-            (self.whole_until, self.offset) = (Some(start), header.wall_clock_offset.unwrap_or(0));
-            let until = self.unix_ns(start);
-            if let Some((since, reason)) = self.surroundings.start.filter(|due| due.0 < until) {
-                self.tell_gap(start, (since, until), reason, sink);
+            (self.whole_until, self.offset) = (Some(start), offset);
+            if let Some((since, reason)) = self.surroundings.start.filter(|due| due.0 < begun.1) {
+                self.tell_gap(start, [self.at_wall(since), begun], reason, sink);
             }
             return;
         };
@@ -75,26 +79,24 @@ impl Joint {
             None if !is_next => start,
             _ => since,
         };
-        let [since_ns, failed_ns, start_ns] = [since, failed, start].map(|at| self.unix_ns(at));
+        let turn = if failed == start { begun } else { self.at(failed) };
         if failed == start || since < failed {
-            self.tell_gap(since, (since_ns, failed_ns), UnrecordedReason::Deleted, sink);
+            self.tell_gap(since, [self.at(since), turn], UnrecordedReason::Deleted, sink);
         }
         if failed != start {
-            self.tell_gap(failed, (failed_ns, start_ns), UnrecordedReason::WriteFailed, sink);
+            self.tell_gap(failed, [turn, begun], UnrecordedReason::WriteFailed, sink);
         }
         self.whole_until = Some(start);
         self.told.clear();
     }
 
-    /// Whether to give out a note now. One that `is_carried` repeats what an earlier segment said.
-    pub(super) fn admits(&mut self, note: &Note, is_carried: bool) -> bool {
+    /// Gives out a note, unless it `is_carried` and repeats what an earlier segment has given.
+    pub(super) fn take(&mut self, note: Note, is_carried: bool, sink: &mut dyn FnMut(Item)) {
+        let (time, wall_before) = self.at(note.time);
         let is_known = match note.fact {
-            Fact::End => {
-                self.end = Some(note.time);
-                return false;
-            }
+            Fact::End => return self.end = Some(time),
             Fact::WallClockOffset(offset) => {
-                (self.whole_until, self.offset) = (self.whole_until.max(Some(note.time)), offset);
+                (self.whole_until, self.offset) = (self.whole_until.max(Some(time)), offset);
                 self.follows_closely
             }
             // A process is introduced before its first line in a segment, so the one before may not
@@ -107,7 +109,15 @@ impl Joint {
             }
             _ => self.follows_closely,
         };
-        !(is_carried && is_known)
+        if !(is_carried && is_known) {
+            sink(Item::Note(note));
+        }
+        // A host can boot with its clock far behind. The time that it then skips includes its downtime.
+        let skipped = wall_before.saturating_add(1)..self.at(time).1;
+        if let Some(since) = self.surroundings.since.filter(|since| skipped.contains(since)) {
+            let edges = [(time, since), self.at(time.plus(1))];
+            self.tell_gap(time, edges, UnrecordedReason::OutOfRange, sink);
+        }
     }
 
     /// Gives out the gap after the last segment, and then its end.
@@ -117,12 +127,11 @@ impl Joint {
         let was_cut = self.current.is_some_and(|last| last.number < last_number)
             || next_run.is_some_and(|(_, reason)| reason == UnrecordedReason::Deleted);
         let last = self.end.filter(|_| !was_cut).unwrap_or(whole_until);
-        let since = self.unix_ns(last);
-        let beyond = until.filter(|&until| since < until);
+        let beyond = until.filter(|&until| self.at(last).1 < until);
         let gap = next_run.or(beyond.map(|until| (until, UnrecordedReason::OutOfRange)));
         if let Some((until, reason)) = gap {
             let reason = if was_cut { UnrecordedReason::Deleted } else { reason };
-            self.tell_gap(last, (since, until), reason, sink);
+            self.tell_gap(last, [self.at(last), self.at_wall(until)], reason, sink);
         }
         if let Some(time) = self.end {
             sink(Item::Note(Note { time, fact: Fact::End }));
@@ -132,15 +141,12 @@ impl Joint {
     fn tell_gap(
         &mut self,
         time: BootTime,
-        (since_unix_ns, until_unix_ns): (i64, i64),
+        [(since, since_unix_ns), (until, until_unix_ns)]: [Moment; 2],
         reason: UnrecordedReason,
         sink: &mut dyn FnMut(Item),
     ) {
         // The wall clock may have been set back in the meantime.
-        let until_unix_ns = until_unix_ns.max(since_unix_ns);
-        let [since, until] = [since_unix_ns, until_unix_ns].map(|unix_ns| {
-            BootTime::from_nanos(unix_ns.saturating_sub(self.offset).max(0).cast_unsigned())
-        });
+        let (until, until_unix_ns) = (until.max(since), until_unix_ns.max(since_unix_ns));
         let gap = Unrecorded { since_unix_ns, until_unix_ns, reason, since, until };
         if self.surroundings.since.is_none_or(|since| since < until_unix_ns)
             && self.surroundings.until.is_none_or(|until| since_unix_ns <= until)
@@ -153,14 +159,18 @@ impl Joint {
         sink(Item::Note(Note { time, fact: Fact::Unrecorded(gap.into()) }));
     }
 
-    fn unix_ns(&self, time: BootTime) -> i64 {
-        self.offset.saturating_add_unsigned(time.as_nanos())
+    fn at(&self, time: BootTime) -> Moment {
+        (time, self.offset.saturating_add_unsigned(time.as_nanos()))
+    }
+
+    fn at_wall(&self, unix_ns: i64) -> Moment {
+        (BootTime::from_nanos(unix_ns.saturating_sub(self.offset).max(0).cast_unsigned()), unix_ns)
     }
 
     /// Whether the segments go on past the time that was asked about, so that their end is no concern.
     pub(super) fn outlasts_the_question(&self) -> bool {
         let times = self.surroundings.until.zip(self.whole_until);
-        times.is_some_and(|(until, whole_until)| until < self.unix_ns(whole_until))
+        times.is_some_and(|(until, whole_until)| until < self.at(whole_until).1)
     }
 
     pub(super) fn remarks(&self) -> impl Iterator<Item = String> {
