@@ -168,6 +168,13 @@ impl Queues {
         (self.doubt_since, self.last_gap_end) = earlier_doubt;
     }
 
+    /// Whether no eviction is open, and nothing here bears on one that is read later.
+    #[cfg(feature = "files")]
+    pub(super) fn has_nothing_to_hand_on(&self) -> bool {
+        let is_idle = self.tracks.is_empty() && self.last_detached.is_none();
+        self.claims.is_none() && (is_idle || self.exit.is_some())
+    }
+
     pub(super) fn add_orphan(&mut self, orphan: &Eviction, gpu: Option<Location>, stream: &Stream) {
         let resets = &Resets::default();
         self.add_unrestored(orphan, gpu, &Horizon { resets, ..self.horizon(stream, stream.now) });

@@ -36,11 +36,24 @@ mod handing_on {
     use super::*;
     use crate::analysis::blame::CauseBasis;
     use crate::analysis::processes::ProcessId;
+    use crate::analysis::spans::{Span, Stall};
     use crate::model::cause::Culprit;
     use crate::model::note::{Fact, Note};
     use crate::model::segment::Earlier;
 
     impl StallTracker {
+        /// Gives out the stalls of the processes that have nothing to hand on, and forgets them. It
+        /// saves memory for a caller that needs no exact totals.
+        pub(crate) fn keep_only_open(&mut self, sink: &mut dyn FnMut(Span)) {
+            let idle = self.processes.extract_if(|_, queues| queues.has_nothing_to_hand_on());
+            idle.for_each(|(_, queues)| queues.finish(&self.stream, sink));
+        }
+
+        /// The stalls that hold a process up now.
+        pub(crate) fn ongoing(&self) -> impl Iterator<Item = Stall> {
+            self.processes.values().filter_map(|queues| queues.ongoing(&self.stream, |_| true))
+        }
+
         /// The notes from which a new tracker can go on where this one stands.
         pub(crate) fn notes_to_inherit(&self) -> Vec<Note> {
             let now = self.now();

@@ -12,6 +12,8 @@ use crate::model::process::Namesakes;
 use crate::model::segment::Earlier;
 use crate::model::units::{BootTime, Pid, SECOND_NS};
 
+/// Idle processes are forgotten after this many items.
+const TIDYING_INTERVAL: u64 = 128;
 const MAX_LASTING: usize = 256;
 const MAX_SHARED_NUMBERS: usize = 1024;
 const MAX_INTRODUCED: usize = 32_768;
@@ -22,6 +24,7 @@ pub(super) struct Context {
     /// It knows the processes and their open evictions. It is given no memory events.
     pairer: Pairer,
     settled: BootTime,
+    items: u64,
     wall_clock: (BootTime, i64),
     host_readings: Option<Note>,
     /// The notes that hold for the rest of the stream.
@@ -50,6 +53,7 @@ impl Context {
         Self {
             pairer: Pairer::new(header),
             settled: start,
+            items: 0,
             wall_clock: (start, header.wall_clock_offset.unwrap_or(0)),
             host_readings: None,
             lasting: Vec::new(),
@@ -77,6 +81,10 @@ impl Context {
         if let Item::Note(note) = item {
             self.take_note(note, &mut stalls);
         }
+        self.items += 1;
+        if self.items.is_multiple_of(TIDYING_INTERVAL) {
+            self.pairer.stalls.keep_only_open(&mut only_stalls(&mut stalls));
+        }
         self.pairer.stalls.table.forgotten = Vec::new();
         true
     }
@@ -86,9 +94,10 @@ impl Context {
             Fact::WallClockOffset(offset) => {
                 self.wall_clock = (note.time, *offset);
                 if note.time.nanos_since(self.settled) >= SECOND_NS {
-                    let caught_up = std::mem::replace(&mut self.settled, note.time);
-                    self.pairer.settle(caught_up, only_stalls(stalls));
-                    self.pairer.unsettled_stalls().iter().for_each(stalls);
+                    // A session catches up before it reads the wall clock.
+                    self.settled = note.time;
+                    self.pairer.settle(note.time, only_stalls(stalls));
+                    self.pairer.stalls.ongoing().for_each(|stall| stalls(&stall));
                 }
             }
             Fact::Evidence(readings) if readings.pid.is_none() => {

@@ -13,8 +13,8 @@ use super::retention::Mark;
 use crate::model::units::BootTime;
 use crate::recording::files::name::SegmentName;
 
-/// A writer hands over 64 KiB at a time, so 4 MiB can wait.
-const QUEUE_LEN: usize = 64;
+/// A writer hands over 64 KiB at a time, so 2 MiB can wait.
+const QUEUE_LEN: usize = 32;
 /// The stream waits this long for room in the queue, and then goes on without the recorder.
 const QUEUE_PATIENCE: Duration = Duration::from_millis(250);
 const END_PATIENCE: Duration = Duration::from_secs(2);

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::retention::{Mark, REACH_NS};
-use crate::analysis::spans::{Ending, Stall};
+use crate::analysis::spans::Stall;
 use crate::model::item::Item;
 use crate::model::kind::EventMask;
 use crate::model::note::{Fact, Note};
@@ -48,7 +48,7 @@ impl Incidents {
         if stall.waited_until.nanos_since(stall.start) < LONG_STALL_NS {
             return;
         }
-        let is_over = matches!(stall.ending, Ending::Restored | Ending::Exit | Ending::Interrupted);
+        let is_over = !stall.is_ongoing();
         if is_over || self.last_stall_start < Some(stall.start) {
             self.last_stall_start = self.last_stall_start.max(Some(stall.start));
             self.mark(Label::Stall, stall.start);
