@@ -23,10 +23,12 @@ impl<R: Read, F: Fn(u64)> Read for Metered<R, F> {
     }
 }
 
+type Content<F> = Unpacked<Metered<Take<File>, F>>;
+
 pub(super) struct SegmentText<F> {
     paths: std::vec::IntoIter<PathBuf>,
     on_read: F,
-    current: Option<(PathBuf, Unpacked<Metered<Take<File>, F>>)>,
+    current: Option<(PathBuf, Content<F>)>,
     /// Whole lines lie between `given` and `whole`, and the start of another follows.
     text: Vec<u8>,
     given: usize,
