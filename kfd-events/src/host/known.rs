@@ -148,6 +148,8 @@ impl Known {
             Presence::Hidden if is_listed => self.last_seen = before,
             Presence::Hidden => {}
             gone => {
+                // Until it is reaped, it still shows a move that came after the last look.
+                self.follow_move(probe, notes);
                 let member =
                     audience.member(self.identity.pid).filter(|member| member.exited.is_some());
                 let name = if let Presence::Gone(name) = gone { name } else { None };
