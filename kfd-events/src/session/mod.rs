@@ -104,7 +104,7 @@ impl Session {
         let is_tick = now >= self.next_tick();
         if now >= self.next_observation() {
             // An idle host has nothing on its way, so it is spared a second wake-up.
-            if self.is_busy {
+            if self.is_busy && !self.observer.is_idle_onlooker() {
                 self.drain(&mut sink)?;
             }
             self.take_readings(is_tick, &mut sink);

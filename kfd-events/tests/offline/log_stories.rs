@@ -182,6 +182,19 @@ fn a_log_beside_a_recording_is_joined_by_either_clock() {
 }
 
 #[test]
+fn a_fault_that_is_read_after_its_reset_is_listed_before_it() {
+    let recording = Tape::new()
+        .raw(12 * SECOND, 10, "device", "3 1 MES hang")
+        .raw(12 * SECOND + MS, 10, "vm_faults", "1 2b:worker")
+        .text();
+    let report = Report::new([
+        summary(&recording),
+        summary(&dmesg(&[(11, FAULT), (12, "GPU reset begin!")])),
+    ]);
+    assert_eq!(kinds(&report), ["vm_fault", "reset"]);
+}
+
+#[test]
 fn a_flood_is_counted_in_full_and_leaves_room_for_the_reset() {
     let throttle = "WARN: GPU is throttled, expect performance decrease. PPT.";
     let mut lines: Vec<_> = (1..=5000).map(|minute| (minute * 60, throttle)).collect();

@@ -131,7 +131,8 @@ impl DeviceLog {
             earliest = step.time;
         }
         for step in self.steps.iter_mut().rev() {
-            if step.incident.is_none() {
+            // An event is timed when it is read, which can be after a later one on another lane.
+            if step.log_reports > 0 {
                 step.time = step.time.min(latest);
             }
             latest = step.time;

@@ -40,6 +40,9 @@ pub struct Observer {
     latest: Option<(Source, Option<Pid>, BootTime)>,
     events_flow: bool,
     has_begun: bool,
+    /// Whether other processes' events were asked for and refused.
+    is_shut_out: bool,
+    is_idle_onlooker: bool,
     has_told_settings: bool,
     /// The wall clock's offset, as it was last told.
     offset: i64,
@@ -79,6 +82,8 @@ impl Observer {
             latest: None,
             events_flow: false,
             has_begun: false,
+            is_shut_out: false,
+            is_idle_onlooker: false,
             has_told_settings: false,
             offset: wall_clock_offset(),
             watcher: None,
@@ -90,6 +95,7 @@ impl Observer {
         observer.attribution.roster.givers.arrivals = arrivals;
         let is_shut_out = coverage.gaps.iter().any(|gap| gap.subject == GapSubject::OtherProcesses);
         if coverage.processes == Processes::Own && is_shut_out {
+            observer.is_shut_out = true;
             observer.sample_counters(move |pid| Some(pid) != this);
         }
         observer

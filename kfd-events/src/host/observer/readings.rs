@@ -33,6 +33,11 @@ impl Observer {
         Some((now.duration_since(youngest) / LOOKS_PER_AGE).max(SHORTEST_PAUSE))
     }
 
+    /// Whether it only reads other processes' counters, and no event has come since they last stood still.
+    pub(crate) fn is_idle_onlooker(&self) -> bool {
+        self.is_idle_onlooker && !self.events_flow
+    }
+
     /// Takes the readings that cannot wait for a tick. Every event up to now must have been observed.
     pub(crate) fn look(&mut self, notes: Notes) {
         self.review(|known| known.activity.silent_since.is_some(), notes);
@@ -90,6 +95,7 @@ impl Observer {
                 false => self.baseline = Some(host),
             }
         }
+        self.is_idle_onlooker = self.is_shut_out && !is_busy;
         is_busy || self.sampled.is_some()
     }
 
