@@ -45,6 +45,7 @@ fn churn(recorder: Option<&Path>) -> Figures {
         }
     };
     let losses = total(&metrics, "kfd_losses_total");
+    let in_channel = total(&metrics, r#"kfd_losses_total{cause="channel"#);
     let [all, of_workloads, unknown] = [
         "kfd_migrated_bytes_total",
         "kfd_workload_migrated_bytes_total",
@@ -53,7 +54,8 @@ fn churn(recorder: Option<&Path>) -> Figures {
     .map(|series| total(&metrics, series));
     assert_eq!(all, of_workloads, "the workloads' series must add up to the host's");
     println!(
-        "recorder {}: {:.1} million events from {processes} processes in {:.0?}, {losses} losses\n   \
+        "recorder {}: {:.1} million events from {processes} processes in {:.0?}, {losses} losses \
+         ({in_channel} in our channel)\n   \
          peak MB at each scrape {peaks:.1?}; scrapes {scrapes:.0?}\n   \
          {} series of workloads; {:.2} % of the bytes have no known workload",
         if recorder.is_some() { "on" } else { "off" },

@@ -152,6 +152,8 @@ impl Collector {
             // If the reader has died, the sender is dropped, which disconnects the new channel.
             let _ = reader.try_send(sender);
             self.batches = Batches::Asked(receiver);
+            // The channel of single items takes megabytes, which are freed once nobody holds it.
+            self.receiver = self.disconnected.clone();
             self.ports.wake();
         }
         self.batch_receiver().clone()
