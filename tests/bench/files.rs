@@ -131,11 +131,12 @@ pub fn replay() {
 }
 
 pub fn spans() {
-    const EVENTS: u64 = 1_000_000;
+    // With fewer, the stalls that wait for other GPUs' copies have not yet reached their bound.
+    const EVENTS: u64 = 5_000_000;
     let [once, tenfold] = [EVENTS, 10 * EVENTS]
         .map(|events| through_a_pipe("spans --format csv -", Input::Recorded, events));
     println!(
-        "a million events as CSV: {:.1} MB resident; ten times the events: {:.1} times the time, {:.1} MB",
+        "5 million events as CSV: {:.1} MB resident; ten times the events: {:.1} times the time, {:.1} MB",
         once.1,
         tenfold.0 / once.0,
         tenfold.1
