@@ -113,6 +113,14 @@ fn a_report_with_a_remedy_ends_with_commands_that_work() {
 }
 
 #[test]
+fn a_run_that_was_recorded_is_its_own_baseline() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut run = tool("run --simulate=fault-reset --record job.kfd -- sh -c");
+    run.arg("until grep -q '^k 3 ' job.kfd; do sleep 0.05; done").current_dir(&folder);
+    run.finish().expect(0).says("\n  kfd-watch diff job.kfd after.kfd\n");
+}
+
+#[test]
 fn bad_inputs_are_named() {
     tool("diff tests/cases/long-stall.kfd no-such-file").finish().expect(1).says("no-such-file");
     tool("diff - -").finish().expect(1).says("only once");

@@ -36,7 +36,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let InputOptions { filter, window, .. } = &options.input;
     let report = summary::report(inputs, format == DocumentFormat::Html, filter, window, &stop)?;
     let written =
-        options.layout.write(io::stdout().lock(), &report, format, Style::of(&io::stdout()));
+        options.layout.write(io::stdout().lock(), &report, None, format, Style::of(&io::stdout()));
     // A closed pipe must not hide a broken limit.
     let status = options.limits.judge(&report);
     match written {

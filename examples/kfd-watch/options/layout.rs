@@ -55,11 +55,12 @@ impl LayoutOptions {
         &self,
         mut output: impl Write,
         report: &Report,
+        recording: Option<&Path>,
         format: DocumentFormat,
         style: Style,
     ) -> io::Result<()> {
         let first_lines = blindness::first_lines(report);
-        let last_lines = experiment::last_lines(report);
+        let last_lines = experiment::last_lines(report, recording);
         let document = match format {
             DocumentFormat::Json => return output::json_document(output, report),
             DocumentFormat::Html => ReportPage::new(report, TimeZone::system())

@@ -1,10 +1,13 @@
 //! The last lines of a report that suggests a remedy: the commands that test it.
 
+use std::path::Path;
+
 use kfd_events::Processes;
 use kfd_events::analysis::{Report, Source};
 
 /// A heading, and then indented commands. It is empty if there is no remedy to test.
-pub fn last_lines(report: &Report) -> Vec<String> {
+/// `recording` is the file in which a live run was kept.
+pub fn last_lines(report: &Report, recording: Option<&Path>) -> Vec<String> {
     // What helps against lost events changes the watcher, and not the job.
     if report.findings.iter().all(|finding| finding.remedy.is_none() || finding.id == "events_lost")
     {
@@ -23,7 +26,7 @@ pub fn last_lines(report: &Report) -> Vec<String> {
         ];
     }
     let baseline = match &report.sources[..] {
-        [only] => as_baseline(only),
+        [only] => as_baseline(only, recording.and_then(Path::to_str)),
         _ => None,
     };
     let after = if baseline == Some("after.kfd") { "again.kfd" } else { "after.kfd" };
@@ -37,12 +40,12 @@ pub fn last_lines(report: &Report) -> Vec<String> {
 }
 
 /// The input's name, if it is a file that `run` recorded and a shell would take the name as it is.
-fn as_baseline(source: &Source) -> Option<&str> {
+fn as_baseline<'a>(source: &'a Source, recording: Option<&'a str>) -> Option<&'a str> {
     let is_plain = |name: &&str| {
         name.chars().all(|c| c.is_alphanumeric() || "._-/".contains(c))
             && !name.starts_with('-')
             && !name.starts_with("/dev/")
     };
     let is_of_a_run = source.coverage.processes == Processes::Command && source.coverage.finished;
-    source.file.as_deref().filter(is_plain).filter(|_| is_of_a_run)
+    source.file.as_deref().or(recording).filter(is_plain).filter(|_| is_of_a_run)
 }

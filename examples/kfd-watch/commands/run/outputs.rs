@@ -68,13 +68,14 @@ impl Outputs {
     }
 
     pub fn write(&mut self, options: &Options, report: &Report, is_rank: bool) {
+        let recording = self.recording.as_deref();
         let written = self.report.take().and_then(|(path, file)| {
             let failed = |error: &io::Error| {
                 say::warning(format_args!("cannot write {}: {error}", path.display()))
             };
             options
                 .layout
-                .write(file, report, self.format, Style::default())
+                .write(file, report, recording, self.format, Style::default())
                 .inspect_err(failed)
                 .ok()?;
             Some(path)
@@ -92,8 +93,13 @@ impl Outputs {
             // A page that could not be written to its file is of no use among the job's output.
             let is_stray_page = options.report.is_some() && self.format == DocumentFormat::Html;
             let format = if is_stray_page { DocumentFormat::Text } else { self.format };
-            let _ =
-                options.layout.write(io::stderr().lock(), report, format, Style::of(&io::stderr()));
+            let _ = options.layout.write(
+                io::stderr().lock(),
+                report,
+                recording,
+                format,
+                Style::of(&io::stderr()),
+            );
         }
     }
 }
