@@ -132,6 +132,9 @@ fn what_the_rows_lack_is_said_beside_them() {
     let counters = format!("counters at={SECOND} pid=42 since=0 stalled_ns={}\n", 300 * MS);
     let outcome = tool("spans - --format json").feed(recording(&counters, 2 * SECOND));
     assert_eq!(outcome.expect(0).says("300 ms of stalls").stdout, "");
+    tool("spans -")
+        .feed(recording("read at=5 gpu=10 lane=page_faults\nk 7 5 -42 @\n", SECOND))
+        .says("1 line could not be read");
     on_cases("spans loss-before-window.kfd").expect(0).says("events were lost");
     assert_eq!(on_cases("spans long-stall.kfd").expect(0).stderr, "");
     assert_eq!(

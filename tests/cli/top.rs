@@ -146,6 +146,15 @@ fn every_way_out_restores_the_terminal_and_ends_the_recording() {
 }
 
 #[test]
+fn a_terminal_that_hangs_up_ends_the_recording_too() {
+    let folder = tempfile::tempdir().unwrap();
+    OnTerminal::start(tool("top --simulate --record r.kfd").current_dir(&folder))
+        .hang_up_after("q quit");
+    let report = tool("report --format json r.kfd").current_dir(&folder).finish().document();
+    assert_eq!(report["sources"][0]["coverage"]["finished"], true);
+}
+
+#[test]
 fn without_a_terminal_or_a_file_it_says_what_to_do() {
     tool("top --simulate").finish().expect(1).says("needs a terminal");
     let mut top = OnTerminal::start(&mut tool("top no-such-file"));

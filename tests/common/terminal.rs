@@ -95,6 +95,16 @@ impl OnTerminal {
         self.until(|screen| screen.lines().any(|line| words.iter().all(|word| line.contains(word))))
     }
 
+    /// Closes the terminal under the tool, as a lost connection does, and waits for its exit.
+    pub fn hang_up_after(mut self, words: &str) {
+        self.shows(&[words]);
+        // The reading thread shares the descriptor, so it is replaced instead of closed.
+        let nothing = File::open("/dev/null").unwrap();
+        // SAFETY: both descriptors are open, and stay so.
+        assert!(unsafe { libc::dup2(nothing.as_raw_fd(), self.master.as_raw_fd()) } >= 0);
+        self.child.wait().unwrap();
+    }
+
     /// Waits for the exit, and checks that the terminal is as it was.
     #[track_caller]
     pub fn exit_status(&mut self) -> Option<i32> {

@@ -143,6 +143,10 @@ fn warn_of_missing_rows(name: &str, report: &Report, listed: [u64; 3]) {
             _ if coverage.losses > 0 => {
                 warn("rows may be missing, because events were lost".into())
             }
+            _ if coverage.malformed > 0 => warn(format!(
+                "rows may be missing, because {} could not be read",
+                Count(coverage.malformed, "line")
+            )),
             Some(spot) => warn(format!("rows may be missing, because {spot}")),
             None => {}
         }

@@ -1,6 +1,7 @@
 //! Takes over the terminal, and gives it back on every way out.
 
 use std::io::{self, IsTerminal};
+use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::{panic, thread};
 
@@ -16,7 +17,10 @@ static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 /// The whole terminal, until this is dropped.
 #[derive(Debug)]
-pub struct Screen(DefaultTerminal);
+pub struct Screen(
+    /// Its own clean-up would panic on a terminal that has hung up, and so cost a recording its end.
+    ManuallyDrop<DefaultTerminal>,
+);
 
 /// Fails if there is no screen to take. Ask before anything is opened or created.
 pub fn check() -> Result<()> {
@@ -35,10 +39,9 @@ impl Screen {
             give_back();
             usual_hook(panic);
         }));
-        let screen = Self(
-            Terminal::new(CrosstermBackend::new(io::stdout()))
-                .context("cannot use the terminal")?,
-        );
+        let terminal = Terminal::new(CrosstermBackend::new(io::stdout()))
+            .context("cannot use the terminal")?;
+        let screen = Self(ManuallyDrop::new(terminal));
         enter().context("cannot use the terminal")?;
         let read = move || {
             while let Ok(event) = event::read() {

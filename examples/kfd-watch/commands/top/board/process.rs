@@ -146,7 +146,7 @@ impl Process {
                 || amount > 0 && length_ns > 0;
             is_known.then(|| amount as f64 * 1e9 / length_ns as f64)
         };
-        let shows_stalls = shows(EventMask::QUEUES, true) || sum.stopped_ns > 0;
+        let shows_stalls = shows(EventMask::QUEUES, true) || sum.stopped_ns > 0 && length_ns > 0;
         let of_second = |age: u64| {
             let number = now_second.checked_sub(age)?;
             let start = number * SECOND_NS;
