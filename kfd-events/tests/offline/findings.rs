@@ -347,3 +347,10 @@ fn failed_migrations_and_loss() {
     assert!(fires("failed_migrations", ended(-12), [ended(0)]).evidence[0].contains("ENOMEM"));
     fires("events_lost", tape().loss(SECOND, "unmaps", 0x400), [tape()]);
 }
+
+#[test]
+fn a_stall_that_was_only_caught_in_passing_is_no_reason_to_restart() {
+    let report = Tape::new().queue("9", 99_900 * MS, 1).queue("a", 99_950 * MS, "R").report();
+    let hang = report.findings.iter().find(|finding| finding.id == "hang").unwrap();
+    assert_eq!(hang.remedy, None);
+}

@@ -53,7 +53,10 @@ pub(super) fn hang(job: &Job) -> Option<Hit> {
         0 => "its queues were not restored before it exited".into(),
         retries => format!("the driver kept failing to restore it ({})", Count(retries, "retry")),
     };
-    Some(Hit { is_mild: !is_long, ..unended(&stall, summary, retried) })
+    // A report that is taken during a storm often catches a stall that is about to end.
+    let hit = unended(&stall, summary, retried);
+    let other_remedy = hit.other_remedy.filter(|_| is_long);
+    Some(Hit { is_mild: !is_long, without_remedy: !is_long, other_remedy, ..hit })
 }
 
 pub(super) fn open_stall(job: &Job) -> Option<Hit> {

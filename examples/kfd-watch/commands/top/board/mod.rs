@@ -251,7 +251,7 @@ impl Board {
 fn state_shown_by(span: &Span, now: BootTime) -> State {
     match span {
         Span::Stall(stall) if stall.is_ongoing() => {
-            State::Stopped(now.as_nanos().saturating_sub(stall.start.as_nanos()))
+            State::Stopped(stall.waited_until.as_nanos().saturating_sub(stall.start.as_nanos()))
         }
         Span::Stall(stall) if stall.ending == Ending::Open => State::MaybeStopped,
         Span::PossibleStall(doubt) if doubt.end >= now => State::MaybeStopped,

@@ -32,7 +32,7 @@ pub enum State {
     /// Its evictions cannot be seen.
     Unknown,
     MaybeStopped,
-    /// With the nanoseconds for which it has been.
+    /// With the nanoseconds for which that is certain.
     Stopped(u64),
 }
 

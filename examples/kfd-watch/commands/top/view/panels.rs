@@ -158,7 +158,13 @@ fn remedy(finding: &Finding, width: usize) -> Vec<Line<'static>> {
 pub fn finding(report: &Report, row: Option<&Row>, width: usize) -> Vec<Line<'static>> {
     let mut lines = vec![heading(&row.map_or("Finding".into(), |row| title(report, row)), width)];
     match findings_of(report, row).as_deref() {
-        Ok([worst, ..]) => lines.extend([summary(worst, width), remedy(worst, width)].concat()),
+        Ok(all @ [first, ..]) => {
+            // A stall that was merely caught in passing has no remedy, and must not hide its cause.
+            let calls_for_action =
+                |one: &&&Finding| one.remedy.is_some() || one.severity == Severity::Critical;
+            let worst = all.iter().find(calls_for_action).unwrap_or(first);
+            lines.extend([summary(worst, width), remedy(worst, width)].concat());
+        }
         Ok([]) => return Vec::new(),
         Err(reason) => lines.extend(wrap(reason, width, Style::new().dim())),
     }
