@@ -162,6 +162,12 @@ pub fn sysfs_copy() -> tempfile::TempDir {
     folder
 }
 
+/// The rig has no terminals until a test asks, and they stay for the tests after it.
+pub fn mount_terminals() {
+    let script = "test -e /dev/pts/ptmx || { mkdir -p /dev/pts && mount -t devpts none /dev/pts; }";
+    assert!(Command::new("sh").args(["-c", script]).status().unwrap().success());
+}
+
 pub fn open_folder() -> tempfile::TempDir {
     let folder = tempfile::tempdir().unwrap();
     fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();

@@ -3,13 +3,11 @@
 use std::fs;
 use std::process::Command;
 
-use crate::common::Run;
 use crate::common::terminal::OnTerminal;
-use crate::rig::{GpuProcess, User, sysfs_copy};
+use crate::rig::{GpuProcess, User, mount_terminals, sysfs_copy};
 
 fn start(command: &mut Command) -> OnTerminal {
-    let script = "test -e /dev/pts/ptmx || { mkdir -p /dev/pts && mount -t devpts none /dev/pts; }";
-    Command::new("sh").args(["-c", script]).finish().expect(0);
+    mount_terminals();
     OnTerminal::start(command)
 }
 
