@@ -76,6 +76,21 @@ fn a_window_cuts_a_stall() {
 }
 
 #[test]
+fn a_cause_that_shows_only_over_the_whole_run_is_in_the_rows() {
+    let sample = |second: u64, pages: u64| {
+        format!("evidence at={} pgmigrate_success={pages}\n", second * SECOND)
+    };
+    let of_pinned_pages = stall(42, 1200 * MS, 500 * MS).replace(" a 2", " a 1");
+    let lines =
+        [sample(0, 0), sample(1, 0), of_pinned_pages, sample(2, 500_000), sample(9, 500_000)];
+    let rows = tool("spans - --format json")
+        .feed(recording(&lines.concat(), 10 * SECOND))
+        .expect(0)
+        .lines();
+    assert_eq!((rows.len(), &rows[0]["cause"]), (1, &json!("compaction")));
+}
+
+#[test]
 fn csv_has_the_columns_and_values_of_json() {
     let args = "migration-storm.kfd long-stall.kfd ../captures/linux-7.2.bin";
     let (table, rows) = (

@@ -8,6 +8,8 @@ use crate::analysis::blame::{Blame, CauseBasis};
 use crate::analysis::summary::causes::CauseTotal;
 use crate::analysis::summary::digest::Digest;
 use crate::analysis::summary::totals::Totals;
+#[cfg(feature = "render")]
+use crate::analysis::{processes::ProcessId, summary::Summary};
 use crate::model::cause::Cause;
 use crate::model::text::Text;
 use crate::model::words::Nanos;
@@ -75,6 +77,23 @@ impl fmt::Display for CauseReport {
     }
 }
 
+/// The causes that fit the whole run, unless the stream tells of single stalls.
+fn fitting(totals: &Totals, digest: &Digest) -> Option<Vec<Cause>> {
+    let is_coarse = !(digest.follows_causes && totals.is_from_events());
+    is_coarse.then(|| guess::fitting(totals, digest))
+}
+
+/// For each process, the one cause that a report gives those of its stalls that have none.
+#[cfg(feature = "render")]
+pub(crate) fn guesses(summary: Summary) -> Vec<(ProcessId, Cause)> {
+    let digest = summary.finish();
+    let guess = |totals: &Totals| match fitting(totals, &digest)?[..] {
+        [only] => Some((totals.id, only)),
+        _ => None,
+    };
+    digest.processes.iter().filter_map(guess).collect()
+}
+
 /// The parts add up to the process's certain stall time, and the most costly comes first.
 pub(super) fn describe(totals: &Totals, digest: &Digest) -> Vec<CauseReport> {
     let mut parts = totals.causes.totals.clone();
@@ -85,9 +104,7 @@ pub(super) fn describe(totals: &Totals, digest: &Digest) -> Vec<CauseReport> {
     for ((cause, basis), total) in parts.iter().filter(|(_, total)| total.nanos > 0) {
         let mut blame = Blame::inferred(*cause);
         blame.basis = *basis;
-        let is_coarse = !(digest.follows_causes && totals.is_from_events());
-        let fitting =
-            (blame.is_open_question() && is_coarse).then(|| guess::fitting(totals, digest));
+        let fitting = blame.is_open_question().then(|| fitting(totals, digest)).flatten();
         reports.push(match fitting.as_deref() {
             // The driver's counters do not even say that the host's pages were at fault.
             Some(&[only]) if totals.is_from_events() => {

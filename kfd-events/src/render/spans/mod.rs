@@ -10,8 +10,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::analysis::processes::{ProcessId, ProcessTable};
+use crate::analysis::report::causes;
 use crate::analysis::residency::Residency;
 use crate::analysis::spans::{Ending, Pairer, Span, Stall, Unmatched};
+use crate::analysis::summary::Summary;
 use crate::analysis::summary::names::BufferNames;
 use crate::analysis::trust::WHOLE;
 use crate::model::cause::Cause;
@@ -19,7 +21,7 @@ use crate::model::codes::Outcome;
 use crate::model::event::{Detail, Event};
 use crate::model::header::Header;
 use crate::model::item::Item;
-use crate::model::kind::EventKind;
+use crate::model::kind::{EventKind, EventMask};
 use crate::model::note::{Fact, Note};
 use crate::model::text::Text;
 use crate::model::units::{BootTime, GpuId, Location, Pid};
@@ -50,7 +52,7 @@ pub struct SpanRow {
     pub gpu_id: Option<GpuId>,
     /// The driver's reason for a stall or a migration, or a page fault's kind of access.
     pub trigger: Option<String>,
-    /// What caused a stall. It can be unknown where a report infers a cause from the whole run.
+    /// What caused a stall. A row that is given out before the end may lack a cause that a report infers.
     pub cause: Option<Cause>,
     /// A stall's [`Ending`], a page fault's resolution, or a migration's `succeeded` or `failed`.
     /// It is `unpaired` if the other half was missed.
@@ -91,6 +93,9 @@ pub struct SpanRow {
 pub struct SpanTable {
     pairer: Pairer,
     residency: Residency,
+    /// It gets all but memory events, to find the causes that show only over the whole run.
+    summary: Option<Summary>,
+    guesses: HashMap<ProcessId, Cause>,
     buffers: BufferNames,
     regions: InnermostRegions,
     /// The regions of the stalls that began before all that `regions` remembers.
@@ -110,6 +115,8 @@ impl SpanTable {
         Self {
             pairer: Pairer::new(header),
             residency: Residency::new(),
+            summary: Some(Summary::new(header)),
+            guesses: HashMap::new(),
             buffers: BufferNames::default(),
             regions: InnermostRegions::default(),
             regions_of_old_stalls: HashMap::new(),
@@ -124,6 +131,7 @@ impl SpanTable {
     /// From now on gives only the rows that a [`Summary`](crate::analysis::Summary) with this window
     /// counts. A stall is cut at its edges.
     pub fn set_window(&mut self, since: Option<BootTime>, until: Option<BootTime>) {
+        self.summary.iter_mut().for_each(|summary| summary.set_window(since, until));
         self.window = (since.unwrap_or(WHOLE.0), until.unwrap_or(WHOLE.1));
     }
 
@@ -136,6 +144,10 @@ impl SpanTable {
         self.pairer.push(item, |span| self.spans.push(span));
         let moved = self.residency.push(item);
         let event = if let Item::Event(event) = item { Some(event) } else { None };
+        if !event.and_then(Event::kind).is_some_and(|kind| EventMask::MEMORY.contains(kind.mask()))
+        {
+            self.summary.iter_mut().for_each(|summary| summary.push(item));
+        }
         self.give_out(event, moved, &mut sink);
         if let Some(horizon) = self.regions.overflow() {
             self.forget_regions_before(horizon, &mut sink);
@@ -144,6 +156,7 @@ impl SpanTable {
 
     /// Ends the stream, and hands `sink` the rows that are left.
     pub fn finish(mut self, mut sink: impl FnMut(SpanRow)) {
+        self.guesses.extend(self.summary.take().into_iter().flat_map(causes::guesses));
         self.pairer.release_all(&mut |span| self.spans.push(span));
         self.give_out(None, 0, &mut sink);
     }
@@ -204,7 +217,7 @@ impl SpanTable {
                 SpanRow {
                     duration_ns: Some(stall.waited_until.nanos_since(stall.start)),
                     trigger: stall.trigger.map(|trigger| trigger.to_string()),
-                    cause: Some(stall.blame.cause),
+                    cause: Some(self.cause_of(&stall)),
                     ending: serde_json::to_value(stall.ending).ok()?.as_str().map(str::to_owned),
                     ..self.begun("stall", stall.process, None, stall.start)
                 }
@@ -241,6 +254,11 @@ impl SpanTable {
             }
             _ => return None,
         })
+    }
+
+    fn cause_of(&self, stall: &Stall) -> Cause {
+        let guess = self.guesses.get(&stall.process).filter(|_| stall.blame.is_open_question());
+        guess.copied().unwrap_or(stall.blame.cause)
     }
 
     fn migration(&self, row: SpanRow, end: &Event, moved: u64) -> Option<SpanRow> {
