@@ -5,14 +5,11 @@ use std::io::{self, IsTerminal, Write};
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use crossbeam_channel::Receiver;
-use kfd_events::Item;
-use kfd_events::analysis::{ProcessReport, Report};
-use kfd_events::recording::Header;
-use kfd_events::render::{Bytes, Count, Nanos, SpanRow, SpanTable, SpanWriter, TimeZone};
+use kfd_events::render::{SpanRow, SpanTable, SpanWriter, TimeZone};
+use kfd_events::{BootTime, Item};
 
-use crate::options::input::{Input, InputOptions};
-use crate::options::summary::{self, Bystander};
-use crate::options::window::Window;
+use crate::options::excerpt::{Consumer, Excerpt};
+use crate::options::input::InputOptions;
 use crate::status;
 use crate::terminal::{say, signals};
 
@@ -50,7 +47,11 @@ pub fn run(options: &Options) -> Result<u8> {
             if names_files {
                 writer.set_file(&input.name);
             }
-            list(input, &options.input, &mut writer, &stop)
+            list(
+                Excerpt::new(input, &options.input.filter, &options.input.window)?,
+                &mut writer,
+                &stop,
+            )
         });
         match listed {
             Ok(written) => written.context("cannot write to standard output")?,
@@ -69,107 +70,61 @@ pub fn run(options: &Options) -> Result<u8> {
 
 /// The outer error is the input's, and the inner one is the output's.
 fn list(
-    input: Input,
-    options: &InputOptions,
+    mut excerpt: Excerpt,
     writer: &mut SpanWriter<impl Write>,
     stop: &Receiver<()>,
 ) -> Result<io::Result<()>> {
-    let name = input.name.clone();
-    let mut listing = Listing { table: None, rows: Rows { writer, sums: [0; 3], written: Ok(()) } };
-    let summary =
-        summary::summarise(input, false, &options.filter, &options.window, stop, &mut listing);
-    let Listing { table, mut rows } = listing;
-    table.into_iter().for_each(|table| table.finish(|row| rows.add(&row)));
-    let summary = summary?;
-    let written = rows.written.and_then(|()| rows.writer.flush());
-    if written.is_ok() {
-        warn_of_missing_rows(&name, &Report::new([summary]), rows.sums);
+    let table = SpanTable::new(&excerpt.header);
+    let mut listing = Listing { table, output: Output { writer, written: Ok(()) } };
+    let read = excerpt.feed(&mut listing, stop);
+    let Listing { table, mut output } = listing;
+    let omissions = table.finish(|row| output.write(&row));
+    read?;
+    if output.flush() {
+        let name = &excerpt.input.name;
+        omissions.iter().for_each(|omission| say::warning(format_args!("{name}: {omission}")));
     }
-    Ok(written)
+    Ok(output.written)
 }
 
-struct Listing<'a, W: Write> {
-    table: Option<SpanTable>,
-    rows: Rows<'a, W>,
-}
-
-struct Rows<'a, W: Write> {
+/// It keeps its first error, and writes nothing after that.
+struct Output<'a, W: Write> {
     writer: &'a mut SpanWriter<W>,
-    /// The stall time, the page faults and the bytes in the rows so far.
-    sums: [u64; 3],
     written: io::Result<()>,
 }
 
-impl<W: Write> Rows<'_, W> {
-    fn add(&mut self, row: &SpanRow) {
-        let (sum, amount) = match row.span {
-            "stall" => (&mut self.sums[0], row.duration_ns),
-            "page_fault" => (&mut self.sums[1], Some(1)),
-            _ => (&mut self.sums[2], row.size_bytes),
-        };
-        *sum = sum.saturating_add(amount.unwrap_or(0));
+impl<W: Write> Output<'_, W> {
+    fn write(&mut self, row: &SpanRow) {
         if self.written.is_ok() {
             self.written = self.writer.write(row);
         }
     }
+
+    /// Returns whether everything has been written.
+    fn flush(&mut self) -> bool {
+        if self.written.is_ok() {
+            self.written = self.writer.flush();
+        }
+        self.written.is_ok()
+    }
 }
 
-impl<W: Write> Bystander for Listing<'_, W> {
-    fn begin(&mut self, header: &Header) {
-        self.table = Some(SpanTable::new(header));
+struct Listing<'a, W: Write> {
+    table: SpanTable,
+    output: Output<'a, W>,
+}
+
+impl<W: Write> Consumer for Listing<'_, W> {
+    fn set_window(&mut self, since: Option<BootTime>, until: Option<BootTime>) {
+        self.table.set_window(since, until);
     }
 
-    fn push(&mut self, item: &Item, window: &Window) {
-        if let Some(table) = &mut self.table {
-            table.set_window(window.since, window.until);
-            table.push(item, |row| self.rows.add(&row));
-        }
+    fn push(&mut self, item: &Item) {
+        self.table.push(item, |row| self.output.write(&row));
     }
 
     fn wants_more(&mut self) -> bool {
         // A pipe can pause for long, and whoever reads our output should not wait for it.
-        if self.rows.written.is_ok() {
-            self.rows.written = self.rows.writer.flush();
-        }
-        self.rows.written.is_ok()
-    }
-}
-
-/// A table has no place to say what it lacks, so standard error does.
-fn warn_of_missing_rows(name: &str, report: &Report, listed: [u64; 3]) {
-    let warn = |words: String| say::warning(format_args!("{name}: {words}"));
-    for coverage in report.sources.iter().map(|source| &source.coverage) {
-        match coverage.blind_spots.first() {
-            _ if coverage.losses > 0 => {
-                warn("rows may be missing, because events were lost".into())
-            }
-            _ if coverage.malformed > 0 => warn(format!(
-                "rows may be missing, because {} could not be read",
-                Count(coverage.malformed, "line")
-            )),
-            Some(spot) => warn(format!("rows may be missing, because {spot}")),
-            None => {}
-        }
-    }
-    let unlisted = |figure: fn(&ProcessReport) -> Option<u64>, listed: u64| {
-        let total = report.processes.iter().filter_map(figure).fold(0, u64::saturating_add);
-        total.checked_sub(listed).filter(|&rest| rest > 0)
-    };
-    let moved = |process: &ProcessReport| {
-        Some(process.migrations.bytes_to_gpu?.saturating_add(process.migrations.bytes_to_system?))
-    };
-    let parts = [
-        unlisted(|process| Some(process.stalls.stopped_ns), listed[0])
-            .map(|nanos| format!("{} of stalls", Nanos(nanos))),
-        unlisted(|process| process.page_faults.count, listed[1])
-            .map(|count| Count(count, "page fault").to_string()),
-        unlisted(moved, listed[2]).map(|bytes| format!("{} moved", Bytes(bytes))),
-    ];
-    let parts: Vec<String> = parts.into_iter().flatten().collect();
-    if !parts.is_empty() {
-        warn(format!(
-            "the report counts more than the rows, from the driver's counters: {}",
-            parts.join(", ")
-        ));
+        self.output.flush()
     }
 }

@@ -1,5 +1,6 @@
 //! The options that several commands share, and the files that they name.
 
+pub mod excerpt;
 mod file_id;
 mod gzip;
 pub mod input;

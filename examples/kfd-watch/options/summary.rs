@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use crossbeam_channel::Receiver;
-use kfd_events::Item;
 use kfd_events::analysis::{Report, Summary};
-use kfd_events::recording::Header;
+use kfd_events::{BootTime, Item};
 
+use crate::options::excerpt::{Consumer, Excerpt};
 use crate::options::input::Input;
 use crate::options::selection::FilterOptions;
-use crate::options::window::{Window, WindowOptions};
+use crate::options::window::WindowOptions;
 
 /// Takes the inputs one at a time, so that only one file's working memory is held.
 pub fn report(
@@ -21,65 +21,31 @@ pub fn report(
     let mut failure = None;
     let summaries = window
         .narrow(inputs)
-        .map(|input| summarise(input?, keeps_charts, filter, window, stop, &mut ()));
+        .map(|input| summarise(Excerpt::new(input?, filter, window)?, keeps_charts, stop));
     let report = Report::new(
         summaries.map_while(|summary| summary.map_err(|error| failure = Some(error)).ok()),
     );
     failure.map_or(Ok(report), Err)
 }
 
-/// Sees the same items as a summary, so that its figures agree with the report's.
-pub trait Bystander {
-    fn begin(&mut self, _header: &Header) {}
-
-    fn push(&mut self, _item: &Item, _window: &Window) {}
-
-    /// It is asked after each read.
-    fn wants_more(&mut self) -> bool {
-        true
-    }
-}
-
-impl Bystander for () {}
-
-pub fn summarise(
-    mut input: Input,
-    keeps_charts: bool,
-    filter: &FilterOptions,
-    window: &WindowOptions,
-    stop: &Receiver<()>,
-    bystander: &mut impl Bystander,
-) -> Result<Summary> {
-    let mut header = input.header().clone();
-    let mut filter = filter.filter(&mut header)?;
-    let mut window = Window::new(window, &input)?;
-    let is_whole = window.is_whole();
-    let mut summary = Summary::new(&header);
+fn summarise(mut excerpt: Excerpt, keeps_charts: bool, stop: &Receiver<()>) -> Result<Summary> {
+    let mut summary = Summary::new(&excerpt.header);
     if keeps_charts {
         summary.keep_charts();
     }
-    summary.set_file(&input.name);
-    summary.set_window(window.since, window.until);
-    bystander.begin(&header);
-    while input.read(
-        stop,
-        #[inline(always)]
-        |mut item| {
-            if !is_whole {
-                window.advance(&item);
-                summary.set_window(window.since, window.until);
-                if item.time().is_none() && !window.is_inside() {
-                    return;
-                }
-            }
-            if filter.keeps(&mut item) {
-                summary.push(&item);
-                bystander.push(&item, &window);
-            }
-        },
-    )? && bystander.wants_more()
-    {}
-    input.warn_of_remarks();
-    input.remarks().into_iter().for_each(|remark| summary.remark(remark));
+    summary.set_file(&excerpt.input.name);
+    excerpt.feed(&mut summary, stop)?;
+    excerpt.input.remarks().into_iter().for_each(|remark| summary.remark(remark));
     Ok(summary)
+}
+
+impl Consumer for Summary {
+    fn set_window(&mut self, since: Option<BootTime>, until: Option<BootTime>) {
+        Summary::set_window(self, since, until);
+    }
+
+    #[inline(always)]
+    fn push(&mut self, item: &Item) {
+        Summary::push(self, item);
+    }
 }

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use kfd_events::Item;
 use kfd_events::analysis::{Comparison, Report, Summary};
 use kfd_events::recording::{Reader, Stream};
-use kfd_events::render::SpanTable;
+use kfd_events::render::{ReportPage, SpanTable, TimeZone};
 use pyo3::exceptions::PyUserWarning;
 use pyo3::prelude::*;
 use pyo3::types::PyList;
@@ -34,8 +34,10 @@ impl Input {
         self.reader.read(sink).map_err(|error| errors::of_reading(&self.path, error))
     }
 
-    fn warnings(&self) -> Vec<String> {
-        self.reader.remarks().iter().map(|remark| format!("{:?}: {remark}", self.path)).collect()
+    /// The reader's remarks and then `more`, each with the input's name.
+    fn warnings(&self, more: Vec<String>) -> Vec<String> {
+        let remarks = self.reader.remarks().into_iter().chain(more);
+        remarks.map(|remark| format!("{:?}: {remark}", self.path)).collect()
     }
 }
 
@@ -52,21 +54,33 @@ pub(crate) fn report(
     path: PathBuf,
     more: Vec<PathBuf>,
 ) -> PyResult<Bound<'_, PyAny>> {
-    objects::parse(py, &objects::json(&report_on(py, &[vec![path], more].concat())?)?)
+    objects::parse(py, &objects::json(&report_on(py, &[vec![path], more].concat(), false)?)?)
+}
+
+/// The same report as one HTML page with charts. Write it to a file as UTF-8.
+#[pyfunction]
+#[pyo3(signature = (path, /, *more))]
+pub(crate) fn report_html(py: Python<'_>, path: PathBuf, more: Vec<PathBuf>) -> PyResult<String> {
+    let report = report_on(py, &[vec![path], more].concat(), true)?;
+    Ok(py.detach(|| ReportPage::new(&report, TimeZone::UTC).to_string()))
 }
 
 /// Whether a remedy helped, as the dicts and lists of `kfd-watch diff --format json`. Each run is a file or a folder.
 #[pyfunction]
 #[pyo3(signature = (before, after, /))]
 pub(crate) fn diff(py: Python<'_>, before: PathBuf, after: PathBuf) -> PyResult<Bound<'_, PyAny>> {
-    let comparison = Comparison::new(&report_on(py, &[before])?, &report_on(py, &[after])?);
+    let comparison =
+        Comparison::new(&report_on(py, &[before], false)?, &report_on(py, &[after], false)?);
     objects::parse(py, &objects::json(&comparison)?)
 }
 
-fn report_on(py: Python<'_>, paths: &[PathBuf]) -> PyResult<Report> {
+fn report_on(py: Python<'_>, paths: &[PathBuf], keeps_charts: bool) -> PyResult<Report> {
     let summarise = |stream: &Stream| {
         let mut input = py.detach(|| Input::open(stream))?;
         let mut summary = Summary::new(input.reader.header());
+        if keeps_charts {
+            summary.keep_charts();
+        }
         summary.set_file(input.path.to_string_lossy());
         while py.detach(|| input.read(|item| summary.push(&item)))? {
             py.check_signals()?;
@@ -84,29 +98,35 @@ fn report_on(py: Python<'_>, paths: &[PathBuf]) -> PyResult<Report> {
 }
 
 /// A list with one dict for each stall, page fault and migration in a file or folder, ready for pandas.
+///
+/// If rows may be missing, such as when events were lost, a UserWarning says why.
 #[pyfunction]
 #[pyo3(signature = (path, /))]
 pub(crate) fn spans(py: Python<'_>, path: PathBuf) -> PyResult<Bound<'_, PyList>> {
-    let list = PyList::empty(py);
+    let (list, names_files) = (PyList::empty(py), path.is_dir());
     for stream in py.detach(|| Stream::find(&[path])) {
-        append_spans(&list, py.detach(|| Input::open(&stream))?)?;
+        append_spans(&list, py.detach(|| Input::open(&stream))?, names_files)?;
     }
     Ok(list)
 }
 
-fn append_spans(list: &Bound<'_, PyList>, mut input: Input) -> PyResult<()> {
+fn append_spans(list: &Bound<'_, PyList>, mut input: Input, names_file: bool) -> PyResult<()> {
     let py = list.py();
+    let file = names_file.then(|| input.path.to_string_lossy().into_owned());
     let (mut table, mut rows) = (SpanTable::new(input.reader.header()), Vec::new());
     let append = |rows: &mut Vec<_>| {
         let parsed = objects::parse(py, &objects::json(&std::mem::take(rows))?)?;
+        if let Some(file) = &file {
+            parsed.try_iter()?.try_for_each(|row| row?.set_item("file", file))?;
+        }
         list.call_method1("extend", (parsed,)).and_then(|_| py.check_signals())
     };
     while py.detach(|| input.read(|item| table.push(&item, |row| rows.push(row))))? {
         append(&mut rows)?;
     }
-    table.finish(|row| rows.push(row));
+    let omissions = table.finish(|row| rows.push(row));
     append(&mut rows)?;
-    warn(py, input.warnings())
+    warn(py, input.warnings(omissions))
 }
 
 /// Iterates over the items of a file or folder, each as the dict that a Collector would give.
@@ -136,7 +156,7 @@ impl Replaying {
         while let (true, Some(input)) = (self.ready.is_empty(), &mut self.input) {
             match input.read(|item| self.ready.extend(self.describer.describe(&item))) {
                 Ok(true) => continue,
-                Ok(false) => self.warnings.extend(input.warnings()),
+                Ok(false) => self.warnings.extend(input.warnings(Vec::new())),
                 // The items before the fault come first.
                 Err(error) => self.ready.push_back(Err(error)),
             }

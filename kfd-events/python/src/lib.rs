@@ -15,7 +15,7 @@ mod _native {
     #[pymodule_export]
     use super::collector::Collector;
     #[pymodule_export]
-    use super::files::{Replay, diff, replay, report, spans};
+    use super::files::{Replay, diff, replay, report, report_html, spans};
     #[pymodule_export]
     use super::profiler::{Profiler, Region};
 

@@ -48,7 +48,8 @@ def test_a_report_is_the_tools(path):
 
 
 def test_spans_have_every_column(path):
-    rows = sorted(kfd_events.spans(path), key=lambda row: row["start_ns"])
+    with pytest.warns(UserWarning, match="does not say what was subscribed to or lost"):
+        rows = sorted(kfd_events.spans(path), key=lambda row: row["start_ns"])
     assert [list(row) for row in rows] == [COLUMNS.split()] * 3
     assert [(row["span"], row["duration_ns"], row["size_bytes"]) for row in rows] == [
         ("stall", 2_000_000_000, None),
@@ -56,6 +57,25 @@ def test_spans_have_every_column(path):
         ("migration", 1_000_000, 2 << 20),
     ]
     assert (rows[0]["trigger"], rows[0]["ending"], rows[0]["pid"]) == ("ttm", "restored", 42)
+
+
+def test_spans_say_that_events_were_lost_and_which_file_a_row_is_from(tmp_path):
+    for name in ["a.kfd", "b.kfd"]:
+        tool("watch", "--simulate=eviction-storm", "--count", "9", "--record", tmp_path / name)
+    whole = (tmp_path / "b.kfd").read_text()
+    loss = "loss at=2 since=1 gpu=10 lane=queues events=0x300 cause=kernel_buffer\n"
+    (tmp_path / "b.kfd").write_text(whole.replace("\nend ", f"\n{loss}end "))
+    with pytest.warns(UserWarning, match="b.kfd.*events were lost") as warnings:
+        rows = kfd_events.spans(tmp_path)
+    assert len(warnings) == 1
+    assert {row["file"] for row in rows} == {str(tmp_path / "a.kfd"), str(tmp_path / "b.kfd")}
+
+
+def test_a_page_has_the_verdict_and_the_charts(path):
+    page = kfd_events.report_html(path)
+    assert page.lower().startswith("<!doctype html>")
+    assert "2.00 s" in page
+    assert "<svg" in page
 
 
 def test_replay_gives_the_tools_events_from_gzip_too(path):
@@ -91,8 +111,9 @@ def test_a_file_that_is_cut_short_is_never_read_in_silence(tmp_path):
     assert "ends early" in str(kfd_events.report(path)["sources"][0]["coverage"]["notes"])
 
 
-@pytest.mark.parametrize("read", [kfd_events.report, kfd_events.spans, kfd_events.replay])
-def test_a_bad_file_is_an_ordinary_exception(read, tmp_path):
+@pytest.mark.parametrize("name", ["report", "report_html", "spans", "replay"])
+def test_a_bad_file_is_an_ordinary_exception(name, tmp_path):
+    read = getattr(kfd_events, name)
     with pytest.raises(FileNotFoundError) as missing:
         read(tmp_path / "none.kfd")
     assert missing.value.filename == str(tmp_path / "none.kfd")

@@ -68,7 +68,7 @@ fn to_host(page: u64, pages: u64) -> Migration {
 fn rows(header: &Header, items: &[Item]) -> Vec<SpanRow> {
     let (mut table, mut rows) = (SpanTable::new(header), Vec::new());
     items.iter().for_each(|item| table.push(item, |row| rows.push(row)));
-    table.finish(|row| rows.push(row));
+    let _omissions = table.finish(|row| rows.push(row));
     rows
 }
 

@@ -9,7 +9,7 @@ use crate::analysis::summary::causes::CauseTotal;
 use crate::analysis::summary::digest::Digest;
 use crate::analysis::summary::totals::Totals;
 #[cfg(feature = "render")]
-use crate::analysis::{processes::ProcessId, summary::Summary};
+use crate::analysis::{processes::ProcessId, report::Report, summary::Summary};
 use crate::model::cause::Cause;
 use crate::model::text::Text;
 use crate::model::words::Nanos;
@@ -83,15 +83,15 @@ fn fitting(totals: &Totals, digest: &Digest) -> Option<Vec<Cause>> {
     is_coarse.then(|| guess::fitting(totals, digest))
 }
 
-/// For each process, the one cause that a report gives those of its stalls that have none.
+/// The report on one input, and for each process the cause that it gives the stalls that have none.
 #[cfg(feature = "render")]
-pub(crate) fn guesses(summary: Summary) -> Vec<(ProcessId, Cause)> {
+pub(crate) fn report_and_guesses(summary: Summary) -> (Report, Vec<(ProcessId, Cause)>) {
     let digest = summary.finish();
     let guess = |totals: &Totals| match fitting(totals, &digest)?[..] {
         [only] => Some((totals.id, only)),
         _ => None,
     };
-    digest.processes.iter().filter_map(guess).collect()
+    (Report::of_one(&digest), digest.processes.iter().filter_map(guess).collect())
 }
 
 /// The parts add up to the process's certain stall time, and the most costly comes first.

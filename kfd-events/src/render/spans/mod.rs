@@ -1,6 +1,7 @@
 //! A stream as a table, with one row for each stall, page fault and migration.
 
 mod innermost;
+mod omissions;
 pub(super) mod writer;
 
 use std::collections::HashMap;
@@ -21,12 +22,13 @@ use crate::model::codes::Outcome;
 use crate::model::event::{Detail, Event};
 use crate::model::header::Header;
 use crate::model::item::Item;
-use crate::model::kind::{EventKind, EventMask};
+use crate::model::kind::EventKind;
 use crate::model::note::{Fact, Note};
 use crate::model::text::Text;
 use crate::model::units::{BootTime, GpuId, Location, Pid};
 use crate::model::wall_clock::WallClock;
 use innermost::InnermostRegions;
+use omissions::Listed;
 
 /// The names of this many processes that have gone are kept, for stalls that are still held back.
 const MAX_GONE: usize = 65_536;
@@ -75,7 +77,7 @@ pub struct SpanRow {
 ///
 /// A row is given out when it is final, so stalls come late. The rows' counts, stall time and bytes
 /// add up to those of a [`Report`](crate::analysis::Report), except where that draws on the
-/// driver's counters. Only the report says what was not seen.
+/// driver's counters.
 ///
 /// ```
 /// use kfd_events::{recording::Reader, render::SpanTable};
@@ -85,7 +87,9 @@ pub struct SpanRow {
 /// for item in reader {
 ///     table.push(&item?, |row| rows.push(row));
 /// }
-/// table.finish(|row| rows.push(row));
+/// for omission in table.finish(|row| rows.push(row)) {
+///     eprintln!("{omission}");
+/// }
 /// assert_eq!((rows.len(), rows[0].span, rows[0].duration_ns), (1, "stall", Some(210)));
 /// # Ok::<(), kfd_events::recording::ReadError>(())
 /// ```
@@ -93,8 +97,9 @@ pub struct SpanRow {
 pub struct SpanTable {
     pairer: Pairer,
     residency: Residency,
-    /// It gets all but memory events, to find the causes that show only over the whole run.
+    /// It finds the causes that show only over the whole run, and what the rows lack.
     summary: Option<Summary>,
+    listed: Listed,
     guesses: HashMap<ProcessId, Cause>,
     buffers: BufferNames,
     regions: InnermostRegions,
@@ -116,6 +121,7 @@ impl SpanTable {
             pairer: Pairer::new(header),
             residency: Residency::new(),
             summary: Some(Summary::new(header)),
+            listed: Listed::default(),
             guesses: HashMap::new(),
             buffers: BufferNames::default(),
             regions: InnermostRegions::default(),
@@ -144,21 +150,23 @@ impl SpanTable {
         self.pairer.push(item, |span| self.spans.push(span));
         let moved = self.residency.push(item);
         let event = if let Item::Event(event) = item { Some(event) } else { None };
-        if !event.and_then(Event::kind).is_some_and(|kind| EventMask::MEMORY.contains(kind.mask()))
-        {
-            self.summary.iter_mut().for_each(|summary| summary.push(item));
-        }
+        self.summary.iter_mut().for_each(|summary| summary.push(item));
         self.give_out(event, moved, &mut sink);
         if let Some(horizon) = self.regions.overflow() {
             self.forget_regions_before(horizon, &mut sink);
         }
     }
 
-    /// Ends the stream, and hands `sink` the rows that are left.
-    pub fn finish(mut self, mut sink: impl FnMut(SpanRow)) {
-        self.guesses.extend(self.summary.take().into_iter().flat_map(causes::guesses));
+    /// Ends the stream, and hands `sink` the rows that are left. Returns what the table lacks, such
+    /// as lost events, in sentences for a person.
+    #[must_use = "the rows alone do not show that events were lost"]
+    pub fn finish(mut self, mut sink: impl FnMut(SpanRow)) -> Vec<String> {
+        let (report, guesses) =
+            self.summary.take().map(causes::report_and_guesses).unwrap_or_default();
+        self.guesses.extend(guesses);
         self.pairer.release_all(&mut |span| self.spans.push(span));
         self.give_out(None, 0, &mut sink);
+        self.listed.omissions(&report)
     }
 
     fn take_note(&mut self, Note { time, fact }: &Note) {
@@ -191,8 +199,14 @@ impl SpanTable {
         }
         self.gone.extend(forgotten.into_iter().filter_map(|(id, life)| Some((id, life.name?))));
         let mut spans = std::mem::take(&mut self.spans);
-        let inside = spans.drain(..).filter_map(|span| self.part_in_window(span));
-        inside.filter_map(|span| self.row(span, event, moved)).for_each(sink);
+        for span in spans.drain(..) {
+            if let Some(row) =
+                self.part_in_window(span).and_then(|span| self.row(span, event, moved))
+            {
+                self.listed.add(&row);
+                sink(row);
+            }
+        }
         self.spans = spans;
     }
 
