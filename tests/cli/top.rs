@@ -10,9 +10,13 @@ const DOWN: &str = "\x1b[B";
 
 /// Plays a recording to its end.
 fn ended(text: &str) -> OnTerminal {
+    ended_with("top", text)
+}
+
+fn ended_with(args: &str, text: &str) -> OnTerminal {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, text).unwrap();
-    let top = OnTerminal::start(tool("top").arg(file.path()));
+    let top = OnTerminal::start(tool(args).arg(file.path()));
     top.shows(&["q quit"]);
     top.press("e");
     top.shows(&["ended"]);
@@ -86,6 +90,16 @@ fn counters_give_a_share_and_never_say_that_a_process_runs() {
     };
     let lines = named(42, "job") + &(1..=100).map(sample).collect::<String>();
     ended(&recording(&lines, 100 * SECOND)).shows(&["42 job", "unseen", "≥50%", "unknown"]);
+}
+
+#[test]
+fn a_process_that_is_stopped_on_a_gpu_that_was_left_out_is_not_called_running() {
+    let lines = named(41, "far") + &named(42, "near") + "k 9 5 -41 b 2\n" + &stall(42, MS, MS);
+    let second_gpu = "gpu index=1 node=2 id=11 pci=0000:06:00.0 partition=0 gfx=gfx942\ncoverage";
+    let text = recording(&lines, 100 * SECOND).replace("coverage", second_gpu);
+    ended(&text).shows(&["41 far", "STOPPED"]);
+    let screen = ended_with("top --gpu 0", &text).shows(&["42 near", "running"]);
+    assert!(!screen.contains("41 far"), "{screen}");
 }
 
 #[test]

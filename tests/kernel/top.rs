@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use crate::common::terminal::OnTerminal;
-use crate::rig::{GpuProcess, User, mount_terminals, sysfs_copy};
+use crate::rig::{GPUS, GpuProcess, User, mount_terminals, sysfs_copy};
 
 fn start(command: &mut Command) -> OnTerminal {
     mount_terminals();
@@ -39,4 +39,18 @@ fn without_privilege_it_shows_the_counters_and_says_what_they_miss() {
     top.shows(&["1 init", "unseen", "≥0%"]);
     fs::write(&counter, "3000\n").unwrap();
     top.shows(&["1 init", "unseen", "█"]);
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_process_that_has_only_an_unwatched_gpu_is_not_called_running() {
+    let (sysfs, jobs) = (sysfs_copy(), ["near", "far"].map(GpuProcess::start));
+    for (job, gpu) in jobs.iter().zip(GPUS) {
+        let stats = sysfs.path().join(format!("proc/{}/stats_{gpu}", job.host_pid));
+        fs::create_dir_all(&stats).unwrap();
+        fs::write(stats.join("evicted_ms"), "0\n").unwrap();
+    }
+    let top = start(User::Root.tool("top --gpu 0 --sysfs .").current_dir(&sysfs));
+    let screen = top.shows(&[&format!("{} near", jobs[0].host_pid), "running"]);
+    assert!(!screen.contains(&format!("{} far", jobs[1].host_pid)), "{screen}");
 }

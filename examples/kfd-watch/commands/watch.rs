@@ -1,16 +1,14 @@
 //! `watch`: prints events as they happen.
 
 use std::io::{self, IsTerminal};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use kfd_events::Session;
 use kfd_events::render::{ReportText, TimeZone};
 
-use crate::options::keep::KeepOptions;
-use crate::options::selection::FilterOptions;
-use crate::options::{DriverOptions, RecordOptions, StackOptions, output, values};
+use crate::options::live::{LiveOptions, Prepared};
+use crate::options::output;
 use crate::status;
 use crate::terminal::print::{PrintOptions, Printer};
 use crate::terminal::spool::Spool;
@@ -22,26 +20,12 @@ pub struct Options {
     #[command(flatten)]
     print: PrintOptions,
     #[command(flatten)]
-    filter: FilterOptions,
-    /// Stop after this long, such as 500ms, 2s or 1h
-    #[arg(long, value_name = "TIME", value_parser = values::duration)]
-    duration: Option<Duration>,
-    #[command(flatten)]
-    record: RecordOptions,
-    #[command(flatten)]
-    keep: KeepOptions,
-    #[command(flatten)]
-    stacks: StackOptions,
-    #[command(flatten)]
-    driver: DriverOptions,
+    live: LiveOptions,
 }
 
-pub fn run(options: &Options) -> Result<u8> {
+pub fn run(Options { print, live: options }: &Options) -> Result<u8> {
     let (request_stop, stop) = signals::live_stop_requests()?;
-    let (builder, simulator) = options.driver.builder(&options.filter.events);
-    let mut builder = Session::builder(builder.start()?).only_watching().pids(&options.filter.pid);
-    builder = builder.stacks(options.stacks.are_wanted()).kernel_log();
-    let (builder, recording) = options.record.apply(options.keep.apply(builder)?)?;
+    let Prepared { builder, simulator, recording } = options.prepare()?;
     let shows_summary = io::stderr().is_terminal();
     let mut session = if shows_summary { builder } else { builder.skip_report() }.start();
 
@@ -50,7 +34,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let outlasts_pipe = is_recorded && options.duration.is_some();
     let spool =
         Spool::start((!outlasts_pipe).then_some(request_stop)).context("cannot start a thread")?;
-    let mut printer = Printer::spooled(&options.print, spool);
+    let mut printer = Printer::spooled(print, spool);
     printer.begin(session.header(), None);
     if session.recording_error().is_none() {
         announce::watching(&session.collector().coverage(), "");

@@ -7,6 +7,7 @@ pub mod input;
 pub mod keep;
 pub mod layout;
 pub mod limits;
+pub mod live;
 pub mod output;
 mod ownership;
 pub mod selection;

@@ -18,10 +18,13 @@ use crate::host::kernel_log::LogTail;
 use crate::host::observer::Observer;
 use crate::live::batches::Batch;
 use crate::live::collector::Collector;
+use crate::model::coverage::Processes;
 use crate::model::error::Error;
 use crate::model::header::Header;
 use crate::model::item::Item;
 use crate::model::note::{Fact, Note};
+use crate::model::process::Identity;
+use crate::model::text::Text;
 use crate::model::units::BootTime;
 use builder::SessionBuilder;
 use causes::{Causes, Occasion};
@@ -81,6 +84,16 @@ impl Session {
     /// The collector, for its coverage and settings. Leave its channel to the session.
     pub fn collector(&self) -> &Collector {
         &self.collector
+    }
+
+    /// The other processes that have a watched GPU open now, with their names. A healthy one raises
+    /// no event, so the stream does not tell of it. The list is empty unless the session sees the
+    /// events of all processes.
+    pub fn gpu_processes(&self) -> Vec<(Identity, Text)> {
+        match self.header.coverage.processes {
+            Processes::All => self.observer.gpu_processes(),
+            _ => Vec::new(),
+        }
     }
 
     /// Adds something that only the caller knows, after the items that are taken next.

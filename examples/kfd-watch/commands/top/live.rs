@@ -5,13 +5,14 @@ use std::time::Instant;
 
 use anyhow::Result;
 use crossbeam_channel::Receiver;
+use kfd_events::Session;
 use kfd_events::analysis::Report;
 use kfd_events::render::{ReportText, TimeZone};
 use kfd_events::sim::Playback;
-use kfd_events::{Identity, Pid, Processes, Session, Text, host};
 
 use super::board::{Board, Snapshot};
 use super::{Feed, Input, Options};
+use crate::options::live::Prepared;
 use crate::options::output;
 use crate::terminal::{blindness, say, sleep};
 
@@ -26,10 +27,7 @@ pub struct Live<'a> {
 
 impl<'a> Live<'a> {
     pub fn start(options: &'a Options) -> Result<Self> {
-        let (builder, simulator) = options.driver.builder(&options.filter.events);
-        let builder = Session::builder(builder.start()?).only_watching().pids(&options.filter.pid);
-        let builder = builder.stacks(options.stacks.are_wanted()).kernel_log();
-        let (builder, recording) = options.record.apply(options.keep.apply(builder)?)?;
+        let Prepared { builder, simulator, recording } = options.live.prepare()?;
         let session = builder.start();
         if let Some(error) = session.recording_error() {
             return Err(output::recording_failed(recording.as_deref(), error));
@@ -37,7 +35,7 @@ impl<'a> Live<'a> {
         let board = Board::new(session.header(), options.alerts.stall_threshold);
         let sleep_warning =
             sleep::warning(Some(&session.header().coverage)).map(|warning| warning.to_string());
-        let scenario = options.driver.play(simulator, None)?;
+        let scenario = options.live.driver.play(simulator, None)?;
         Ok(Self { options, session, board, recording, scenario, sleep_warning })
     }
 
@@ -53,19 +51,6 @@ impl<'a> Live<'a> {
             .for_each(say::plain);
         self.sleep_warning.into_iter().for_each(say::warning);
         recorded.map_err(|error| output::recording_failed(self.recording.as_deref(), &error))
-    }
-
-    /// A healthy process raises no event, so only the driver's list shows it. Without privilege the
-    /// session reads that list itself.
-    fn listed_processes(&self) -> Vec<(Identity, Text)> {
-        let coverage = &self.session.header().coverage;
-        if coverage.simulated || coverage.processes != Processes::All {
-            return Vec::new();
-        }
-        let pids = host::process_totals(&self.options.driver.sysfs).into_iter().map(|(pid, _)| pid);
-        let describe =
-            |pid: Pid| Some((host::process_identity(pid)?, host::process_status(pid)?.name));
-        pids.filter(|&pid| pid != Pid::this()).filter_map(describe).collect()
     }
 }
 
@@ -83,7 +68,7 @@ impl Feed for Live<'_> {
 
     fn snapshot(&mut self) -> Result<Snapshot> {
         let now = self.session.catch_up(|item| self.board.push(item))?;
-        let mut snapshot = self.board.snapshot(now, self.listed_processes());
+        let mut snapshot = self.board.snapshot(now, self.session.gpu_processes());
         snapshot.source = "live".into();
         let failure = self.session.recording_error();
         snapshot.warnings.extend(
@@ -91,7 +76,7 @@ impl Feed for Live<'_> {
                 output::recording_failed(self.recording.as_deref(), error).to_string()
             }),
         );
-        if self.options.keep.health().is_some_and(|health| !health.is_writing) {
+        if self.options.live.keep.health().is_some_and(|health| !health.is_writing) {
             snapshot.warnings.push("the flight recorder cannot write; is its disk full?".into());
         }
         Ok(snapshot)

@@ -16,9 +16,8 @@ use crossbeam_channel::Receiver;
 use kfd_events::analysis::Report;
 use ratatui::crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
 
-use crate::options::keep::KeepOptions;
-use crate::options::selection::FilterOptions;
-use crate::options::{AlertOptions, DriverOptions, RecordOptions, StackOptions, values};
+use crate::options::AlertOptions;
+use crate::options::live::LiveOptions;
 use crate::terminal::screen::{self, Screen};
 use crate::terminal::{say, signals};
 use board::Snapshot;
@@ -36,20 +35,9 @@ pub struct Options {
     #[arg(conflicts_with_all = ["simulate", "record", "keep", "sysfs"])]
     file: Option<PathBuf>,
     #[command(flatten)]
-    filter: FilterOptions,
-    /// Stop after this long, such as 500ms, 2s or 1h
-    #[arg(long, value_name = "TIME", value_parser = values::duration)]
-    duration: Option<Duration>,
-    #[command(flatten)]
     alerts: AlertOptions,
     #[command(flatten)]
-    record: RecordOptions,
-    #[command(flatten)]
-    keep: KeepOptions,
-    #[command(flatten)]
-    stacks: StackOptions,
-    #[command(flatten)]
-    driver: DriverOptions,
+    live: LiveOptions,
 }
 
 /// A key or a resize, or `None` for a request to stop.
@@ -94,7 +82,7 @@ fn show(feed: &mut impl Feed, options: &Options, stop: Receiver<()>) -> Result<(
     let _held = say::OneLine::begin("top".into());
     let mut screen = Screen::take(sender)?;
 
-    let end = options.duration.map(|duration| Instant::now() + duration);
+    let end = options.live.duration.map(|duration| Instant::now() + duration);
     let mut view = View::new(feed.report()?, feed.snapshot()?, options.file.is_some());
     // The second picture comes early, because the first has next to nothing to show.
     let (mut next_refresh, mut next_report) = (Instant::now() + REFRESH / 4, Instant::now());

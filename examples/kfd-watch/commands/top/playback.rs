@@ -12,6 +12,7 @@ use kfd_events::recording::Header;
 use kfd_events::{BootTime, Fact, Item, Note};
 use ratatui::crossterm::event::KeyCode;
 
+use super::board::process::State;
 use super::board::{Board, Snapshot};
 use super::recent::{KEPT_SECONDS, SECOND_NS};
 use super::{Feed, Input, Options};
@@ -83,6 +84,7 @@ pub struct Playback {
     waiting: VecDeque<Item>,
     reel: Reel,
     threshold: Duration,
+    picks_gpus: bool,
     /// How far the stream has yet to move before the position is where the clock and the keys put it.
     owed_ns: u64,
     moved_at: Instant,
@@ -96,7 +98,7 @@ pub struct Playback {
 impl Playback {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
         let (sender, pieces) = crossbeam_channel::bounded(2);
-        let (file, filter) = (path.to_owned(), options.filter.clone());
+        let (file, filter) = (path.to_owned(), options.live.filter.clone());
         let reader =
             move || read(&file, &filter, &sender).map_err(|error| sender.send(Err(error)).is_ok());
         thread::Builder::new()
@@ -112,6 +114,7 @@ impl Playback {
             waiting: VecDeque::new(),
             reel: Reel::new(name, &header, threshold),
             threshold,
+            picks_gpus: !options.live.filter.events.gpu.is_empty(),
             owed_ns: 0,
             moved_at: Instant::now(),
             speed: 1,
@@ -214,6 +217,10 @@ impl Feed for Playback {
 
     fn snapshot(&mut self) -> Result<Snapshot> {
         let mut snapshot = self.reel.board.snapshot(self.now(), Vec::new());
+        if self.picks_gpus {
+            // A process that is silent on these GPUs may be stopped on one that was left out.
+            snapshot.rows.retain(|row| row.has_events || row.state >= State::MaybeStopped);
+        }
         let pace = match self.speed {
             _ if self.has_ended => "ended".into(),
             _ if self.is_paused => "paused".into(),

@@ -10,7 +10,7 @@ use super::attribution::{Attribution, Numbering, Owner};
 use super::family::{Audience, Subject};
 use super::givers::Arrivals;
 use super::known::{Known, Standing};
-use super::probe::Probe;
+use super::probe::{Presence, Probe};
 use super::roster::{Notes, Roster};
 use super::sampler::{Recovery, Sampler};
 use super::sharing::Sharing;
@@ -20,6 +20,8 @@ use crate::model::gpu::Gpu;
 use crate::model::item::Item;
 use crate::model::kind::EventMask;
 use crate::model::note::{Fact, Note};
+use crate::model::process::Identity;
+use crate::model::text::Text;
 use crate::model::units::{BootTime, GpuId, Pid};
 
 /// A line's number and GPU, and the giver of the descriptor that it was read from.
@@ -124,6 +126,29 @@ impl Observer {
             || roster.known.get(&pid).is_some_and(|known| known.is_watched)
     }
 
+    /// The other processes in the driver's list that can be looked up, and whose evictions would
+    /// show. One that a container confines to an unwatched GPU is left out.
+    pub(crate) fn gpu_processes(&self) -> Vec<(Identity, Text)> {
+        let probe = &self.attribution.roster.probe;
+        let is_in_view = |pid: &Pid| {
+            let is_watched = |id: &GpuId| self.gpus.iter().any(|gpu| gpu.id == *id);
+            probe.has_host_pids()
+                && *pid != Pid::this()
+                && probe.gpus_of(*pid).iter().any(is_watched)
+        };
+        let describe = |pid: Pid| match probe.presence(pid) {
+            Presence::Running { name, is_exiting: false, .. } => Some((probe.identity(pid)?, name)),
+            _ => None,
+        };
+        probe
+            .entries()
+            .iter()
+            .map(|entry| entry.pid)
+            .filter(is_in_view)
+            .filter_map(describe)
+            .collect()
+    }
+
     /// Narrows a stream of every process. It has to be called before the first item.
     pub(crate) fn limit_to(&mut self, audience: Audience) {
         if matches!(self.attribution.roster.audience, Audience::Pids(_)) {
@@ -223,10 +248,7 @@ impl Observer {
                 .get(&pid)
                 .is_some_and(|known| known.name.is_none() && known.exited.is_none())
             {
-                notes(Note {
-                    time: last_seen,
-                    fact: Fact::ProcessIdentity(crate::model::process::Identity::new(pid)),
-                });
+                notes(Note { time: last_seen, fact: Fact::ProcessIdentity(Identity::new(pid)) });
             }
         }
     }

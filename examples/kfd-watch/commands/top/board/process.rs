@@ -60,6 +60,7 @@ pub struct Row {
     pub name: Option<Text>,
     pub workload: Workload,
     pub state: State,
+    pub has_events: bool,
     pub share: Option<f64>,
     /// Whether the true share may be noticeably higher.
     pub is_lower_bound: bool,
@@ -168,6 +169,7 @@ impl Process {
                 State::Running if !sees_evictions => State::Unknown,
                 state => state,
             },
+            has_events: self.has_events,
             share: shows_stalls.then(|| part(sum.stopped_ns, length_ns)),
             is_lower_bound: !sees_evictions || sum.doubtful_ns > length_ns / 100,
             history: (0..KEPT_SECONDS).rev().map(of_second).collect(),
