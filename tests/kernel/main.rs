@@ -15,6 +15,7 @@ mod real_module;
 mod rig;
 mod run;
 mod serve;
+mod service;
 mod top;
 mod watch;
 mod workers;
