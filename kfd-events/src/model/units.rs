@@ -1,7 +1,7 @@
 //! Ids, times and addresses, each with its unit in its type.
 
 use std::fmt;
-use std::num::{NonZeroU32, NonZeroU64};
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use kfd_sys::{KFD_IOCTL_SVM_LOCATION_SYSMEM, KFD_IOCTL_SVM_LOCATION_UNDEFINED};
@@ -82,13 +82,15 @@ macro_rules! display_as_number {
 display_as_number!(GpuId, Pid, Tid);
 
 /// A moment on `CLOCK_BOOTTIME`, the clock of the driver's stamps and of rocprofv3.
-// Stored plus one, so that an `Option` of it is no larger.
+// This must not be a `NonZeroU64`, although that would make an `Option` of it smaller. When it
+// optimises, Rust 1.95 can turn `None.map(|time| time.min(other))` of such a type into `Some`.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct BootTime(NonZeroU64);
+pub struct BootTime(u64);
 
 impl BootTime {
     pub(crate) const BOOT: Self = Self::from_nanos(0);
-    pub(crate) const MAX: Self = Self(NonZeroU64::MAX);
+    /// One short of the largest number, so that adding one to a stamp cannot overflow.
+    pub(crate) const MAX: Self = Self(u64::MAX - 1);
 
     /// Reads the clock.
     pub fn now() -> Self {
@@ -97,12 +99,12 @@ impl BootTime {
 
     /// The moment this many nanoseconds after boot.
     pub const fn from_nanos(nanos: u64) -> Self {
-        Self(NonZeroU64::MIN.saturating_add(nanos))
+        if nanos < Self::MAX.0 { Self(nanos) } else { Self::MAX }
     }
 
     /// Nanoseconds since boot.
     pub const fn as_nanos(self) -> u64 {
-        self.0.get() - 1
+        self.0
     }
 
     /// The time since `earlier`, or zero if that is later.
@@ -111,11 +113,11 @@ impl BootTime {
     }
 
     pub(crate) const fn nanos_since(self, earlier: Self) -> u64 {
-        self.0.get().saturating_sub(earlier.0.get())
+        self.0.saturating_sub(earlier.0)
     }
 
     pub(crate) const fn plus(self, nanos: u64) -> Self {
-        Self(self.0.saturating_add(nanos))
+        Self::from_nanos(self.0.saturating_add(nanos))
     }
 }
 
