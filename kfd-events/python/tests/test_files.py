@@ -95,7 +95,8 @@ def test_a_folder_stands_for_its_recordings_and_segments_are_joined(tmp_path):
         text = f"kfd-recording 1\nsegment run=0 number={index + 1}\nbegin at={begin} offset_ns=0\n"
         text += f"{body}\nend at={end} whole=1\n"
         (tmp_path / f"{index}.kfd.gz").write_bytes(gzip.compress(text.encode()))
-    assert [row["duration_ns"] for row in kfd_events.spans(tmp_path)] == [2 * 10**9]
+    with pytest.warns(UserWarning, match="does not say what was subscribed to"):
+        assert [row["duration_ns"] for row in kfd_events.spans(tmp_path)] == [2 * 10**9]
     assert kfd_events.report(tmp_path)["processes"][0]["stalls"]["stopped_ns"] == 2 * 10**9
     events = [item["event"] for item in kfd_events.replay(tmp_path)]
     assert events[:2] == ["queue_eviction", "queue_restore"]
@@ -104,8 +105,9 @@ def test_a_folder_stands_for_its_recordings_and_segments_are_joined(tmp_path):
 def test_a_file_that_is_cut_short_is_never_read_in_silence(tmp_path):
     path = tmp_path / "cut.gz"
     path.write_bytes(gzip.compress(LINES.encode() * 50)[:-6])
-    with pytest.warns(UserWarning, match="ends early"):
+    with pytest.warns(UserWarning, match="ends early|may be missing") as warnings:
         kfd_events.spans(path)
+    assert "ends early" in str(warnings[0].message)
     with pytest.warns(UserWarning, match="ends early"):
         list(kfd_events.replay(path))
     assert "ends early" in str(kfd_events.report(path)["sources"][0]["coverage"]["notes"])
