@@ -150,10 +150,8 @@ fn a_command_that_moves_itself_is_reported_where_it_went() {
     fs::create_dir(groups.0.join("run-1.scope")).unwrap();
     Command::new("chmod").args(["-R", "a+rwX"]).arg(&groups.0).finish().expect(0);
     // As with `systemd-run --scope`, the command has been looked up by the time that it moves.
-    // It stays a moment, because from Linux 7.2 a line may not be tied to a process that has gone.
     let script = format!(
-        "sleep 0.2; echo 0 >run-1.scope/cgroup.procs; exec 3<>/dev/kfd; echo '{WORK}' >/dev/kfd-inject; \
-         sleep 0.5; exit"
+        "sleep 0.2; echo 0 >run-1.scope/cgroup.procs; exec 3<>/dev/kfd; echo '{WORK}' >/dev/kfd-inject; exit"
     );
     for user in [User::Root, User::Nobody] {
         let mut command = user.tool("run --format json --report - -- sh -c");
