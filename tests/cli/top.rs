@@ -160,6 +160,20 @@ fn every_way_out_restores_the_terminal_and_ends_the_recording() {
 }
 
 #[test]
+fn count_ends_it_after_that_many_events() {
+    assert_eq!(OnTerminal::start(&mut tool("top --simulate --count 3")).exit_status(), Some(0));
+
+    // A stall is two events, and the name is none.
+    let text = recording(&(named(42, "job") + &stall(42, MS, MS)), 100 * SECOND);
+    let mut short_of_it = ended_with("top --count 3", &text);
+    short_of_it.press("q");
+    assert_eq!(short_of_it.exit_status(), Some(0));
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    assert_eq!(OnTerminal::start(tool("top --count 2").arg(file.path())).exit_status(), Some(0));
+}
+
+#[test]
 fn a_terminal_that_hangs_up_ends_the_recording_too() {
     let folder = tempfile::tempdir().unwrap();
     OnTerminal::start(tool("top --simulate --record r.kfd").current_dir(&folder))

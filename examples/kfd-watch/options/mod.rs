@@ -22,7 +22,7 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use kfd_events::sim::{Playback, Scenario, Simulator};
 use kfd_events::{
-    Builder, Collector, Error, EventMask, GpuSelector, Pid, SessionBuilder, Topology,
+    Builder, Collector, Error, EventMask, GpuSelector, Item, Pid, SessionBuilder, Topology,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -98,6 +98,26 @@ pub struct EventOptions {
 impl EventOptions {
     pub fn events(&self) -> EventMask {
         self.events.iter().copied().reduce(EventMask::union).unwrap_or(EventMask::all())
+    }
+}
+
+/// `--count`. A copy of it counts the events down.
+#[derive(Debug, Clone, Copy, Args)]
+pub struct Countdown {
+    /// Stop after this many events
+    #[arg(long, value_name = "N")]
+    count: Option<u64>,
+}
+
+impl Countdown {
+    pub fn push(&mut self, item: &Item) {
+        if let (Item::Event(_), Some(left)) = (item, &mut self.count) {
+            *left = left.saturating_sub(1);
+        }
+    }
+
+    pub fn is_done(self) -> bool {
+        self.count == Some(0)
     }
 }
 

@@ -5,24 +5,37 @@ use std::time::Instant;
 
 use anyhow::Result;
 use crossbeam_channel::Receiver;
-use kfd_events::Session;
 use kfd_events::analysis::Report;
 use kfd_events::render::{ReportText, TimeZone};
 use kfd_events::sim::Playback;
+use kfd_events::{Item, Session};
 
 use super::board::{Board, Snapshot};
 use super::{Feed, Input, Options};
 use crate::options::live::Prepared;
-use crate::options::output;
+use crate::options::{Countdown, output};
 use crate::terminal::{blindness, say, sleep};
 
 pub struct Live<'a> {
     options: &'a Options,
     session: Session,
-    board: Board,
+    intake: Intake,
     recording: Option<PathBuf>,
     scenario: Option<Playback>,
     sleep_warning: Option<String>,
+}
+
+/// What takes the session's items.
+struct Intake {
+    board: Board,
+    countdown: Countdown,
+}
+
+impl Intake {
+    fn push(&mut self, item: &Item) {
+        self.board.push(item);
+        self.countdown.push(item);
+    }
 }
 
 impl<'a> Live<'a> {
@@ -33,10 +46,11 @@ impl<'a> Live<'a> {
             return Err(output::recording_failed(recording.as_deref(), error));
         }
         let board = Board::new(session.header(), options.alerts.stall_threshold);
+        let intake = Intake { board, countdown: options.countdown };
         let sleep_warning =
             sleep::warning(Some(&session.header().coverage)).map(|warning| warning.to_string());
         let scenario = options.live.driver.play(simulator, None)?;
-        Ok(Self { options, session, board, recording, scenario, sleep_warning })
+        Ok(Self { options, session, intake, recording, scenario, sleep_warning })
     }
 
     /// Ends the recording, and leaves the findings on the terminal.
@@ -56,19 +70,24 @@ impl<'a> Live<'a> {
 
 impl Feed for Live<'_> {
     fn follow(&mut self, input: &Receiver<Input>, deadline: Instant) -> Result<()> {
-        loop {
+        while !self.is_done() {
             self.session.wait(input, Some(deadline));
             // The refresh takes the readings that are due, so they are not taken twice.
             if !input.is_empty() || Instant::now() >= deadline {
-                return Ok(());
+                break;
             }
-            self.session.advance(|item| self.board.push(item))?;
+            self.session.advance(|item| self.intake.push(item))?;
         }
+        Ok(())
+    }
+
+    fn is_done(&self) -> bool {
+        self.intake.countdown.is_done()
     }
 
     fn snapshot(&mut self) -> Result<Snapshot> {
-        let now = self.session.catch_up(|item| self.board.push(item))?;
-        let mut snapshot = self.board.snapshot(now, self.session.gpu_processes());
+        let now = self.session.catch_up(|item| self.intake.push(item))?;
+        let mut snapshot = self.intake.board.snapshot(now, self.session.gpu_processes());
         snapshot.source = "live".into();
         let failure = self.session.recording_error();
         snapshot.warnings.extend(
@@ -83,6 +102,6 @@ impl Feed for Live<'_> {
     }
 
     fn report(&mut self) -> Result<Report> {
-        Ok(self.session.report(|item| self.board.push(item))?)
+        Ok(self.session.report(|item| self.intake.push(item))?)
     }
 }

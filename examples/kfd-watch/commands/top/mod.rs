@@ -16,8 +16,8 @@ use crossbeam_channel::Receiver;
 use kfd_events::analysis::Report;
 use ratatui::crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
 
-use crate::options::AlertOptions;
 use crate::options::live::LiveOptions;
+use crate::options::{AlertOptions, Countdown};
 use crate::terminal::screen::{self, Screen};
 use crate::terminal::{say, signals};
 use board::Snapshot;
@@ -35,6 +35,8 @@ pub struct Options {
     #[arg(conflicts_with_all = ["simulate", "record", "keep", "sysfs"])]
     file: Option<PathBuf>,
     #[command(flatten)]
+    countdown: Countdown,
+    #[command(flatten)]
     alerts: AlertOptions,
     #[command(flatten)]
     live: LiveOptions,
@@ -45,8 +47,10 @@ type Input = Option<Event>;
 
 /// Where the items come from.
 trait Feed {
-    /// Takes items until `input` is ready or the deadline has passed.
+    /// Takes items until `input` is ready, the deadline has passed or the feed is done.
     fn follow(&mut self, input: &Receiver<Input>, deadline: Instant) -> Result<()>;
+    /// Whether it has taken as many events as `--count` asks for.
+    fn is_done(&self) -> bool;
     fn snapshot(&mut self) -> Result<Snapshot>;
     fn report(&mut self) -> Result<Report>;
     /// Returns whether the key has moved the stream on, or changed its pace.
@@ -105,7 +109,7 @@ fn show(feed: &mut impl Feed, options: &Options, stop: Receiver<()>) -> Result<(
             }
         }
         let now = Instant::now();
-        if end.is_some_and(|end| end <= now) {
+        if feed.is_done() || end.is_some_and(|end| end <= now) {
             return Ok(());
         }
         let has_jumped = feed.has_jumped();

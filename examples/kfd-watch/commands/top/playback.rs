@@ -16,8 +16,8 @@ use super::board::process::State;
 use super::board::{Board, Snapshot};
 use super::recent::{KEPT_SECONDS, SECOND_NS};
 use super::{Feed, Input, Options};
-use crate::options::input;
 use crate::options::selection::FilterOptions;
+use crate::options::{Countdown, input};
 
 const STEP_NS: u64 = 10 * SECOND_NS;
 const FASTEST: u64 = 1024;
@@ -83,6 +83,7 @@ pub struct Playback {
     pieces: Receiver<Result<Piece>>,
     waiting: VecDeque<Item>,
     reel: Reel,
+    countdown: Countdown,
     threshold: Duration,
     picks_gpus: bool,
     /// How far the stream has yet to move before the position is where the clock and the keys put it.
@@ -113,6 +114,7 @@ impl Playback {
             pieces,
             waiting: VecDeque::new(),
             reel: Reel::new(name, &header, threshold),
+            countdown: options.countdown,
             threshold,
             picks_gpus: !options.live.filter.events.gpu.is_empty(),
             owed_ns: 0,
@@ -164,6 +166,7 @@ impl Playback {
             }
             reel.board.push(item);
             reel.summary.push(item);
+            self.countdown.push(item);
             self.waiting.pop_front();
         }
         true
@@ -175,7 +178,7 @@ impl Playback {
         let pace = if self.is_paused { 0 } else { self.speed };
         self.owed_ns =
             self.owed_ns.saturating_add((elapsed.as_nanos() as u64).saturating_mul(pace));
-        while self.play_waiting() && !self.has_ended {
+        while self.play_waiting() && !self.has_ended && !self.is_done() {
             match self.pieces.try_recv() {
                 Ok(piece) => self.take(piece),
                 Err(TryRecvError::Empty) => return true,
@@ -203,7 +206,8 @@ impl Feed for Playback {
     fn follow(&mut self, input: &Receiver<Input>, deadline: Instant) -> Result<()> {
         loop {
             let awaits_file = self.play(input, deadline);
-            if !input.is_empty() || Instant::now() >= deadline || self.has_landed() {
+            let has_arrived = self.has_landed() || self.is_done();
+            if has_arrived || !input.is_empty() || Instant::now() >= deadline {
                 return Ok(());
             }
             let mut select = Select::new();
@@ -213,6 +217,10 @@ impl Feed for Playback {
             }
             let _ = select.ready_deadline(deadline);
         }
+    }
+
+    fn is_done(&self) -> bool {
+        self.countdown.is_done()
     }
 
     fn snapshot(&mut self) -> Result<Snapshot> {

@@ -18,7 +18,7 @@ use kfd_events::{BootTime, Counters, EventMask, Fact, GpuId, Item, Loss, Note, P
 use super::clock::{self, Clock};
 use super::spool::Spool;
 use super::style::Style;
-use crate::options::{AlertOptions, Format, FormatOption};
+use crate::options::{AlertOptions, Countdown, Format, FormatOption};
 
 const BUFFER: usize = 128 * 1024;
 /// With this much unwritten, memory events are counted and not printed. Other lines get twice the room.
@@ -28,9 +28,8 @@ const BACKLOG: usize = 4 << 20;
 pub struct PrintOptions {
     #[command(flatten)]
     format: FormatOption,
-    /// Stop after this many events
-    #[arg(long, value_name = "N")]
-    count: Option<u64>,
+    #[command(flatten)]
+    countdown: Countdown,
     #[command(flatten)]
     alerts: AlertOptions,
 }
@@ -87,7 +86,7 @@ pub struct Printer {
     lines: Lines,
     alerts: Option<StallAlerts>,
     stall_threshold: Duration,
-    events_left: Option<u64>,
+    countdown: Countdown,
     failure: Option<io::Error>,
     /// Without one, the printer writes standard output itself and waits for it.
     spool: Option<Spool>,
@@ -109,7 +108,7 @@ impl Printer {
             lines,
             alerts: None,
             stall_threshold: options.alerts.stall_threshold,
-            events_left: options.count,
+            countdown: options.countdown,
             failure: None,
             spool: None,
             skipped: Vec::new(),
@@ -151,9 +150,7 @@ impl Printer {
         let backlog = self.spool.as_ref().map_or(0, Spool::unwritten_bytes);
         if is_wanted && is_shown(item) && self.has_room_for(item, backlog) {
             self.lines.item(item);
-            if let (Item::Event(_), Some(left)) = (item, &mut self.events_left) {
-                *left -= 1;
-            }
+            self.countdown.push(item);
         }
         let lines = &mut self.lines;
         if let Some(alerts) = &mut self.alerts {
@@ -204,7 +201,7 @@ impl Printer {
     }
 
     pub fn is_done(&self) -> bool {
-        self.events_left == Some(0) || self.failure.is_some()
+        self.countdown.is_done() || self.failure.is_some()
     }
 
     /// Writes what is buffered. A failure makes the printer done, and `flush` returns it.
