@@ -3,6 +3,7 @@
 
 pub mod injected;
 pub mod terminal;
+pub mod users;
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpStream;

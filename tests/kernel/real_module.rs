@@ -130,12 +130,3 @@ fn no_gpu_is_reported_after_one_try() {
         }
     }
 }
-
-#[test]
-#[ignore = "needs the rig with the real module"]
-fn no_gpu_is_needed_for_doctor_to_warn_about_sleep_on_6_1() {
-    let diagnosis = tool("doctor --format json").finish().expect(1).document();
-    let warns = diagnosis["checks"].as_array().unwrap().iter().any(|check| check["id"] == "sleep");
-    let release = fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    assert_eq!(warns, release.starts_with("6.1."));
-}

@@ -2,14 +2,14 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use kfd_events::{Item, Subscription, Topology};
 
 use crate::common::injected::Series;
-use crate::common::{Running, eventually, tool_path};
+pub use crate::common::users::{User, open_folder};
+use crate::common::{Running, eventually};
 
 pub const GPUS: [u32; 2] = [0x1a2b, 0xbeef];
 
@@ -35,50 +35,6 @@ pub fn drain(subscription: &mut Subscription) -> Vec<Item> {
 
 pub fn names(items: &[Item]) -> Vec<&'static str> {
     items.iter().map(Item::name).collect()
-}
-
-/// Who runs a program, and where.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub enum User {
-    Root,
-    Nobody,
-    /// Privileged, but with other pids than the host's.
-    RootInPidNamespace,
-    /// Root in name only, with a `/proc` of its own.
-    InContainer,
-    /// The same, with the host's `/proc`.
-    InNamespaces,
-}
-
-impl User {
-    pub const ALL: [Self; 5] =
-        [Self::Root, Self::Nobody, Self::RootInPidNamespace, Self::InContainer, Self::InNamespaces];
-
-    /// Those for whom `run` has to preload its library to see a job's workers.
-    pub const PRELOADING: [Self; 4] =
-        [Self::Nobody, Self::RootInPidNamespace, Self::InContainer, Self::InNamespaces];
-
-    pub fn command(self, program: &str) -> Command {
-        let wrapper: &[&str] = match self {
-            Self::Root | Self::Nobody => &[],
-            Self::RootInPidNamespace => &["unshare", "-p", "-f", "--mount-proc"],
-            Self::InContainer => &["unshare", "-U", "-r", "-p", "-f", "--mount-proc"],
-            Self::InNamespaces => &["unshare", "-U", "-r", "-p", "-f"],
-        };
-        let words = [wrapper, &[program]].concat();
-        let mut command = Command::new(words[0]);
-        command.args(&words[1..]);
-        if !matches!(self, Self::Root | Self::RootInPidNamespace) {
-            command.uid(65534).gid(65534);
-        }
-        command
-    }
-
-    pub fn tool(self, args: &str) -> Command {
-        let mut command = self.command(&tool_path());
-        command.args(args.split_whitespace());
-        command
-    }
 }
 
 /// A shell that holds `/dev/kfd` open, so that the driver lists it as it would a GPU job.
@@ -166,12 +122,6 @@ pub fn sysfs_copy() -> tempfile::TempDir {
 pub fn mount_terminals() {
     let script = "test -e /dev/pts/ptmx || { mkdir -p /dev/pts && mount -t devpts none /dev/pts; }";
     assert!(Command::new("sh").args(["-c", script]).status().unwrap().success());
-}
-
-pub fn open_folder() -> tempfile::TempDir {
-    let folder = tempfile::tempdir().unwrap();
-    fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o777)).unwrap();
-    folder
 }
 
 /// The `stat` line of each thread.

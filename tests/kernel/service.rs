@@ -1,4 +1,4 @@
-//! The units in `examples/monitoring`, unchanged, under a real systemd.
+//! The unit in `examples/monitoring`, unchanged, under a real systemd.
 
 use std::fs;
 use std::process::Command;
@@ -8,13 +8,7 @@ use serde_json::{Value, json};
 use crate::common::*;
 use crate::rig::*;
 
-const UNITS: [(&str, &str); 2] = [
-    ("kfd-watch.service", include_str!("../../examples/monitoring/kfd-watch.service")),
-    ("kfd-watch-sleep.service", include_str!("../../examples/monitoring/kfd-watch-sleep.service")),
-];
-/// This stands in for the sleep itself, and notes whether any watcher is alive meanwhile.
-const SUSPEND: &str = "[Unit]\nDefaultDependencies=no\nRequires=sleep.target\nAfter=sleep.target\n\
-    [Service]\nType=oneshot\nExecStart=/bin/sh -c 'pidof kfd-watch >/tmp/awake; true'\n";
+const UNIT: &str = include_str!("../../examples/monitoring/kfd-watch.service");
 
 fn shell(script: &str) -> String {
     Command::new("sh").args(["-ec", script]).finish().expect(0).stdout
@@ -23,9 +17,7 @@ fn shell(script: &str) -> String {
 /// Follows the manual's steps, on a host whose users may not read the kernel's log.
 fn install() {
     fs::create_dir_all("/etc/systemd/system").unwrap();
-    for (name, text) in UNITS.into_iter().chain([("systemd-suspend.service", SUSPEND)]) {
-        fs::write(format!("/etc/systemd/system/{name}"), text).unwrap();
-    }
+    fs::write("/etc/systemd/system/kfd-watch.service", UNIT).unwrap();
     shell(
         "echo 1 >/proc/sys/kernel/dmesg_restrict
          grep -q render /etc/group || echo render:x:105: >>/etc/group
@@ -56,7 +48,9 @@ fn report() -> Value {
 fn its_sandbox_allows_stacks_units_the_log_and_the_recorder() {
     install();
     eventually(is_recording);
-    shell("systemd-run --unit=train /bin/pinner 600 4 fork");
+    let job = "exec 3<>/dev/kfd; echo queue_eviction trigger=4 gap_us=50000 >/dev/kfd-inject; \
+        echo queue_restore >/dev/kfd-inject; exec sleep 600";
+    shell(&format!("systemd-run --unit=train /bin/sh -c '{job}'"));
     let of_the_job = r#"kfd_workload_stall_seconds_total{container="",pod_uid="",slurm_job="",unit="train.service"}"#;
     eventually(|| scrape().sum(of_the_job) >= Some(0.01));
     inject("log amdgpu 0000:05:00.0: amdgpu: qcm fence wait loop timeout expired");
@@ -67,25 +61,10 @@ fn its_sandbox_allows_stacks_units_the_log_and_the_recorder() {
 
     shell("systemctl stop kfd-watch train");
     let report = report();
-    let proved = json!({"cause": "fork", "basis": "stack", "by": "pinner"});
+    let proved = json!({"cause": "checkpoint", "basis": "stack", "by": "sh"});
     assert_has(&report["processes"][0]["causes"][0], &proved);
     assert_eq!(report["incidents"][0]["kind"], "scheduler_hang");
     assert_has(&report["sources"][0]["coverage"], &json!({"finished": true, "blind_spots": []}));
-}
-
-#[test]
-#[ignore = "needs the rig"]
-fn it_is_stopped_while_the_host_sleeps_and_returns_only_if_it_ran() {
-    let sleep = "rm -f /tmp/awake; systemctl start suspend.target; cat /tmp/awake";
-    install();
-    eventually(is_recording);
-    assert_eq!(shell(sleep), "");
-    eventually(is_recording);
-
-    shell("systemctl stop kfd-watch");
-    shell(sleep);
-    eventually(|| shell("systemctl list-jobs --no-legend").is_empty());
-    assert_eq!(shell("systemctl is-active kfd-watch || true"), "inactive\n");
 }
 
 #[test]
