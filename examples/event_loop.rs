@@ -9,7 +9,8 @@ use tokio_stream::StreamExt;
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> anyhow::Result<()> {
     let simulator = std::env::args().any(|word| word == "--simulate").then(Simulator::new);
-    let mut builder = Subscription::builder().events(EventMask::QUEUES | EventMask::HEALTH);
+    let mut builder =
+        Subscription::builder().only_watching().events(EventMask::QUEUES | EventMask::HEALTH);
     if let Some(simulator) = &simulator {
         builder = builder.simulator(simulator);
     }

@@ -9,7 +9,7 @@ fn main() -> anyhow::Result<()> {
     let simulator = std::env::args().any(|word| word == "--simulate").then(Simulator::new);
     let collector = match &simulator {
         Some(simulator) => Collector::builder().simulator(simulator).start()?,
-        None => Collector::builder().start()?,
+        None => Collector::builder().only_watching().start()?,
     };
     for gap in collector.coverage().gaps {
         eprintln!("note: {gap}");

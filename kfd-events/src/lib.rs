@@ -89,7 +89,7 @@ pub use model::kind::{EventKind, EventMask};
 pub use model::lane::Lane;
 pub use model::line::Line;
 pub use model::log::LogEntry;
-pub use model::note::{Counters, Evidence, Fact, Note, RegionMark};
+pub use model::note::{Counters, Evidence, Fact, Note, PageCounters, RegionMark};
 pub use model::process::{Candidate, Identity, Namesakes};
 pub use model::segment::{Inherited, Unrecorded, UnrecordedReason};
 pub use model::text::Text;

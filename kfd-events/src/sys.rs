@@ -2,7 +2,9 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod bpf;
+pub(crate) mod child;
 pub(crate) mod origin;
+pub(crate) mod threads;
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 

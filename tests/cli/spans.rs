@@ -70,7 +70,7 @@ fn a_window_cuts_a_stall() {
     let rows = tool("spans - --format json --since 3s --until 4s")
         .feed(recording(&stall(42, SECOND, 9 * SECOND), 20 * SECOND))
         .lines();
-    let expected = json!({"start_ns": 3 * SECOND, "duration_ns": SECOND, "time": "2023-11-14T22:13:23.000000000Z", "cause": "vram_pressure"});
+    let expected = json!({"start_ns": 3 * SECOND, "duration_ns": SECOND, "time": "2023-11-14T22:13:23.000000000Z", "trigger": "ttm"});
     assert_eq!(rows.len(), 1);
     assert_has(&rows[0], &expected);
 }
@@ -99,7 +99,7 @@ fn csv_has_the_columns_and_values_of_json() {
     );
     assert_eq!(
         table[0].join(" "),
-        "span start_ns duration_ns time pid process gpu_id trigger cause ending address size_bytes from to buffer region file"
+        "span start_ns duration_ns time pid process gpu_id trigger cause ending address size_bytes from to buffer region certain_bytes file"
     );
     assert_eq!(table.len(), rows.len() + 1);
     for (cells, row) in table[1..].iter().zip(&rows) {

@@ -33,7 +33,7 @@ fn rows_have_the_worst_first_with_their_share_of_the_last_seconds() {
         named(41, "calm") + &named(42, "slow") + &named(43, "hung") + &named(44, "cured");
     lines += &stall(44, SECOND, 20 * SECOND);
     lines += &each_second(42, 100, 250 * MS);
-    lines += &format!("k 9 {} -43 a 2\n", 98 * SECOND);
+    lines += &format!("k 9 {0} -43 a 2\nevidence at={0} vram_used_percent=98\n", 98 * SECOND);
     // Of the 9 s from 91 s on, `hung` was stopped for the last 2 s.
     let top = ended(&recording(&lines, 100 * SECOND));
     top.shows(&["43 hung", "STOPPED", "22%", "·██", "vram_pressure?"]);
@@ -46,7 +46,7 @@ fn rows_have_the_worst_first_with_their_share_of_the_last_seconds() {
 
     top.press(DOWN);
     top.shows(&["slow (pid 42) was stopped 25.0 s"]);
-    top.shows(&["Try", "VRAM free"]);
+    top.shows(&["Try", "if the job starts other programs"]);
 }
 
 #[test]

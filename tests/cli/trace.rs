@@ -8,6 +8,9 @@ use serde_json::{Value, json};
 use crate::common::*;
 use crate::files::{FIXTURE, gzip};
 
+/// The edges of the fixture's stalls, on a clock that is one second ahead of its own.
+const MERGED_STALLS: [f64; 4] = [2_400_000.0, 2_700_000.0, 3_100_000.0, 3_300_000.0];
+
 fn named<'a>(trace: &'a Value, name: &str) -> Vec<&'a Value> {
     trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["name"] == name).collect()
 }
@@ -19,7 +22,8 @@ pub fn times(trace: &Value, name: &str) -> Vec<f64> {
 #[test]
 fn spans_counters_and_losses_are_on_the_boot_clock_under_their_exact_names() {
     let trace = tool(&format!("trace {FIXTURE} -o -")).finish().expect(0).document();
-    assert_eq!(times(&trace, "stall"), [1_400_000.0, 1_700_000.0]);
+    // The second stall is that of the VM fault.
+    assert_eq!(times(&trace, "stall"), [1_400_000.0, 1_700_000.0, 2_100_000.0, 2_300_000.0]);
     assert_eq!(times(&trace, "migration to GPU 0"), [1_300_000.1, 1_300_000.8]);
     assert_eq!(times(&trace, "stép"), [1_200_000.0, 1_800_000.0]);
     assert_eq!(times(&trace, "loss"), [1_860_000.0, 1_900_000.0]);
@@ -50,7 +54,7 @@ fn a_merge_keeps_the_other_trace_byte_for_byte_and_takes_its_clock() {
             && !merged.stderr.contains("overlap")
     );
     let trace = merged.document();
-    assert_eq!(times(&trace, "stall"), [2_400_000.0, 2_700_000.0]);
+    assert_eq!(times(&trace, "stall"), MERGED_STALLS);
     assert!(named(&trace, "process_name").iter().all(|event| event["pid"] != 4242));
 
     tool(&format!("trace {FIXTURE} --merge - -o -"))
@@ -112,7 +116,7 @@ fn a_merge_accepts_what_perfetto_loads_and_changes_none_of_it() {
         let ours = format!(r#"{{"traceEvents": [{{}}{}]}}"#, str::from_utf8(ours).unwrap());
         let trace: Value = serde_json::from_str(&ours).unwrap();
         // Both the clock and the pid come after the odd value.
-        assert_eq!(times(&trace, "stall"), [2_400_000.0, 2_700_000.0]);
+        assert_eq!(times(&trace, "stall"), MERGED_STALLS);
         assert!(named(&trace, "process_name").iter().all(|event| event["pid"] != 4242));
     }
 }
@@ -122,7 +126,7 @@ fn a_merge_completes_a_list_that_is_open_or_ends_in_a_comma() {
     for other in ["[{}", "[{},\n", "[{},]", "\u{feff}[{}]", "[{}\r\n]\r\n"] {
         let events: Vec<Value> = serde_json::from_slice(&merge(other.as_bytes())).unwrap();
         assert_eq!(events[0], json!({}));
-        assert_eq!(events.iter().filter(|event| event["name"] == "stall").count(), 2);
+        assert_eq!(events.iter().filter(|event| event["name"] == "stall").count(), 4);
     }
     let torn = merge(br#"[{}, {"name": "a"#);
     assert!(torn.starts_with(b"[{}, \n{\"ph\"") && torn.ends_with(b"}\n,{\"name\": \"a"));
@@ -133,7 +137,7 @@ fn the_base_time_of_a_merge_may_be_a_float_or_a_string() {
     for base in ["1798185599000000000.0", "1.798185599e18", r#""1798185599000000000""#] {
         let other = format!(r#"{{"baseTimeNanoseconds": {base}, "traceEvents": []}}"#);
         let trace = serde_json::from_slice(&merge(other.as_bytes())).unwrap();
-        assert_eq!(times(&trace, "stall"), [2_400_000.0, 2_700_000.0]);
+        assert_eq!(times(&trace, "stall"), MERGED_STALLS);
     }
 }
 

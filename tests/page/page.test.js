@@ -37,7 +37,7 @@ function recorded(name, lines) {
 
 /** @param {number} start @param {number} length */
 function stall(start, length) {
-  return [`k 9 ${start} -42 a 2`, `k a ${start + length} -42 a 0`];
+  return [`k 9 ${start} -42 a 4`, `k a ${start + length} -42 a 0`];
 }
 
 /** @typedef {import("puppeteer-core").Page} Page */
@@ -94,7 +94,7 @@ test("so does every kind of input on a phone, and all of them together", async (
 
 test("buttons and a drag zoom, and a mark can be read", async () => {
   const { page, complaints } = await open(browser, await recorded("one", stall(40 * SECOND, 10 * SECOND)), "light");
-  const row = ".vram_pressure";
+  const row = ".checkpoint";
   const press = (/** @type {string} */ words) => page.click(`button::-p-text(${words})`);
   assert.deepEqual(await markIn(page, row), [40, 50]);
   // This shows 25 s to 75 s, and then 0 s to 50 s.
@@ -123,7 +123,7 @@ test("zooming in parts the stalls that were joined", async () => {
   const stalls = Array.from({ length: 900 }, (_, index) => stall(index * 1e8, 1e6));
   const { page } = await open(browser, await recorded("many", stalls.flat()), "light");
   const shown = () =>
-    page.$$eval(".vram_pressure rect", (marks) =>
+    page.$$eval(".checkpoint rect", (marks) =>
       marks.filter((mark) => mark.getBoundingClientRect().height > 0).length);
   assert.ok((await shown()) < 300);
   await page.click(".longest button");
@@ -133,7 +133,7 @@ test("zooming in parts the stalls that were joined", async () => {
 test("the verdict and the charts are there without JavaScript", async () => {
   const { page } = await open(browser, await recorded("plain", stall(40 * SECOND, 10 * SECOND)), "no-script");
   assert.match(await page.$eval("h1", (heading) => heading.innerText), /stopped.* 10\.0 s/);
-  assert.deepEqual(await markIn(page, ".vram_pressure"), [40, 50]);
+  assert.deepEqual(await markIn(page, ".checkpoint"), [40, 50]);
   assert.equal(await page.$$eval("button", (all) => all.filter((one) => one.checkVisibility()).length), 0);
 });
 

@@ -65,6 +65,7 @@ impl DriverOptions {
             .sysfs(&self.sysfs)
             .events(subscribe.events())
             .gpus(subscribe.gpu.iter().copied())
+            .only_watching()
             .real_time(true)
             .topology_thread(false);
         match self.simulate.map(|_| Simulator::new()) {

@@ -3,7 +3,7 @@
 use kfd_events::render::Count;
 use kfd_events::{Coverage, EventMask, Fact, GapSubject, Item, Note, Processes};
 
-use super::{say, sleep};
+use super::say;
 
 /// Says what will not be seen and then, last, that watching has begun.
 pub fn watching(coverage: &Coverage, suffix: &str) {
@@ -21,7 +21,6 @@ pub fn watching(coverage: &Coverage, suffix: &str) {
             _ => say::warning(gap),
         }
     }
-    sleep::warning(Some(coverage)).into_iter().for_each(say::warning);
     let noun = if coverage.simulated { "simulated GPU" } else { "GPU" };
     let whose =
         if coverage.processes == Processes::All { "all processes" } else { "device events only" };

@@ -8,7 +8,6 @@ pub mod print;
 pub mod say;
 pub mod screen;
 pub mod signals;
-pub mod sleep;
 pub mod spool;
 pub mod startup;
 pub mod style;

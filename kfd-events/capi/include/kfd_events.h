@@ -18,7 +18,7 @@
 #include <stdint.h>
 
 // Goes up with each release that adds a function, field or constant.
-#define KFD_EVENTS_API_VERSION 2
+#define KFD_EVENTS_API_VERSION 3
 
 // A GPU touched memory that it has no right to. Detail: `task`.
 #define KFD_EVENTS_KIND_VM_FAULT 1
@@ -582,12 +582,16 @@ typedef struct kfd_events_region {
     uint64_t page_faults;
     // Migrations that ended inside.
     uint64_t migrations;
-    // Bytes moved to a GPU. A migration that crosses an edge is split by time once it ends.
+    // The most that can have moved to a GPU. A migration that crosses an edge is split by time once it ends.
     uint64_t bytes_to_gpu;
     // The same, to the host.
     uint64_t bytes_to_system;
-    // 1 if no figure is in doubt, or 0 if they are lower bounds.
+    // 1 if no event or stall is in doubt, or 0 if the figures may be too low.
     uint32_t complete;
+    // The part of `bytes_to_gpu` that the driver's counters prove. Since version 3.
+    uint64_t certain_bytes_to_gpu;
+    // The same, to the host. Since version 3.
+    uint64_t certain_bytes_to_system;
 } kfd_events_region;
 
 // Success.

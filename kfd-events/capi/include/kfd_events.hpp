@@ -73,6 +73,9 @@ struct Result {
     std::uint64_t bytes_to_gpu = 0;
     std::uint64_t bytes_to_system = 0;
     bool complete = false;
+    // The parts of the bytes above that the driver's counters prove.
+    std::uint64_t certain_bytes_to_gpu = 0;
+    std::uint64_t certain_bytes_to_system = 0;
 };
 
 enum class Format : std::uint32_t {
@@ -169,6 +172,10 @@ public:
         result.migrations = region->migrations;
         result.bytes_to_gpu = region->bytes_to_gpu;
         result.bytes_to_system = region->bytes_to_system;
+        if (kfd_events_api_version() >= 3) {
+            result.certain_bytes_to_gpu = region->certain_bytes_to_gpu;
+            result.certain_bytes_to_system = region->certain_bytes_to_system;
+        }
         result.complete = region->complete != 0;
         return result;
     }

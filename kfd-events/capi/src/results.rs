@@ -41,12 +41,16 @@ pub struct kfd_events_region {
     pub page_faults: u64,
     /// Migrations that ended inside.
     pub migrations: u64,
-    /// Bytes moved to a GPU. A migration that crosses an edge is split by time once it ends.
+    /// The most that can have moved to a GPU. A migration that crosses an edge is split by time once it ends.
     pub bytes_to_gpu: u64,
     /// The same, to the host.
     pub bytes_to_system: u64,
-    /// 1 if no figure is in doubt, or 0 if they are lower bounds.
+    /// 1 if no event or stall is in doubt, or 0 if the figures may be too low.
     pub complete: u32,
+    /// The part of `bytes_to_gpu` that the driver's counters prove. Since version 3.
+    pub certain_bytes_to_gpu: u64,
+    /// The same, to the host. Since version 3.
+    pub certain_bytes_to_system: u64,
 }
 
 type OwnedRegion = Owned<kfd_events_region, RegionReport>;
@@ -63,6 +67,8 @@ fn view(region: &RegionReport, arena: &mut Arena) -> kfd_events_region {
         bytes_to_gpu: region.bytes_to_gpu,
         bytes_to_system: region.bytes_to_system,
         complete: region.complete.into(),
+        certain_bytes_to_gpu: region.certain_bytes_to_gpu,
+        certain_bytes_to_system: region.certain_bytes_to_system,
     }
 }
 

@@ -97,4 +97,6 @@ AT(region, migrations, 48);
 AT(region, bytes_to_gpu, 56);
 AT(region, bytes_to_system, 64);
 AT(region, complete, 72);
+AT(region, certain_bytes_to_gpu, 80);
+AT(region, certain_bytes_to_system, 88);
 _Static_assert(sizeof(kfd_events_bytes) == 16, "other structs embed this one");

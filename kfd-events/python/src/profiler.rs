@@ -268,19 +268,31 @@ impl Region {
         Ok(self.result(py)?.migrations)
     }
 
-    /// Bytes moved to a GPU.
+    /// The most that can have moved to a GPU.
     #[getter]
     fn bytes_to_gpu(&self, py: Python<'_>) -> PyResult<u64> {
         Ok(self.result(py)?.bytes_to_gpu)
     }
 
-    /// Bytes moved to the host.
+    /// The same, to the host.
     #[getter]
     fn bytes_to_system(&self, py: Python<'_>) -> PyResult<u64> {
         Ok(self.result(py)?.bytes_to_system)
     }
 
-    /// Whether no figure is in doubt. If not, they are lower bounds.
+    /// The part of `bytes_to_gpu` that the driver's counters prove.
+    #[getter]
+    fn certain_bytes_to_gpu(&self, py: Python<'_>) -> PyResult<u64> {
+        Ok(self.result(py)?.certain_bytes_to_gpu)
+    }
+
+    /// The same, to the host.
+    #[getter]
+    fn certain_bytes_to_system(&self, py: Python<'_>) -> PyResult<u64> {
+        Ok(self.result(py)?.certain_bytes_to_system)
+    }
+
+    /// Whether no event or stall is in doubt. If one is, the figures may be too low.
     #[getter]
     fn complete(&self, py: Python<'_>) -> PyResult<bool> {
         Ok(self.result(py)?.complete)

@@ -118,6 +118,7 @@ impl Filter {
             }
             Item::Note(note) => match &mut note.fact {
                 Fact::Counters(_) if self.omits_a_gpu => false,
+                Fact::PageCounters(_) if !has_any(EventMask::MIGRATE_END) => false,
                 Fact::Namesakes(namesakes) => {
                     for candidate in &mut namesakes.candidates {
                         candidate.stalled_ns.take_if(|_| self.omits_a_gpu);

@@ -6,8 +6,8 @@ use super::summary::digest::Digest;
 use super::summary::totals::{Sum, Totals};
 use super::trust::{BlindSpot, Objection, Trust};
 use crate::analysis::report::Report;
-use crate::analysis::report::figures::{GpuReport, ProcessReport};
-use crate::model::kind::EventMask;
+use crate::analysis::report::figures::{GpuReport, KindCoverage, ProcessReport};
+use crate::model::kind::{EventKind, EventMask};
 use crate::model::words::{Bytes, Count, Nanos};
 
 /// The most that a run may cost.
@@ -78,15 +78,18 @@ impl Proof {
         let of_gpus = |figure: fn(&GpuReport) -> u64| gpus.iter().map(figure).sum::<u64>();
 
         let faults = |totals: &Totals| totals.best_of(Sum::PageFaults, Sum::CountedPageFaults);
-        let resident = |totals: &Totals| totals.get(Sum::ResidentBytes);
-        let trusts_residency =
-            !digest.doubts_residency && trust.objection(EventMask::UNMAP_FROM_GPU).is_none();
-        let doubtful_bytes = [
-            of_rows(true, Totals::bytes_moved),
-            of_rows(true, resident),
-            if trusts_residency { 0 } else { of_rows(false, resident) },
-        ];
-        let doubtful_bytes = doubtful_bytes.into_iter().fold(0, u64::saturating_add);
+        let certain_bytes = of_rows(false, |totals| totals.bytes_both_ways().certain);
+        let possible_bytes =
+            of_rows(false, Totals::bytes_moved).saturating_add(of_rows(true, Totals::bytes_moved));
+        // A fault stops its process, and only its event tells when.
+        let has_untimed_fault = gpus.iter().any(|gpu| gpu.vm_faults > 0)
+            && !trust.kinds_seen.contains(EventMask::VM_FAULT);
+        let possibly_stopped = match most_possibly_stopped(digest, processes) {
+            Ok(_) if has_untimed_fault => {
+                Err(Objection::Kind(EventKind::VmFault, KindCoverage::NotCollected))
+            }
+            bound => bound,
+        };
         let vm_faults = of_gpus(|gpu| gpu.vm_faults);
         let unowned = match Trust::may_show_strangers(digest.header()) {
             true => digest.devices.unowned_faults.min(vm_faults),
@@ -94,14 +97,10 @@ impl Proof {
         };
         let (certain, most_stopped) = most_stopped(digest, processes);
         Self {
-            stall: Bounds { certain, possible: most_possibly_stopped(digest, processes) },
+            stall: Bounds { certain, possible: possibly_stopped },
             most_stopped,
             stall_doubt: trust.objection(EventMask::QUEUES),
-            migrated: bounds(
-                EventMask::MIGRATE_END,
-                of_rows(false, Totals::bytes_moved),
-                doubtful_bytes,
-            ),
+            migrated: bounds(EventMask::MIGRATE_END, certain_bytes, possible_bytes - certain_bytes),
             page_faults: bounds(
                 EventMask::PAGE_FAULT_START,
                 of_rows(false, faults),

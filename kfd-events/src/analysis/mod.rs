@@ -31,10 +31,10 @@ pub(crate) mod findings;
 mod gap;
 mod hash;
 pub(crate) mod limits;
+pub(crate) mod moved;
 mod problems;
 pub(crate) mod processes;
 pub(crate) mod report;
-pub(crate) mod residency;
 pub(crate) mod spans;
 pub(crate) mod stories;
 pub(crate) mod summary;
@@ -46,6 +46,7 @@ pub use compare::{Comparison, Effect, Setting};
 pub use filter::Filter;
 pub use findings::{Confidence, Finding, Severity};
 pub use limits::{Limit, Verdict};
+pub use moved::{ByteBounds, Move, MoveCounter, Moves};
 pub use problems::HostCheck;
 pub use processes::ProcessTable;
 pub use report::Report;
@@ -57,7 +58,6 @@ pub use report::figures::{
     WorkerReport,
 };
 pub use report::incidents::IncidentReport;
-pub use residency::Residency;
 pub use spans::alerts::{StallAlert, StallAlerts};
 pub use spans::incidents::{Incident, Incidents};
 pub use spans::{

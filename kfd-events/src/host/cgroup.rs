@@ -1,7 +1,6 @@
 //! A process's control groups, as `/proc` lists them.
 
-use std::fs;
-
+use super::locked;
 use crate::model::text::Text;
 use crate::model::units::Pid;
 use crate::model::workload::Workload;
@@ -17,7 +16,7 @@ fn hierarchies(listing: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
 }
 
 pub(super) fn listing(pid: Pid) -> Option<Vec<u8>> {
-    fs::read(format!("/proc/{pid}/cgroup")).ok()
+    locked::read(pid, "cgroup").ok()?
 }
 
 /// The path that says most about whose job a process is. Under version 1 each controller has its

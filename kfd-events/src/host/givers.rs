@@ -93,6 +93,11 @@ impl Givers {
         self.by_pid.get(self.pid_of_id.get(&id)?)
     }
 
+    /// Whether `id` is a giver's pid on the host, as an old driver's lines tell it.
+    pub(super) fn has_host_pid(&self, id: Pid) -> bool {
+        self.with_id(id).is_some_and(|giver| giver.pid != id)
+    }
+
     /// Whether an earlier giver's descriptors also show the lines with `number`, as on Linux 7.2.
     pub(super) fn has_earlier_twin(&self, pid: Pid, number: Pid, time: BootTime) -> bool {
         let since = self.by_pid.get(&pid).map_or(time, |giver| giver.since);

@@ -46,10 +46,21 @@ pub(super) struct Activity {
     pub(super) open: u32,
     /// Since when one of a kind has been open that can stay so without a line.
     pub(super) silent_since: Option<BootTime>,
+    /// Whether a VM fault has stopped it, which no restore undoes.
+    has_faulted: bool,
+    /// Whether it had no queue at its last eviction, and has not been seen with one since.
+    pub(super) lacks_queues: bool,
     pub(super) was_evicted: bool,
     pub(super) was_restored: bool,
     pub(super) inspected: Option<BootTime>,
     pub(super) last_line: Option<BootTime>,
+}
+
+impl Activity {
+    pub(super) fn forget_evictions(&mut self) {
+        self.open = 0;
+        self.silent_since.take_if(|_| !self.has_faulted);
+    }
 }
 
 impl Known {
@@ -77,9 +88,14 @@ impl Known {
                     activity.silent_since = activity.silent_since.or(Some(time));
                 }
             }
+            Detail::VmFault { .. } if !has_left => {
+                activity.has_faulted = true;
+                activity.silent_since = activity.silent_since.or(Some(time));
+            }
             Detail::QueueRestore { rescheduled: false } => {
                 (activity.open, activity.was_restored) = (activity.open.saturating_sub(1), true);
-                activity.silent_since = activity.silent_since.filter(|_| activity.open > 0);
+                activity.silent_since =
+                    activity.silent_since.filter(|_| activity.open > 0 || activity.has_faulted);
             }
             _ => {}
         }
@@ -96,7 +112,8 @@ impl Known {
             notes(Note { time, fact });
         }
         self.exited = self.exited.or(is_exit.then_some(time));
-        (self.activity.open, self.activity.silent_since) = (0, None);
+        (self.activity.has_faulted, self.activity.lacks_queues) = (false, false);
+        self.activity.forget_evictions();
     }
 
     pub(super) fn rename(&mut self, name: Option<Text>, notes: Notes) {
@@ -133,14 +150,17 @@ impl Known {
         let before = BootTime::now();
         let presence = self.in_proc.map_or(Presence::Hidden, |pid| probe.presence(pid));
         let is_same = |started: Option<BootTime>| {
-            self.identity.started.is_none_or(|own| Some(own) == started)
+            self.identity.started.zip(started).is_none_or(|(own, found)| own == found)
         };
         let is_listed = matches!(self.standing, Standing::Listed(_));
         match presence {
             // The driver keeps its entry until its address space has gone.
             Presence::Running { name, started, is_exiting }
                 if is_same(started)
-                    && (is_listed || !is_exiting || self.standing == Standing::NeverListed) =>
+                    && (is_listed
+                        || !is_exiting
+                        || started.is_none()
+                        || self.standing == Standing::NeverListed) =>
             {
                 self.rename(Some(name), notes);
                 self.last_seen = if is_exiting { self.last_seen } else { before };

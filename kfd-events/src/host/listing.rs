@@ -1,13 +1,14 @@
 //! The driver's list of processes, `proc/` in its sysfs folder. It has the host's pids everywhere.
 
 use std::fs;
-use std::os::unix::fs::DirEntryExt;
+use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::Path;
 
 use nix::sys::statfs::{SYSFS_MAGIC, statfs};
 
 use super::namespaces::has_host_pids;
 use super::process::process_status;
+use super::release::has_safe_counters;
 use super::{page_size, read_value};
 use crate::model::units::{GpuId, Pid};
 
@@ -50,8 +51,8 @@ pub(super) fn gpus_of(sysfs: &Path, pid: Pid) -> Vec<GpuId> {
 
 /// The totals of the processes that the driver lists under `sysfs`.
 ///
-/// Reading the counters of a process that is exiting can crash some kernels. So this leaves out
-/// such processes, and those that `/proc` does not show.
+/// Reading the counters of a process that is exiting, or has just executed a program, can crash some
+/// kernels. So this leaves out such processes, and those that `/proc` does not show.
 pub fn process_totals(sysfs: &Path) -> Vec<(Pid, Totals)> {
     let has_host_pids = has_host_pids();
     let totals =
@@ -63,8 +64,43 @@ pub fn process_totals(sysfs: &Path) -> Vec<(Pid, Totals)> {
 pub(super) fn totals_of(sysfs: &Path, pid: Pid, in_proc: Option<Pid>) -> Option<Totals> {
     let folder = sysfs.join(format!("proc/{pid}"));
     let is_a_copy = statfs(&folder).ok()?.filesystem_type() != SYSFS_MAGIC;
-    let is_safe = is_a_copy || process_status(in_proc?).is_some_and(|status| !status.is_exiting);
+    let is_safe = is_a_copy || (is_running(in_proc?) && has_live_entry(sysfs, pid));
     is_safe.then(|| read_totals(&folder)).flatten()
+}
+
+fn is_running(pid: Pid) -> bool {
+    process_status(pid).is_some_and(|status| !status.is_exiting)
+}
+
+/// After an `exec` the process runs on while the driver frees its old state, and `/proc` does not
+/// show that. The driver destroys the queues first, so an entry that has one is not being freed yet.
+fn has_live_entry(sysfs: &Path, pid: Pid) -> bool {
+    has_safe_counters() || has_queues(sysfs, pid) == Some(true)
+}
+
+/// Whether a process has a queue on any GPU. This reads no counter.
+pub(super) fn has_queues(sysfs: &Path, pid: Pid) -> Option<bool> {
+    Some(fs::read_dir(sysfs.join(format!("proc/{pid}/queues"))).ok()?.next().is_some())
+}
+
+/// What a process's migrations have moved on one GPU.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct MovedBytes {
+    /// That of the process's [`Entry`].
+    pub(super) inode: u64,
+    pub(super) to_gpu: u64,
+    pub(super) to_system: u64,
+}
+
+/// The caller must know that the driver [`has_safe_counters`].
+pub(super) fn moved_bytes(sysfs: &Path, pid: Pid, gpu: GpuId) -> Option<MovedBytes> {
+    let folder = sysfs.join(format!("proc/{pid}"));
+    let bytes = |file: &str| {
+        read_value::<u64>(folder.join(format!("counters_{gpu}/{file}")))?.checked_mul(page_size())
+    };
+    let (to_gpu, to_system) = (bytes("page_in")?, bytes("page_out")?);
+    // This comes last, so that counters from a newer entry are never taken for the older one's.
+    Some(MovedBytes { inode: fs::metadata(&folder).ok()?.ino(), to_gpu, to_system })
 }
 
 fn read_totals(folder: &Path) -> Option<Totals> {

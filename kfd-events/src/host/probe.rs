@@ -5,9 +5,9 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 
-use super::listing::{self, Entry, Totals};
+use super::listing::{self, Entry, MovedBytes, Totals};
 use super::readings::{self, Readings};
-use super::{namespaces, process, read_value};
+use super::{namespaces, process, release};
 use crate::model::gpu::Gpu;
 use crate::model::process::Identity;
 use crate::model::text::Text;
@@ -74,6 +74,15 @@ pub(crate) trait Probe: Debug + Send {
         None
     }
 
+    /// `None` unless the driver counts migrated pages, and that count is safe to read at any time.
+    fn moved_bytes(&self, _host_pid: Pid, _gpu: GpuId) -> Option<MovedBytes> {
+        None
+    }
+
+    fn has_queues(&self, _host_pid: Pid) -> Option<bool> {
+        None
+    }
+
     /// Whether an unprivileged descriptor also shows processes that have its owner's pid in
     /// another namespace.
     fn shows_namesakes(&self) -> bool {
@@ -85,11 +94,16 @@ pub(crate) trait Probe: Debug + Send {
 pub(crate) struct Procfs {
     sysfs: PathBuf,
     has_host_pids: bool,
+    has_safe_counters: bool,
 }
 
 impl Procfs {
     pub(crate) fn new(sysfs: PathBuf) -> Self {
-        Self { sysfs, has_host_pids: namespaces::has_host_pids() }
+        Self {
+            sysfs,
+            has_host_pids: namespaces::has_host_pids(),
+            has_safe_counters: release::has_safe_counters(),
+        }
     }
 }
 
@@ -98,7 +112,7 @@ impl Probe for Procfs {
         match process::process_status(pid) {
             Some(status) if status.running => Presence::Running {
                 name: status.name,
-                started: Some(status.started),
+                started: status.started,
                 is_exiting: status.is_exiting,
             },
             Some(status) => Presence::Gone(Some(status.name)),
@@ -144,11 +158,18 @@ impl Probe for Procfs {
         listing::totals_of(&self.sysfs, host_pid, in_proc)
     }
 
+    fn moved_bytes(&self, host_pid: Pid, gpu: GpuId) -> Option<MovedBytes> {
+        self.has_safe_counters.then(|| listing::moved_bytes(&self.sysfs, host_pid, gpu))?
+    }
+
+    fn has_queues(&self, host_pid: Pid) -> Option<bool> {
+        listing::has_queues(&self.sysfs, host_pid)
+    }
+
     /// Only Linux 7.2 does. Its lines and its interface version are those of 7.3, so nothing that
     /// can be seen tells the two apart.
     fn shows_namesakes(&self) -> bool {
-        let release: String = read_value("/proc/sys/kernel/osrelease").unwrap_or_default();
-        release.split(|c: char| !c.is_ascii_digit()).take(2).eq(["7", "2"])
+        release::kernel_series() == Some((7, 2))
     }
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use super::{cgroup, keyed_number, numbered_entries, read_lossy};
+use super::{cgroup, keyed_number, locked, numbered_entries, read_lossy};
 use crate::model::process::Identity;
 use crate::model::text::Text;
 use crate::model::units::{BootTime, Pid, Tid};
@@ -29,14 +29,16 @@ pub struct ProcessStatus {
     pub reaped_children: bool,
     /// Whether it ignores `SIGCHLD`, so that its children vanish without being waited for.
     pub ignores_children: bool,
-    pub(crate) started: BootTime,
+    /// `None` while it is stuck in an `exec`.
+    pub(crate) started: Option<BootTime>,
     /// Whether its address space is going, or gone.
     pub(crate) is_exiting: bool,
 }
 
 /// Reads `/proc/<pid>/stat`.
 pub fn process_status(pid: Pid) -> Option<ProcessStatus> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let Ok(stat) = locked::read(pid, "stat") else { return status_during_exec(pid) };
+    let stat = stat?;
     // The name is not escaped, so only the last parenthesis ends it.
     let (open, close) = (memchr::memchr(b'(', &stat)?, memchr::memrchr(b')', &stat)?);
     let fields: Vec<&str> =
@@ -51,8 +53,24 @@ pub fn process_status(pid: Pid) -> Option<ProcessStatus> {
         running: !matches!(fields[0], "Z" | "X") || threads > 1,
         reaped_children: childrens_faults > 0,
         ignores_children: number(33)? & 1 << (libc::SIGCHLD - 1) != 0,
-        started: BootTime::from_nanos(start.saturating_mul(TICK_NS)),
+        started: Some(BootTime::from_nanos(start.saturating_mul(TICK_NS))),
         is_exiting: flags & EXITING != 0 || memory == 0,
+    })
+}
+
+/// What can be read of a process without waiting for its `exec` to end.
+fn status_during_exec(pid: Pid) -> Option<ProcessStatus> {
+    let name = fs::read(format!("/proc/{pid}/comm")).ok()?;
+    let status = read_lossy(format!("/proc/{pid}/status"))?;
+    Some(ProcessStatus {
+        name: Text::new(name.strip_suffix(b"\n")?),
+        parent: keyed_number(&status, "PPid")?.try_into().ok().and_then(Pid::new),
+        running: true,
+        // Nothing rules this out.
+        reaped_children: true,
+        ignores_children: false,
+        started: None,
+        is_exiting: true,
     })
 }
 
@@ -65,7 +83,7 @@ pub fn process_identity(pid: Pid) -> Option<Identity> {
     Some(Identity {
         pid,
         namespace_pid: pids.get(1..).and_then(<[Pid]>::last).copied(),
-        started: Some(status.started),
+        started: status.started,
         parent: status.parent,
         cgroup: cgroups.and_then(|listing| cgroup::of_workload(&listing, status.is_exiting)),
     })

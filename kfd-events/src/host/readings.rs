@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 use super::process::{children_of, process_status};
-use super::{keyed_number, read_lossy, read_value, topology};
+use super::{keyed_number, locked, read_lossy, read_value, topology};
 use crate::model::gpu::Gpu;
 use crate::model::units::Pid;
 
@@ -60,16 +60,21 @@ pub fn host_readings() -> Vec<(String, u64)> {
     readings
 }
 
-/// The same, with how full the fullest of these GPUs is.
+/// The same, with how full the fullest of these GPUs is, and how much host memory (GTT) they use.
+/// Both are percentages of a GPU's VRAM.
 pub(super) fn host_and_gpu_readings(sysfs: &Path, gpus: &[Gpu]) -> Readings {
-    let vram_percent = |gpu: &Gpu| {
+    let percent = |gpu: &Gpu, file: &str| {
         let device = topology::sysfs_root(sysfs)?.join(format!("bus/pci/devices/{}", gpu.pci));
-        let used: u64 = read_value(device.join("mem_info_vram_used"))?;
+        let used: u64 = read_value(device.join(file))?;
         used.saturating_mul(100).checked_div(read_value(device.join("mem_info_vram_total"))?)
     };
-    let fullest = gpus.iter().filter(|gpu| gpu.partition == 0).filter_map(vram_percent).max();
+    let devices = || gpus.iter().filter(|gpu| gpu.partition == 0);
+    let fullest = devices().filter_map(|gpu| percent(gpu, "mem_info_vram_used")).max();
+    let gtt =
+        devices().filter_map(|gpu| percent(gpu, "mem_info_gtt_used")).reduce(u64::saturating_add);
     let mut readings = host_readings();
     readings.extend(fullest.map(|percent| ("vram_used_percent".into(), percent)));
+    readings.extend(gtt.map(|percent| ("gtt_percent_of_vram".into(), percent)));
     readings
 }
 
@@ -82,7 +87,7 @@ pub(super) fn process_readings(pid: Pid) -> Readings {
     let own_name = name(pid);
     let forked = children_of(pid).into_iter().filter(|&child| name(child) == own_name).count();
     readings.push(("forked_children".into(), forked as u64));
-    if let Some(maps) = read_lossy(format!("/proc/{pid}/maps")) {
+    if let Some(maps) = locked::mappings(pid) {
         let is_model = |line: &&str| MODEL_FILES.iter().any(|ending| line.ends_with(ending));
         readings.push(("model_mappings".into(), maps.lines().filter(is_model).count() as u64));
         let trims = maps.contains("/libjemalloc") || maps.contains("/libtcmalloc");

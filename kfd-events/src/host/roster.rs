@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::family::{Audience, Member};
+use super::family::{Audience, Member, Subject};
 use super::givers::Givers;
 use super::known::{Activity, Known, Standing};
 use super::listing::Totals;
@@ -42,8 +42,9 @@ pub(super) struct Roster {
     pub(super) known: HashMap<Pid, Known>,
     /// Every process in a silent stall, and a few that no longer are. This spares a search of all.
     silent: BTreeSet<Pid>,
-    /// When the driver's list was last read, and whether it had this process, as a true one does.
+    /// When the driver's list was last read.
     pub(super) listed_at: BootTime,
+    /// Whether the list can be read at all, which an entry in it shows.
     pub(super) has_list: bool,
 }
 
@@ -70,6 +71,13 @@ impl Roster {
             }
             _ => None,
         }
+    }
+
+    /// Whether `pid` is surely the host's number for a process, and not what that calls itself.
+    pub(super) fn is_host_pid(&self, pid: Pid) -> bool {
+        let is_subjects = |subject: Subject| subject.host_pid == Some(pid) && subject.pid != pid;
+        self.probe.has_host_pids()
+            || matches!(self.audience, Audience::One(subject) if is_subjects(subject))
     }
 
     fn look_up(&self, pid: Pid, last_seen: BootTime) -> Known {
@@ -181,6 +189,32 @@ impl Roster {
         }
     }
 
+    /// Tells that a process which was evicted at `time` has no queue, as another watcher has none.
+    /// Returns whether that is so.
+    pub(super) fn tell_if_no_queues(&mut self, pid: Pid, time: BootTime, notes: Notes) -> bool {
+        let is_empty = self.is_host_pid(pid) && self.probe.has_queues(pid) == Some(false);
+        let Some(known) = self.known.get_mut(&pid) else { return false };
+        // A job that the reset has killed has no queues either, so the process must still be running.
+        let presence = known.in_proc.filter(|_| is_empty).map(|pid| self.probe.presence(pid));
+        let lacks_queues = matches!(presence, Some(Presence::Running { is_exiting: false, .. }));
+        if lacks_queues {
+            known.activity.lacks_queues = true;
+            notes(Note { time, fact: Fact::NoQueues(pid) });
+        }
+        lacks_queues
+    }
+
+    /// Tells of the processes that have made a queue since they were evicted without one.
+    pub(super) fn tell_new_queues(&mut self, notes: Notes) {
+        for (&pid, known) in self.known.iter_mut().filter(|(_, known)| known.activity.lacks_queues)
+        {
+            if self.probe.has_queues(pid) == Some(true) {
+                known.activity.lacks_queues = false;
+                notes(Note::now(Fact::QueueCreated(pid)));
+            }
+        }
+    }
+
     /// When each stall began that can stay open without a line.
     pub(super) fn silent_stalls(&self) -> impl Iterator<Item = BootTime> {
         self.silent.iter().filter_map(|pid| self.known.get(pid)?.activity.silent_since)
@@ -190,8 +224,7 @@ impl Roster {
     pub(super) fn read_list(&mut self, notes: Notes) {
         let before = BootTime::now();
         let mut entries = self.probe.entries();
-        let has_this = entries.iter().any(|entry| entry.pid == Pid::this());
-        self.has_list |= has_this || !(self.probe.has_host_pids() || entries.is_empty());
+        self.has_list |= !entries.is_empty();
         self.listed_at = before;
         self.givers
             .first_listed

@@ -35,6 +35,7 @@ pub struct Builder {
     pub(crate) scope: Scope,
     selectors: Vec<GpuSelector>,
     open_timeout: Duration,
+    is_only_watching: bool,
     pub(crate) capacity: usize,
     pub(crate) real_time: bool,
     pub(crate) topology_thread: bool,
@@ -48,6 +49,7 @@ impl Builder {
             scope: Scope::default(),
             selectors: Vec::new(),
             open_timeout: Duration::from_secs(5),
+            is_only_watching: false,
             capacity: 16_384,
             real_time: false,
             topology_thread: true,
@@ -62,6 +64,12 @@ impl Builder {
     /// Sets whose events to ask for.
     pub fn scope(self, scope: Scope) -> Self {
         Self { scope, ..self }
+    }
+
+    /// Says that this process does no GPU work, and so needs none of its own events. Any such program
+    /// should call this: without it, the driver of Linux 6.1 crashes when the host resumes from sleep.
+    pub fn only_watching(self) -> Self {
+        Self { is_only_watching: true, ..self }
     }
 
     /// Watches only the GPUs that match one of these selectors.
@@ -160,7 +168,12 @@ impl Builder {
     fn open_device(&self) -> Result<Box<dyn Device>, Error> {
         let (began, mut pause) = (Instant::now(), FIRST_OPEN_PAUSE);
         loop {
-            let errno = match self.driver.open() {
+            let opened = if self.is_only_watching {
+                self.driver.open_to_watch()
+            } else {
+                self.driver.open()
+            };
+            let errno = match opened {
                 Err(Errno::EINTR) => continue,
                 Err(errno @ (Errno::EAGAIN | Errno::EINVAL)) => errno,
                 result => return result.map_err(Error::from_open),

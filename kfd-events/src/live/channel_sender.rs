@@ -10,8 +10,8 @@ use std::thread::{self, JoinHandle};
 use crossbeam_channel::{Receiver, Sender, TryRecvError};
 
 use super::pollable::Doorbell;
-use super::threads::spawn;
 use crate::model::error::Error;
+use crate::sys::threads::spawn;
 
 /// Items are sent this many at a time, because each single item would wake a quick consumer again.
 const BATCH: usize = 512;

@@ -14,7 +14,6 @@ use super::outbox::Outbox;
 use super::pollable::{Doorbell, Pollable};
 use super::ports::Ports;
 use super::pump::Pump;
-use super::threads::spawn;
 use crate::host::observer::Observer;
 use crate::live::builder::Builder;
 use crate::model::coverage::{Coverage, Gap, GapSubject};
@@ -23,6 +22,7 @@ use crate::model::gap_cause::GapCause;
 use crate::model::item::{FlushId, Item};
 use crate::model::kind::EventMask;
 use crate::sys;
+use crate::sys::threads::spawn;
 
 const TOPOLOGY_INTERVAL: Duration = Duration::from_secs(2);
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 
+use super::detached::Detached;
 use crate::host::probe::{Probe, Procfs};
 use crate::host::topology::Topology;
 use crate::host::{self, namespaces, topology};
@@ -16,6 +17,10 @@ use crate::sys::{self, KfdNode};
 
 pub(crate) trait Driver: Debug + Send + Sync {
     fn open(&self) -> nix::Result<Box<dyn Device>>;
+    /// The same, for a process that will do no GPU work.
+    fn open_to_watch(&self) -> nix::Result<Box<dyn Device>> {
+        self.open()
+    }
     fn topology(&self) -> Result<Topology, Error>;
     /// Changes when a GPU comes or goes.
     fn generation(&self) -> Option<u64>;
@@ -45,6 +50,13 @@ pub(crate) struct Kernel {
 impl Driver for Kernel {
     fn open(&self) -> nix::Result<Box<dyn Device>> {
         Ok(Box::new(KfdNode::open()?))
+    }
+
+    fn open_to_watch(&self) -> nix::Result<Box<dyn Device>> {
+        match Detached::open()? {
+            Some(device) => Ok(Box::new(device)),
+            None => self.open(),
+        }
     }
 
     fn topology(&self) -> Result<Topology, Error> {

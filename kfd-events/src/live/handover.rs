@@ -8,7 +8,6 @@ use nix::errno::Errno;
 use super::builder::Connection;
 use super::driver::{Device, Port};
 use super::ports::Ports;
-use super::threads::lock;
 use crate::host::family::Subject;
 use crate::live::builder::Builder;
 use crate::live::collector::Collector;
@@ -16,6 +15,7 @@ use crate::model::coverage::{DriverVersion, Processes, Scope};
 use crate::model::error::Error;
 use crate::model::lane::Lane;
 use crate::model::units::{GpuId, Pid};
+use crate::sys::threads::lock;
 
 type Descriptor = (GpuId, OwnedFd);
 

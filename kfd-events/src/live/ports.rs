@@ -11,7 +11,6 @@ use super::adopted::Descriptor;
 use super::builder::Connection;
 use super::driver::{Device, Driver, Port};
 use super::hotplug::Hotplug;
-use super::threads::lock;
 use crate::host::family::Subject;
 use crate::host::givers::Arrivals;
 use crate::host::observer::Observer;
@@ -23,6 +22,7 @@ use crate::model::lane::Lane;
 use crate::model::note::{Fact, Note};
 use crate::model::units::{BootTime, GpuId, Pid};
 use crate::sys::origin::Origin;
+use crate::sys::threads::lock;
 
 /// The epoll token of the wake-up descriptor. A slot's token is its index.
 pub(super) const WAKE: u64 = u64::MAX;
@@ -75,7 +75,7 @@ pub(crate) struct Ports {
     commands: Mutex<Vec<Command>>,
     control: Mutex<Control>,
     pub(super) driver: Arc<dyn Driver>,
-    /// It stays open, because it keeps the driver loaded while the event descriptors are in use.
+    /// It stays open for the lanes that are subscribed to later.
     device: Box<dyn Device>,
     pub(super) scope: Scope,
     /// The process whose events `Scope::ThisProcess` means.

@@ -63,6 +63,12 @@ causes! {
     CopyOnWrite = "copy_on_write", "copy-on-write";
     /// Pages of a mapped file were written to disk.
     Writeback = "writeback", "writeback of a mapped file";
+    /// Its pages moved between the host and a GPU. With XNACK off, that stops the queues.
+    Migration = "migration", "page migration";
+    /// A child closed the render node that it had inherited. On older drivers, that stops its parent.
+    ChildProcess = "child_process", "a child process";
+    /// Its GPU work made an illegal access, after which the driver never lets it run again.
+    VmFault = "vm_fault", "a VM fault";
     /// Its VRAM was needed for something else.
     VramPressure = "vram_pressure", "a shortage of VRAM";
     /// The driver was suspended, as it is for a reset.
@@ -78,13 +84,17 @@ impl Cause {
     /// The cause, if the trigger leaves only one.
     pub(crate) fn of_trigger(trigger: EvictionTrigger) -> Option<Self> {
         match trigger {
-            EvictionTrigger::Ttm => Some(Self::VramPressure),
             EvictionTrigger::Suspend => Some(Self::Suspend),
             EvictionTrigger::CriuCheckpoint | EvictionTrigger::CriuRestore => {
                 Some(Self::Checkpoint)
             }
             _ => None,
         }
+    }
+
+    /// Whether what the process and the host did to their memory can explain such an eviction.
+    pub(crate) fn shows_in_clues(trigger: EvictionTrigger) -> bool {
+        trigger != EvictionTrigger::Ttm && Self::of_trigger(trigger).is_none()
     }
 
     /// Whether this is something that a program does, rather than the kernel.

@@ -88,7 +88,7 @@ wire_enum! {
         /// The host changed the pages of a pinned buffer.
         Userptr = c::KFD_QUEUE_EVICTION_TRIGGER_USERPTR, 1, "userptr", "host changed pinned (userptr) pages";
         /// The process's GPU memory was needed for something else.
-        Ttm = c::KFD_QUEUE_EVICTION_TRIGGER_TTM, 2, "ttm", "VRAM needed elsewhere (TTM)";
+        Ttm = c::KFD_QUEUE_EVICTION_TRIGGER_TTM, 2, "ttm", "the driver needed its buffers (TTM)";
         /// The system is going to sleep, or a GPU is being reset.
         Suspend = c::KFD_QUEUE_EVICTION_TRIGGER_SUSPEND, 3, "suspend", "suspend or GPU reset";
         /// CRIU is taking a checkpoint.

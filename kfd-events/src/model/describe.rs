@@ -147,6 +147,13 @@ impl Display for Fact {
             Self::ProcessExit(pid) => write!(f, "process {pid} exited"),
             Self::UnseenChildren => f.write_str("the command's children were not seen"),
             Self::Counters(counters) => counters.fmt(f),
+            Self::PageCounters(counters) => {
+                let (to_gpu, to_system) =
+                    (Bytes(counters.bytes_to_gpu), Bytes(counters.bytes_to_system));
+                write!(f, "process {} moved {to_gpu} to GPU, {to_system} to system", counters.pid)
+            }
+            Self::NoQueues(pid) => write!(f, "process {pid} has no queue"),
+            Self::QueueCreated(pid) => write!(f, "process {pid} now has a queue"),
             Self::Evidence(evidence) | Self::Clues(evidence) => {
                 Count(evidence.readings.len() as u64, "reading").fmt(f)
             }

@@ -64,6 +64,7 @@ impl Item {
             Self::Note(Note { fact: Fact::GpuAdded(gpu) | Fact::GpuRemoved(gpu), .. }) => {
                 Some(*gpu)
             }
+            Self::Note(Note { fact: Fact::PageCounters(counters), .. }) => Some(counters.gpu),
             Self::Note(Note { fact: Fact::Inherited(inherited), .. })
                 if let Earlier::Eviction(open) = *inherited.0 =>
             {

@@ -233,7 +233,11 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
             put!(map: "pid" => pid);
             put_text(map, "name", name.as_bytes())?;
         }
-        Fact::ProcessExit(pid) | Fact::ProcessLastSeen(pid) | Fact::ProcessExec(pid) => {
+        Fact::ProcessExit(pid)
+        | Fact::ProcessLastSeen(pid)
+        | Fact::ProcessExec(pid)
+        | Fact::NoQueues(pid)
+        | Fact::QueueCreated(pid) => {
             put!(map: "pid" => pid)
         }
         Fact::Counters(counters) => put!(map:
@@ -241,6 +245,13 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
             "since_ns" => counters.since,
             "stalled_ns" => counters.stalled_ns,
             "page_faults" => counters.page_faults,
+            "bytes_to_gpu" => counters.bytes_to_gpu,
+            "bytes_to_system" => counters.bytes_to_system,
+        ),
+        Fact::PageCounters(counters) => put!(map:
+            "pid" => counters.pid,
+            "since_ns" => counters.since,
+            "counted_until_ns" => counters.counted_until,
             "bytes_to_gpu" => counters.bytes_to_gpu,
             "bytes_to_system" => counters.bytes_to_system,
         ),

@@ -91,6 +91,12 @@ pub enum Fact {
     Unrecorded(Box<Unrecorded>),
     /// An eviction was open, or some may have been lost, when a segment began.
     Inherited(Inherited),
+    /// How much a process's migrations really moved, by the driver's own count.
+    PageCounters(PageCounters),
+    /// The process of the eviction that follows has no queue, so that eviction stops no work.
+    NoQueues(Pid),
+    /// A process that had no queue when it was evicted now has one.
+    QueueCreated(Pid),
 }
 
 impl Fact {
@@ -122,6 +128,9 @@ impl Fact {
             Self::Culprit(_) => "culprit",
             Self::StacksMissing(_) => "stacks_missing",
             Self::Clues(_) => "clues",
+            Self::PageCounters(_) => "page_counters",
+            Self::NoQueues(_) => "no_queues",
+            Self::QueueCreated(_) => "queue_created",
             Self::Unrecorded(_) => "unrecorded",
             Self::Inherited(inherited) => match *inherited.0 {
                 Earlier::Eviction(_) => "open_eviction",
@@ -138,6 +147,9 @@ impl Fact {
             | Self::ProcessExit(pid)
             | Self::ProcessLastSeen(pid)
             | Self::ProcessExec(pid)
+            | Self::NoQueues(pid)
+            | Self::QueueCreated(pid)
+            | Self::PageCounters(PageCounters { pid, .. })
             | Self::ProcessIdentity(Identity { pid, .. })
             | Self::Counters(Counters { pid, .. }) => Some(*pid),
             Self::Evidence(evidence) | Self::Clues(evidence) => evidence.pid,
@@ -165,6 +177,27 @@ pub struct Counters {
     pub bytes_to_gpu: Option<u64>,
     /// Bytes that really moved to the host.
     pub bytes_to_system: Option<u64>,
+}
+
+/// How a process's `page_in` and `page_out` counters for one GPU grew between two readings.
+///
+/// The first note for a process and GPU has no growth. It says that readings follow from its time on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PageCounters {
+    /// The process, as the host numbers it.
+    pub pid: Pid,
+    /// The GPU.
+    pub gpu: GpuId,
+    /// The time of the note before this one, or its own if it is the first.
+    pub since: BootTime,
+    /// The counters include every migration that had ended by this time. The driver counts one
+    /// just after it has reported its end, so later ones may be missing.
+    pub counted_until: BootTime,
+    /// Bytes that moved to the GPU.
+    pub bytes_to_gpu: u64,
+    /// Bytes that moved from it to the host.
+    pub bytes_to_system: u64,
 }
 
 /// Named readings of the host, or of one process.

@@ -107,6 +107,7 @@ pub(crate) struct OpenEviction {
     pub(crate) namespace_pid: Option<Pid>,
     pub(crate) gpu: Option<GpuId>,
     pub(crate) trigger: Option<EvictionTrigger>,
+    pub(crate) is_vm_fault: bool,
     pub(crate) retries: u64,
     pub(crate) last_retry: Option<BootTime>,
     pub(crate) has_seen_restore: bool,

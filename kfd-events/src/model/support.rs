@@ -146,6 +146,23 @@ impl DriverVersion {
         self >= Self::LINUX_5_10
     }
 
+    /// Whether the kernel crashes on resuming from sleep if a process has opened the device and
+    /// attached no GPU.
+    pub(crate) fn crashes_on_resume(self) -> bool {
+        self <= Self::LINUX_6_1
+    }
+
+    /// Whether a process may be evicted when a child of it closes the inherited render node.
+    /// Linux 6.1 and 6.12 do that, and 7.2 does not.
+    pub(crate) fn may_evict_for_children(self) -> bool {
+        self < Self::LINUX_7_3
+    }
+
+    /// The same, for the versions that are known to do it.
+    pub(crate) fn surely_evicts_for_children(self) -> bool {
+        self <= Self::LINUX_6_12
+    }
+
     /// The kinds that a driver of this version does not send, or may not, and why.
     pub fn gaps(self) -> Vec<Gap> {
         let mut gaps = Vec::new();

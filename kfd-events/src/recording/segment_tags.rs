@@ -29,6 +29,7 @@ pub(super) fn write_earlier<'a, 'b>(tag: &'a mut Tag<'b>, earlier: &Earlier) -> 
         .maybe("namespace_pid", open.namespace_pid)
         .maybe("gpu", open.gpu)
         .maybe("trigger", open.trigger.map(EvictionTrigger::code))
+        .maybe("vm_fault", open.is_vm_fault.then_some(1))
         .put("retries", open.retries)
         .time("last_retry", open.last_retry)
         .maybe("nested", open.has_seen_restore.then_some(1))
@@ -42,6 +43,7 @@ pub(super) fn read_open_eviction(fields: Fields<'_>) -> Option<Earlier> {
         namespace_pid: fields.pid("namespace_pid"),
         gpu: fields.gpu("gpu"),
         trigger: fields.get("trigger").map(EvictionTrigger::from_code),
+        is_vm_fault: fields.flag("vm_fault"),
         // Sums of retries must not overflow.
         retries: fields.get::<u64>("retries")?.min(u32::MAX.into()),
         last_retry: fields.time("last_retry"),

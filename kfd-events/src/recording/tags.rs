@@ -10,7 +10,7 @@ use crate::model::item::{Loss, LossCause};
 use crate::model::lane::Lane;
 use crate::model::line::Origin;
 use crate::model::log::{LogEntry, Logged};
-use crate::model::note::{Counters, Evidence, Fact, Note, RegionMark};
+use crate::model::note::{Counters, Evidence, Fact, Note, PageCounters, RegionMark};
 use crate::model::process::{Candidate, Identity, Namesakes};
 use crate::model::segment::Earlier;
 use crate::model::text::Text;
@@ -87,9 +87,11 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
         Fact::ProcessName(pid, name) | Fact::Unfollowed(pid, name) => {
             tag.put("pid", pid).text("name", Some(name.as_bytes()))
         }
-        Fact::ProcessExit(pid) | Fact::ProcessLastSeen(pid) | Fact::ProcessExec(pid) => {
-            tag.put("pid", pid)
-        }
+        Fact::ProcessExit(pid)
+        | Fact::ProcessLastSeen(pid)
+        | Fact::ProcessExec(pid)
+        | Fact::NoQueues(pid)
+        | Fact::QueueCreated(pid) => tag.put("pid", pid),
         Fact::ProcessIdentity(identity) => tag
             .put("pid", identity.pid)
             .maybe("namespace_pid", identity.namespace_pid)
@@ -117,6 +119,13 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
             .maybe("page_faults", counters.page_faults)
             .maybe("bytes_to_gpu", counters.bytes_to_gpu)
             .maybe("bytes_to_system", counters.bytes_to_system),
+        Fact::PageCounters(counters) => tag
+            .put("pid", counters.pid)
+            .put("gpu", counters.gpu)
+            .time("since", counters.since)
+            .time("counted_until", counters.counted_until)
+            .put("bytes_to_gpu", counters.bytes_to_gpu)
+            .put("bytes_to_system", counters.bytes_to_system),
         Fact::Culprit(culprit) => culprit.frames.iter().fold(
             tag.maybe("pid", culprit.pid)
                 .put("cause", culprit.cause.name())
@@ -191,6 +200,16 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
             bytes_to_gpu: fields.get("bytes_to_gpu"),
             bytes_to_system: fields.get("bytes_to_system"),
         }),
+        b"page_counters" => Fact::PageCounters(PageCounters {
+            pid: fields.pid("pid")?,
+            gpu: fields.gpu("gpu")?,
+            since: fields.time("since")?,
+            counted_until: fields.time("counted_until")?,
+            bytes_to_gpu: fields.get("bytes_to_gpu")?,
+            bytes_to_system: fields.get("bytes_to_system")?,
+        }),
+        b"no_queues" => Fact::NoQueues(fields.pid("pid")?),
+        b"queue_created" => Fact::QueueCreated(fields.pid("pid")?),
         b"evidence" => Fact::Evidence(read_evidence(fields)),
         b"clues" => Fact::Clues(read_evidence(fields)),
         b"culprit" => Fact::Culprit(read_culprit(fields)?.into()),

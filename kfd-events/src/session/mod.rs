@@ -115,6 +115,9 @@ impl Session {
         self.take_batch(None, &mut sink)?;
         let now = Instant::now();
         let is_tick = now >= self.next_tick();
+        if is_tick || self.page_counters_due().is_some_and(|due| now >= due) {
+            self.read_page_counters(&mut sink)?;
+        }
         if now >= self.next_observation() {
             // An idle host has nothing on its way, so it is spared a second wake-up.
             if self.is_busy && !self.observer.is_idle_onlooker() {
@@ -145,6 +148,7 @@ impl Session {
     /// As for [`advance`](Self::advance).
     pub fn catch_up(&mut self, mut sink: impl FnMut(&Item)) -> Result<BootTime, Error> {
         let whole_until = self.drain(&mut sink)?;
+        self.read_page_counters(&mut sink)?;
         if self.observer.longest_pause().is_some() {
             self.take_readings(false, &mut sink);
         }
@@ -177,6 +181,7 @@ impl Session {
         self.collector.check_topology();
         // If the reader has died, events went unread. With no end, the stream vouches for nothing.
         let last_drain = self.drain(&mut sink);
+        let _ = self.read_page_counters(&mut sink);
         let _ = self.look_for_causes(Occasion::Report, &mut sink);
         self.collector.shut_down();
         while self.take_batch(None, &mut sink).is_ok() {}
@@ -199,8 +204,23 @@ impl Session {
         if self.notes.iter().any(|(note, _)| matches!(note.fact, Fact::StacksMissing(_))) {
             return self.last_tick;
         }
-        let observation = self.next_observation();
-        self.causes.due().map_or(observation, |clues| clues.min(observation))
+        let others = [self.causes.due(), self.page_counters_due()];
+        others.into_iter().flatten().fold(self.next_observation(), Instant::min)
+    }
+
+    fn page_counters_due(&self) -> Option<Instant> {
+        let time_left = self.observer.page_counters_due()?.duration_since(BootTime::now());
+        Some(if time_left.is_zero() { self.last_tick } else { Instant::now() + time_left })
+    }
+
+    /// A reading has to follow the lines of the migrations that it counts.
+    fn read_page_counters(&mut self, sink: &mut impl FnMut(&Item)) -> Result<(), Error> {
+        let notes = self.observer.read_page_counters();
+        if !notes.is_empty() {
+            self.drain(sink)?;
+        }
+        notes.into_iter().for_each(|note| self.outputs.push(&Item::Note(note), sink));
+        Ok(())
     }
 
     fn next_observation(&self) -> Instant {

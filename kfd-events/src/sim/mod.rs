@@ -30,11 +30,11 @@ pub use scenario::{Playback, Scenario};
 
 use crate::host::topology::Topology;
 use crate::live::builder::Builder;
-use crate::live::threads::lock;
 use crate::model::event::Detail;
 use crate::model::gpu::{Gpu, PciAddress, Traits};
 use crate::model::kind::EventKind;
 use crate::model::units::{BootTime, GpuId, Pid};
+use crate::sys::threads::lock;
 use client::Client;
 
 const MAX_GPUS: usize = 255;

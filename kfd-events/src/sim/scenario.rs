@@ -8,7 +8,6 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::{Simulator, cgroups};
-use crate::live::threads::spawn;
 use crate::model::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
@@ -16,6 +15,7 @@ use crate::model::error::{Error, ParseError};
 use crate::model::event::{Detail, Migration};
 use crate::model::throttle::ThrottleReasons;
 use crate::model::units::{AddressRange, Location, Pid, Tid};
+use crate::sys::threads::spawn;
 
 const MIB: u64 = 1 << 20;
 const HEAP: u64 = 0x7f3a_0000_0000;

@@ -115,34 +115,18 @@ fn moves_are_split_by_buffer_and_by_region_with_the_largest_first() {
         ]
     );
     assert!(report.buffers.iter().all(|buffer| buffer.complete));
-    let text = "buffer \"b\": 24.0 KiB to GPU, 160 KiB to system\n  in region \"outer\": 24.0 KiB";
+    let text = "buffer \"b\": up to 24.0 KiB to GPU, up to 160 KiB to system\n  in region \"outer\": up to 24.0 KiB";
     assert!(report.to_string().contains(text), "{report}");
 }
 
 #[test]
-fn a_buffer_is_incomplete_after_loss_or_if_it_is_not_known_whose_pages_moved() {
-    let prefetch = |page, pages| {
-        let mut migration = to_gpu(page, pages);
-        migration.trigger = MigrationTrigger::Prefetch;
-        migration
-    };
-    let mut script = Script::default();
-    script.name(1, 0, 8, "a").moves((2, 3), prefetch(0, 4)).moves((4, 5), prefetch(0, 8));
-    let report = script.report();
-    assert_eq!((table(&report), report.buffers[0].complete), (vec!["a 8 0".into()], true));
-
-    // Four of these twelve pages move, and they are all `b`'s. No figure may be too high.
-    script.name(6, 8, 4, "b").moves((7, 8), prefetch(0, 12));
-    let report = script.report();
-    assert_eq!(report.buffers[0].bytes_to_gpu, 8 * PAGE);
-    assert!(report.buffers[1].bytes_to_gpu == 4 * PAGE || !report.buffers[1].complete);
-
+fn a_buffer_is_incomplete_after_loss() {
     let mut lossy = Script::default();
     lossy.name(1, 0, 8, "a").moves((2, 3), to_gpu(0, 4));
     let [since, until] = [4, 5].map(BootTime::from_nanos);
     let loss = Loss::new(gpu(), Lane::Migrations, LossCause::KernelBuffer, None, since, until);
     lossy.0.push(Item::Loss(loss));
-    assert!(lossy.report().to_string().contains("buffer \"a\": 16.0 KiB to GPU, incomplete"));
+    assert!(lossy.report().to_string().contains("buffer \"a\": up to 16.0 KiB to GPU, incomplete"));
 }
 
 #[test]
@@ -167,7 +151,7 @@ fn the_pieces_of_a_bouncing_buffer_make_one_row() {
 fn spans_and_traces_name_their_buffers_and_regions() {
     let mut script = Script::default();
     script.name(1, 10, 4, "a").name(1, 14, 4, "b").begin(10, 1, "outer");
-    script.event(11, Detail::queue_eviction(EvictionTrigger::Ttm)).begin(20, 2, "inner");
+    script.event(11, Detail::queue_eviction(EvictionTrigger::CriuCheckpoint)).begin(20, 2, "inner");
     script.event(21, Detail::page_fault_start(14 * PAGE, Access::Write));
     script.moves((22, 25), to_gpu(12, 4));
     script.event(26, Detail::page_fault_end(14 * PAGE, Resolution::Migrated)).end(30, 2);
@@ -192,7 +176,7 @@ fn spans_and_traces_name_their_buffers_and_regions() {
         ("stall", 300_000, None, Some("outer")),
     ];
     assert_eq!(seen, expected);
-    assert_eq!((rows[0].cause, rows[3].cause), (None, Some(Cause::VramPressure)));
+    assert_eq!((rows[0].cause, rows[3].cause), (None, Some(Cause::Checkpoint)));
 
     let mut trace = Trace::new(Vec::new(), TraceClock::Boot).unwrap();
     trace.begin_input(&Header::default(), None);

@@ -96,7 +96,9 @@ fn the_remedy_for_compaction_depends_on_who_asked_for_it() {
 
 #[test]
 fn every_cause_has_a_remedy_and_only_the_hosts_causes_touch_the_host() {
-    for cause in Cause::ALL.iter().filter(|&&cause| cause != Cause::Suspend) {
+    // A reset and a VM fault have findings of their own.
+    for cause in Cause::ALL.iter().filter(|cause| ![Cause::Suspend, Cause::VmFault].contains(cause))
+    {
         let report =
             Tape::new().proved(SECOND, SECOND, &format!("cause={} by=x", cause.name())).report();
         assert_eq!((report.processes[0].causes[0].cause, report.findings.len()), (*cause, 1));
@@ -121,8 +123,7 @@ fn an_unknown_stack_is_shown_and_its_names_stay_text() {
 
 #[test]
 fn a_trigger_can_be_enough() {
-    for (trigger, cause) in [(2, Cause::VramPressure), (4, Cause::Checkpoint), (0, Cause::Unknown)]
-    {
+    for (trigger, cause) in [(2, Cause::Unknown), (4, Cause::Checkpoint), (0, Cause::Unknown)] {
         let part = Tape::new()
             .stall(SECOND, SECOND, trigger)
             .report()

@@ -7,7 +7,7 @@ use proptest::test_runner::TestRunner;
 
 use crate::support::{MS, SECOND, Tape, report, seeded, summary};
 
-const TTM: u8 = 2;
+const CHECKPOINT: u8 = 4;
 
 fn job() -> Tape {
     Tape::new().line("process_name at=0 pid=42 name=job")
@@ -15,7 +15,8 @@ fn job() -> Tape {
 
 /// A stall at the start of each of `count` equal parts of the run.
 fn with_stalls(tape: Tape, count: u64, length: u64) -> Tape {
-    (0..count).fold(tape, |tape, place| tape.stall(place * 100 * SECOND / count + MS, length, TTM))
+    (0..count)
+        .fold(tape, |tape, place| tape.stall(place * 100 * SECOND / count + MS, length, CHECKPOINT))
 }
 
 fn stalls(count: u64, length: u64) -> Tape {
@@ -69,8 +70,8 @@ fn many_stalls_give_a_verdict_either_way() {
 
 #[test]
 fn figures_are_rates_so_that_lengths_do_not_matter() {
-    let short = (0..10).fold(job(), |tape, second| {
-        tape.stall(second * SECOND + MS, 400 * MS, TTM).migrate(
+    let short = (0..10).fold(job().counted(1, 1, 0), |tape, second| {
+        tape.stall(second * SECOND + MS, 400 * MS, CHECKPOINT).migrate(
             second * SECOND,
             second << 8,
             256,
@@ -78,12 +79,13 @@ fn figures_are_rates_so_that_lengths_do_not_matter() {
             1,
         )
     });
+    let short = short.counted(1, 19 * SECOND / 2, 2560);
     let comparison = Comparison::new(
         &stalls(100, 400 * MS).report(),
         &lasting(with_faults(short.line("read at=0 gpu=10 lane=page_faults"), 5, 10), 10),
     );
     let both = |name: &str| values(&comparison.figures, name).map(Option::unwrap);
-    assert_eq!([both("stopped_share"), both("vram_pressure_share")], [[0.4; 2]; 2]);
+    assert_eq!([both("stopped_share"), both("checkpoint_share")], [[0.4; 2]; 2]);
     assert_eq!([both("stalls_per_second"), both("longest_stall_ns")], [[1.0; 2], [4e8; 2]]);
     assert_eq!(
         [both("page_faults_per_second"), both("migrated_bytes_per_second")],
@@ -101,10 +103,10 @@ fn few_stalls_or_a_short_second_run_prove_nothing() {
         "too few",
     );
     // One long stall carries nearly all of the time, and the many short ones say nothing about it.
-    let one_long = stalls(50, MS).stall(99 * SECOND / 2, 400 * MS, TTM).stall(
+    let one_long = stalls(50, MS).stall(99 * SECOND / 2, 400 * MS, CHECKPOINT).stall(
         2 * SECOND + 100 * MS,
         1800 * MS,
-        TTM,
+        CHECKPOINT,
     );
     assert_verdict(compare(one_long, stalls(50, MS)), Unproved, "too few");
 }
@@ -119,7 +121,8 @@ fn runs_that_are_alike_are_seldom_called_different() {
         let (mut tape, mut time) = (job(), exponential(mean_gap));
         while time < 95 * SECOND {
             let length = exponential(3e8).min(4 * SECOND);
-            (tape, time) = (tape.stall(time, length, TTM), time + length + exponential(mean_gap));
+            (tape, time) =
+                (tape.stall(time, length, CHECKPOINT), time + length + exponential(mean_gap));
         }
         tape
     };
@@ -186,6 +189,19 @@ fn a_cure_that_brings_another_harm_is_not_called_better() {
 }
 
 #[test]
+fn bytes_that_were_only_asked_for_decide_nothing() {
+    let prefetches = |tape: Tape| {
+        (1..=50).fold(tape, |tape, place| tape.migrate(place * SECOND, 0x100, 1 << 16, "0->a", 0))
+    };
+    let uncounted = compare(prefetches(job()), job());
+    assert_eq!(values(&uncounted.figures, "migrated_bytes_per_second"), [None, Some(0.0)]);
+    assert_verdict(uncounted, Unproved, "moved up to 128 MiB/s before");
+    let counted = |pages| prefetches(job().counted(1, 1, 0)).counted(1, 60 * SECOND, pages);
+    assert_eq!(compare(counted(0), job()).verdict, Same);
+    assert_eq!(compare(counted(50 << 16), job()).verdict, Better);
+}
+
+#[test]
 fn a_prefetch_cures_faults_although_it_moves_bytes() {
     let prefetches = (0..50)
         .fold(job(), |tape, place| tape.migrate(place * SECOND, place << 16, 1 << 16, "0->a", 0));
@@ -220,7 +236,8 @@ fn healthy_workers_do_not_dilute_the_one_that_is_stopped() {
 
 #[test]
 fn a_burst_is_pointed_out() {
-    let burst = (0..50).fold(job(), |tape, place| tape.stall(place * 200 * MS + 1, 100 * MS, TTM));
+    let burst =
+        (0..50).fold(job(), |tape, place| tape.stall(place * 200 * MS + 1, 100 * MS, CHECKPOINT));
     assert!(compare(burst, job()).reasons[1].contains("one burst"));
     assert_eq!(compare(stalls(50, 100 * MS), job()).reasons.len(), 1);
 }
@@ -233,7 +250,7 @@ fn regions_are_matched_by_name_and_rank() {
             .line("region_start at=0 id=1 name=step");
         summary(
             &tape
-                .stall(MS, SECOND, TTM)
+                .stall(MS, SECOND, CHECKPOINT)
                 .line(format!("region_end at={} id=1 name=step", seconds * SECOND))
                 .text(),
         )

@@ -252,12 +252,16 @@ fn thp_collapse() {
 
 #[test]
 fn vram_pressure() {
-    fires("vram_pressure", tape().held(TTM), [Tape::on(APU).held(TTM), tape().held(SVM)]);
+    let full = |tape: Tape| tape.line(format!("evidence at={} vram_used_percent=97", 11 * SECOND));
+    let others = [full(Tape::on(APU).held(TTM)), full(tape().held(SVM)), tape().held(TTM)];
+    fires("vram_pressure", full(tape().held(TTM)), others);
     fires(
         "vram_migrations",
         tape().bouncing(10, [1, 3]),
         [tape().bouncing(1, [1, 3]), Tape::on(APU).bouncing(10, [1, 3])],
     );
+    let pushed_out = |mib: u64| tape().migrate(SECOND, 0x100, mib << 8, "a->0", 3);
+    fires("vram_migrations", pushed_out(64), [pushed_out(63)]);
 }
 
 #[test]

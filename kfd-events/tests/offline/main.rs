@@ -1,8 +1,10 @@
 //! Decoding, files and analysis: everything that needs no descriptor.
 
+mod bytes;
 mod causes;
 mod compare;
 mod decoding;
+mod driver;
 mod findings;
 mod histories;
 mod inference;

@@ -10,7 +10,7 @@ use crate::support::{MS, SECOND, Tape, report};
 /// A tape lasts 100 s and a drawing is ten million units wide.
 const UNITS_A_SECOND: u64 = 100_000;
 const USERPTR: u8 = 1;
-const TTM: u8 = 2;
+const CHECKPOINT: u8 = 4;
 
 fn charted(text: &str, prepare: impl Fn(&mut Summary)) -> Summary {
     let reader = Reader::new(text.as_bytes()).unwrap();
@@ -37,7 +37,7 @@ fn with_lines(tape: Tape, lines: impl Iterator<Item = String>) -> Tape {
 }
 
 fn stall_lines(pid: u64, start: u64, length: u64) -> String {
-    format!("k 9 {start} -{pid} a {TTM}\nk a {} -{pid} a 0", start + length)
+    format!("k 9 {start} -{pid} a {CHECKPOINT}\nk a {} -{pid} a 0", start + length)
 }
 
 /// The markup of the first row whose label has these words.
@@ -65,20 +65,23 @@ fn full_mark(start_s: u64, length_s: u64) -> [u64; 3] {
 
 #[test]
 fn each_cause_has_a_row_with_its_stalls_in_place() {
-    let tape = Tape::new().stall(10 * SECOND, 2 * SECOND, TTM).stall(30 * SECOND, SECOND, USERPTR);
-    let page = page(tape.stall(50 * SECOND, 5 * SECOND, TTM));
-    let vram = row(&page, "by a shortage of VRAM</span><b>7.00 s");
-    assert_eq!(marks(vram), [full_mark(10, 2), full_mark(50, 5)]);
+    let tape =
+        Tape::new().stall(10 * SECOND, 2 * SECOND, CHECKPOINT).stall(30 * SECOND, SECOND, USERPTR);
+    let page = page(tape.stall(50 * SECOND, 5 * SECOND, CHECKPOINT));
+    let paused = row(&page, "by a checkpoint</span><b>7.00 s");
+    assert_eq!(marks(paused), [full_mark(10, 2), full_mark(50, 5)]);
     // The tape begins at 22:13:20.
-    assert!(vram.contains("<title>5.00 s at 22:14:10.000</title>"));
+    assert!(paused.contains("<title>5.00 s at 22:14:10.000</title>"));
     assert_eq!(marks(row(&page, "for an unknown reason")), [full_mark(30, 1)]);
     assert!(page.find("<h1>") < page.find("<svg") && page.find("<svg") < page.find("<table"));
 }
 
 #[test]
 fn keeping_charts_changes_no_figure() {
-    let text =
-        Tape::new().stall(SECOND, SECOND, TTM).migrate(3 * SECOND, 0x100, 1, "0->a", 0).text();
+    let text = Tape::new()
+        .stall(SECOND, SECOND, CHECKPOINT)
+        .migrate(3 * SECOND, 0x100, 1, "0->a", 0)
+        .text();
     let (plain, with_charts) = (report(&text), Report::new([charted(&text, |_| {})]));
     assert_eq!(plain, with_charts);
     let page = ReportPage::new(&plain, TimeZone::UTC).to_string();
@@ -91,7 +94,7 @@ fn a_storm_is_drawn_as_its_share_and_hides_no_long_stall() {
     let length = |index| if index == 31_000 { 900_000 } else { MS / 4 };
     let stalls = (0..60_000).map(|index| stall_lines(42, index * MS, length(index)));
     let page = page(with_lines(Tape::new(), stalls));
-    let bars = marks(row(&page, "VRAM</span><b>15.0 s"));
+    let bars = marks(row(&page, "checkpoint</span><b>15.0 s"));
     let (last, whole) = bars.split_last().unwrap();
     assert!(whole.iter().all(|[_, _, height]| (24..=25).contains(height)), "{bars:?}");
     assert!(last[0] < 60 * UNITS_A_SECOND && 60 * UNITS_A_SECOND <= last[0] + last[1]);
@@ -113,13 +116,15 @@ fn the_longest_stall_is_drawn_however_many_processes_lost_more_in_all() {
 
 #[test]
 fn the_longest_stall_is_drawn_however_many_inputs_are_worse() {
-    let worse = Tape::new().stall(0, SECOND, TTM).stall(2 * SECOND, SECOND, TTM).stall(
-        4 * SECOND,
-        SECOND,
-        TTM,
-    );
-    let tapes =
-        std::iter::repeat_n(worse, 20).chain([Tape::new().stall(7 * SECOND, 2 * SECOND, TTM)]);
+    let worse = Tape::new()
+        .stall(0, SECOND, CHECKPOINT)
+        .stall(2 * SECOND, SECOND, CHECKPOINT)
+        .stall(4 * SECOND, SECOND, CHECKPOINT);
+    let tapes = std::iter::repeat_n(worse, 20).chain([Tape::new().stall(
+        7 * SECOND,
+        2 * SECOND,
+        CHECKPOINT,
+    )]);
     let page = page_of(tapes.map(|tape| charted(&tape.text(), |_| {})));
     assert_eq!(marks(row(&page, "<b>2.00 s")), [full_mark(7, 2)]);
     assert!(page.contains("Not shown: 8 timelines more."));
@@ -127,7 +132,8 @@ fn the_longest_stall_is_drawn_however_many_inputs_are_worse() {
 
 #[test]
 fn loss_and_the_doubt_after_it_are_not_drawn_as_stalls() {
-    let page = page(Tape::new().stall(SECOND, SECOND, TTM).loss(80 * SECOND + MS, "queues", 0x300));
+    let page =
+        page(Tape::new().stall(SECOND, SECOND, CHECKPOINT).loss(80 * SECOND + MS, "queues", 0x300));
     assert_eq!(marks(row(&page, "events may be lost")), [[80 * UNITS_A_SECOND, 100, 100]]);
     assert_eq!(marks(row(&page, "possibly stopped")), [full_mark(80, 20)]);
     assert_eq!(marks(row(&page, "stopped by")), [full_mark(1, 1)]);
@@ -171,13 +177,16 @@ fn steady_faults_are_level_to_the_edges() {
 
 #[test]
 fn a_window_cuts_the_axis_and_the_marks() {
-    let tape =
-        Tape::new().line("region_start at=0 id=1 name=step").stall(10 * SECOND, 20 * SECOND, TTM);
+    let tape = Tape::new().line("region_start at=0 id=1 name=step").stall(
+        10 * SECOND,
+        20 * SECOND,
+        CHECKPOINT,
+    );
     let text = tape.line(format!("region_end at={} id=1 name=step", 45 * SECOND)).text();
     let [since, until] = [20, 70].map(|seconds| Some(BootTime::from_nanos(seconds * SECOND)));
     let page = page_of([charted(&text, |summary| summary.set_window(since, until))]);
     // Half the time is shown, so every mark is twice as wide.
-    assert_eq!(marks(row(&page, "VRAM</span><b>10.0 s")), [full_mark(0, 20)]);
+    assert_eq!(marks(row(&page, "checkpoint</span><b>10.0 s")), [full_mark(0, 20)]);
     assert_eq!(marks(row(&page, "step</span><b>25.0 s")), [full_mark(0, 50)]);
 }
 
@@ -187,7 +196,7 @@ fn counters_are_drawn_only_where_events_say_less() {
         format!("counters at={} since={} pid=42 stalled_ns={}", 6 * SECOND, 5 * SECOND, SECOND / 2);
     let alone = page(Tape::new().line(&counters));
     assert_eq!(marks(row(&alone, "by the counters")), [[5 * UNITS_A_SECOND, UNITS_A_SECOND, 50]]);
-    let with_events = page(Tape::new().line(&counters).stall(5 * SECOND, SECOND / 2, TTM));
+    let with_events = page(Tape::new().line(&counters).stall(5 * SECOND, SECOND / 2, CHECKPOINT));
     assert!(!with_events.contains("by the counters"));
 }
 
@@ -234,12 +243,12 @@ fn times_and_addresses_at_the_ends_of_their_range_are_drawn() {
     for step in 0..5000 {
         let (time, page) = (max / 5000 * step + 1, (u64::MAX >> 12) / 5000 * step);
         lines.push(format!(
-            "6 {time} -1 @{page:x}(ffffffff) 0->a 0 0\n9 {time} -1 a 2\na {} -1 a 0",
+            "6 {time} -1 @{page:x}(ffffffff) 0->a 0 0\n9 {time} -1 a 4\na {} -1 a 0",
             time + 1
         ));
     }
     let page = page_of([charted(&(lines.join("\n") + "\n"), |_| {})]);
-    assert!(page.contains("VRAM</span><b>5.00 us") && page.contains("to-gpu ranges"));
+    assert!(page.contains("checkpoint</span><b>5.00 us") && page.contains("to-gpu ranges"));
 }
 
 #[test]

@@ -246,7 +246,9 @@ fn a_limit_is_met_only_where_coverage_proves_it() {
     }
 
     let busy = troubled_partitions()
+        .line("page_counters at=1 pid=42 gpu=10 since=1 counted_until=1 bytes_to_gpu=0 bytes_to_system=0")
         .migrate(SECOND, 1, 2, "0->a", 0)
+        .line("page_counters at=2000000000 pid=42 gpu=10 since=1 counted_until=1900000000 bytes_to_gpu=8192 bytes_to_system=0")
         .raw(1, 10, "page_faults", "7 1 -42 @1(a) R")
         .report();
     let limits = [

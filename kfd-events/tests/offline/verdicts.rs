@@ -115,22 +115,7 @@ fn past_1024_processes_each_is_still_judged_alone() {
     let mover = report.processes.iter().find(|row| row.pid == Pid::new(42)).unwrap();
     assert_eq!(mover.migrations.bytes_to_gpu, Some(1000 * 4096));
     let limits = [4000 * 4096 - 1, 4000 * 4096].map(Limit::MigratedBytes);
-    assert_eq!(limits.map(|limit| verdict(&report, limit)), ["broken", "met"]);
-}
-
-#[test]
-fn a_prefetch_of_resident_pages_moves_nothing() {
-    let prefetch = |tape: Tape, n: u64| tape.migrate(n * SECOND, 0x100, 256, "0->a", 0);
-    let repeated = (1..=10).fold(Tape::new(), prefetch);
-    let report = repeated.clone().report();
-    let migrations = &report.processes[0].migrations;
-    assert_eq!((migrations.count, migrations.bytes_to_gpu), (Some(10), Some(1 << 20)));
-    assert_eq!(migrations.bandwidth_to_gpu, Some(1000 << 20));
-    assert_eq!(verdict(&report, Limit::MigratedBytes(1 << 20)), "met");
-
-    let half_back = repeated.migrate(20 * SECOND, 0x100, 128, "a->0", 2);
-    let report = prefetch(half_back, 30).report();
-    assert_eq!(report.processes[0].migrations.bytes_to_gpu, Some(3 << 19));
+    assert_eq!(limits.map(|limit| verdict(&report, limit)), ["unproved", "met"]);
 }
 
 /// Pids 70 and 80 are both 1 in their containers, and one of them is stopped from 2 s to 3 s.

@@ -18,7 +18,6 @@ use serde::Serialize;
 use crate::options::output;
 use crate::options::{DriverOptions, EventOptions, Format, FormatOption};
 use crate::status;
-use crate::terminal::sleep;
 use crate::terminal::style::{Style, Tone};
 
 #[derive(Debug, Args)]
@@ -128,8 +127,6 @@ fn diagnose(driver: &DriverOptions) -> Diagnosis {
         checks.extend(settings::checks(&settings::Host::read(host_readings(), gpus)));
         checks.extend(history::known_problems(gpus));
         checks.extend(history::incidents(gpus));
-        let sleep = sleep::warning(trial.as_ref().ok());
-        checks.extend(sleep.map(|sleep| Check::warning("sleep", sleep.problem, sleep.remedy)));
     }
     checks.extend(processes.iter().map(|process| {
         let name = process.name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();

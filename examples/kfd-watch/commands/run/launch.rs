@@ -89,7 +89,7 @@ pub fn prepare(options: &Options) -> Result<(Collector, Route)> {
 }
 
 /// Returns `None` if the child's entry may still be there, so that a new child has to try.
-/// The open device in `handover` keeps the driver loaded while we hold the child's descriptors.
+/// The open device in `handover` keeps the GPUs from being repartitioned under the child's descriptors.
 fn subscribe_child(
     handover: Handover,
     options: &Options,

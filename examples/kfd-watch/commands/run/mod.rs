@@ -30,7 +30,7 @@ use crate::options::layout::LayoutOptions;
 use crate::options::limits::LimitOptions;
 use crate::options::{AlertOptions, DriverOptions, EventOptions, RecordOptions, StackOptions};
 use crate::status;
-use crate::terminal::{say, sleep, unbinding};
+use crate::terminal::{say, unbinding};
 use alerts::Alerts;
 use child::Child;
 use family::Family;
@@ -89,9 +89,6 @@ pub fn run(options: &Options) -> Result<u8> {
         Ok(prepared) => prepared,
         Err(error) => return Ok(run_unwatched(options, &error, endings.as_ref())),
     };
-    if rank.unwrap_or(0) == 0 {
-        sleep::warning(Some(&collector.coverage())).into_iter().for_each(say::warning);
-    }
     let family = match &mut route {
         Route::Own { child, .. } if options.no_children => Family::command_alone(child.pid),
         Route::Own { child, invitation, .. } => {

@@ -1,7 +1,7 @@
 //! What each item does to the metrics.
 
 use anyhow::Result;
-use kfd_events::analysis::{Incidents, Pairer, Residency, Span, Stall, Trust};
+use kfd_events::analysis::{Incidents, MoveCounter, Moves, Pairer, Span, Stall, Trust};
 use kfd_events::recording::Header;
 use kfd_events::{BootTime, Detail, Event, Fact, Item, LossCause, Outcome, Pid};
 use prometheus::{Encoder, IntCounterVec, TextEncoder};
@@ -23,7 +23,7 @@ pub struct Metrics {
     settled: Vec<Stall>,
     watcher: Option<Pid>,
     trust: Trust,
-    residency: Residency,
+    moves: MoveCounter<()>,
 }
 
 impl Metrics {
@@ -40,17 +40,16 @@ impl Metrics {
             series,
             watcher: header.watcher,
             trust,
-            residency: Residency::new(),
+            moves: MoveCounter::new(header),
         })
     }
 
     pub fn push(&mut self, item: &Item) {
         announce::missing_stacks(item);
         self.trust.push(item);
-        let bytes_moved = self.residency.push(item);
         match item {
             Item::Event(event) if event.pid.is_some() && event.pid == self.watcher => return,
-            Item::Event(event) => self.count(item.name(), event, bytes_moved),
+            Item::Event(event) => self.count(item.name(), event),
             Item::Loss(loss) => self.series.add_loss(Some(loss.gpu), loss.cause, loss.count),
             Item::Malformed(_) => {
                 let device = self.series.device(item.gpu());
@@ -73,6 +72,7 @@ impl Metrics {
             _ => {}
         }
         self.take_spans(|pairer, sink| pairer.push(item, sink));
+        self.take_moves(|counter, sink| counter.push(item, || (), sink));
     }
 
     fn take_spans(&mut self, give: impl FnOnce(&mut Pairer, &mut dyn FnMut(Span))) {
@@ -87,7 +87,14 @@ impl Metrics {
         }
     }
 
-    fn count(&mut self, name: &'static str, event: &Event, bytes_moved: u64) {
+    fn take_moves(&mut self, give: impl FnOnce(&mut MoveCounter<()>, &mut dyn FnMut(&Moves<()>))) {
+        give(&mut self.moves, &mut |moves| {
+            self.series.add_moves(moves);
+            self.workloads.add_moves(moves, self.pairer.processes());
+        });
+    }
+
+    fn count(&mut self, name: &'static str, event: &Event) {
         let series = &mut self.series;
         let Some(&place) = event.line().gpu().and_then(|gpu| series.places.get(&gpu)) else {
             return;
@@ -104,8 +111,9 @@ impl Metrics {
         }
         let device = &series.devices[place];
         let is_new = self.incidents.push(event, |_| {});
-        let vm_faults = u64::from(is_new && matches!(event.detail, Detail::VmFault { .. }));
-        self.workloads.add_event(event, bytes_moved, vm_faults, self.pairer.processes());
+        if is_new && matches!(event.detail, Detail::VmFault { .. }) {
+            self.workloads.add_vm_fault(event, self.pairer.processes());
+        }
         let count_once = |counters: &IntCounterVec| {
             counters.with_label_values(&[&device.pci]).inc_by(is_new.into())
         };
@@ -119,10 +127,6 @@ impl Metrics {
                     .position(|&known| known == errno)
                     .unwrap_or(2)];
                 series.failed_migrations.with_label_values(&[&*device.pci, error]).inc();
-            }
-            Detail::MigrateEnd { migration, .. } => {
-                let bytes = &device.migrated_bytes[usize::from(!migration.is_to_gpu())];
-                bytes.iter().for_each(|bytes| bytes.inc_by(bytes_moved));
             }
             Detail::Dropped { count, .. } => {
                 series.add_loss(event.gpu, LossCause::KernelBuffer, Some(count))
@@ -140,6 +144,7 @@ impl Metrics {
     /// of the processes that have exited.
     pub fn settle(&mut self, now: BootTime) {
         self.unsettled_exits = 0;
+        self.take_moves(|counter, sink| counter.settle(now, sink));
         self.take_spans(|pairer, sink| pairer.settle(now, sink));
     }
 

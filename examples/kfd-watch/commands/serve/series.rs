@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::Result;
-use kfd_events::analysis::{Ending, Span, Stall, Trust};
+use kfd_events::analysis::{Ending, Moves, Span, Stall, Trust};
 use kfd_events::recording::Header;
-use kfd_events::{Cause, DriverVersion, EventKind, EventMask, GpuId, LossCause, Processes};
+use kfd_events::{
+    Cause, DriverVersion, EventKind, EventMask, GpuId, Location, LossCause, Processes,
+};
 use prometheus::core::Collector;
 use prometheus::{
     CounterVec, Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGaugeVec,
@@ -37,6 +39,7 @@ pub struct Series {
     pub stalled_processes: IntGaugeVec,
     fault_durations: HistogramVec,
     migrated_bytes: IntCounterVec,
+    certain_bytes: IntCounterVec,
     pub failed_migrations: IntCounterVec,
     pub throttles: IntCounterVec,
     pub vm_faults: IntCounterVec,
@@ -56,7 +59,8 @@ pub struct Series {
 pub struct Device {
     pub pci: String,
     pub events: BTreeMap<&'static str, IntCounter>,
-    pub migrated_bytes: [Option<IntCounter>; 2],
+    /// For each direction, the possible bytes and the certain ones.
+    migrated_bytes: [Option<[IntCounter; 2]>; 2],
     fault_durations: Option<Histogram>,
     reports_errors: bool,
 }
@@ -149,7 +153,12 @@ impl Series {
             )?,
             migrated_bytes: counter(
                 "kfd_migrated_bytes_total",
-                "Bytes in migrations that did not fail.",
+                "Bytes that migrations moved or, where the driver's counters do not tell, asked to move.",
+                &["pci", "direction"],
+            )?,
+            certain_bytes: counter(
+                "kfd_migrated_certain_bytes_total",
+                "The part of kfd_migrated_bytes_total that the driver's counters prove.",
                 &["pci", "direction"],
             )?,
             failed_migrations: counter(
@@ -266,7 +275,10 @@ impl Series {
             }
             Some(EventKind::MigrateEnd) => {
                 device.migrated_bytes = DIRECTIONS.map(|direction| {
-                    Some(self.migrated_bytes.with_label_values(&[pci, direction]))
+                    Some(
+                        [&self.migrated_bytes, &self.certain_bytes]
+                            .map(|bytes| bytes.with_label_values(&[pci, direction])),
+                    )
                 });
             }
             Some(EventKind::QueueRestore) => {
@@ -303,6 +315,16 @@ impl Series {
 
     pub fn device(&self, gpu: Option<GpuId>) -> Option<&Device> {
         self.devices.get(*self.places.get(&gpu?)?)
+    }
+
+    pub fn add_moves(&self, moves: &Moves<()>) {
+        let device = self.device(moves.gpu.and_then(Location::gpu));
+        let counters =
+            device.and_then(|device| device.migrated_bytes[usize::from(!moves.is_to_gpu)].as_ref());
+        if let Some([possible, certain]) = counters {
+            possible.inc_by(moves.added.possible);
+            certain.inc_by(moves.added.certain);
+        }
     }
 
     pub fn add_span(&mut self, span: Span) {

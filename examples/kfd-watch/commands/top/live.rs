@@ -14,7 +14,7 @@ use super::board::{Board, Snapshot};
 use super::{Feed, Input, Options};
 use crate::options::live::Prepared;
 use crate::options::{Countdown, output};
-use crate::terminal::{blindness, say, sleep};
+use crate::terminal::{blindness, say};
 
 pub struct Live<'a> {
     options: &'a Options,
@@ -22,7 +22,6 @@ pub struct Live<'a> {
     intake: Intake,
     recording: Option<PathBuf>,
     scenario: Option<Playback>,
-    sleep_warning: Option<String>,
 }
 
 /// What takes the session's items.
@@ -47,10 +46,8 @@ impl<'a> Live<'a> {
         }
         let board = Board::new(session.header(), options.alerts.stall_threshold);
         let intake = Intake { board, countdown: options.countdown };
-        let sleep_warning =
-            sleep::warning(Some(&session.header().coverage)).map(|warning| warning.to_string());
         let scenario = options.live.driver.play(simulator, None)?;
-        Ok(Self { options, session, intake, recording, scenario, sleep_warning })
+        Ok(Self { options, session, intake, recording, scenario })
     }
 
     /// Ends the recording, and leaves the findings on the terminal.
@@ -63,7 +60,6 @@ impl<'a> Live<'a> {
             .brief()
             .into_iter()
             .for_each(say::plain);
-        self.sleep_warning.into_iter().for_each(say::warning);
         recorded.map_err(|error| output::recording_failed(self.recording.as_deref(), &error))
     }
 }

@@ -1,7 +1,9 @@
 //! What is to blame for each stall: proved by a stack, or inferred from clues.
 
 pub(crate) mod inference;
+pub(crate) mod migrations;
 pub(crate) mod signs;
+pub(crate) mod ttm;
 
 use std::fmt;
 
@@ -39,6 +41,8 @@ pub struct Blame {
     pub(crate) is_own: bool,
     /// What was going on as it began, and may have caused it.
     pub(crate) signs: Signs,
+    /// What would fit a TTM eviction that nothing explains.
+    pub(crate) suspects: &'static [Cause],
 }
 
 impl Blame {
@@ -55,11 +59,27 @@ impl Blame {
         Self::inferred(trigger.and_then(Cause::of_trigger).unwrap_or_default())
     }
 
-    pub(crate) fn of_culprit(culprit: &Culprit) -> Self {
+    /// `None` if the note proves nothing. Earlier releases named VRAM for every TTM eviction, with no stack.
+    pub(crate) fn of_culprit(culprit: &Culprit) -> Option<Self> {
+        if culprit.cause == Cause::VramPressure
+            && culprit.frames.is_empty()
+            && culprit.by_pid.is_some()
+        {
+            return None;
+        }
+        // For these causes, a kernel worker only does what another task has asked for.
+        let is_errand = matches!(culprit.cause, Cause::VramPressure | Cause::Suspend)
+            && culprit.by.as_bytes().starts_with(b"kworker/");
+        let name = if is_errand { &[] } else { culprit.by.as_bytes() };
         let mut task = [0; NAME_BYTES];
-        task.iter_mut().zip(culprit.by.as_bytes()).for_each(|(kept, byte)| *kept = *byte);
+        task.iter_mut().zip(name).for_each(|(kept, byte)| *kept = *byte);
         let is_own = culprit.pid.is_some() && culprit.pid == culprit.by_pid;
-        Self { cause: culprit.cause, basis: CauseBasis::Stack, task, is_own, signs: Signs::NONE }
+        Some(Self { basis: CauseBasis::Stack, task, is_own, ..Self::inferred(culprit.cause) })
+    }
+
+    /// Whether a cause that has not been ruled out would fit.
+    pub(crate) fn suspects(&self, cause: Cause) -> bool {
+        self.signs.point_to(cause) || self.suspects.contains(&cause)
     }
 
     /// Whether only clues could tell the cause.
@@ -67,11 +87,11 @@ impl Blame {
         (self.cause, self.basis) == (Cause::Unknown, CauseBasis::Inferred)
     }
 
-    /// Whether the cause is a guess. One that follows from the driver's trigger is not.
+    /// Whether the cause is a guess. One that follows from the driver's own events is not.
     pub(crate) fn is_guess(&self) -> bool {
-        use Cause::{Checkpoint, Suspend, VramPressure};
+        use Cause::{Checkpoint, Migration, Suspend, VmFault};
         self.basis == CauseBasis::Inferred
-            && !matches!(self.cause, VramPressure | Suspend | Checkpoint)
+            && !matches!(self.cause, Migration | VmFault | Suspend | Checkpoint)
     }
 
     /// The words for several stalls, of which this task opened most but not all.
@@ -82,7 +102,10 @@ impl Blame {
         let lead = if self.is_guess() { "most likely by" } else { "by" };
         let others = if has_others { " and others" } else { "" };
         match self.by() {
-            _ if self.is_own && self.cause.is_a_call() && !has_others => {
+            _ if self.is_own
+                && (self.cause.is_a_call() || self.cause == Cause::Migration)
+                && !has_others =>
+            {
                 write!(f, "{lead} its own {}", self.cause.meaning())
             }
             Some(task) => write!(f, "{lead} {} ({task}{others})", self.cause.meaning()),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
+use super::chance::Sample;
 use super::run::{Group, Key, Measure, Run, seconds};
 use crate::analysis::report::figures::{GpuReport, RegionReport};
 use crate::model::cause::Cause;
@@ -88,6 +89,12 @@ fn if_shown(run: &Run, events: EventMask, value: f64) -> Option<f64> {
     (value > 0.0 || run.objection(events).is_none()).then_some(value)
 }
 
+/// The certain rate, unless that is zero only because nothing proves what was seen.
+fn rate_if_shown(run: &Run, measure: Measure, sample: Sample) -> Option<f64> {
+    let is_unproved = sample.certain == 0.0 && sample.possible > 0.0;
+    if_shown(run, measure.events(), sample.rate()).filter(|_| !is_unproved)
+}
+
 /// The figures of stalls, for a group of each run.
 fn of_stalls(runs: &[Run; 2], groups: [Option<&Group>; 2]) -> Vec<Figure> {
     let both = |value: &dyn Fn(&Group) -> f64| {
@@ -135,9 +142,11 @@ pub(super) fn of_runs(runs: &[Run; 2]) -> Vec<Figure> {
     };
     for measure in [Measure::PageFaults, Measure::Bytes] {
         let total = |run: &Run| {
-            run.groups.values().fold(0.0, |sum, group| sum + group.sample(measure).certain)
+            let samples = run.groups.values().map(|group| group.sample(measure));
+            let sum = samples.fold(Sample::default(), Sample::plus);
+            rate_if_shown(run, measure, Sample { seconds: run.seconds(), ..sum })
         };
-        figures.push(rate_figure(measure, rates(measure.events(), &total)));
+        figures.push(rate_figure(measure, runs.each_ref().map(total)));
     }
     type OfGpu = fn(&GpuReport) -> u64;
     let of_gpus: [(&str, &str, EventMask, OfGpu); 3] = [
@@ -168,9 +177,8 @@ pub(super) fn of_processes(runs: &[Run; 2]) -> Vec<MatchedFigures> {
         let groups = runs.each_ref().map(|run| run.groups.get(key));
         let mut figures = of_stalls(runs, groups);
         for measure in [Measure::PageFaults, Measure::Bytes] {
-            let rate = |side: usize| {
-                if_shown(&runs[side], measure.events(), groups[side]?.sample(measure).rate())
-            };
+            let rate =
+                |side: usize| rate_if_shown(&runs[side], measure, groups[side]?.sample(measure));
             figures.push(rate_figure(measure, [0, 1].map(rate)));
         }
         matched(key, figures)
@@ -204,13 +212,20 @@ pub(super) fn of_regions(runs: &[Run; 2]) -> Vec<MatchedFigures> {
             })
         };
         let length: Amount = |region| seconds(region.total_ns);
-        let bytes: Amount = |region| region.bytes_to_gpu as f64 + region.bytes_to_system as f64;
+        let certain = ratio(
+            |region| region.certain_bytes_to_gpu as f64 + region.certain_bytes_to_system as f64,
+            length,
+        );
+        let possible =
+            ratio(|region| region.bytes_to_gpu as f64 + region.bytes_to_system as f64, length);
+        let bytes = [0, 1]
+            .map(|side| certain[side].filter(|&rate| rate > 0.0 || possible[side] == Some(0.0)));
         let mean = ratio(|region| region.total_ns as f64, |region| region.count as f64);
         let figures = vec![
             figure("mean_ns", "mean time", Unit::Nanos, mean),
             rate_figure(Measure::Stalls, ratio(|region| seconds(region.stall_ns), length)),
             rate_figure(Measure::PageFaults, ratio(|region| region.page_faults as f64, length)),
-            rate_figure(Measure::Bytes, ratio(bytes, length)),
+            rate_figure(Measure::Bytes, bytes),
         ];
         matched(key, figures)
     };

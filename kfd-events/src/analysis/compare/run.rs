@@ -42,15 +42,17 @@ impl Measure {
     fn of(self, process: &ProcessReport) -> Sample {
         let ProcessReport { page_faults, migrations, .. } = process;
         let (life, faults) = (seconds(process.observed_ns), page_faults.count.unwrap_or(0));
-        let bytes = [migrations.bytes_to_gpu, migrations.bytes_to_system].into_iter().flatten();
+        let sum = |both: [Option<u64>; 2]| both.into_iter().flatten().fold(0, u64::saturating_add);
+        let possible_bytes = sum([migrations.bytes_to_gpu, migrations.bytes_to_system]);
+        let certain_bytes =
+            sum([migrations.certain_bytes_to_gpu, migrations.certain_bytes_to_system]);
         match self {
             Self::Stalls => stalls(process),
             Self::PageFaults => Sample::of_equal_parts(faults, faults, life),
-            Self::Bytes => Sample::of_equal_parts(
-                migrations.count.unwrap_or(0),
-                bytes.fold(0, u64::saturating_add),
-                life,
-            ),
+            Self::Bytes => Sample {
+                certain: certain_bytes as f64,
+                ..Sample::of_equal_parts(migrations.count.unwrap_or(0), possible_bytes, life)
+            },
         }
     }
 }

@@ -236,6 +236,14 @@ fn weigh_group(runs: &[Run; 2], key: &Key, measure: Measure, deviations: f64) ->
                 format!("{change}; a change of less than {blur} would not show in runs this long"),
             )
         }
+        Unproved if measure == Measure::Bytes && in_doubt.is_some() => {
+            let [before, after] = samples.map(|sample| unit.show(sample.possible_rate()));
+            let asked = format!("{key} moved up to {before} before, and up to {after} after");
+            (
+                Unproved,
+                format!("{asked}, but the driver's counters do not say how much it really was"),
+            )
+        }
         Unproved if let Some(side) = in_doubt => {
             let possible = unit.show(samples[side].possible_rate().min(1.0));
             (

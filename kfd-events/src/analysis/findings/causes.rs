@@ -149,12 +149,23 @@ pub(super) fn kernel_regression(job: &Job) -> Option<Hit> {
     )
 }
 
+fn fullest_vram(job: &Job) -> Option<String> {
+    let fullest = job.run.digest.host.values("vram_used_percent").max()?;
+    Some(format!("VRAM was up to {fullest} % full when it was read, once a second"))
+}
+
 pub(super) fn vram_pressure(job: &Job) -> Option<Hit> {
-    let fullest = job.run.digest.host.values("vram_used_percent").max();
-    hit_if(
-        !job.run.has_only_apus(),
-        [fullest.map(|percent| format!("VRAM was up to {percent} % full"))],
-    )
+    hit_if(!job.run.has_only_apus(), [fullest_vram(job)])
+}
+
+pub(super) fn fork(job: &Job) -> Option<Hit> {
+    let driver = job.run.digest.header().coverage.driver;
+    let children_evict = driver.is_some_and(|driver| driver.surely_evicts_for_children());
+    let other_remedy = match children_evict {
+        true => Some(remedies::CHILD_PROCESS),
+        false => job.is_mostly(&[Userptr]).then_some(remedies::FORK_WITH_PINNED_MEMORY),
+    };
+    Some(Hit { other_remedy, ..Hit::default() })
 }
 
 pub(super) fn numa_balancing(job: &Job) -> Option<Hit> {
@@ -275,5 +286,9 @@ pub(super) fn unexplained(job: &Job) -> Option<Hit> {
         StackGap::Lost => remedies::LOST_STACKS,
         _ => remedies::NO_STACKS,
     });
-    hit_if(true, [why.map(str::to_owned)]).map(|hit| Hit { other_remedy, ..hit })
+    let suspects_a_child =
+        job.report.causes.iter().any(|part| part.candidates.contains(&Cause::ChildProcess));
+    let other_remedy = other_remedy.or(suspects_a_child.then_some(remedies::PERHAPS_CHILD_PROCESS));
+    let vram = fullest_vram(job).filter(|_| job.totals.causes.has_unexplained_ttm());
+    hit_if(true, [why.map(str::to_owned), vram]).map(|hit| Hit { other_remedy, ..hit })
 }

@@ -23,6 +23,10 @@ impl Job<'_> {
             return findings;
         }
         for (place, part) in self.report.causes.iter().enumerate() {
+            // The finding of a VM fault tells of its stall.
+            if part.cause == Cause::VmFault {
+                continue;
+            }
             // A few stalls that could not be sampled are no news beside a cause that is known.
             let smallest = if part.blame.is_open_question() { 3 } else { SMALLEST_PART };
             if place > 0 && part.stopped_ns < self.report.stalls.stopped_ns / smallest {

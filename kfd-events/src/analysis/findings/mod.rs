@@ -76,6 +76,7 @@ struct Run<'a> {
     digest: &'a Digest,
     source: &'a Source,
     processes: &'a [ProcessReport],
+    has_vm_faults: bool,
 }
 
 /// What a rule about one process sees.
@@ -90,6 +91,7 @@ struct Device<'a> {
     report: &'a GpuReport,
     stories: Vec<Vec<&'a Step>>,
     platform: Platform<'a>,
+    processes: &'a [ProcessReport],
     /// Whether a fault of an unknown process may be one that the input is not about.
     shows_strangers: bool,
 }
@@ -175,7 +177,8 @@ pub(super) fn find(
     processes: &[ProcessReport],
     gpus: &[GpuReport],
 ) -> Vec<Finding> {
-    let run = Run { digest, source, processes };
+    let run =
+        Run { digest, source, processes, has_vm_faults: gpus.iter().any(|gpu| gpu.vm_faults > 0) };
     let mut findings = Vec::new();
     for (totals, report) in digest.processes.iter().zip(processes) {
         let job = Job { run: &run, totals, report };
@@ -194,7 +197,13 @@ pub(super) fn find(
         let gpu = digest.header().coverage.gpus.iter().find(|gpu| Some(gpu.pci) == report.pci);
         let device = (report.pci, report.gpu_id.filter(|_| report.pci.is_none()));
         let stories = stories.remove(&device).unwrap_or_default();
-        devices.push(Device { report, stories, platform: run.platform(gpu), shows_strangers });
+        devices.push(Device {
+            report,
+            stories,
+            platform: run.platform(gpu),
+            processes,
+            shows_strangers,
+        });
     }
     for rule in RULES {
         let hits: Vec<Hit> = match rule.test {

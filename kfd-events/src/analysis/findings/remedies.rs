@@ -34,8 +34,32 @@ pub(super) const THP_COLLAPSE: &str = "call prctl(PR_SET_THP_DISABLE) in the job
     as root, write `never` to /sys/kernel/mm/transparent_hugepage/enabled";
 pub(super) const KSM: &str = "do not mark the job's memory as mergeable (MADV_MERGEABLE, \
     MemoryKSM= in its unit); or on the host, as root, write 0 to /sys/kernel/mm/ksm/run";
-pub(super) const FORK: &str = "start workers with `spawn`, `forkserver` or posix_spawn instead of \
-    `fork`, or mark the GPU's buffers with MADV_DONTFORK";
+macro_rules! spawn_workers {
+    () => {
+        "start workers with `spawn`, `forkserver` or posix_spawn instead of `fork`"
+    };
+}
+
+pub(super) const FORK: &str = spawn_workers!();
+pub(super) const FORK_WITH_PINNED_MEMORY: &str = concat!(
+    spawn_workers!(),
+    "; or set HSA_USERPTR_FOR_PAGED_MEM=0, which keeps a fork away from the runtime's own memory"
+);
+
+macro_rules! start_children_first {
+    () => {
+        "start child processes before the job first uses a GPU, or through a helper from before then \
+         (Python's `forkserver`, started first); or use Linux 7.2 or later"
+    };
+}
+
+/// It also serves for `fork` on a driver where every child stops its parent, however it was started.
+pub(super) const CHILD_PROCESS: &str = start_children_first!();
+pub(super) const PERHAPS_CHILD_PROCESS: &str =
+    concat!("if the job starts other programs, ", start_children_first!(), "; ", settle!());
+pub(super) const MIGRATION: &str = "with XNACK off, each migration stops the queues: keep the data in \
+    hipMalloc memory and copy it with hipMemcpy, or move it less often; or, if the GPU has XNACK, \
+    build for xnack+ and run with HSA_XNACK=1";
 pub(super) const MADVISE: &str = "copy through buffers that are never given back (hipHostMalloc), \
     or stop the allocator from trimming";
 pub(super) const MPROTECT: &str =
@@ -51,3 +75,5 @@ pub(super) const FREE_VRAM: &str =
 pub(super) const CHECKPOINT: &str = "take checkpoints less often";
 pub(super) const PREFETCH: &str =
     "prefetch the range with hipMemPrefetchAsync, or allocate it with hipMalloc";
+pub(super) const ALREADY_PREFETCHED: &str = "the job already prefetches, so move less: keep the CPU \
+    off the range between kernels, or keep it in hipMalloc memory and copy what the CPU needs";

@@ -74,7 +74,10 @@ pub(super) const RULES: &[Rule] = &[
     plain(&[CgroupLimit], remedies::CGROUP_LIMIT),
     plain(&[ThpCollapse], remedies::THP_COLLAPSE),
     plain(&[Ksm], remedies::KSM),
-    plain(&[Fork], remedies::FORK),
+    rule("fork", Warning, Test::Cause(&[Fork], causes::fork))
+        .remedy(remedies::FORK),
+    plain(&[ChildProcess], remedies::CHILD_PROCESS),
+    plain(&[Migration], remedies::MIGRATION),
     plain(&[Madvise], remedies::MADVISE),
     plain(&[Mprotect], remedies::MPROTECT),
     plain(&[Munmap], remedies::MUNMAP),

@@ -5,6 +5,7 @@ use crate::analysis::report::figures::Bounce;
 use crate::analysis::spans::{Ending, Stall};
 use crate::analysis::summary::totals::Sum;
 use crate::analysis::trust::{BlindSpot, Trust};
+use crate::model::cause::Cause;
 use crate::model::codes::EvictionTrigger;
 use crate::model::kind::EventMask;
 use crate::model::text::Text;
@@ -15,6 +16,8 @@ use crate::model::xnack::Xnack;
 /// Fewer round trips are a program that fetches its results a few times.
 pub(crate) const PING_PONG_TRIPS: u64 = 5;
 const MANY_MIGRATIONS: u64 = 10;
+/// The driver pushes a whole range out of VRAM at once, so a few migrations can hold a great deal.
+const MUCH_VRAM_BYTES: u64 = 64 << 20;
 const LONG_ENOUGH_TO_WONDER_NS: u64 = 10 * SECOND_NS;
 const MAX_EVIDENCE: usize = 3;
 
@@ -40,8 +43,13 @@ fn unended(stall: &Stall, summary: String, reading: String) -> Hit {
     }
 }
 
+/// The longest stall that did not end, unless a VM fault opened it. That has a finding of its own.
+fn unclosed_eviction(job: &Job) -> Option<Stall> {
+    job.totals.unclosed.filter(|stall| stall.blame.cause != Cause::VmFault)
+}
+
 pub(super) fn hang(job: &Job) -> Option<Hit> {
-    let stall = job.totals.unclosed?;
+    let stall = unclosed_eviction(job)?;
     let (title, waited) = (job.report.title(), Nanos(stall.waited_ns()));
     let is_long = stall.waited_ns() >= SECOND_NS;
     let summary = match stall.ending {
@@ -61,7 +69,7 @@ pub(super) fn hang(job: &Job) -> Option<Hit> {
 
 pub(super) fn open_stall(job: &Job) -> Option<Hit> {
     let stall =
-        job.totals.unclosed.filter(|stall| stall.ending == Ending::Open && !stall.is_retried)?;
+        unclosed_eviction(job).filter(|stall| stall.ending == Ending::Open && !stall.is_retried)?;
     let (title, took) = (job.report.title(), Nanos(stall.duration_ns()));
     let is_certain = stall.waited_until == stall.end;
     let is_like_an_exit = stall.trigger == Some(EvictionTrigger::Userptr) && stall.retries == 0;
@@ -85,7 +93,9 @@ pub(super) fn eviction_before_reset(job: &Job) -> Option<Hit> {
         job.totals.unclosed.filter(|stall| stall.trigger != Some(EvictionTrigger::Suspend))?;
     let took = Nanos(stall.reset?.nanos_since(stall.start));
     let summary = format!("an eviction of {} ended in a reset after {took}", job.report.title());
-    Some(hit(summary, [opened_by(stall.trigger)]))
+    let cost = (stall.waited_ns() > 0)
+        .then(|| format!("it was stopped for {} in all", Nanos(stall.waited_ns())));
+    Some(hit(summary, [opened_by(stall.trigger)].into_iter().chain(cost)))
 }
 
 pub(super) fn stopped_by_reset(job: &Job) -> Option<Hit> {
@@ -116,10 +126,12 @@ pub(super) fn ping_pong(job: &Job) -> Option<Hit> {
     let bounces: Vec<&Bounce> =
         all.iter().filter(|b| b.by_page_faults && b.round_trips >= PING_PONG_TRIPS).collect();
     let moved = bounces.iter().map(|bounce| bounce.bytes_moved()).fold(0, u64::saturating_add);
+    let moved = moved.min(job.totals.bytes_moved());
     let ranges = Count(bounces.len() as u64, "range");
     let summary = format!(
-        "{} bounces {ranges} between host and GPU, moving {}",
+        "{} bounces {ranges} between host and GPU, moving {}{}",
         job.report.title(),
+        if job.report.migrations.upper_bound { "up to " } else { "" },
         Bytes(moved)
     );
     let describe = |bounce: &&Bounce| {
@@ -129,10 +141,21 @@ pub(super) fn ping_pong(job: &Job) -> Option<Hit> {
             .map(|name| format!("\"{}\", ", Text::new(name)))
             .unwrap_or_default();
         let (size, trips) = (Bytes(bounce.size_bytes), Count(bounce.round_trips, "round trip"));
-        format!("{name}{size} at {:#x}: {trips}, driven by page faults", bounce.address)
+        let how = if bounce.is_prefetched {
+            "prefetched to the GPU and faulted back"
+        } else {
+            "driven by page faults"
+        };
+        let doubt = match bounce.is_one_piece && bounce.name.is_none() {
+            true => "; the driver does not tell whether that is one buffer or a new one each time",
+            false => "",
+        };
+        format!("{name}{size} at {:#x}: {trips}, {how}{doubt}", bounce.address)
     };
     (!bounces.is_empty()).then(|| Hit {
         without_remedy: job.run.lacks_vram(),
+        other_remedy: (bounces[0].is_prefetched && !job.run.lacks_vram())
+            .then_some(remedies::ALREADY_PREFETCHED),
         ..hit(summary, bounces.iter().map(describe))
     })
 }
@@ -140,9 +163,14 @@ pub(super) fn ping_pong(job: &Job) -> Option<Hit> {
 pub(super) fn vram_migrations(job: &Job) -> Option<Hit> {
     let count = job.totals.get(Sum::VramMigrations);
     let summary = format!("memory of {} was pushed out of VRAM to make room", job.report.title());
-    (count >= MANY_MIGRATIONS && !job.run.lacks_vram()).then(|| {
-        hit(summary, [format!("{} had the trigger ttm_eviction", Count(count, "migration"))])
-    })
+    let size = job.totals.get(Sum::VramMigrationBytes);
+    let evidence = format!(
+        "{} had the trigger ttm_eviction, for ranges of {} in all",
+        Count(count, "migration"),
+        Bytes(size)
+    );
+    ((count >= MANY_MIGRATIONS || size >= MUCH_VRAM_BYTES) && !job.run.lacks_vram())
+        .then(|| hit(summary, [evidence]))
 }
 
 pub(super) fn failed_migrations(job: &Job) -> Option<Hit> {
@@ -176,7 +204,9 @@ pub(super) fn slow_migrations(job: &Job) -> Option<Hit> {
     );
     let speed = (u128::from(moved) * u128::from(SECOND_NS) / u128::from(busy_ns)) as u64;
     let evidence = format!("all migrations moved {} at only {}/s", Bytes(moved), Bytes(speed));
-    let other_remedy = (!is_by_cpu).then_some(remedies::PREFETCH);
+    let is_prefetched = job.totals.get(Sum::PrefetchNanos) > (busy_ns - by_cpu_ns.min(busy_ns)) / 2;
+    let remedy = if is_prefetched { remedies::ALREADY_PREFETCHED } else { remedies::PREFETCH };
+    let other_remedy = (!is_by_cpu).then_some(remedy);
     Some(Hit { other_remedy, ..hit(summary, [evidence]) })
 }
 
@@ -190,7 +220,10 @@ pub(super) fn no_evictions(run: &Run) -> Option<Hit> {
     };
     let is_proved =
         run.digest.trust.objection(EventMask::QUEUES).is_none() && run.digest.rest.is_none();
-    if !is_proved || !run.digest.processes.iter().zip(run.processes).all(is_clear) {
+    if !is_proved
+        || run.has_vm_faults
+        || !run.digest.processes.iter().zip(run.processes).all(is_clear)
+    {
         return None;
     }
     let left_out = run.source.coverage.blind_spots.contains(&BlindSpot::ChildrenLeftOut);
@@ -230,11 +263,11 @@ pub(super) fn xnack_off(run: &Run) -> Option<Hit> {
         };
     let is_still = run.digest.processes.iter().all(|totals| {
         totals.best_of(Sum::PageFaults, Sum::CountedPageFaults) == 0
-            && totals.get(Sum::Migrations) == 0
+            && totals.get(Sum::Migrations) <= totals.get(Sum::QueuePrefetches)
     });
     let is_proved =
         run.digest.trust.objection(EventMask::MIGRATIONS | EventMask::PAGE_FAULTS).is_none();
-    let evidence = format!("{setting}, and there was no page fault or migration");
+    let evidence = format!("{setting}, and the job had no page fault or migration of its own");
     (is_still && is_proved && !run.lacks_vram()).then(|| hit(summary.into(), [evidence]))
 }
 

@@ -3,11 +3,13 @@
 use super::signs::hit;
 use super::{Device, Hit, Run};
 use crate::analysis::problems::Sign;
+use crate::analysis::report::figures::ProcessReport;
 use crate::analysis::stories::{Step, Trouble};
+use crate::model::cause::Cause;
 use crate::model::kind::EventMask;
 use crate::model::log::{Client, Hang, ResetCause};
 use crate::model::text::Text;
-use crate::model::words::Count;
+use crate::model::words::{Count, Nanos};
 
 /// The kernel tells of a worker from its fourth long run, which any large job can cause.
 const MANY_LONG_RUNS: u64 = 16;
@@ -137,7 +139,21 @@ pub(super) fn reset(device: &Device) -> Option<Hit> {
 
 pub(super) fn vm_fault(device: &Device) -> Option<Hit> {
     let words = |count| format!("had {} (illegal memory access)", Count(count, "VM fault"));
-    device.hit("vm_fault", device.report.vm_faults, words)
+    let mut hit = device.hit("vm_fault", device.report.vm_faults, words)?;
+    let faults = steps(&device.stories_of("vm_fault"), "vm_fault");
+    let has_faulted = |process: &&ProcessReport| {
+        faults.iter().any(|step| step.pid.is_some() && step.pid == process.pid)
+    };
+    let stalls = device.processes.iter().filter(has_faulted).filter_map(|process| {
+        let part = process.causes.iter().find(|part| part.cause == Cause::VmFault)?;
+        Some(format!(
+            "the driver then stopped {} for {}, and never ran it again",
+            process.title(),
+            Nanos(part.stopped_ns)
+        ))
+    });
+    hit.evidence.extend(stalls.take(MOST_STEPS));
+    Some(hit)
 }
 
 pub(super) fn scheduler_hang(device: &Device) -> Option<Hit> {

@@ -9,10 +9,14 @@ pub struct BufferReport {
     pub source: usize,
     /// The name, exactly as given.
     pub name: String,
-    /// Its bytes that moved to a GPU, counted each time that they did.
+    /// The most of it that can have moved to a GPU, counted each time that it did.
     pub bytes_to_gpu: u64,
     /// The same, to the host.
     pub bytes_to_system: u64,
+    /// The part of `bytes_to_gpu` that the driver's counters prove. The rest was only asked for.
+    pub certain_bytes_to_gpu: u64,
+    /// The same, to the host.
+    pub certain_bytes_to_system: u64,
     /// Whether every move was seen. If not, the figures are lower bounds.
     pub complete: bool,
     /// The regions in which it moved, the most first. A move counts in every region that was open.
@@ -26,10 +30,14 @@ pub struct BufferReport {
 pub struct BufferInRegion {
     /// The regions' name.
     pub name: String,
-    /// Bytes moved to a GPU. A migration that crosses an edge is split by time.
+    /// The most that can have moved to a GPU. A migration that crosses an edge is split by time.
     pub bytes_to_gpu: u64,
     /// The same, to the host.
     pub bytes_to_system: u64,
+    /// The part of `bytes_to_gpu` that the driver's counters prove. The rest was only asked for.
+    pub certain_bytes_to_gpu: u64,
+    /// The same, to the host.
+    pub certain_bytes_to_system: u64,
 }
 
 impl BufferReport {

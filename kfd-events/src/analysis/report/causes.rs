@@ -80,7 +80,8 @@ impl fmt::Display for CauseReport {
 /// The causes that fit the whole run, unless the stream tells of single stalls.
 fn fitting(totals: &Totals, digest: &Digest) -> Option<Vec<Cause>> {
     let is_coarse = !(digest.follows_causes && totals.is_from_events());
-    is_coarse.then(|| guess::fitting(totals, digest))
+    // What happens to the host's memory does not explain a TTM eviction.
+    (is_coarse && !totals.causes.has_unexplained_ttm()).then(|| guess::fitting(totals, digest))
 }
 
 /// The report on one input, and for each process the cause that it gives the stalls that have none.

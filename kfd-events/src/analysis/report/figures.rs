@@ -267,10 +267,16 @@ parts! {
         pub failed_by_errno: BTreeMap<i32, u64>,
         /// Starts without an end, and ends without a start.
         pub unpaired: Option<u64>,
-        /// Bytes asked to move to a GPU, without failed migrations and repeated prefetches.
+        /// Bytes moved to a GPU. Where the driver's counters do not tell, it is what was asked for.
         pub bytes_to_gpu: Option<u64>,
         /// The same, to the host.
         pub bytes_to_system: Option<u64>,
+        /// The part of `bytes_to_gpu` that the driver's counters prove. The rest was only asked for.
+        pub certain_bytes_to_gpu: Option<u64>,
+        /// The same, to the host.
+        pub certain_bytes_to_system: Option<u64>,
+        /// Whether fewer bytes may have moved, because the certain figures are lower.
+        pub upper_bound: bool,
         /// Bytes a second while moving to a GPU.
         pub bandwidth_to_gpu: Option<u64>,
         /// The same, to the host.
@@ -290,6 +296,12 @@ parts! {
         pub name: Option<String>,
         /// Whether page faults caused at least half of the moves.
         pub by_page_faults: bool,
+        /// Whether prefetches made most of its moves to a GPU.
+        #[cfg_attr(feature = "serde", serde(skip))]
+        pub(crate) is_prefetched: bool,
+        /// Whether it always moved as a whole. The driver does not report when such a range is freed.
+        #[cfg_attr(feature = "serde", serde(skip))]
+        pub(crate) is_one_piece: bool,
     }
 
     /// One device in one input. What an earlier input from the same boot saw too is counted there.
@@ -334,11 +346,15 @@ parts! {
         pub page_faults: u64,
         /// Migrations that ended inside.
         pub migrations: u64,
-        /// Bytes moved to a GPU. A migration that crosses an edge is split by time once it ends.
+        /// The most that can have moved to a GPU. A migration that crosses an edge is split by time once it ends.
         pub bytes_to_gpu: u64,
         /// The same, to the host.
         pub bytes_to_system: u64,
-        /// Whether every kind that these rest on was collected, and no figure is in doubt.
+        /// The part of `bytes_to_gpu` that the driver's counters prove. The rest was only asked for.
+        pub certain_bytes_to_gpu: u64,
+        /// The same, to the host.
+        pub certain_bytes_to_system: u64,
+        /// Whether every kind that these rest on was collected, and no event or stall is in doubt.
         pub complete: bool,
     }
 }

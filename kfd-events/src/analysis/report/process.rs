@@ -8,6 +8,7 @@ use crate::analysis::summary::digest::Digest;
 use crate::analysis::summary::totals::{Sum, Totals};
 use crate::analysis::summary::who::Who;
 use crate::analysis::trust::Trust;
+use crate::model::cause::Cause;
 use crate::model::codes::EvictionTrigger;
 use crate::model::text::Text;
 use crate::model::units::SECOND_NS;
@@ -19,14 +20,13 @@ const MAX_BOUNCES: usize = 16;
 pub(super) fn describe(totals: &Totals, digest: &Digest, source: &Source) -> ProcessReport {
     let from_events = totals.is_from_events();
     let of_events = |sum: Sum| from_events.then(|| totals.get(sum));
-    let of_either = |sum: Sum, counted: Sum| {
-        (from_events || totals.get(Sum::MemorySamples) > 0).then(|| totals.best_of(sum, counted))
-    };
     let bandwidth = |bytes: Sum, nanos: Sum| {
         let rate = (u128::from(totals.get(bytes)) * u128::from(SECOND_NS))
             .checked_div(totals.get(nanos).into())?;
         rate.try_into().ok()
     };
+    let has_memory = from_events || totals.get(Sum::MemorySamples) > 0;
+    let (to_gpu, to_system) = (totals.bytes(true), totals.bytes(false));
     let nobody = Who::default();
     let who = totals.who.as_deref().unwrap_or(&nobody);
     let candidates = who.candidates.iter().map(|(id, name)| CandidateReport {
@@ -51,7 +51,7 @@ pub(super) fn describe(totals: &Totals, digest: &Digest, source: &Source) -> Pro
         stalls: stalls(totals, who, digest, source),
         causes: super::causes::describe(totals, digest),
         page_faults: PageFaults {
-            count: of_either(Sum::PageFaults, Sum::CountedPageFaults),
+            count: has_memory.then(|| totals.best_of(Sum::PageFaults, Sum::CountedPageFaults)),
             unpaired: of_events(Sum::UnpairedFaults),
             p50_ns: totals.fault_latencies.percentile(50),
             p99_ns: totals.fault_latencies.percentile(99),
@@ -62,8 +62,11 @@ pub(super) fn describe(totals: &Totals, digest: &Digest, source: &Source) -> Pro
             failed: of_events(Sum::FailedMigrations),
             failed_by_errno: totals.failures.clone(),
             unpaired: of_events(Sum::UnpairedMigrations),
-            bytes_to_gpu: of_either(Sum::BytesToGpu, Sum::CountedBytesToGpu),
-            bytes_to_system: of_either(Sum::BytesToSystem, Sum::CountedBytesToSystem),
+            bytes_to_gpu: has_memory.then_some(to_gpu.possible),
+            bytes_to_system: has_memory.then_some(to_system.possible),
+            certain_bytes_to_gpu: has_memory.then_some(to_gpu.certain),
+            certain_bytes_to_system: has_memory.then_some(to_system.certain),
+            upper_bound: to_gpu.certain < to_gpu.possible || to_system.certain < to_system.possible,
             bandwidth_to_gpu: bandwidth(Sum::TimedBytesToGpu, Sum::NanosToGpu),
             bandwidth_to_system: bandwidth(Sum::TimedBytesToSystem, Sum::NanosToSystem),
         },
@@ -152,8 +155,17 @@ fn stalls(totals: &Totals, who: &Who, digest: &Digest, source: &Source) -> Stall
         longest: totals.longest.iter().map(long_stall).collect(),
     };
     for (trigger, nanos) in &totals.waited_by_trigger {
-        let total = stalls.stopped_ns_by_trigger.entry(trigger_name(trigger)).or_default();
-        *total = total.saturating_add(*nanos);
+        // No eviction opens the stall of a VM fault, so it has no trigger of the driver's.
+        let by_fault =
+            if trigger.is_none() { totals.causes.nanos(Cause::VmFault).min(*nanos) } else { 0 };
+        for (name, nanos) in
+            [(trigger_name(trigger), nanos - by_fault), (Cause::VmFault.name().into(), by_fault)]
+        {
+            if nanos > 0 {
+                let total = stalls.stopped_ns_by_trigger.entry(name).or_default();
+                *total = total.saturating_add(nanos);
+            }
+        }
     }
     stalls
 }

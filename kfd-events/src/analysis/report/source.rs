@@ -2,7 +2,7 @@
 
 use crate::analysis::report::figures::{KindCoverage, Source, SourceCoverage, Timeline};
 use crate::analysis::summary::digest::Digest;
-use crate::analysis::summary::totals::Sum;
+use crate::analysis::summary::totals::{Sum, Totals};
 use crate::analysis::trust::BlindSpot;
 use crate::model::coverage::{GapSubject, Processes};
 use crate::model::header::Format;
@@ -155,16 +155,18 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
         "there were too many processes to list; the least affected are summed as one",
     );
     note_if(digest.forgot_stalls, "too many stalls were open at once to follow them all");
-    let resident = digest
+    let unproved = digest
         .processes
         .iter()
-        .map(|totals| totals.get(Sum::ResidentBytes))
-        .fold(0, u64::saturating_add);
+        .map(Totals::bytes_both_ways)
+        .map(|moved| moved.possible - moved.certain);
+    let unproved = unproved.fold(0, u64::saturating_add);
     note_if(
-        resident > 0,
+        unproved > 0,
         &format!(
-            "{} of prefetches were already on the GPU, and do not count as moved",
-            Bytes(resident)
+            "{} of the bytes moved were only asked for: the driver's counters were not read for them, \
+             so fewer may have moved",
+            Bytes(unproved)
         ),
     );
     note_if(

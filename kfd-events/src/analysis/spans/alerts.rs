@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::evictions::Track;
 use super::stalls::StallTracker;
-use super::{Ending, Span, Stall};
+use super::{Ending, Pairer, Span, Stall};
 use crate::analysis::hash::Map;
 use crate::analysis::processes::ProcessId;
 use crate::model::event::{Detail, Event};
@@ -50,7 +50,7 @@ pub enum StallAlert {
 /// ```
 #[derive(Debug)]
 pub struct StallAlerts {
-    tracker: StallTracker,
+    pairer: Pairer,
     threshold: Duration,
     announced: Map<ProcessId, Stall>,
     /// Another GPU's copy of a stall can be read after the stall's end was told.
@@ -61,7 +61,7 @@ impl StallAlerts {
     /// Alerts for the stream that `header` describes.
     pub fn new(header: &Header, threshold: Duration) -> Self {
         Self {
-            tracker: StallTracker::new(header),
+            pairer: Pairer::new(header),
             threshold,
             announced: Map::default(),
             told_until: Map::default(),
@@ -71,18 +71,24 @@ impl StallAlerts {
     /// Takes the next item, and hands `sink` any alerts that it causes.
     #[inline]
     pub fn push(&mut self, item: &Item, mut sink: impl FnMut(StallAlert)) {
-        let is_memory = |event: &Event| {
-            event.kind().is_some_and(|kind| EventMask::MEMORY.contains(kind.mask()))
-        };
-        if !matches!(item, Item::Event(event) if is_memory(event)) {
-            self.judge(item, &mut sink);
+        match item {
+            // A migration can be the cause of a stall.
+            Item::Event(Event {
+                detail: Detail::MigrateStart { .. } | Detail::MigrateEnd { .. },
+                ..
+            }) => {
+                self.pairer.push(item, |_| {});
+            }
+            Item::Event(event)
+                if event.kind().is_some_and(|kind| EventMask::MEMORY.contains(kind.mask())) => {}
+            _ => self.judge(item, &mut sink),
         }
     }
 
     fn judge(&mut self, item: &Item, sink: &mut dyn FnMut(StallAlert)) {
-        self.tracker.push(item, &mut |_| {});
-        if self.tracker.suspensions.may_hold_a_sleep() {
-            self.tracker.judge_suspensions();
+        self.pairer.push_other(item, &mut |_| {});
+        if self.pairer.stalls.suspensions.may_hold_a_sleep() {
+            self.pairer.stalls.judge_suspensions();
         }
         if !self.announced.is_empty() {
             self.tell_ends(sink);
@@ -95,14 +101,18 @@ impl StallAlerts {
                     ..
                 },
             ) => {
-                let process = self.tracker.table.of_event(event, *time);
+                let process = self.pairer.stalls.table.of_event(event, *time);
                 // The restores on other GPUs may not have been read yet.
                 self.announce(process, *time, |track| track.gpu == event.location(), sink);
             }
             Item::Note(Note { time, fact: Fact::WallClockOffset(_) | Fact::End }) => {
-                self.tracker.judge_suspensions();
-                let stopped =
-                    self.tracker.processes.iter().filter(|(_, queues)| !queues.tracks.is_empty());
+                self.pairer.stalls.judge_suspensions();
+                let stopped = self
+                    .pairer
+                    .stalls
+                    .processes
+                    .iter()
+                    .filter(|(_, queues)| !queues.tracks.is_empty());
                 let mut stopped: Vec<ProcessId> = stopped.map(|(process, _)| *process).collect();
                 stopped.sort();
                 stopped
@@ -111,7 +121,7 @@ impl StallAlerts {
                 let settled =
                     BootTime::from_nanos(time.as_nanos().saturating_sub(LONGEST_DELAY_NS));
                 self.told_until.retain(|_, until| *until > settled);
-                self.tracker.settle(settled, &mut |_| {});
+                self.pairer.stalls.settle(settled, &mut |_| {});
             }
             _ => {}
         }
@@ -124,7 +134,7 @@ impl StallAlerts {
         is_up_to_date: impl Fn(&Track) -> bool,
         sink: &mut dyn FnMut(StallAlert),
     ) {
-        let StallTracker { processes, stream, .. } = &self.tracker;
+        let StallTracker { processes, stream, .. } = &self.pairer.stalls;
         if !self.announced.contains_key(&process)
             && self.announced.len() < MAX_ALERTS
             && self.told_until.get(&process).is_none_or(|&until| until < time)
@@ -140,7 +150,7 @@ impl StallAlerts {
     }
 
     fn tell_ends(&mut self, sink: &mut dyn FnMut(StallAlert)) {
-        let processes = &self.tracker.processes;
+        let processes = &self.pairer.stalls.processes;
         let is_over = |process: &ProcessId, announced: &mut Stall| {
             processes.get(process).is_none_or(|queues| !queues.is_stopped_since(announced))
         };
@@ -148,9 +158,9 @@ impl StallAlerts {
         over.sort_by_key(|(process, _)| *process);
         if !over.is_empty() {
             // A stall that began with a reset has no end until it has been told from sleep.
-            self.tracker.judge_suspensions();
+            self.pairer.stalls.judge_suspensions();
         }
-        let StallTracker { processes, stream, .. } = &self.tracker;
+        let StallTracker { processes, stream, .. } = &self.pairer.stalls;
         if self.told_until.len() > MAX_ALERTS {
             self.told_until.clear();
         }

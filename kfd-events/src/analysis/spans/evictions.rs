@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use super::{Ending, Stall};
 use crate::analysis::blame::Blame;
 use crate::analysis::processes::{Departure, ProcessId};
+use crate::model::cause::Cause;
 use crate::model::codes::EvictionTrigger;
 use crate::model::segment::OpenEviction;
 use crate::model::units::{BootTime, GpuId, Location, SECOND_NS};
@@ -64,8 +65,8 @@ pub(super) struct Horizon<'a> {
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Eviction {
     pub(super) start: BootTime,
-    /// `None` if only a retry has shown that it is there.
-    trigger: Option<EvictionTrigger>,
+    /// `None` if only a retry has shown that it is there, or for a VM fault.
+    pub(super) trigger: Option<EvictionTrigger>,
     pub(super) blame: Blame,
     retries: u64,
     /// The retries of evictions that came and went inside this one.
@@ -77,6 +78,10 @@ pub(super) struct Eviction {
     departure: Option<Departure>,
     /// The departure may have been that of another address space.
     may_remain: bool,
+    /// The driver was suspended while this was open, as it is for a reset.
+    met_suspend: bool,
+    /// It is a VM fault that may be another process's.
+    is_unowned: bool,
 }
 
 impl Eviction {
@@ -91,6 +96,28 @@ impl Eviction {
             has_seen_restore: false,
             departure: None,
             may_remain: false,
+            met_suspend: false,
+            is_unowned: false,
+        }
+    }
+
+    pub(super) fn of_vm_fault(start: BootTime, has_owner: bool) -> Self {
+        Self {
+            blame: Blame::inferred(Cause::VmFault),
+            is_unowned: !has_owner,
+            ..Self::new(start, None)
+        }
+    }
+
+    pub(super) fn is_vm_fault(&self) -> bool {
+        self.blame.cause == Cause::VmFault
+    }
+
+    /// Whether only retries would prove that it holds the process up.
+    fn needs_retries(&self) -> bool {
+        match self.trigger {
+            None => !self.is_vm_fault() || self.is_unowned,
+            trigger => trigger == Some(EvictionTrigger::Userptr),
         }
     }
 
@@ -103,7 +130,11 @@ impl Eviction {
             has_seen_restore: open.has_seen_restore,
             departure,
             may_remain: departure.is_some(),
-            ..Self::new(start, open.trigger)
+            ..if open.is_vm_fault {
+                Self::of_vm_fault(start, true)
+            } else {
+                Self::new(start, open.trigger)
+            }
         }
     }
 
@@ -114,6 +145,7 @@ impl Eviction {
             namespace_pid: process.shared_number(),
             gpu,
             trigger: self.trigger,
+            is_vm_fault: self.is_vm_fault() && !self.is_unowned,
             retries: self.retries + self.inner_retries,
             last_retry: self.last_retry,
             has_seen_restore: self.has_seen_restore,
@@ -140,7 +172,7 @@ impl Eviction {
 
     /// Whether this is an eviction that only retries would prove, with none since `time`.
     pub(super) fn is_dormant_before(&self, time: BootTime) -> bool {
-        matches!(self.trigger, Some(EvictionTrigger::Userptr) | None) && self.last_sign() < time
+        self.needs_retries() && self.last_sign() < time
     }
 
     fn last_sign(&self) -> BootTime {
@@ -183,38 +215,48 @@ impl Eviction {
             && end.nanos_since(self.start) <= LONGEST_EXIT_NS;
         let alive_until = departure.map_or(horizon.now, |departure| departure.last_seen);
 
-        let certain = match self.trigger {
-            // An exit or an `exec` that nobody saw leaves one of these, so only a retry proves it.
-            Some(Userptr) | None => self.last_sign(),
-            // Freeing a queue's buffer on the way out leaves one of these.
-            Some(Svm) if is_teardown => self.start,
-            // A failing TTM restore is retried in silence, and a reset restores nothing.
-            _ => alive_until.min(horizon.watched_until).max(self.last_sign()),
-        };
-        let possible = match self.trigger {
-            Some(Userptr) if is_teardown && !self.has_seen_restore => self.start,
-            _ => certain_end.map_or(horizon.now, |departure| departure.noticed),
-        };
-
         let reset = horizon.resets.first_after(self.start, gpu.and_then(Location::gpu));
         let reset = reset.filter(|&reset| {
             reset <= end
+                && !self.is_vm_fault()
                 && reset.nanos_since(self.last_sign()) <= HANG_TIMEOUT_NS
                 && self.last_sign() <= reset.plus(RESET_SLACK_NS)
         });
+        // The driver evicted the process again for the reset, so it had not left. A restore that came
+        // since has undone only one of the two evictions.
+        let is_held_by_reset = reset.is_some() && self.met_suspend;
+        let is_silent_kind = is_held_by_reset || !self.needs_retries();
+
+        let certain = match self.trigger {
+            // An exit or an `exec` that nobody saw leaves one of these, so only a retry proves it.
+            _ if !is_silent_kind => self.last_sign(),
+            // Freeing a queue's buffer on the way out leaves one of these.
+            Some(Svm) if is_teardown && !is_held_by_reset => self.start,
+            // A failing TTM restore is retried in silence, and nothing restores after a reset or a fault.
+            _ => alive_until.min(horizon.watched_until).max(self.last_sign()),
+        };
+        let possible = match self.trigger {
+            Some(Userptr) if is_teardown && !self.has_seen_restore && !is_held_by_reset => {
+                self.start
+            }
+            _ => certain_end.map_or(horizon.now, |departure| departure.noticed),
+        };
+
         let ending = match departure {
             _ if self.trigger == Some(Suspend) || reset.is_some() => Ending::Reset,
             Some(_) => Ending::Exit,
             None => Ending::Open,
         };
         let mut stall = Stall { reset, ..self.stall(horizon.process, end, ending, certain) };
+        if is_held_by_reset {
+            stall.blame = Blame::inferred(Cause::Suspend);
+        }
         if stall.waited_until == stall.end {
             stall.retries += self.inner_retries;
         }
         if departure.is_none() {
             stall.is_retried =
                 self.last_retry.is_some_and(|retry| end.nanos_since(retry) <= RETRY_PATIENCE_NS);
-            let is_silent_kind = !matches!(self.trigger, Some(Userptr) | None);
             stall.is_ongoing = stall.is_retried || (is_silent_kind && certain >= end);
         }
         (stall, possible)
@@ -245,11 +287,33 @@ impl Track {
         }
     }
 
+    /// Notes that the driver was suspended at `time`, for a reset or for the host's sleep.
+    pub(super) fn suspend(&mut self, time: BootTime, resets: &Resets) {
+        let earliest = BootTime::from_nanos(time.as_nanos().saturating_sub(HANG_TIMEOUT_NS));
+        let is_for_sleep = resets.first_after(earliest, None).is_none();
+        for eviction in self
+            .open
+            .iter_mut()
+            .filter(|open| open.departure.is_none() && earliest <= open.last_sign())
+        {
+            eviction.met_suspend = true;
+            // Before the host sleeps, the driver empties VRAM.
+            if is_for_sleep
+                && eviction.trigger == Some(EvictionTrigger::Ttm)
+                && eviction.blame.is_open_question()
+            {
+                eviction.blame = Blame::inferred(Cause::Suspend);
+            }
+        }
+    }
+
     /// An address space has one userptr eviction at most. So a second at `time` shows that the
     /// first, which this returns, was left behind by an `exec` or an exit.
     pub(super) fn take_orphan(&mut self, time: BootTime) -> Option<Eviction> {
         let is_orphan = |eviction: &Eviction| {
-            eviction.trigger == Some(EvictionTrigger::Userptr) && !eviction.has_seen_restore
+            eviction.trigger == Some(EvictionTrigger::Userptr)
+                && !eviction.has_seen_restore
+                && !eviction.met_suspend
         };
         let mut orphan = self.open.remove(self.open.iter().position(is_orphan)?);
         if orphan.departure.is_none() {

@@ -18,6 +18,7 @@ use halves::Halves;
 use stalls::StallTracker;
 
 use super::blame::Blame;
+use super::blame::migrations::EndedMigration;
 use super::gap::StreamGap;
 use super::processes::{ProcessId, ProcessTable};
 use crate::model::codes::{Access, EvictionTrigger, Outcome, Resolution};
@@ -55,7 +56,7 @@ pub struct Stall {
     pub start: BootTime,
     /// The moment of its [`ending`](Self::ending).
     pub end: BootTime,
-    /// The trigger of the first eviction, unless that was missed.
+    /// The trigger of the first eviction, unless that was missed or a VM fault stopped the process.
     pub trigger: Option<EvictionTrigger>,
     /// Failed attempts to restore the queues, on the GPU that reported most.
     pub retries: u64,
@@ -318,6 +319,12 @@ impl Pairer {
     ) -> Result<MigrationSpan, Unmatched> {
         let (pid, gpu) = (event.pid, event.location());
         let (start, ()) = self.migrations.end((process, gpu, migration), end)?;
+        self.stalls.take_migration(EndedMigration {
+            process,
+            start,
+            end,
+            trigger: migration.trigger,
+        });
         Ok(MigrationSpan { pid, gpu, start, end, migration, outcome, process })
     }
 

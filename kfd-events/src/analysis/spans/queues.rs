@@ -5,8 +5,11 @@ use super::evictions::{Eviction, Horizon, Resets, Track};
 use super::held::{Bounds, Held, Sleeps};
 use super::union::unite;
 use super::{Ending, Span, Stall};
+use crate::analysis::blame::Blame;
 use crate::analysis::blame::inference::Inference;
+use crate::analysis::blame::ttm::TtmEvidence;
 use crate::analysis::processes::{Departure, ProcessId};
+use crate::model::codes::EvictionTrigger;
 use crate::model::segment::Unrecorded;
 use crate::model::units::{BootTime, Location};
 
@@ -19,12 +22,27 @@ pub(super) struct Stream {
     pub(super) sleeps: Sleeps,
     pub(super) shows_restores: bool,
     pub(super) inference: Inference,
+    pub(super) ttm: TtmEvidence,
+}
+
+impl Stream {
+    /// The verdict on a stall, by all the evidence so far.
+    fn judge(&self, process: ProcessId, stall: &Stall) -> Blame {
+        match stall.trigger {
+            Some(EvictionTrigger::Ttm) if stall.blame.is_open_question() => {
+                self.ttm.judge(stall.start, stall.waited_until)
+            }
+            _ => self.inference.judge(process, stall.blame),
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
 pub(super) struct Queues {
     id: ProcessId,
     pub(super) tracks: Vec<Track>,
+    /// The evictions that found it without a queue. They stop nothing until it makes one.
+    pub(super) idle_evictions: Vec<(Option<Location>, BootTime)>,
     pub(super) held: Held,
     pub(super) exit: Option<Departure>,
     last_detached: Option<Departure>,
@@ -44,6 +62,7 @@ impl Queues {
         Self {
             id,
             tracks: Vec::new(),
+            idle_evictions: Vec::new(),
             held: Held::default(),
             exit: None,
             last_detached: None,
@@ -84,6 +103,26 @@ impl Queues {
         &mut self.tracks[index]
     }
 
+    /// It has made a queue, which the evictions that are still open keep from running.
+    pub(super) fn create_queue(&mut self, time: BootTime) {
+        for (gpu, evicted) in std::mem::take(&mut self.idle_evictions) {
+            self.held.add_doubt(evicted, time);
+            self.track(gpu, time, 0).evict(Eviction::new(time, Some(EvictionTrigger::Suspend)));
+        }
+    }
+
+    /// The start, trigger and blame of each open eviction, and of each held stall that began after `since`.
+    pub(super) fn blames_since(
+        &mut self,
+        since: BootTime,
+    ) -> impl Iterator<Item = (BootTime, Option<EvictionTrigger>, &mut Blame)> {
+        let open = self.tracks.iter_mut().flat_map(|track| &mut track.open);
+        let closed = self.held.stalls.latest_first().take_while(move |stall| since < stall.start);
+        let open = open.map(|eviction| (eviction.start, eviction.trigger, &mut eviction.blame));
+        open.chain(closed.map(|stall| (stall.start, stall.trigger, &mut stall.blame)))
+            .filter(move |(start, ..)| since < *start)
+    }
+
     pub(super) fn drop_empty_tracks(&mut self) {
         self.tracks.retain(|track| !track.open.is_empty());
     }
@@ -113,6 +152,7 @@ impl Queues {
         for eviction in self.tracks.iter_mut().flat_map(|track| &mut track.open) {
             eviction.depart(departure, is_shared);
         }
+        self.idle_evictions.clear();
         self.last_detached = Some(departure);
         self.ran_between(departure.last_seen, departure.noticed);
     }
@@ -171,7 +211,9 @@ impl Queues {
     /// Whether no eviction is open, and nothing here bears on one that is read later.
     #[cfg(feature = "files")]
     pub(super) fn has_nothing_to_hand_on(&self) -> bool {
-        let is_idle = self.tracks.is_empty() && self.last_detached.is_none();
+        let is_idle = self.tracks.is_empty()
+            && self.idle_evictions.is_empty()
+            && self.last_detached.is_none();
         self.claims.is_none() && (is_idle || self.exit.is_some())
     }
 
@@ -239,7 +281,7 @@ impl Queues {
         let woke = stream.sleeps.possible.iter().next_back().map_or(stall.start, |sleep| sleep.1);
         stall.start = stall.start.max(woke);
         stall.waited_until = stall.waited_until.max(stall.start);
-        stall.blame = stream.inference.judge(self.id, stall.blame);
+        stall.blame = stream.judge(self.id, &stall);
         self.is_surely_watched().then_some(stall)
     }
 
@@ -262,7 +304,7 @@ impl Queues {
         let bounds = Bounds { process: self.id, exit: self.exit, sleeps: &stream.sleeps };
         self.held.release(time, &bounds, &mut |mut span| {
             if let Span::Stall(stall) = &mut span {
-                stall.blame = stream.inference.judge(bounds.process, stall.blame);
+                stall.blame = stream.judge(bounds.process, stall);
             }
             sink(span);
         });

@@ -7,6 +7,8 @@ use super::queues::{Queues, Stream};
 use super::suspensions::Suspensions;
 use super::{Span, Stall, Unmatched};
 use crate::analysis::blame::Blame;
+use crate::analysis::blame::migrations::RecentMigrations;
+use crate::analysis::blame::ttm::TtmEvidence;
 use crate::analysis::gap::StreamGap;
 use crate::analysis::hash::{Map, median};
 use crate::analysis::processes::{Change, Departure, ProcessId, ProcessTable, TEARDOWN_NS};
@@ -26,6 +28,7 @@ const MAX_OPEN: usize = 32_000;
 const MAX_HELD: usize = 20_000;
 /// Open evictions and held stalls are counted after this many changes.
 const COUNT_INTERVAL: usize = 8192;
+const MAX_IDLE_EVICTIONS: usize = 256;
 const MAX_GAPS: usize = 256;
 
 /// The queue lane of one GPU.
@@ -47,6 +50,12 @@ pub(crate) struct StallTracker {
     pub(super) suspensions: Suspensions,
     /// The stamp of the eviction that comes next, and who raised it.
     pub(super) culprit: Option<(BootTime, Blame)>,
+    pub(super) migrations: RecentMigrations,
+    pub(super) last_svm_eviction: Option<BootTime>,
+    /// The stamp of the eviction that comes next, if its process has no queue.
+    no_queues_at: Option<BootTime>,
+    /// Whether the last eviction or restore was that of a process with no GPU work, such as a watcher.
+    pub(crate) ignored_last_line: bool,
     start: Option<BootTime>,
     watcher: Option<Pid>,
     pub(super) shows_resets: bool,
@@ -70,12 +79,17 @@ impl StallTracker {
                 sleeps,
                 shows_restores,
                 inference,
+                ttm: TtmEvidence::new(header),
             },
             lanes: Map::default(),
             has_gap_on_all: false,
             gaps: Stretches::default(),
             suspensions: Suspensions::default(),
             culprit: None,
+            migrations: RecentMigrations::default(),
+            last_svm_eviction: None,
+            no_queues_at: None,
+            ignored_last_line: false,
             start: header.started,
             watcher: header.watcher,
             shows_resets: shows_restores
@@ -133,6 +147,9 @@ impl StallTracker {
             Item::Event(event @ Event { detail: Detail::GpuPreReset { .. }, .. }) => {
                 self.stream.resets.add(time, event.gpu);
             }
+            Item::Event(event @ Event { detail: Detail::VmFault { .. }, .. }) => {
+                self.vm_fault(event, time)
+            }
             Item::Note(note) => match &note.fact {
                 Fact::Namesakes(namesakes) => self.rule_on_namesakes(namesakes, time),
                 Fact::Counters(counters)
@@ -142,7 +159,17 @@ impl StallTracker {
                     self.queues(id, time).ran_between(counters.since, time);
                 }
                 Fact::WallClockOffset(_) => self.suspensions.note_awake(time),
-                Fact::Culprit(culprit) => self.culprit = Some((time, Blame::of_culprit(culprit))),
+                Fact::Culprit(culprit) => {
+                    self.culprit = Blame::of_culprit(culprit).map(|blame| (time, blame))
+                }
+                Fact::Evidence(host) if host.pid.is_none() => {
+                    self.stream.ttm.add_readings(time, host)
+                }
+                Fact::NoQueues(_) => self.no_queues_at = Some(time),
+                Fact::QueueCreated(pid) => {
+                    let id = self.table.of_pid(Some(*pid), time);
+                    self.queues(id, time).create_queue(time);
+                }
                 Fact::Clues(clues) => self.take_clues(clues, time),
                 Fact::Unrecorded(gap) => return self.pass_over(gap),
                 Fact::Inherited(inherited) if let Earlier::Eviction(open) = &*inherited.0 => {
@@ -157,6 +184,46 @@ impl StallTracker {
             if gap.events.intersects(EventMask::QUEUES) {
                 self.interrupt(gap, time);
             }
+        }
+    }
+
+    /// After a VM fault the driver stops the process's queues for good, and raises no eviction.
+    fn vm_fault(&mut self, event: &Event, time: BootTime) {
+        // Without its process's exit, nothing would end the stall. A fault of an unknown process
+        // matters only where it may be the job's.
+        if !self.stream.shows_restores || (event.pid.is_none() && !self.shows_strangers) {
+            return;
+        }
+        let id = self.table.of_thread(event, time);
+        let queues = self.queues(id, time);
+        let fault = queues.as_of_last_departure(Eviction::of_vm_fault(time, event.pid.is_some()));
+        let is_repeat =
+            queues.open_evictions().any(|open| open.is_vm_fault() && !open.may_have_departed());
+        if !is_repeat && queues.exit.is_none() {
+            // No line of a recording has this track, so no restore can end it.
+            queues.track(None, time, 0).evict(fault);
+        }
+    }
+
+    /// Returns whether a line is the eviction of a process without queues, or the restore of one.
+    fn is_without_queues(&mut self, id: ProcessId, event: &Event, time: BootTime) -> bool {
+        let (has_no_queues, gpu) = (self.no_queues_at.take() == Some(time), event.location());
+        match event.detail {
+            Detail::QueueEviction { .. } if has_no_queues => {
+                let idle = &mut self.queues(id, time).idle_evictions;
+                idle.extend((idle.len() < MAX_IDLE_EVICTIONS).then_some((gpu, time)));
+                true
+            }
+            Detail::QueueRestore { rescheduled: false } => {
+                let Some(queues) =
+                    self.processes.get_mut(&id).filter(|queues| !queues.has_track(gpu))
+                else {
+                    return false;
+                };
+                let place = queues.idle_evictions.iter().rposition(|idle| idle.0 == gpu);
+                place.map(|place| queues.idle_evictions.remove(place)).is_some()
+            }
+            _ => false,
         }
     }
 
@@ -188,13 +255,20 @@ impl StallTracker {
         lane.last_line = Some(time);
         let follows_gap = lane.has_gap || self.has_gap_on_all;
         let start = *self.start.get_or_insert(time);
-        if event.pid.is_some() && event.pid == self.watcher {
+        self.ignored_last_line = event.pid.is_some() && event.pid == self.watcher;
+        if self.ignored_last_line {
             return;
         }
         let (mut id, gpu, run) =
             (self.table.of_event(event, time), event.location(), event.run_tag());
-        if matches!(event.detail, Detail::QueueRestore { .. }) {
-            id = self.holder_of_eviction(id, event, time);
+        self.ignored_last_line = self.is_without_queues(id, event, time);
+        if self.ignored_last_line {
+            return;
+        }
+        let mut blame = Blame::default();
+        match event.detail {
+            Detail::QueueEviction { trigger } => blame = self.blame_for(id, trigger, time),
+            _ => id = self.holder_of_eviction(id, event, time),
         }
         self.queues(id, time);
         let (Some(queues), stream) = (self.processes.get_mut(&id), &self.stream) else { return };
@@ -209,12 +283,13 @@ impl StallTracker {
         let rescheduled = match event.detail {
             Detail::QueueEviction { trigger } => {
                 let mut eviction = queues.as_of_last_departure(Eviction::new(time, Some(trigger)));
-                if let Some((_, blame)) = self.culprit.take().filter(|(stamp, _)| *stamp == time) {
-                    eviction.blame = blame;
-                }
+                eviction.blame = blame;
                 let is_single = trigger == EvictionTrigger::Userptr && id.shared_number().is_none();
                 let track = queues.track(gpu, time, run);
                 let orphan = is_single.then(|| track.take_orphan(time)).flatten();
+                if trigger == EvictionTrigger::Suspend {
+                    track.suspend(time, &stream.resets);
+                }
                 track.evict(eviction);
                 return orphan.iter().for_each(|orphan| queues.add_orphan(orphan, gpu, stream));
             }
@@ -349,8 +424,9 @@ impl StallTracker {
             let starts = queues.open_evictions().map(|eviction| eviction.start);
             let unsettled = starts.chain(waiting.map(|stall| stall.start)).min();
             queues.release(unsettled.map_or(now, |start| start.min(now)), stream, sink);
-            let has_a_past =
-                queues.doubt_since.or(queues.last_running).is_some() || queues.claims.is_some();
+            let has_a_past = queues.doubt_since.or(queues.last_running).is_some()
+                || queues.claims.is_some()
+                || !queues.idle_evictions.is_empty();
             unsettled.is_some()
                 || queues.held.len() > 0
                 || (has_a_past && !has_exited)

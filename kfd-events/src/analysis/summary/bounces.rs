@@ -1,6 +1,6 @@
 //! Finds the ranges that go back and forth, whatever the sizes of the pieces in which they do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
 use super::names::RangeNames;
@@ -13,23 +13,32 @@ use crate::model::event::Migration;
 use crate::model::units::{AddressRange, BootTime, Location};
 
 const MAX_SEGMENTS: usize = 100_000;
+/// One read of a lane holds fewer lines than this.
+const RECENT_FREES: usize = 512;
 /// Going to a GPU and coming back once is how results are fetched.
 const FEWEST_TRIPS: u64 = 2;
 
 /// Whose addresses. Each GPU is followed alone, because only its own lane is in order.
 type Space = (ProcessId, Option<Location>, u32);
 
-/// How the round trips and the faulted moves change at each address.
-type Changes = BTreeMap<u64, (i128, i128)>;
+/// How the round trips, the faulted moves and the prefetches change at each address.
+type Changes = BTreeMap<u64, [i128; 3]>;
+
+/// The moves of one buffer, not counting one in the same direction as the last.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct MoveCounts {
+    all: u32,
+    by_faults: u32,
+    prefetches_to_gpu: u32,
+}
 
 /// Addresses that have always moved together.
 #[derive(Debug, Clone, Copy)]
 struct Segment {
     end: u64,
-    /// Moves, not counting one in the same direction as the last.
-    moves: u64,
-    /// How many of those a page fault caused.
-    faulted: u64,
+    moves: MoveCounts,
+    /// Those of the busiest buffer that was here before and has been freed.
+    earlier_moves: MoveCounts,
     on_gpu: bool,
     last_moved: BootTime,
 }
@@ -37,11 +46,27 @@ struct Segment {
 impl Segment {
     #[inline(always)]
     fn record(&mut self, step: Step) {
-        if self.moves == 0 || self.on_gpu != step.to_gpu {
-            self.moves += 1;
-            self.faulted += u64::from(step.by_fault);
+        let moves = &mut self.moves;
+        if moves.all == 0 || self.on_gpu != step.to_gpu {
+            moves.all = moves.all.saturating_add(1);
+            moves.by_faults = moves.by_faults.saturating_add(step.by_fault.into());
+            moves.prefetches_to_gpu =
+                moves.prefetches_to_gpu.saturating_add(step.is_prefetch_to_gpu.into());
         }
         (self.on_gpu, self.last_moved) = (step.to_gpu, step.time);
+    }
+
+    /// Whatever moves here next is another buffer.
+    fn record_free(&mut self, time: BootTime) {
+        let moves = std::mem::take(&mut self.moves);
+        // If the next buffer's moves were read first, the two cannot be told apart, and neither counts.
+        if self.last_moved <= time {
+            self.earlier_moves = self.earlier_moves.max(moves);
+        }
+    }
+
+    fn most_moves(&self) -> MoveCounts {
+        self.moves.max(self.earlier_moves)
     }
 }
 
@@ -49,6 +74,7 @@ impl Segment {
 struct Step {
     to_gpu: bool,
     by_fault: bool,
+    is_prefetch_to_gpu: bool,
     time: BootTime,
 }
 
@@ -74,16 +100,41 @@ impl Segments {
     }
 
     fn insert(&mut self, start: u64, end: u64, step: Step) -> usize {
+        let (moves, earlier_moves) = Default::default();
         let mut segment =
-            Segment { end, moves: 0, faulted: 0, on_gpu: false, last_moved: step.time };
+            Segment { end, moves, earlier_moves, on_gpu: false, last_moved: step.time };
         segment.record(step);
         self.by_start.insert(start, segment);
         1
     }
 
-    #[inline(never)]
-    fn record_overlap(&mut self, start: u64, end: u64, step: Step) -> usize {
+    /// Returns how many segments it added.
+    fn record_free(&mut self, start: u64, end: u64, time: BootTime) -> usize {
         let before = self.by_start.len();
+        self.split_at(start, end);
+        // The driver splits a large buffer into ranges, and says nothing when it frees one that has
+        // left the GPU in a single move. So a neighbour that has moved in step with these goes with them.
+        let freed = self.by_start.range(start..end).map(|(_, segment)| segment.moves.all).max();
+        let is_in_step = |segment: &Segment| {
+            freed.is_some_and(|moves| segment.moves.all <= moves.saturating_add(1))
+        };
+        let left = self
+            .by_start
+            .range(..start)
+            .next_back()
+            .filter(|(_, left)| left.end == start && is_in_step(left));
+        let first = left.map_or(start, |(&first, _)| first);
+        let last = self
+            .by_start
+            .get(&end)
+            .filter(|right| is_in_step(right))
+            .map_or(end, |right| right.end);
+        self.by_start.range_mut(first..last).for_each(|(_, segment)| segment.record_free(time));
+        self.by_start.len() - before
+    }
+
+    /// Makes sure that no segment reaches across either address.
+    fn split_at(&mut self, start: u64, end: u64) {
         for cut in [start, end] {
             if let Some((_, left)) =
                 self.by_start.range_mut(..cut).next_back().filter(|(_, left)| left.end > cut)
@@ -93,6 +144,12 @@ impl Segments {
                 self.by_start.insert(cut, right);
             }
         }
+    }
+
+    #[inline(never)]
+    fn record_overlap(&mut self, start: u64, end: u64, step: Step) -> usize {
+        let before = self.by_start.len();
+        self.split_at(start, end);
         let (mut holes, mut covered) = (Vec::new(), start);
         for (&first, segment) in self.by_start.range_mut(start..end) {
             holes.extend((covered < first).then_some((covered, first)));
@@ -111,6 +168,9 @@ pub(super) struct Bounces {
     pub(super) names: RangeNames,
     spaces: Map<Space, Segments>,
     segments: usize,
+    /// Unmaps have a lane of their own, so one can be read before the last moves of its buffer.
+    recent_frees: VecDeque<(Space, BootTime, AddressRange)>,
+    last_free: Option<BootTime>,
     /// Whether some ranges had to be forgotten.
     pub(super) overflowed: bool,
 }
@@ -128,7 +188,14 @@ impl Bounces {
             migration.trigger,
             MigrationTrigger::PageFaultGpu | MigrationTrigger::PageFaultCpu
         );
-        let step = Step { to_gpu: migration.is_to_gpu(), by_fault, time };
+        if Some(time) < self.last_free
+            && self.is_freed_later((process, gpu, 0), time, migration.range)
+        {
+            return;
+        }
+        let to_gpu = migration.is_to_gpu();
+        let is_prefetch_to_gpu = to_gpu && migration.trigger == MigrationTrigger::Prefetch;
+        let step = Step { to_gpu, by_fault, is_prefetch_to_gpu, time };
         let (mut start, end) = (migration.range.start, migration.range.end());
         if !self.names.is_unused() {
             for buffer in self.names.at(time, migration.range) {
@@ -153,10 +220,46 @@ impl Bounces {
         }
     }
 
+    /// Takes an unmap by the CPU. A new buffer at the same address does not go on with the old one's trips.
+    pub(super) fn record_free(
+        &mut self,
+        process: ProcessId,
+        gpu: Option<Location>,
+        time: BootTime,
+        range: AddressRange,
+    ) {
+        if self.recent_frees.len() >= RECENT_FREES {
+            self.recent_frees.pop_front();
+        }
+        self.recent_frees.push_back(((process, gpu, 0), time, range));
+        self.last_free = self.last_free.max(Some(time));
+        let named: Vec<u32> = self.names.at(time, range).iter().map(|buffer| buffer.id).collect();
+        for buffer in named.into_iter().chain([0]) {
+            if let Some(space) = self.spaces.get_mut(&(process, gpu, buffer)) {
+                self.segments += space.record_free(range.start, range.end(), time);
+            }
+        }
+        if self.segments > MAX_SEGMENTS {
+            self.forget_half();
+        }
+    }
+
+    /// A neighbour counts too, as in [`Segments::record_free`].
+    #[cold]
+    fn is_freed_later(&self, space: Space, time: BootTime, moved: AddressRange) -> bool {
+        self.recent_frees.iter().any(|&(owner, freed_at, range)| {
+            owner == space
+                && time < freed_at
+                && range.start <= moved.end()
+                && moved.start <= range.end()
+        })
+    }
+
     /// Keeps the segments that have moved most, and among equals the latest.
     #[cold]
     fn forget_half(&mut self) {
-        let worth = |start: u64, segment: &Segment| (segment.moves, segment.last_moved, start);
+        let worth =
+            |start: u64, segment: &Segment| (segment.most_moves().all, segment.last_moved, start);
         let all = self.spaces.values().flat_map(|space| &space.by_start);
         let cutoff = median(all.map(|(&start, segment)| worth(start, segment)));
         self.spaces.retain(|_, space| {
@@ -175,15 +278,21 @@ impl Bounces {
         let mut buffers: BTreeMap<_, (Option<Arc<str>>, Changes)> = BTreeMap::new();
         for ((process, _, buffer), space) in self.spaces {
             for (start, segment) in
-                space.by_start.into_iter().filter(|(_, segment)| segment.moves > 1)
+                space.by_start.into_iter().filter(|(_, segment)| segment.most_moves().all > 1)
             {
                 let (_, changes) = buffers
                     .entry((process, buffer))
                     .or_insert_with(|| (space.name.clone(), Changes::new()));
                 for (address, sign) in [(start, 1), (segment.end, -1)] {
-                    let change = changes.entry(address).or_default();
-                    change.0 += sign * i128::from(segment.moves / 2);
-                    change.1 += sign * i128::from(segment.faulted);
+                    let (change, moves) =
+                        (changes.entry(address).or_default(), segment.most_moves());
+                    for (sum, count) in change.iter_mut().zip([
+                        moves.all / 2,
+                        moves.by_faults,
+                        moves.prefetches_to_gpu,
+                    ]) {
+                        *sum += sign * i128::from(count);
+                    }
                 }
             }
         }
@@ -220,10 +329,11 @@ fn joined(pieces: Vec<Bounce>) -> Vec<Bounce> {
 }
 
 fn ranges(changes: &Changes, name: Option<&str>) -> Vec<Bounce> {
-    let (mut bounces, mut trips, mut faulted) = (Vec::<Bounce>::new(), 0, 0);
+    let (mut bounces, mut trips, mut faulted, mut prefetched) = (Vec::<Bounce>::new(), 0, 0, 0);
     let mut fewest = 0;
     for ((&start, change), &end) in changes.iter().zip(changes.keys().skip(1)) {
-        (trips, faulted) = (trips + change.0, faulted + change.1);
+        (trips, faulted, prefetched) =
+            (trips + change[0], faulted + change[1], prefetched + change[2]);
         let (round_trips, size_bytes) = (trips as u64, end - start);
         let follows = |last: &Bounce| {
             AddressRange { start: last.address, size: last.size_bytes }.end() == start
@@ -235,7 +345,7 @@ fn ranges(changes: &Changes, name: Option<&str>) -> Vec<Bounce> {
                 if follows(last)
                     && last.round_trips.max(round_trips) - round_trips.min(fewest) <= 1 =>
             {
-                last.size_bytes += size_bytes;
+                (last.size_bytes, last.is_one_piece) = (last.size_bytes + size_bytes, false);
                 last.round_trips = last.round_trips.max(round_trips);
                 fewest = fewest.min(round_trips);
             }
@@ -248,6 +358,8 @@ fn ranges(changes: &Changes, name: Option<&str>) -> Vec<Bounce> {
                     round_trips,
                     name,
                     by_page_faults,
+                    is_one_piece: true,
+                    is_prefetched: 2 * prefetched > trips,
                 });
             }
         }

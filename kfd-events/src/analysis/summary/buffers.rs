@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::migrations::Migrated;
 use super::names::RangeNames;
 use super::regions::{OTHER_NAMES as OTHER_REGIONS, Regions, share};
+use super::totals::add;
+use crate::analysis::moved::{ByteBounds, Move, Moves};
 use crate::analysis::report::buffers::{BufferInRegion, BufferReport};
-use crate::model::event::Migration;
-use crate::model::units::BootTime;
 
 const MAX_BUFFERS: usize = 4096;
 /// How many pairs of a buffer and a region are kept apart.
@@ -16,7 +17,7 @@ const MAX_PAIRS: usize = 65_536;
 const OTHER_BUFFERS: &str = "(other buffers)";
 
 /// Bytes to a GPU, and bytes to the host.
-type Moved = [u64; 2];
+type Moved = [ByteBounds; 2];
 
 #[derive(Debug, Clone, Default)]
 struct Total {
@@ -41,54 +42,80 @@ fn entry<'a, T: Default>(
     map.entry(if is_kept { Arc::clone(name) } else { other.into() }).or_default()
 }
 
+/// The bytes that some migrations asked to move of one buffer, in all and in each region.
+#[derive(Default)]
+struct Asked {
+    bytes: u64,
+    by_region: BTreeMap<Arc<str>, u64>,
+    is_lower_bound: bool,
+}
+
 impl BufferMoves {
-    /// Takes a migration that has moved `bytes`. Without a start it cannot be placed in a region.
+    /// Takes some of the migrations that were counted together. One without a start cannot be placed
+    /// in a region.
     #[inline(never)]
-    pub(super) fn add(
+    pub(super) fn add<'a>(
         &mut self,
         (names, regions): (&RangeNames, &Regions),
-        (start, end): (Option<BootTime>, BootTime),
-        migration: &Migration,
-        bytes: u64,
+        moves: &Moves<Migrated>,
+        some: impl Iterator<Item = &'a Move<Migrated>>,
     ) {
-        let (range, direction) = (migration.range, usize::from(!migration.is_to_gpu()));
-        let add =
-            |moved: &mut Moved, bytes| moved[direction] = moved[direction].saturating_add(bytes);
-        for buffer in names.at(end, range) {
-            let inside = buffer.range.end().min(range.end()) - buffer.range.start.max(range.start);
-            // A prefetch can find some pages in place. Count only what must have been this buffer's.
-            let certain = inside.saturating_sub(range.size.saturating_sub(bytes));
-            let has_room = self.by_name.len() < MAX_BUFFERS;
-            let total = entry(&mut self.by_name, &buffer.name, has_room, OTHER_BUFFERS);
-            add(&mut total.moved, certain);
-            total.is_lower_bound |= certain < inside.min(bytes);
-            let Some(start) = start else { continue };
-            total.is_lower_bound |= regions.has_summed_after(start);
-            for (region, edges) in regions.since(start) {
-                if let part @ 1.. = share((start, end), edges, certain) {
-                    let (before, has_room) = (total.by_region.len(), self.pairs < MAX_PAIRS);
-                    add(entry(&mut total.by_region, region, has_room, OTHER_REGIONS), part);
-                    self.pairs += total.by_region.len() - before;
+        let mut by_buffer: BTreeMap<&Arc<str>, Asked> = BTreeMap::new();
+        for one in some.filter(|one| one.asked > 0) {
+            let range = one.migration.range;
+            for buffer in names.at(one.end, range) {
+                let inside =
+                    buffer.range.end().min(range.end()) - buffer.range.start.max(range.start);
+                let asked = by_buffer.entry(&buffer.name).or_default();
+                add(&mut asked.bytes, inside);
+                let Some(start) = one.kept.start else { continue };
+                asked.is_lower_bound |= regions.has_summed_after(start);
+                for (region, edges) in regions.since(start) {
+                    if let part @ 1.. = share((start, one.end), edges, inside) {
+                        add(asked.by_region.entry(Arc::clone(region)).or_default(), part);
+                    }
                 }
+            }
+        }
+        let direction = usize::from(!moves.is_to_gpu);
+        for (name, asked) in
+            by_buffer.into_iter().filter(|(_, asked)| moves.part(asked.bytes).possible > 0)
+        {
+            let has_room = self.by_name.len() < MAX_BUFFERS;
+            let total = entry(&mut self.by_name, name, has_room, OTHER_BUFFERS);
+            total.moved[direction].add(moves.part(asked.bytes));
+            total.is_lower_bound |= asked.is_lower_bound;
+            for (region, bytes) in asked.by_region {
+                let (before, has_room) = (total.by_region.len(), self.pairs < MAX_PAIRS);
+                entry(&mut total.by_region, &region, has_room, OTHER_REGIONS)[direction]
+                    .add(moves.part(bytes));
+                self.pairs += total.by_region.len() - before;
             }
         }
     }
 
     /// The buffers that moved, in the order of their names.
     pub(super) fn finish(self, saw_every_move: bool) -> Vec<BufferReport> {
-        let in_region = |(name, [bytes_to_gpu, bytes_to_system]): (Arc<str>, Moved)| {
-            BufferInRegion { name: name.to_string(), bytes_to_gpu, bytes_to_system }
+        let in_region = |(name, [to_gpu, to_system]): (Arc<str>, Moved)| BufferInRegion {
+            name: name.to_string(),
+            bytes_to_gpu: to_gpu.possible,
+            bytes_to_system: to_system.possible,
+            certain_bytes_to_gpu: to_gpu.certain,
+            certain_bytes_to_system: to_system.certain,
         };
         let report = |(name, total): (Arc<str>, Total)| {
             let mut regions: Vec<_> = total.by_region.into_iter().map(in_region).collect();
             regions.sort_by_key(|region| {
                 Reverse(region.bytes_to_gpu.saturating_add(region.bytes_to_system))
             });
+            let [to_gpu, to_system] = total.moved;
             BufferReport {
                 source: 0,
                 name: name.to_string(),
-                bytes_to_gpu: total.moved[0],
-                bytes_to_system: total.moved[1],
+                bytes_to_gpu: to_gpu.possible,
+                bytes_to_system: to_system.possible,
+                certain_bytes_to_gpu: to_gpu.certain,
+                certain_bytes_to_system: to_system.certain,
                 complete: saw_every_move && !total.is_lower_bound,
                 regions,
             }

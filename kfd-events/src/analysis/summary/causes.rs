@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::totals::{add, add_under};
-use crate::analysis::blame::signs::Signs;
 use crate::analysis::blame::{Blame, CauseBasis};
 use crate::analysis::spans::Stall;
 use crate::model::cause::{Cause, Culprit};
@@ -34,9 +33,9 @@ impl CauseTotals {
         add(&mut total.nanos, nanos);
         if blame.basis == CauseBasis::Stack {
             add_under(&mut total.by_task, *blame, nanos);
-        } else if blame.is_open_question() && blame.signs != Signs::NONE {
+        } else if blame.is_open_question() && *blame != Blame::default() {
             for &cause in Cause::ALL {
-                if blame.signs.point_to(cause) {
+                if blame.suspects(cause) {
                     add_under(&mut total.by_suspect, cause, nanos);
                 }
             }
@@ -50,6 +49,17 @@ impl CauseTotals {
             None if stacks.len() < MAX_STACKS => stacks.push((culprit.frames.clone(), 1)),
             None => {}
         }
+    }
+
+    pub(crate) fn nanos(&self, cause: Cause) -> u64 {
+        let parts = self.totals.iter().filter(|(key, _)| key.0 == cause);
+        parts.map(|(_, total)| total.nanos).fold(0, u64::saturating_add)
+    }
+
+    /// Whether some stalls with no cause began with a TTM eviction.
+    pub(crate) fn has_unexplained_ttm(&self) -> bool {
+        let mut suspects = self.totals.values().flat_map(|total| total.by_suspect.keys());
+        suspects.any(|cause| matches!(cause, Cause::VramPressure | Cause::ChildProcess))
     }
 
     pub(crate) fn stacks(&self, cause: Cause) -> &[(Vec<String>, u64)] {

@@ -33,8 +33,6 @@ pub(crate) struct Digest {
     /// How long a process that no line names may have been stopped, because of a gap.
     pub(crate) unnamed_possible_ns: u64,
     pub(crate) forgot_stalls: bool,
-    /// Whether a prefetch that was taken to move nothing may have moved its pages.
-    pub(crate) doubts_residency: bool,
     pub(crate) host: HostHistory,
     pub(crate) inference: Inference,
     /// Whether the stream tells of single stalls, by stacks or by clues.

@@ -1,6 +1,7 @@
 //! Adds spans to the totals of their processes and regions, as far as they lie in the window.
 
 use super::buckets::Buckets;
+use super::buffers::BufferMoves;
 use super::charts::Charting;
 use super::charts::strip::Cell;
 use super::cover::AnyStopped;
@@ -8,15 +9,11 @@ use super::regions::{Measure, Regions};
 use super::rows::Rows;
 use super::totals::Sum;
 use crate::analysis::processes::ProcessId;
-use crate::analysis::spans::{MigrationSpan, PageFaultSpan, PossibleStall, Span, Stall, Unmatched};
+use crate::analysis::spans::{PageFaultSpan, PossibleStall, Span, Stall, Unmatched};
 use crate::analysis::trust::{WHOLE, Window};
-use crate::model::codes::MigrationTrigger;
 use crate::model::kind::EventKind;
 use crate::model::note::Counters;
 use crate::model::units::BootTime;
-
-/// No link between a host and a GPU comes near this speed, which is a terabyte a second.
-const FASTEST_BYTES_PER_NS: u64 = 1000;
 
 #[derive(Debug, Clone)]
 pub(super) struct Ledger {
@@ -25,20 +22,24 @@ pub(super) struct Ledger {
     pub(super) earliest: BootTime,
     pub(super) rows: Rows,
     pub(super) regions: Regions,
+    pub(super) buffers: BufferMoves,
     pub(super) stalled: Buckets,
+    pub(super) migrated: Buckets,
     pub(super) any_stopped: Option<AnyStopped>,
     pub(super) charting: Option<Box<Charting>>,
 }
 
 impl Ledger {
     pub(super) fn new(is_of_a_job: bool) -> Self {
-        let (rows, regions, stalled) = Default::default();
+        let (rows, regions, buffers, stalled, migrated) = Default::default();
         Self {
             window: WHOLE,
             earliest: BootTime::BOOT,
             rows,
             regions,
+            buffers,
             stalled,
+            migrated,
             any_stopped: is_of_a_job.then(AnyStopped::default),
             charting: None,
         }
@@ -71,37 +72,6 @@ impl Ledger {
     pub(super) fn add_fault(&mut self, fault: &PageFaultSpan) {
         if self.includes(fault.start) {
             self.rows.get(fault.process).fault_latencies.add(fault.end.nanos_since(fault.start));
-        }
-    }
-
-    #[inline(always)]
-    pub(super) fn add_migration(&mut self, span: &MigrationSpan, moved: u64) {
-        if moved == 0 || !self.includes(span.end) {
-            return;
-        }
-        let (bytes, nanos, measure) = match span.migration.is_to_gpu() {
-            true => (Sum::TimedBytesToGpu, Sum::NanosToGpu, Measure::BytesToGpu),
-            false => (Sum::TimedBytesToSystem, Sum::NanosToSystem, Measure::BytesToSystem),
-        };
-        // Such a prefetch found pages in place that were not seen to get there.
-        let took = span.end.nanos_since(span.start);
-        let is_too_fast = span.migration.trigger == MigrationTrigger::Prefetch
-            && moved > took.saturating_mul(FASTEST_BYTES_PER_NS);
-        if !is_too_fast {
-            let totals = self.rows.get(span.process);
-            totals.add(bytes, moved);
-            totals.add(nanos, took);
-            // Threads migrate at once, so only the part after the last one's end is new time.
-            let counted_until = totals.migrating_until.unwrap_or(self.window.0);
-            let new_ns = span.end.nanos_since(span.start.max(counted_until));
-            totals.migrating_until = Some(span.end.max(counted_until));
-            totals.add(Sum::MigratingNanos, new_ns);
-            if span.migration.trigger == MigrationTrigger::PageFaultCpu {
-                totals.add(Sum::CpuFaultNanos, new_ns);
-            }
-        }
-        if !self.regions.is_unused() {
-            self.regions.spread(span.start, span.end, measure, moved);
         }
     }
 

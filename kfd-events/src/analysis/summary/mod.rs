@@ -10,6 +10,7 @@ pub(super) mod digest;
 pub(super) mod host;
 mod latency;
 mod ledger;
+mod migrations;
 pub(crate) mod names;
 mod regions;
 pub(super) mod rows;
@@ -19,17 +20,16 @@ mod troubles;
 pub(super) mod who;
 
 use bounces::Bounces;
-use buffers::BufferMoves;
-use charts::strip::Cell;
 use digest::Digest;
 use ledger::Ledger;
+use migrations::Migrated;
 use regions::Measure;
 use totals::{Sum, add_under};
 use troubles::{Troubles, is_about_a_gpu};
 use who::Who;
 
+use super::moved::MoveCounter;
 use super::processes::ProcessId;
-use super::residency::Residency;
 use super::trust::Trust;
 use crate::analysis::spans::Pairer;
 use crate::model::cause::Culprit;
@@ -41,11 +41,21 @@ use crate::model::item::Item;
 use crate::model::kind::EventMask;
 use crate::model::log::LogEntry;
 use crate::model::note::{Fact, Note};
-use crate::model::units::BootTime;
+use crate::model::units::{BootTime, Location};
 use crate::model::wall_clock::WallClock;
 
 /// The kinds that a region's counts rest on.
 const REGION_COUNTS: EventMask = EventMask::MIGRATIONS.union(EventMask::PAGE_FAULTS);
+
+/// Whether this is the start of a prefetch that the ROCm runtime makes for each queue, whatever the
+/// job does. It asks for a GPU and yet prefers the host, where a program's own prefetch prefers nothing.
+fn is_for_a_queue(detail: &Detail) -> bool {
+    matches!(
+        detail,
+        Detail::MigrateStart { migration, prefetch: Some(Location::Gpu(_)), preferred: Some(Location::System) }
+            if migration.trigger == MigrationTrigger::Prefetch && migration.is_to_gpu()
+    )
+}
 
 /// The totals of one stream so far. Push every item, then make a [`Report`](super::Report).
 #[derive(Debug, Clone)]
@@ -53,8 +63,7 @@ pub struct Summary {
     pairer: Pairer,
     troubles: Troubles,
     bounces: Bounces,
-    buffers: BufferMoves,
-    residency: Residency,
+    moves: MoveCounter<Migrated>,
     ledger: Ledger,
     digest: Digest,
     /// The stamp of the eviction that comes next, and who raised it.
@@ -72,8 +81,7 @@ impl Summary {
             pairer: Pairer::new(header),
             troubles: Troubles::new(header),
             bounces: Bounces::default(),
-            buffers: BufferMoves::default(),
-            residency: Residency::new(),
+            moves: MoveCounter::new(header),
             ledger: Ledger {
                 earliest: header.resumed().unwrap_or(BootTime::BOOT),
                 ..Ledger::new(Trust::is_about_a_job(header))
@@ -144,36 +152,35 @@ impl Summary {
                 let process = self.pairer.process_of(event, time);
                 let sink = &mut |span| self.ledger.add(span);
                 self.pairer.migration_started(process, event, time, migration, sink);
-                self.count(process, EventMask::MIGRATE_START, time);
+                if self.count(process, EventMask::MIGRATE_START, time)
+                    && is_for_a_queue(&event.detail)
+                {
+                    self.ledger.rows.latest().add(Sum::QueuePrefetches, 1);
+                }
             }
             Detail::MigrateEnd { migration, outcome } => {
-                let (process, moved) =
-                    (self.pairer.process_of(event, time), self.residency.push(item));
+                let process = self.pairer.process_of(event, time);
                 if self.count(process, EventMask::MIGRATE_END, time) {
-                    self.count_migration(process, event, time, &migration, outcome, moved);
+                    self.count_migration(process, event, time, &migration, outcome);
                 }
                 let span = self.pairer.migration_ended(process, event, time, migration, outcome);
-                if !self.bounces.names.is_unused() && moved > 0 && self.ledger.includes(time) {
-                    let places = (&self.bounces.names, &self.ledger.regions);
-                    self.buffers.add(
-                        places,
-                        (span.ok().map(|span| span.start), time),
-                        &migration,
-                        moved,
-                    );
+                match &span {
+                    Ok(span) => self.ledger.add_migration_time(span),
+                    Err(half) => self.ledger.add_unmatched(*half),
                 }
-                match span {
-                    Ok(span) => self.ledger.add_migration(&span, moved),
-                    Err(half) => self.ledger.add_unmatched(half),
-                }
+                let start = span.ok().map(|span| span.start);
+                self.count_bytes(item, Some(Migrated { process, start }));
             }
-            Detail::UnmapFromGpu { trigger, .. } => {
+            Detail::UnmapFromGpu { range, trigger } => {
                 let process = self.pairer.process_of(event, time);
-                self.residency.push(item);
+                let is_freed = trigger == UnmapTrigger::UnmapFromCpu;
                 if self.count(process, EventMask::UNMAP_FROM_GPU, time) {
                     let totals = self.ledger.rows.latest();
                     totals.add(Sum::Unmaps, 1);
-                    totals.add(Sum::UnmapsFromCpu, (trigger == UnmapTrigger::UnmapFromCpu).into());
+                    totals.add(Sum::UnmapsFromCpu, is_freed.into());
+                    if is_freed {
+                        self.bounces.record_free(process, event.location(), time, range);
+                    }
                 }
             }
             _ => self.push_other(item),
@@ -207,7 +214,6 @@ impl Summary {
         time: BootTime,
         migration: &Migration,
         outcome: Outcome,
-        moved: u64,
     ) {
         self.ledger.count_in_regions(time, Measure::Migrations);
         let totals = self.ledger.rows.latest();
@@ -216,21 +222,25 @@ impl Summary {
             totals.add(Sum::FailedMigrations, 1);
             return add_under(&mut totals.failures, errno, 1);
         }
-        totals.add(if migration.is_to_gpu() { Sum::BytesToGpu } else { Sum::BytesToSystem }, moved);
-        if moved < migration.range.size {
-            totals.add(Sum::ResidentBytes, migration.range.size - moved);
-        }
         if outcome == Outcome::NotReported {
             totals.add(Sum::UnreportedMigrations, 1);
         }
         if migration.trigger == MigrationTrigger::TtmEviction {
             totals.add(Sum::VramMigrations, 1);
-        }
-        self.digest.migrated.add(time, moved);
-        if let Some(charting) = self.ledger.charting.as_mut().filter(|_| moved > 0) {
-            charting.add_move(&mut self.ledger.rows, process, migration, Cell::moment(time, moved));
+            totals.add(Sum::VramMigrationBytes, migration.range.size);
         }
         self.bounces.record(process, event.location(), time, migration);
+    }
+
+    /// `ended` is given for the end of a migration.
+    #[inline(always)]
+    fn count_bytes(&mut self, item: &Item, ended: Option<Migrated>) {
+        let (names, table) = (&self.bounces.names, &mut self.pairer.stalls.table);
+        self.moves.push(
+            item,
+            || ended.unwrap_or_default(),
+            |moves| self.ledger.add_moves(moves, names, table),
+        );
     }
 
     #[inline(never)]
@@ -239,7 +249,7 @@ impl Summary {
             return self.count_message(*time, entry);
         }
         self.pairer.push_other(item, &mut |span| self.ledger.add(span));
-        self.residency.push(item);
+        self.count_bytes(item, None);
         self.name_the_forgotten();
         self.first = item.time().map_or(self.first, |time| time.min(self.first));
         let time = item.time().unwrap_or(self.pairer.stalls.now());
@@ -275,7 +285,7 @@ impl Summary {
         }
         self.count_event(kind, time);
         if EventMask::QUEUES.contains(kind) {
-            if event.pid.is_none() || event.pid != self.digest.header().watcher {
+            if !self.pairer.stalls.ignored_last_line {
                 let totals = self.ledger.rows.get(self.pairer.process_of(event, time));
                 totals.add(Sum::Events, 1);
                 totals.add(Sum::QueueEvents, 1);
@@ -361,6 +371,7 @@ impl Summary {
         }
         if let Some(horizon) = ledger.regions.overflow() {
             self.settle(horizon);
+            self.give_up_on_counters();
             self.ledger.regions.compact(&self.pairer.stalls.unsettled());
         }
     }

@@ -8,7 +8,9 @@ use std::sync::Arc;
 
 use super::charts::RegionStrips;
 use super::charts::strip::Cell;
+use super::migrations::Migrated;
 use crate::analysis::hash::{Map, median};
+use crate::analysis::moved::{Move, Moves};
 use crate::analysis::report::figures::RegionReport;
 use crate::analysis::spans::{Span, Stall};
 use crate::analysis::trust::{WHOLE, Window};
@@ -31,11 +33,21 @@ pub(super) enum Measure {
     Migrations,
     BytesToGpu,
     BytesToSystem,
+    CertainBytesToGpu,
+    CertainBytesToSystem,
     Events,
     Gaps,
 }
 
 impl Measure {
+    /// The certain bytes and the possible ones.
+    fn of_bytes(is_to_gpu: bool) -> (Self, Self) {
+        match is_to_gpu {
+            true => (Self::CertainBytesToGpu, Self::BytesToGpu),
+            false => (Self::CertainBytesToSystem, Self::BytesToSystem),
+        }
+    }
+
     /// A process can have the same stall under its own pid and under a number that it shares.
     /// Adding both would count that time twice, so the second is only possible.
     pub(super) fn of(stall: &Stall) -> Self {
@@ -211,6 +223,32 @@ impl Regions {
         }
     }
 
+    /// Adds some of the migrations that were counted together. Those that share a slice are bounded
+    /// as one, which is exact if they all do.
+    pub(super) fn add_moves<'a>(
+        &mut self,
+        moves: &Moves<Migrated>,
+        some: impl Iterator<Item = &'a Move<Migrated>>,
+    ) {
+        let mut spans: Vec<(Window, u64)> = Vec::new();
+        for one in some {
+            let Some(start) = one.kept.start else { continue };
+            let is_in_one_slice =
+                |first: BootTime| self.slices_up_to(first.min(start)) == self.slices_up_to(one.end);
+            match spans.last_mut() {
+                Some(((first, last), asked)) if *last <= one.end && is_in_one_slice(*first) => {
+                    (*last, *asked) = (one.end, asked.saturating_add(one.asked));
+                }
+                _ => spans.push(((start, one.end), one.asked)),
+            }
+        }
+        let (certain, possible) = Measure::of_bytes(moves.is_to_gpu);
+        for ((start, end), asked) in spans {
+            self.spread(start, end, certain, moves.part(asked).certain);
+            self.spread(start, end, possible, moves.part(asked).possible);
+        }
+    }
+
     /// The name and the edges of each region that may overlap a span which has just ended.
     pub(super) fn since(&self, start: BootTime) -> impl Iterator<Item = (&Arc<str>, Window)> {
         let open = self.open.values().map(|(name, start)| (name, (*start, BootTime::MAX)));
@@ -292,10 +330,11 @@ impl Regions {
         }
     }
 
-    pub(super) fn result(
+    pub(super) fn result<'a>(
         &self,
         id: u64,
         unsettled: &[Span],
+        uncounted: impl Iterator<Item = &'a Move<Migrated>>,
         covered: Covered,
     ) -> Option<RegionReport> {
         let region =
@@ -304,6 +343,10 @@ impl Regions {
         let within = slices.take_while(|slice| slice.0 < region.end);
         let mut tally = within.fold(Tally::default(), |sum, slice| slice.1.added_to(sum));
         region.add_unsettled(unsettled, &mut tally);
+        for (one, start) in uncounted.filter_map(|one| Some((one, one.kept.start?))) {
+            let (_, possible) = Measure::of_bytes(one.migration.is_to_gpu());
+            tally.add(possible, share((start, one.end), (region.start, region.end), one.asked));
+        }
         let total = Total { count: 1, nanos: region.nanos, tally, last_end: Some(region.end) };
         Some(report(&region.name, &total, covered))
     }
@@ -363,6 +406,8 @@ fn report(name: &str, total: &Total, covered: Covered) -> RegionReport {
         migrations: get(Measure::Migrations),
         bytes_to_gpu: get(Measure::BytesToGpu),
         bytes_to_system: get(Measure::BytesToSystem),
+        certain_bytes_to_gpu: get(Measure::CertainBytesToGpu),
+        certain_bytes_to_system: get(Measure::CertainBytesToSystem),
         complete: covered.counts && possible_stall_ns == Some(stall_ns) && get(Measure::Gaps) == 0,
     }
 }

@@ -49,10 +49,18 @@ impl Summary {
     /// One recent region's figures, given that every event up to `now` has been pushed.
     pub(crate) fn region(&mut self, id: u64, now: BootTime) -> Option<RegionReport> {
         self.settle(now);
-        self.ledger.regions.result(id, &self.pairer.stalls.unsettled(), self.covered(true))
+        let (stalls, moves) = (self.pairer.stalls.unsettled(), self.moves.unsettled());
+        self.ledger.regions.result(id, &stalls, moves, self.covered(true))
+    }
+
+    /// Counts the migrations that wait for a reading by what they asked for.
+    pub(super) fn give_up_on_counters(&mut self) {
+        let (names, table) = (&self.bounces.names, &mut self.pairer.stalls.table);
+        self.moves.give_up(&mut |moves| self.ledger.add_moves(moves, names, table));
     }
 
     pub(in crate::analysis) fn finish(mut self) -> Digest {
+        self.give_up_on_counters();
         self.meet_silent_processes();
         self.pairer.release_all(&mut |span| self.ledger.add(span));
         self.first = self.first.max(self.ledger.earliest);
@@ -64,8 +72,7 @@ impl Summary {
             is_cut && observed.is_none_or(|(first, last)| first >= last);
         let (covered, unnamed_doubt) = (self.covered(false), self.unnamed_doubt());
 
-        let Self { pairer, troubles, bounces, buffers, residency, mut ledger, mut digest, .. } =
-            self;
+        let Self { pairer, troubles, bounces, mut ledger, mut digest, .. } = self;
         let inside = |(start, end): (BootTime, BootTime)| {
             observed.map_or(0, |(first, last)| end.min(last).nanos_since(start.max(first)))
         };
@@ -75,9 +82,7 @@ impl Summary {
         digest.unnamed_possible_ns =
             unnamed_doubt.map_or(0, |since| inside((since, BootTime::MAX)));
         digest.forgot_stalls = pairer.stalls.has_overflowed;
-        digest.doubts_residency = residency.may_have_missed_moves;
-        digest.buffers =
-            buffers.finish(covered.counts && !ledger.regions.has_gap && !digest.doubts_residency);
+        digest.buffers = ledger.buffers.finish(covered.counts && !ledger.regions.has_gap);
         digest.regions = ledger.regions.finish(pairer.stalls.now(), window, covered);
         if let Some(mut charting) = ledger.charting {
             charting.regions = ledger.regions.strips.take().unwrap_or_default();
@@ -91,7 +96,7 @@ impl Summary {
         digest.inference = pairer.stalls.into_inference();
         digest.forgot_ranges = bounces.overflowed;
         digest.bounces = bounces.finish();
-        digest.stalled = ledger.stalled;
+        (digest.stalled, digest.migrated) = (ledger.stalled, ledger.migrated);
         digest.any_stopped = ledger.any_stopped;
         if let (Some(any), Some(since), Some((first, last))) =
             (&mut digest.any_stopped, unnamed_doubt, observed)

@@ -8,6 +8,7 @@ use super::causes::CauseTotals;
 use super::charts::Tracks;
 use super::latency::Latencies;
 use super::who::Who;
+use crate::analysis::moved::ByteBounds;
 use crate::analysis::processes::ProcessId;
 use crate::analysis::spans::claims::JIFFY_NS;
 use crate::analysis::spans::{Ending, Stall};
@@ -58,18 +59,24 @@ pub(crate) enum Sum {
     /// Migrations of which the driver did not say how they went.
     UnreportedMigrations,
     VramMigrations,
+    /// The size of the ranges that those took out of VRAM.
+    VramMigrationBytes,
+    /// Those that the runtime makes for its queues.
+    QueuePrefetches,
+    /// The most that can have moved, and the part of it that the driver's page counters prove.
     BytesToGpu,
     BytesToSystem,
-    /// Bytes that were prefetched to the GPU that already had them.
-    ResidentBytes,
+    CertainBytesToGpu,
+    CertainBytesToSystem,
     /// Bytes and time of the migrations whose start and end were both seen.
     TimedBytesToGpu,
     NanosToGpu,
     TimedBytesToSystem,
     NanosToSystem,
-    /// The time in which any of those was under way, and the part that a CPU's faults caused.
+    /// The time in which any of those was under way, and the parts of a CPU's faults and of prefetches.
     MigratingNanos,
     CpuFaultNanos,
+    PrefetchNanos,
     Unmaps,
     UnmapsFromCpu,
     /// What the driver's counters say. They are never added to the figures from events.
@@ -80,6 +87,16 @@ pub(crate) enum Sum {
     /// Samples of the driver's counters, and those of them that had memory counters.
     Samples,
     MemorySamples,
+}
+
+impl Sum {
+    /// The certain bytes, the possible ones, and those of a process that is known only by its counters.
+    fn of_bytes(is_to_gpu: bool) -> [Self; 3] {
+        match is_to_gpu {
+            true => [Self::CertainBytesToGpu, Self::BytesToGpu, Self::CountedBytesToGpu],
+            false => [Self::CertainBytesToSystem, Self::BytesToSystem, Self::CountedBytesToSystem],
+        }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -256,9 +273,27 @@ impl Totals {
         }
     }
 
+    pub(super) fn add_bytes(&mut self, is_to_gpu: bool, moved: ByteBounds) {
+        let [certain, possible, _] = Sum::of_bytes(is_to_gpu);
+        self.add(certain, moved.certain);
+        self.add(possible, moved.possible);
+    }
+
+    pub(crate) fn bytes(&self, is_to_gpu: bool) -> ByteBounds {
+        let [certain, possible, counted] = Sum::of_bytes(is_to_gpu);
+        let certain = self.best_of(certain, counted);
+        ByteBounds { certain, possible: self.get(possible).max(certain) }
+    }
+
+    pub(crate) fn bytes_both_ways(&self) -> ByteBounds {
+        let mut moved = self.bytes(true);
+        moved.add(self.bytes(false));
+        moved
+    }
+
+    /// The most that can have moved, both ways.
     pub(crate) fn bytes_moved(&self) -> u64 {
-        let to_gpu = self.best_of(Sum::BytesToGpu, Sum::CountedBytesToGpu);
-        to_gpu.saturating_add(self.best_of(Sum::BytesToSystem, Sum::CountedBytesToSystem))
+        self.bytes_both_ways().possible
     }
 
     /// Whether it has a row only because it is a worker.
@@ -285,17 +320,15 @@ impl Totals {
                 Sum::CountedPageFaults,
                 other.best_of(Sum::PageFaults, Sum::CountedPageFaults),
             ),
-            (
-                Sum::BytesToGpu,
-                Sum::CountedBytesToGpu,
-                other.best_of(Sum::BytesToGpu, Sum::CountedBytesToGpu),
-            ),
-            (
-                Sum::BytesToSystem,
-                Sum::CountedBytesToSystem,
-                other.best_of(Sum::BytesToSystem, Sum::CountedBytesToSystem),
-            ),
         ];
+        for is_to_gpu in [true, false] {
+            let moved = other.bytes(is_to_gpu);
+            for (sum, bytes) in
+                Sum::of_bytes(is_to_gpu).into_iter().zip([moved.certain, moved.possible, 0])
+            {
+                other.sums.0[sum as usize] = bytes;
+            }
+        }
         for (from_events, counted, figure) in chosen {
             (other.sums.0[from_events as usize], other.sums.0[counted as usize]) = (figure, 0);
         }

@@ -244,7 +244,7 @@ impl Attribution {
             self.roster.read_list(notes);
         }
         if let Audience::One(subject) = self.roster.audience
-            && !subject.host_pid.is_some_and(|pid| self.is_host_pid(pid))
+            && !subject.host_pid.is_some_and(|pid| self.roster.is_host_pid(pid))
         {
             return self.of_unknown_thread(subject, thread, event, time);
         }

@@ -26,19 +26,12 @@ impl Attribution {
         pid
     }
 
-    /// Whether `pid` is the subject's true pid on the host, and not just what it calls itself.
-    pub(super) fn is_host_pid(&self, pid: Pid) -> bool {
-        let is_subjects = |subject: Subject| subject.host_pid == Some(pid) && subject.pid != pid;
-        self.roster.probe.has_host_pids()
-            || matches!(self.roster.audience, Audience::One(subject) if is_subjects(subject))
-    }
-
     /// Whether the subject is running, and was not using a GPU at `time`.
     fn is_idle(&self, pid: Pid, time: BootTime) -> bool {
         let Some(known) = self.roster.known.get(&pid) else { return false };
         let presence = || known.in_proc.map(|pid| self.roster.probe.presence(pid));
         self.roster.has_list
-            && self.is_host_pid(pid)
+            && self.roster.is_host_pid(pid)
             && !known.was_listed_at(time)
             && matches!(presence(), Some(Presence::Running { is_exiting: false, .. }))
     }
@@ -51,7 +44,7 @@ impl Attribution {
             matches!(self.roster.audience, Audience::One(subject) if subject.pid == Pid::this());
         // This process is in the list too, under a pid that it may not know.
         self.roster.known.iter().filter(is_other).count()
-            > usize::from(!(is_this && self.is_host_pid(pid)))
+            > usize::from(!(is_this && self.roster.is_host_pid(pid)))
     }
 
     /// Like [`of_number`](Self::of_number), for a line from a descriptor that `giver` made.
@@ -138,13 +131,16 @@ impl Attribution {
         time: BootTime,
     ) -> Option<Owner> {
         if !matches!(event.detail, Detail::VmFault { .. }) {
-            return subject.host_pid.filter(|&pid| self.is_host_pid(pid)).map(|_| Owner::Stranger);
+            return subject
+                .host_pid
+                .filter(|&pid| self.roster.is_host_pid(pid))
+                .map(|_| Owner::Stranger);
         }
         let pid = self.subject(subject, subject.pid, time);
         if !self.roster.givers.is_empty() {
             return None;
         }
-        let is_older = self.is_host_pid(pid) && thread.get() < pid.get().min(RESERVED_PIDS);
+        let is_older = self.roster.is_host_pid(pid) && thread.get() < pid.get().min(RESERVED_PIDS);
         if is_older || self.is_idle(pid, time) {
             return Some(Owner::Stranger);
         }

@@ -1,10 +1,10 @@
-//! The counters that clues are made of. Only [`maps_a_file_for_writing`] takes a lock of the process.
+//! The counters that clues are made of.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use crate::host::process::children_of;
-use crate::host::{cgroup, keyed_number, read_lossy};
+use crate::host::{cgroup, keyed_number, locked, read_lossy, read_value};
 use crate::model::cause::clue;
 use crate::model::units::{BootTime, Pid};
 
@@ -108,8 +108,8 @@ pub(super) struct Job {
     pub(super) childrens_faults: u64,
     pub(super) children: Vec<Pid>,
     pub(super) numa_scans: u64,
-    /// Its merged pages, if any of its memory is a candidate for merging.
-    pub(super) merged: Option<u64>,
+    /// Its merged pages. `ksm_stat` would tell more, but takes its memory lock.
+    pub(super) merged: u64,
     pub(super) limit_hits: u64,
 }
 
@@ -121,7 +121,8 @@ impl Job {
         before: Option<(&Host, &Self)>,
     ) -> Option<Self> {
         let file = |name: &str| read_lossy(format!("/proc/{pid}/{name}"));
-        let stat = file("stat")?;
+        let stat = locked::read(pid, "stat").ok()??;
+        let stat = String::from_utf8_lossy(&stat);
         // After the name, the faults are the eighth field and those of the children the ninth.
         let mut faults = stat.rsplit_once(')')?.1.split_ascii_whitespace().skip(7).map(str::parse);
         let scans =
@@ -129,8 +130,6 @@ impl Job {
                 let line = sched.lines().find(|line| line.starts_with("mm->numa_scan_seq"))?;
                 line.rsplit(' ').next()?.parse().ok()
             });
-        let merging =
-            file("ksm_stat").filter(|stat| keyed_number(stat, "ksm_rmap_items") > Some(0));
         let (own_faults, childrens_faults) = (faults.next()?.ok()?, faults.next()?.ok()?);
         let same_children = before.filter(|(then, job)| {
             then.last_pid.is_some()
@@ -143,7 +142,7 @@ impl Job {
             children: same_children
                 .map_or_else(|| children_of(pid), |(_, job)| job.children.clone()),
             numa_scans: scans.unwrap_or(0),
-            merged: merging.map(|stat| keyed_number(&stat, "ksm_merging_pages").unwrap_or(0)),
+            merged: read_value(format!("/proc/{pid}/ksm_merging_pages")).unwrap_or(0),
             limit_hits: limits
                 .iter()
                 .filter_map(|file| limit_hits(file))
@@ -172,7 +171,7 @@ fn limit_hits(file: &Path) -> Option<u64> {
 
 /// Whether it has a shared, writable mapping of something that can be written to a disk.
 pub(super) fn maps_a_file_for_writing(pid: Pid) -> bool {
-    let maps = read_lossy(format!("/proc/{pid}/maps")).unwrap_or_default();
+    let maps = locked::mappings(pid).unwrap_or_default();
     let paths = maps
         .lines()
         .filter(|line| line.contains(" rw-s "))

@@ -76,8 +76,7 @@ impl Window {
     pub(super) fn see(&mut self, detail: &Detail, time: BootTime) {
         match detail {
             Detail::QueueEviction { trigger } => {
-                // A stall whose trigger tells its cause is no evidence about the others.
-                self.evictions += u64::from(Cause::of_trigger(*trigger).is_none());
+                self.evictions += u64::from(Cause::shows_in_clues(*trigger));
                 self.open = self.open.saturating_add(1);
                 self.lead.take_if(|lead| lead.time < time);
                 self.next_glimpse = self.next_glimpse.or(Some(time));
@@ -192,8 +191,8 @@ impl Window {
         let is_one_gone = job.childrens_faults > before.childrens_faults
             && before.children.iter().all(|child| job.children.contains(child));
         let unmerged = host.unmerged.saturating_sub(self.host.unmerged);
-        let merged =
-            job.merged.map(|pages| pages.abs_diff(before.merged.unwrap_or(0)).max(unmerged));
+        let has_merged = job.merged.max(before.merged) > 0;
+        let merged = has_merged.then(|| job.merged.abs_diff(before.merged).max(unmerged));
         let protected_kb = |now: &Sizes| {
             let is_same_size = now.mapped_kb == before.sizes.mapped_kb;
             before.sizes.writable_kb.saturating_sub(now.writable_kb) * u64::from(is_same_size)

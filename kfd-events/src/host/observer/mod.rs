@@ -1,9 +1,11 @@
 //! Adds what the host knows to a live stream.
 
+mod page_counters;
 mod readings;
 
 use std::fmt;
 
+use page_counters::PageCounterReader;
 pub(crate) use readings::wall_clock_offset;
 
 use super::attribution::{Attribution, Numbering, Owner};
@@ -14,6 +16,7 @@ use super::probe::{Presence, Probe};
 use super::roster::{Notes, Roster};
 use super::sampler::{Recovery, Sampler};
 use super::sharing::Sharing;
+use crate::model::codes::EvictionTrigger;
 use crate::model::coverage::{Coverage, GapSubject, Processes};
 use crate::model::event::{Detail, Event};
 use crate::model::gpu::Gpu;
@@ -54,6 +57,9 @@ pub struct Observer {
     baseline: Option<Note>,
     sampled: Option<Box<dyn FnMut(Pid) -> bool + Send>>,
     sampler: Sampler,
+    /// `None` until the stream begins, and for one without migrations.
+    page_counters: Option<PageCounterReader>,
+    can_migrate: bool,
     wants_evidence: bool,
 }
 
@@ -92,6 +98,9 @@ impl Observer {
             baseline: None,
             sampled: None,
             sampler: Sampler::default(),
+            page_counters: None,
+            can_migrate: !coverage.simulated
+                && coverage.possible_events().contains(EventMask::MIGRATE_END),
             wants_evidence: true,
         };
         observer.attribution.roster.givers.arrivals = arrivals;
@@ -175,12 +184,45 @@ impl Observer {
                 && !is_queue_line
             {
                 event.set_owner(owner);
-                return sink(item);
+                return self.pass_on(item, &mut sink);
             }
         }
         if self.look_into(&mut item, giver, &mut |note| sink(Item::Note(note))) {
-            sink(item);
+            self.pass_on(item, &mut sink);
         }
+    }
+
+    fn pass_on(&mut self, item: Item, sink: &mut impl FnMut(Item)) {
+        if let Some(counters) = &mut self.page_counters {
+            match &item {
+                Item::Event(Event {
+                    detail: Detail::MigrateEnd { .. },
+                    time: Some(end),
+                    pid: Some(pid),
+                    gpu: Some(gpu),
+                    ..
+                }) => {
+                    let notes: Notes = &mut |note| sink(Item::Note(note));
+                    counters.on_migration((*pid, *gpu), *end, &self.attribution.roster, notes);
+                }
+                Item::Loss(loss) if loss.events.contains(EventMask::MIGRATE_END) => {
+                    counters.on_loss(loss.gpu, loss.until);
+                }
+                _ => {}
+            }
+        }
+        sink(item);
+    }
+
+    /// When [`read_page_counters`](Self::read_page_counters) should not wait for a tick.
+    pub(crate) fn page_counters_due(&self) -> Option<BootTime> {
+        self.page_counters.as_ref()?.due
+    }
+
+    /// The notes have to enter the stream after every event that was raised before this call.
+    pub(crate) fn read_page_counters(&mut self) -> Vec<Note> {
+        let roster = &self.attribution.roster;
+        self.page_counters.as_mut().map(|counters| counters.read(roster)).unwrap_or_default()
     }
 
     /// Returns whether to pass the item on.
@@ -195,9 +237,7 @@ impl Observer {
             (Item::Event(event), _) => return self.attribute(event, giver, notes),
             (Item::Loss(loss), _) if loss.events.intersects(EventMask::QUEUES) => {
                 // A report gives up the open evictions here, since their restores may be lost.
-                roster.known.values_mut().for_each(|known| {
-                    (known.activity.open, known.activity.silent_since) = (0, None)
-                });
+                roster.known.values_mut().for_each(|known| known.activity.forget_evictions());
                 let is_listed = |known: &Known| {
                     known.is_watched && matches!(known.standing, Standing::Listed(_))
                 };
@@ -227,6 +267,7 @@ impl Observer {
             return;
         }
         let roster = &mut self.attribution.roster;
+        self.page_counters = self.can_migrate.then(|| PageCounterReader::new(roster, &self.gpus));
         roster.read_list(notes);
         roster.take_givers(notes);
         if roster.awaits_subject() {
@@ -280,7 +321,12 @@ impl Observer {
             (Some(Owner::Stranger), _) => return false,
             (Some(Owner::Process(pid)), _) => {
                 roster.announce(pid, notes);
-                if Some(pid) != self.watcher {
+                // A reset or a suspend evicts every process that has opened the device.
+                let evicts_all =
+                    event.detail == Detail::QueueEviction { trigger: EvictionTrigger::Suspend };
+                if Some(pid) != self.watcher
+                    && !(evicts_all && roster.tell_if_no_queues(pid, time, notes))
+                {
                     roster.note_line(pid, &event.detail, time);
                 }
                 Some(pid)

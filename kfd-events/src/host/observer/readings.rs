@@ -80,6 +80,10 @@ impl Observer {
         let has_grown = self.sample(now, notes);
         self.review(|_| true, notes);
         self.attribution.roster.follow_moves(notes);
+        self.attribution.roster.tell_new_queues(notes);
+        if let Some(counters) = &mut self.page_counters {
+            counters.forget_departed(&self.attribution.roster);
+        }
         self.attribution.roster.forget(now);
         let has_events = std::mem::take(&mut self.events_flow) || has_grown;
         // These notes are also the clock of alerts, and show that the host was awake.

@@ -10,11 +10,8 @@ use super::program::Hit;
 use crate::model::units::{BootTime, SECOND_NS};
 
 const MAX_CHANGES: usize = 16_384;
-const MAX_CLAIMS: usize = 256;
 /// A call with no return after this long has lost it.
 const LONGEST_CALL_NS: u64 = SECOND_NS;
-/// The driver evicts a process some 10 ms after its VRAM is claimed, or later on a busy host.
-const LONGEST_CLAIM_NS: u64 = SECOND_NS;
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) enum Inside {
@@ -29,9 +26,6 @@ pub(super) struct Calls {
     /// Each thread that is inside, and since when.
     running: Vec<(u32, BootTime, Arc<Hit>)>,
     changes: VecDeque<(BootTime, Inside)>,
-    claims: VecDeque<(BootTime, Hit)>,
-    /// Claims up to this time may be missing.
-    claims_lost_until: Option<BootTime>,
 }
 
 impl Calls {
@@ -58,20 +52,11 @@ impl Calls {
         self.changes.push_back((time, inside));
     }
 
-    pub(super) fn claim(&mut self, time: BootTime, hit: Hit) {
-        if self.claims.len() >= MAX_CLAIMS {
-            let dropped = self.claims.pop_front().map(|claim| claim.0);
-            self.claims_lost_until = self.claims_lost_until.max(dropped);
-        }
-        self.claims.push_back((time, hit));
-    }
-
     /// Records are missing from the last one until this time.
     pub(super) fn lose_until(&mut self, time: BootTime) {
         self.running.clear();
         self.note(BootTime::BOOT);
         self.note(time);
-        self.claims_lost_until = Some(time);
     }
 
     pub(super) fn reaches_past(&self, time: BootTime) -> bool {
@@ -81,15 +66,6 @@ impl Calls {
     pub(super) fn at(&self, time: BootTime) -> &Inside {
         let after = self.changes.partition_point(|change| change.0 <= time);
         after.checked_sub(1).map_or(&Inside::Nobody, |place| &self.changes[place].1)
-    }
-
-    /// The task that claimed VRAM just before `time`, if no task of another name did.
-    pub(super) fn claimant(&self, time: BootTime) -> Option<&Hit> {
-        let is_recent = |claimed: BootTime| time.nanos_since(claimed) <= LONGEST_CLAIM_NS;
-        let mut recent = self.claims.iter().filter(|claim| claim.0 <= time && is_recent(claim.0));
-        let (_, last) =
-            recent.next_back().filter(|_| !self.claims_lost_until.is_some_and(is_recent))?;
-        recent.all(|(_, other)| other.name == last.name).then_some(last)
     }
 }
 
@@ -126,15 +102,5 @@ mod tests {
         calls.change(at(110), 2, Some(hit("late")));
         assert_eq!(*calls.at(at(50)), Inside::Nobody);
         assert_eq!(*calls.at(at(120)), Inside::One(hit("late").into()));
-    }
-
-    #[test]
-    fn vram_has_a_claimant_only_if_no_other_asked_just_before() {
-        let mut calls = Calls::default();
-        calls.claim(at(0), hit("desktop"));
-        calls.claim(at(SECOND_NS / 2), hit("game"));
-        let names =
-            [1, 6, 12, 16].map(|tenths| calls.claimant(at(tenths * SECOND_NS / 10)).cloned());
-        assert_eq!(names, [Some(hit("desktop")), None, Some(hit("game")), None]);
     }
 }

@@ -20,6 +20,8 @@ const FUNCTIONS: &[(Cause, &[&str])] = &[
     (Munmap, &["do_vmi_align_munmap", "do_vmi_munmap", "do_mas_align_munmap", "do_mas_munmap", "__do_munmap", "__vm_munmap", "vms_clear_ptes", "vms_complete_munmap_vmas", "move_vma"]),
     (CopyOnWrite, &["wp_page_copy", "do_wp_page", "do_huge_pmd_wp_page", "hugetlb_wp"]),
     (Writeback, &["page_vma_mkclean_one", "page_mkclean_one", "folio_mkclean", "folio_clear_dirty_for_io"]),
+    (Migration, &["svm_migrate_vma_to_vram", "svm_migrate_vma_to_ram", "svm_migrate_ram_to_vram", "svm_migrate_vram_to_ram", "svm_migrate_to_ram"]),
+    (VramPressure, &["svm_range_evict_svm_bo_worker"]),
 ];
 
 /// The second cause can ask for the first one's work, and is then the real one.
@@ -29,7 +31,16 @@ const ON_BEHALF: &[(Cause, Cause, &[&str])] = &[
     (CopyOnWrite, ThpCollapse, &["khugepaged"]),
     (CgroupLimit, Reclaim, &["memory_reclaim", "user_proactive_reclaim"]),
     (Writeback, Reclaim, &["balance_pgdat", "kswapd", "try_to_free_pages"]),
+    (Migration, VramPressure, &["svm_range_evict_svm_bo_worker"]),
 ];
+
+/// Closing a render node waits for its address space to be idle, on drivers before Linux 7.2.
+const CLOSING: &[&str] = &["amdgpu_vm_wait_idle", "amdgpu_flush"];
+/// The driver empties VRAM before the host sleeps.
+const SUSPENDING: &[&str] =
+    &["amdgpu_device_prepare", "amdgpu_device_suspend", "dpm_prepare", "dpm_suspend"];
+/// An allocation looks for room.
+const ALLOCATING: &[&str] = &["ttm_bo_alloc_resource", "ttm_bo_mem_space", "ttm_bo_validate"];
 
 /// A process that exits or executes evicts itself, which stops nothing.
 const LEAVING: &[&str] = &["exit_mmap", "__mmu_notifier_release"];
@@ -60,6 +71,26 @@ pub(super) fn classify(stack: &[&str]) -> Option<(Cause, Vec<String>)> {
     Some((cause, shown.map(|&frame| frame.into()).collect()))
 }
 
+/// The cause and the frames among `names` that show it, if the stack has any.
+fn shown_by(stack: &[&str], cause: Cause, names: &[&str]) -> Option<(Cause, Vec<String>)> {
+    let frames = stack.iter().filter(|frame| names.contains(frame));
+    let frames: Vec<String> = frames.map(|&frame| frame.into()).collect();
+    (!frames.is_empty()).then_some((cause, frames))
+}
+
+/// The same for a task that asked for a TTM eviction. Most often that is the GPU scheduler's worker,
+/// which only passes on what another task began, and gives `None`.
+pub(super) fn classify_claim(stack: &[&str]) -> Option<(Cause, Vec<String>)> {
+    shown_by(stack, ChildProcess, CLOSING)
+}
+
+/// The same for a task that pushed a buffer out.
+pub(super) fn classify_buffer_eviction(stack: &[&str]) -> (Cause, Vec<String>) {
+    let known =
+        shown_by(stack, Suspend, SUSPENDING).or_else(|| shown_by(stack, VramPressure, ALLOCATING));
+    known.unwrap_or_else(|| (Unknown, stack.iter().take(KEPT).map(|&frame| frame.into()).collect()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -79,6 +110,14 @@ mod tests {
             ("collapse_huge_page madvise_collapse do_madvise", Madvise),
             ("shrink_folio_list try_to_free_mem_cgroup_pages memory_reclaim", Reclaim),
             ("try_to_free_mem_cgroup_pages try_charge_memcg do_wp_page", CgroupLimit),
+            (
+                "migrate_vma_setup svm_migrate_vram_to_ram svm_migrate_to_ram do_swap_page",
+                Migration,
+            ),
+            (
+                "svm_migrate_vram_to_ram svm_range_evict_svm_bo_worker process_one_work",
+                VramPressure,
+            ),
         ] {
             assert_eq!(of(stack).unwrap().0, cause, "{stack}");
         }

@@ -9,6 +9,7 @@ mod calls;
 mod frames;
 mod program;
 mod symbols;
+mod ttm;
 
 use std::collections::HashMap;
 use std::ffi::CStr;
@@ -26,11 +27,14 @@ use crate::sys::bpf::{self, Place, Queue};
 use calls::{Calls, Inside};
 use program::{Hit, Kind, Record};
 use symbols::Symbols;
+use ttm::TtmActions;
 
 /// Its arguments differ between kernels, so none is read.
 const RAISES: &CStr = c"kfd_smi_event_queue_eviction";
-/// A worker raises a TTM eviction, after the real culprit has called this.
+/// This asks a worker to raise a TTM eviction.
 const CLAIMS: &CStr = c"kgd2kfd_schedule_evict_and_restore_process";
+/// TTM calls this for each buffer that it pushes out, in the task that needs the room.
+const EVICTS_BUFFER: &CStr = c"amdgpu_evict_flags";
 const PROBES: &str = "/sys/bus/event_source/devices/kprobe";
 /// Each line takes two records.
 const CAPACITY: u32 = 8192;
@@ -48,8 +52,9 @@ pub(crate) struct Stacks {
     /// How many records have been taken since the queue was last empty.
     in_a_row: u32,
     calls: Calls,
+    ttm: TtmActions,
     symbols: Symbols,
-    verdicts: HashMap<Vec<u64>, Verdict>,
+    verdicts: HashMap<(Kind, Vec<u64>), Verdict>,
 }
 
 impl Stacks {
@@ -77,11 +82,12 @@ impl Stacks {
         };
         let mut probes =
             vec![attach(Kind::Return, RAISES, on_return)?, attach(Kind::Entry, RAISES, 0)?];
-        // Without this one, a TTM stall still has its cause and only lacks a name.
+        // Without these two, the cause of a TTM stall is inferred.
         probes.extend(attach(Kind::Claim, CLAIMS, 0));
-        let (calls, verdicts) = Default::default();
+        probes.extend(attach(Kind::BufferEviction, EVICTS_BUFFER, 0));
+        let (calls, ttm, verdicts) = Default::default();
         let attached = BootTime::now();
-        Ok(Self { queue, _probes: probes, attached, in_a_row: 0, calls, symbols, verdicts })
+        Ok(Self { queue, _probes: probes, attached, in_a_row: 0, calls, ttm, symbols, verdicts })
     }
 
     /// Empties the kernel's queue, which evictions that nobody watches fill too.
@@ -89,7 +95,7 @@ impl Stacks {
         for _ in 0..2 * CAPACITY {
             let Some(record) = self.queue.pop().map(Record) else {
                 if std::mem::take(&mut self.in_a_row) >= CAPACITY {
-                    self.calls.lose_until(BootTime::now().plus(AFTER_LOSS_NS));
+                    self.note_loss();
                 }
                 return;
             };
@@ -101,10 +107,21 @@ impl Stacks {
                     self.calls.change(record.time(), record.thread(), Some(record.hit()))
                 }
                 Kind::Return => self.calls.change(record.time(), record.thread(), None),
-                Kind::Claim => self.calls.claim(record.time(), record.hit()),
+                kind @ (Kind::Claim | Kind::BufferEviction) => {
+                    let hit = record.hit();
+                    if let Some(verdict) = self.verdict(kind, &hit.stack) {
+                        self.ttm.add(record.time(), culprit(None, &hit, verdict));
+                    }
+                }
             }
         }
-        self.calls.lose_until(BootTime::now().plus(AFTER_LOSS_NS));
+        self.note_loss();
+    }
+
+    fn note_loss(&mut self) {
+        let until = BootTime::now().plus(AFTER_LOSS_NS);
+        self.calls.lose_until(until);
+        self.ttm.lose_until(until);
     }
 
     /// Who raised the eviction with this stamp. `None` for an exit, or if two tasks may have.
@@ -117,28 +134,20 @@ impl Stacks {
         if !self.calls.reaches_past(time) {
             self.take_records();
         }
-        let culprit = |hit: &Hit, (cause, frames)| Culprit {
-            pid,
-            cause,
-            by: hit.name.clone(),
-            by_pid: hit.pid,
-            frames,
-        };
         match (Cause::of_trigger(trigger), self.calls.at(time).clone()) {
-            (Some(cause @ Cause::VramPressure), _) => {
-                Ok(self.calls.claimant(time).map(|hit| culprit(hit, (cause, Vec::new()))))
-            }
-            (Some(cause), Inside::One(hit)) => Ok(Some(culprit(&hit, (cause, Vec::new())))),
+            _ if trigger == EvictionTrigger::Ttm => Ok(self.ttm.culprit(time, pid)),
+            (Some(cause), Inside::One(hit)) => Ok(Some(culprit(pid, &hit, (cause, Vec::new())))),
             (None, Inside::One(hit)) => {
-                Ok(self.verdict(&hit.stack).map(|verdict| culprit(&hit, verdict)))
+                Ok(self.verdict(Kind::Entry, &hit.stack).map(|verdict| culprit(pid, &hit, verdict)))
             }
             (None, Inside::Nobody) if time >= self.attached => Err(StackGap::Lost),
             _ => Ok(None),
         }
     }
 
-    fn verdict(&mut self, stack: &[u64]) -> Verdict {
-        if let Some(known) = self.verdicts.get(stack) {
+    fn verdict(&mut self, kind: Kind, stack: &[u64]) -> Verdict {
+        let key = (kind, stack.to_vec());
+        if let Some(known) = self.verdicts.get(&key) {
             return known.clone();
         }
         if self.verdicts.len() >= MAX_VERDICTS {
@@ -147,8 +156,17 @@ impl Stacks {
         // The first address is the probe's own.
         let names: Vec<_> =
             stack.iter().skip(1).filter_map(|&address| self.symbols.caller(address)).collect();
-        let verdict = frames::classify(&Vec::from_iter(names.iter().map(String::as_str)));
-        self.verdicts.insert(stack.into(), verdict.clone());
+        let names = Vec::from_iter(names.iter().map(String::as_str));
+        let verdict = match kind {
+            Kind::Entry | Kind::Return => frames::classify(&names),
+            Kind::Claim => frames::classify_claim(&names),
+            Kind::BufferEviction => Some(frames::classify_buffer_eviction(&names)),
+        };
+        self.verdicts.insert(key, verdict.clone());
         verdict
     }
+}
+
+fn culprit(pid: Option<Pid>, hit: &Hit, (cause, frames): (Cause, Vec<String>)) -> Culprit {
+    Culprit { pid, cause, by: hit.name.clone(), by_pid: hit.pid, frames }
 }

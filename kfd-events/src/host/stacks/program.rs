@@ -17,14 +17,16 @@ const STACK: usize = 5;
 pub(super) const WORDS: usize = STACK + FRAMES;
 
 /// Which probe wrote a record.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
     /// A task is about to raise an eviction.
     Entry,
     /// It has done so.
     Return,
-    /// A task has asked for another's VRAM.
+    /// A task waits for a process's buffers, so a worker will evict that process.
     Claim,
+    /// A task is pushing a buffer out of the GPU's memory.
+    BufferEviction,
 }
 
 /// A task, and where it was in the kernel.
@@ -44,7 +46,7 @@ pub(super) struct Record(pub(super) [u64; WORDS]);
 
 impl Record {
     pub(super) fn kind(&self) -> Kind {
-        [Kind::Entry, Kind::Return]
+        [Kind::Entry, Kind::Return, Kind::BufferEviction]
             .into_iter()
             .find(|&kind| kind as u64 == self.0[KIND])
             .unwrap_or(Kind::Claim)
@@ -75,7 +77,7 @@ pub(super) fn assemble(kind: Kind, queue: RawFd) -> Vec<Instruction> {
     program.extend([call(GET_CURRENT_PID_TGID), store(offset(IDS), 0)]);
     program.extend(point(1, offset(NAME)));
     program.extend([set(2, 8 * (STACK - NAME) as i32), call(GET_CURRENT_COMM)]);
-    if kind == Kind::Entry {
+    if kind != Kind::Return {
         program.extend(point(2, offset(STACK)));
         program.extend([copy(1, CONTEXT), set(3, 8 * FRAMES as i32), set(4, 0), call(GET_STACK)]);
     } else {

@@ -5,6 +5,7 @@ use super::frame::Column::{Figure, Name, Prose};
 use crate::analysis::report::figures::{Basis, ProcessReport};
 use crate::analysis::report::incidents::IncidentReport;
 use crate::model::words::{Bytes, Nanos};
+use crate::render::bytes::bytes_moved;
 use crate::render::text::active_processes;
 use crate::render::text::incidents::latest_incidents;
 use crate::render::text::job::stall_time_or_unknown;
@@ -14,6 +15,11 @@ use crate::render::text::sections::gpu_title;
 const INCIDENTS: usize = 100;
 
 /// A zero proves nothing unless that kind was collected, so it is left out like an unknown figure.
+fn moved(certain: impl Into<Option<u64>>, possible: impl Into<Option<u64>>) -> String {
+    let bounds = certain.into().zip(possible.into().filter(|&possible| possible > 0));
+    bounds.map(|(certain, possible)| bytes_moved(certain, possible)).unwrap_or_default()
+}
+
 fn seen<T: ToString>(figure: impl Into<Option<u64>>, show: fn(u64) -> T) -> String {
     let figure = figure.into().filter(|&figure| figure > 0);
     figure.map(|figure| show(figure).to_string()).unwrap_or_default()
@@ -49,8 +55,8 @@ impl Page<'_> {
             seen(stalls.longest.first().map(|stall| stall.duration_ns), Nanos),
             with_commas(causes),
             count(process.page_faults.count),
-            seen(migrations.bytes_to_gpu, Bytes),
-            seen(migrations.bytes_to_system, Bytes),
+            moved(migrations.certain_bytes_to_gpu, migrations.bytes_to_gpu),
+            moved(migrations.certain_bytes_to_system, migrations.bytes_to_system),
         ]
     }
 
@@ -111,8 +117,8 @@ impl Page<'_> {
                 Nanos(region.total_ns).to_string(),
                 stall_time_or_unknown(region.stall_ns, region.possible_stall_ns),
                 count(region.page_faults),
-                seen(region.bytes_to_gpu, Bytes),
-                seen(region.bytes_to_system, Bytes),
+                moved(region.certain_bytes_to_gpu, region.bytes_to_gpu),
+                moved(region.certain_bytes_to_system, region.bytes_to_system),
                 incomplete(region.complete),
             ]
         });
@@ -130,8 +136,8 @@ impl Page<'_> {
         let rows = self.report.buffers.iter().map(|buffer| {
             [
                 self.tagged(buffer.source, &buffer.name),
-                seen(buffer.bytes_to_gpu, Bytes),
-                seen(buffer.bytes_to_system, Bytes),
+                moved(buffer.certain_bytes_to_gpu, buffer.bytes_to_gpu),
+                moved(buffer.certain_bytes_to_system, buffer.bytes_to_system),
                 buffer.regions.first().map(|region| region.name.clone()).unwrap_or_default(),
                 incomplete(buffer.complete),
             ]

@@ -10,9 +10,9 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::analysis::moved::{MoveCounter, Moves};
 use crate::analysis::processes::{ProcessId, ProcessTable};
 use crate::analysis::report::causes;
-use crate::analysis::residency::Residency;
 use crate::analysis::spans::{Ending, Pairer, Span, Stall, Unmatched};
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::names::BufferNames;
@@ -61,7 +61,7 @@ pub struct SpanRow {
     pub ending: Option<String>,
     /// The first byte, as a `0x` string, which a spreadsheet cannot round.
     pub address: Option<String>,
-    /// The bytes that a migration moved, which leaves out those that it found in place.
+    /// The most that a migration can have moved.
     pub size_bytes: Option<u64>,
     /// Where a migration came from.
     pub from: Option<Location>,
@@ -71,13 +71,15 @@ pub struct SpanRow {
     pub buffer: Option<String>,
     /// Of the regions that were open at its start, the one that began last.
     pub region: Option<String>,
+    /// The part of `size_bytes` that the driver's counters prove.
+    pub certain_bytes: Option<u64>,
 }
 
 /// Turns one stream's items into rows, in bounded memory.
 ///
-/// A row is given out when it is final, so stalls come late. The rows' counts, stall time and bytes
-/// add up to those of a [`Report`](crate::analysis::Report), except where that draws on the
-/// driver's counters.
+/// A row is given out when it is final, so stalls and migrations come late. The rows' counts, stall
+/// time and bytes add up to those of a [`Report`](crate::analysis::Report), except where the
+/// driver's counters tell more than can be said of each row.
 ///
 /// ```
 /// use kfd_events::{recording::Reader, render::SpanTable};
@@ -96,7 +98,7 @@ pub struct SpanRow {
 #[derive(Debug)]
 pub struct SpanTable {
     pairer: Pairer,
-    residency: Residency,
+    moves: MoveCounter<Option<SpanRow>>,
     /// It finds the causes that show only over the whole run, and what the rows lack.
     summary: Option<Summary>,
     listed: Listed,
@@ -119,7 +121,7 @@ impl SpanTable {
     pub fn new(header: &Header) -> Self {
         Self {
             pairer: Pairer::new(header),
-            residency: Residency::new(),
+            moves: MoveCounter::new(header),
             summary: Some(Summary::new(header)),
             listed: Listed::default(),
             guesses: HashMap::new(),
@@ -148,10 +150,14 @@ impl SpanTable {
             self.take_note(note);
         }
         self.pairer.push(item, |span| self.spans.push(span));
-        let moved = self.residency.push(item);
         let event = if let Item::Event(event) = item { Some(event) } else { None };
         self.summary.iter_mut().for_each(|summary| summary.push(item));
-        self.give_out(event, moved, &mut sink);
+        let migration = self.give_out(event, &mut sink);
+        self.moves.push(
+            item,
+            || migration,
+            |moves| give_out_moves(moves, &mut self.listed, &mut sink),
+        );
         if let Some(horizon) = self.regions.overflow() {
             self.forget_regions_before(horizon, &mut sink);
         }
@@ -165,7 +171,8 @@ impl SpanTable {
             self.summary.take().map(causes::report_and_guesses).unwrap_or_default();
         self.guesses.extend(guesses);
         self.pairer.release_all(&mut |span| self.spans.push(span));
-        self.give_out(None, 0, &mut sink);
+        self.moves.finish(|moves| give_out_moves(moves, &mut self.listed, &mut sink));
+        self.give_out(None, &mut sink);
         self.listed.omissions(&report)
     }
 
@@ -180,7 +187,7 @@ impl SpanTable {
 
     fn forget_regions_before(&mut self, horizon: BootTime, sink: &mut impl FnMut(SpanRow)) {
         self.pairer.settle(horizon, |span| self.spans.push(span));
-        self.give_out(None, 0, sink);
+        self.give_out(None, sink);
         let region = |stall: Stall| Some((stall.start, Arc::clone(self.region_at(stall.start)?)));
         self.regions_of_old_stalls =
             self.pairer.unsettled_stalls().into_iter().filter_map(region).collect();
@@ -191,23 +198,30 @@ impl SpanTable {
         self.regions.at(time).or_else(|| self.regions_of_old_stalls.get(&time))
     }
 
-    /// `event` is the item that was just pushed, which has moved `moved` bytes.
-    fn give_out(&mut self, event: Option<&Event>, moved: u64, sink: &mut impl FnMut(SpanRow)) {
+    /// `event` is the item that was just pushed. If it ends a migration, that row is returned instead.
+    fn give_out(
+        &mut self,
+        event: Option<&Event>,
+        sink: &mut impl FnMut(SpanRow),
+    ) -> Option<SpanRow> {
         let forgotten = std::mem::take(&mut self.pairer.stalls.table.forgotten);
         if self.gone.len() + forgotten.len() > MAX_GONE {
             self.gone.clear();
         }
         self.gone.extend(forgotten.into_iter().filter_map(|(id, life)| Some((id, life.name?))));
-        let mut spans = std::mem::take(&mut self.spans);
+        let (mut spans, mut migration) = (std::mem::take(&mut self.spans), None);
         for span in spans.drain(..) {
-            if let Some(row) =
-                self.part_in_window(span).and_then(|span| self.row(span, event, moved))
-            {
-                self.listed.add(&row);
-                sink(row);
+            match self.part_in_window(span).and_then(|span| self.row(span, event)) {
+                Some(row) if row.span == "migration" => migration = Some(row),
+                Some(row) => {
+                    self.listed.add(&row);
+                    sink(row);
+                }
+                None => {}
             }
         }
         self.spans = spans;
+        migration
     }
 
     fn part_in_window(&self, span: Span) -> Option<Span> {
@@ -221,7 +235,7 @@ impl SpanTable {
         (self.window.0..=self.window.1).contains(&counted_at).then_some(span)
     }
 
-    fn row(&self, span: Span, event: Option<&Event>, moved: u64) -> Option<SpanRow> {
+    fn row(&self, span: Span, event: Option<&Event>) -> Option<SpanRow> {
         let unpaired = Some("unpaired".to_owned());
         Some(match span {
             // The eviction that every exit leaves has stopped nothing.
@@ -249,7 +263,6 @@ impl SpanTable {
                 ..self.migration(
                     self.begun("migration", span.process, span.gpu, span.start),
                     event?,
-                    moved,
                 )?
             },
             // A report counts page faults by their starts, and migrations by their ends.
@@ -264,7 +277,7 @@ impl SpanTable {
                 kind: EventKind::MigrateEnd, process, gpu, time, ..
             }) => {
                 let row = self.begun("migration", process, gpu, time);
-                SpanRow { ending: unpaired, ..self.migration(row, event?, moved)? }
+                SpanRow { ending: unpaired, ..self.migration(row, event?)? }
             }
             _ => return None,
         })
@@ -275,7 +288,7 @@ impl SpanTable {
         guess.copied().unwrap_or(stall.blame.cause)
     }
 
-    fn migration(&self, row: SpanRow, end: &Event, moved: u64) -> Option<SpanRow> {
+    fn migration(&self, row: SpanRow, end: &Event) -> Option<SpanRow> {
         let Detail::MigrateEnd { migration, outcome } = end.detail else { return None };
         let ending = match outcome {
             Outcome::Succeeded => Some("succeeded"),
@@ -288,7 +301,6 @@ impl SpanTable {
             trigger: is_reported.then(|| migration.trigger.to_string()),
             ending: ending.map(str::to_owned),
             address: Some(format!("{:#x}", migration.range.start)),
-            size_bytes: Some(moved),
             from: migration.from,
             to: migration.to,
             buffer: self.buffers.of(end),
@@ -317,6 +329,25 @@ impl SpanTable {
             gpu_id: gpu.and_then(Location::gpu),
             region: self.region_at(start).map(|name| name.to_string()),
             ..SpanRow::default()
+        }
+    }
+}
+
+fn give_out_moves(
+    moves: &Moves<Option<SpanRow>>,
+    listed: &mut Listed,
+    sink: &mut impl FnMut(SpanRow),
+) {
+    for one in moves.migrations {
+        if let Some(row) = &one.kept {
+            let moved = moves.part(one.asked);
+            let row = SpanRow {
+                size_bytes: Some(moved.possible),
+                certain_bytes: Some(moved.certain),
+                ..row.clone()
+            };
+            listed.add(&row);
+            sink(row);
         }
     }
 }

@@ -9,7 +9,8 @@ use serde::Serialize;
 
 use super::SpanRow;
 use crate::model::text::{Printable, Text};
-use crate::model::words::{Bytes, Nanos};
+use crate::model::words::Nanos;
+use crate::render::bytes::bytes_moved;
 
 /// A spreadsheet runs a cell that starts with one of these. Some take the wide forms too.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
@@ -17,7 +18,7 @@ const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠
 type Cell = fn(&SpanRow) -> Option<String>;
 
 /// The columns of CSV, which are the keys of JSON.
-const COLUMNS: [(&str, Cell); 16] = [
+const COLUMNS: [(&str, Cell); 17] = [
     ("span", |row| shown(Some(row.span))),
     ("start_ns", |row| shown(Some(row.start_ns))),
     ("duration_ns", |row| shown(row.duration_ns)),
@@ -34,6 +35,7 @@ const COLUMNS: [(&str, Cell); 16] = [
     ("to", |row| shown(row.to)),
     ("buffer", |row| row.buffer.as_ref().map(|name| inert(name.as_bytes()))),
     ("region", |row| row.region.as_ref().map(|name| inert(name.as_bytes()))),
+    ("certain_bytes", |row| shown(row.certain_bytes)),
 ];
 
 fn shown(value: Option<impl Display>) -> Option<String> {
@@ -170,7 +172,9 @@ fn line(row: &SpanRow, file: Option<&str>, zone: &TimeZone) -> String {
         row.trigger.clone(),
         row.cause.map(|cause| format!("cause {}", cause.name())),
         row.address.clone(),
-        shown(row.size_bytes.map(Bytes)),
+        row.certain_bytes
+            .zip(row.size_bytes)
+            .map(|(certain, possible)| bytes_moved(certain, possible)),
         row.from.zip(row.to).map(|(from, to)| format!("{from} -> {to}")),
         row.gpu_id.filter(|_| row.to.is_none()).map(|gpu| format!("gpu:{gpu}")),
         row.ending.clone(),

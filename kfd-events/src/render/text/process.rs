@@ -10,6 +10,7 @@ use crate::analysis::report::incidents::IncidentReport;
 use crate::analysis::spans::Ending;
 use crate::model::text::Text;
 use crate::model::words::{Bytes, ErrorNumber, Nanos};
+use crate::render::bytes::moved_to;
 
 /// Whether a process gets a section. One that only faulted does if that says whose job it was.
 pub(super) fn is_shown(process: &ProcessReport, report: &Report) -> bool {
@@ -68,6 +69,8 @@ impl Page<'_> {
             format!("{bound}{}{}", Nanos(stalls.stopped_ns), self.share(process))
         });
         let possible = stalls.possible_ns.filter(|&possible| possible > stalls.stopped_ns);
+        let has_slept = self.report.sources[process.source].slept_ns > 0;
+        let cut_short = if has_slept { "cut short by sleep or loss" } else { "cut short by loss" };
         let open = stalls.open_ns.zip(stalls.open).filter(|open| open.1 > 0);
         let stopped = with_commas([
             stopped,
@@ -75,7 +78,7 @@ impl Page<'_> {
             count_of(stalls.count, "stall"),
             count_of(stalls.retries, "retry"),
             open.map(|(nanos, _)| format!("one open for {}", Nanos(nanos))),
-            count_then(stalls.interrupted, "cut short by loss"),
+            count_then(stalls.interrupted, cut_short),
             count_then(stalls.left_by_exit, "left open by an exit or exec"),
             count_then(stalls.left_by_reset, "left open by a reset"),
             count_of(stalls.unpaired, "unpaired restore"),
@@ -113,16 +116,28 @@ impl Page<'_> {
     }
 
     fn migrations(&mut self, migrations: &Migrations) {
-        let moved = |bytes: Option<u64>, place: &str, rate: Option<u64>| {
-            let rate = rate.map(|rate| format!(" at {}/s", Bytes(rate))).unwrap_or_default();
-            bytes
-                .filter(|&bytes| bytes > 0)
-                .map(|bytes| format!("{} to {place}{rate}", Bytes(bytes)))
-        };
+        let has_moved_nothing = migrations.count > migrations.failed
+            && (migrations.bytes_to_gpu, migrations.bytes_to_system) == (Some(0), Some(0));
+        let moved =
+            |place: &str, certain: Option<u64>, possible: Option<u64>, rate: Option<u64>| {
+                let rate = rate.map(|rate| format!(" at {}/s", Bytes(rate))).unwrap_or_default();
+                Some(moved_to(place, certain?, possible?)? + &rate)
+            };
         let moved = with_commas([
             migrations.count.filter(|&count| count > 0).map(|count| count.to_string()),
-            moved(migrations.bytes_to_gpu, "GPU", migrations.bandwidth_to_gpu),
-            moved(migrations.bytes_to_system, "system", migrations.bandwidth_to_system),
+            moved(
+                "GPU",
+                migrations.certain_bytes_to_gpu,
+                migrations.bytes_to_gpu,
+                migrations.bandwidth_to_gpu,
+            ),
+            moved(
+                "system",
+                migrations.certain_bytes_to_system,
+                migrations.bytes_to_system,
+                migrations.bandwidth_to_system,
+            ),
+            has_moved_nothing.then(|| "which moved no page".into()),
             count_then(migrations.unpaired, "unpaired"),
         ]);
         self.row("migrations", &moved);

@@ -6,7 +6,8 @@ use crate::analysis::findings::{Confidence, Finding, Severity};
 use crate::analysis::report::figures::{GpuReport, RegionReport, Source};
 use crate::model::header::Format;
 use crate::model::text::Text;
-use crate::model::words::{Bytes, Count, Nanos};
+use crate::model::words::{Count, Nanos};
+use crate::render::bytes::moved_to;
 
 impl Page<'_> {
     pub(super) fn heading(&mut self, source: &Source) {
@@ -55,9 +56,8 @@ impl Page<'_> {
             (region.possible_stall_ns.filter(|&possible| possible > region.stall_ns))
                 .map(|possible| format!("possibly up to {}", Nanos(possible))),
             count_of(Some(region.page_faults), "page fault"),
-            (region.bytes_to_gpu > 0).then(|| format!("{} to GPU", Bytes(region.bytes_to_gpu))),
-            (region.bytes_to_system > 0)
-                .then(|| format!("{} to system", Bytes(region.bytes_to_system))),
+            moved_to("GPU", region.certain_bytes_to_gpu, region.bytes_to_gpu),
+            moved_to("system", region.certain_bytes_to_system, region.bytes_to_system),
             (!region.complete).then(|| "incomplete".into()),
         ]);
         let name = self.paint(Tone::Strong, format!("region \"{}\"", Text::new(&region.name)));

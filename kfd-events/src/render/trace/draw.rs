@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::canvas::{Canvas, Owner};
+use crate::analysis::moved::Moves;
 use crate::analysis::processes::ProcessId;
 use crate::analysis::spans::incidents::Incident;
 use crate::analysis::spans::{Ending, Span, Stall};
@@ -14,7 +15,28 @@ use crate::model::event::{Detail, Event};
 use crate::model::item::{Item, Loss};
 use crate::model::log::Logged;
 use crate::model::note::{Fact, Note};
-use crate::model::units::BootTime;
+use crate::model::units::{BootTime, Location};
+
+/// What one migration adds to a counter of bytes moved.
+pub(super) struct ByteStep {
+    time: BootTime,
+    process: ProcessId,
+    gpu: Option<Location>,
+    is_to_gpu: bool,
+    bytes: u64,
+}
+
+impl ByteStep {
+    pub(super) fn add_all(moves: &Moves<ProcessId>, steps: &mut Vec<Self>) {
+        let (gpu, is_to_gpu, mut asked) = (moves.gpu, moves.is_to_gpu, 0u64);
+        for one in moves.migrations.iter().filter(|one| one.asked > 0) {
+            let before = moves.part(asked).possible;
+            asked = asked.saturating_add(one.asked);
+            let bytes = moves.part(asked).possible - before;
+            steps.push(Self { time: one.end, process: one.kept, gpu, is_to_gpu, bytes });
+        }
+    }
+}
 
 impl Canvas {
     fn stall(&mut self, stall: &Stall) {
@@ -133,22 +155,28 @@ impl Canvas {
         }
     }
 
-    /// Draws the counters of bytes moved, and the events that are not part of a span or incident.
-    pub(super) fn event(&mut self, item: &Item, event: &Event, id: ProcessId, bytes_moved: u64) {
+    /// Draws the counters of the most that can have moved. The two directions are counted apart, so
+    /// their steps have to be put in order.
+    pub(super) fn bytes_moved(&mut self, mut steps: Vec<ByteStep>) {
+        steps.sort_by_key(|step| step.time);
+        for ByteStep { time, process, gpu, is_to_gpu, bytes } in steps {
+            if self.is_in_window(time) {
+                let moved = self.moved.entry((process, gpu)).or_default();
+                let total = &mut moved[usize::from(!is_to_gpu)];
+                *total = total.saturating_add(bytes);
+                let values = json!({ "to_gpu": moved[0], "to_system": moved[1] });
+                let track = self.track(Owner::Process(process), gpu);
+                let name = format!("{} bytes moved", self.gpu_name(gpu));
+                self.writer.counter(track, &name, time, &values);
+            }
+        }
+    }
+
+    /// Draws the events that are not part of a span or incident.
+    pub(super) fn event(&mut self, item: &Item, event: &Event, id: ProcessId) {
         let (process, gpu) = (Owner::Process(id), event.location());
         let time = event.time.unwrap_or(BootTime::BOOT);
         match &event.detail {
-            Detail::MigrateEnd { migration, outcome, .. }
-                if !outcome.failed() && self.is_in_window(time) =>
-            {
-                let moved = self.moved.entry((id, gpu)).or_default();
-                let total = &mut moved[usize::from(!migration.is_to_gpu())];
-                *total = total.saturating_add(bytes_moved);
-                let values = json!({ "to_gpu": moved[0], "to_system": moved[1] });
-                let (track, name) =
-                    (self.track(process, gpu), format!("{} bytes moved", self.gpu_name(gpu)));
-                self.writer.counter(track, &name, time, &values);
-            }
             Detail::QueueEviction { .. }
             | Detail::UnmapFromGpu { .. }
             | Detail::ProcessStart { .. }

@@ -1,8 +1,10 @@
 //! Turns one input's items into spans and incidents, and has each drawn.
 
 use super::canvas::{Canvas, Owner};
+use super::draw::ByteStep;
 use super::writer::TraceWriter;
-use crate::analysis::residency::Residency;
+use crate::analysis::moved::MoveCounter;
+use crate::analysis::processes::ProcessId;
 use crate::analysis::spans::Pairer;
 use crate::analysis::spans::incidents::Incidents;
 use crate::analysis::stories::book::Book;
@@ -21,7 +23,7 @@ pub(super) struct Timeline {
     incidents: Incidents,
     book: Book,
     has_events: bool,
-    residency: Residency,
+    moves: MoveCounter<ProcessId>,
     last_time: Option<BootTime>,
     /// Bare kernel lines can begin with events that have no time. These wait for the first stamp.
     undated: Vec<Item>,
@@ -35,7 +37,7 @@ impl Timeline {
             incidents: Incidents::new(header),
             book: Book::default(),
             has_events: header.format != Format::KernelLog,
-            residency: Residency::new(),
+            moves: MoveCounter::new(header),
             last_time: header.started,
             undated: Vec::new(),
         }
@@ -68,7 +70,14 @@ impl Timeline {
             return canvas.note(item, note, self.pairer.stalls.table.of_pid(None, time));
         }
         self.pairer.push(item, |span| canvas.paired(span));
-        let (table, bytes_moved) = (&mut self.pairer.stalls.table, self.residency.push(item));
+        let table = &mut self.pairer.stalls.table;
+        let process = || match item {
+            Item::Event(event) => table.of_event(event, time),
+            _ => ProcessId::default(),
+        };
+        let mut steps = Vec::new();
+        self.moves.push(item, process, |moves| ByteStep::add_all(moves, &mut steps));
+        canvas.bytes_moved(steps);
         table.forgotten.drain(..).for_each(|(process, life)| canvas.keep_name(process, &life));
         match item {
             Item::Event(event) => {
@@ -78,7 +87,7 @@ impl Timeline {
                     Some(_) => table.of_thread(&event, time),
                     None => table.of_event(&event, time),
                 };
-                canvas.event(item, &event, process, bytes_moved);
+                canvas.event(item, &event, process);
             }
             Item::Loss(loss) => canvas.loss(loss, time),
             Item::Malformed(_) => {
@@ -101,6 +110,9 @@ impl Timeline {
         self.draw_undated();
         let mut canvas = self.canvas;
         self.pairer.release_all(&mut |span| canvas.paired(span));
+        let mut steps = Vec::new();
+        self.moves.finish(|moves| ByteStep::add_all(moves, &mut steps));
+        canvas.bytes_moved(steps);
         self.incidents.finish(|incident| canvas.incident(&incident));
         self.book.finish(|step| canvas.logged(&step, self.has_events));
         canvas.unfinished_regions(self.last_time.unwrap_or(BootTime::BOOT));

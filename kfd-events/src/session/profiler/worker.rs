@@ -13,12 +13,12 @@ use crate::analysis::report::figures::RegionReport;
 use crate::analysis::summary::Summary;
 use crate::live::collector::Collector;
 use crate::live::ports::Ports;
-use crate::live::threads::{lock, spawn};
 use crate::model::coverage::Coverage;
 use crate::model::error::Error;
 use crate::model::units::BootTime;
 use crate::session::{Session, wait};
 use crate::sys::origin::Origin;
+use crate::sys::threads::{lock, spawn};
 
 /// The worker is woken for this many marks.
 const MARKS_WORTH_A_WAKE: usize = 4096;

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use kfd_events::analysis::{ProcessTable, Stall};
+use kfd_events::analysis::{Moves, ProcessTable, Stall};
 use kfd_events::{BootTime, Event, Pid, Text, Workload};
 use prometheus::{CounterVec, Opts, Registry};
 
@@ -115,13 +115,15 @@ impl Workloads {
         })
     }
 
-    pub fn add_event(&mut self, event: &Event, bytes: u64, vm_faults: u64, table: &ProcessTable) {
-        if bytes > 0 || vm_faults > 0 {
-            let cgroup = event.pid.zip(event.time).and_then(|(pid, time)| table.cgroup(pid, time));
-            let totals = self.of_cgroup(cgroup);
-            let totals = &mut *totals.borrow_mut();
-            add(&mut totals.migrated_bytes, bytes);
-            add(&mut totals.vm_faults, vm_faults);
+    pub fn add_vm_fault(&mut self, event: &Event, table: &ProcessTable) {
+        let cgroup = event.pid.zip(event.time).and_then(|(pid, time)| table.cgroup(pid, time));
+        add(&mut self.of_cgroup(cgroup).borrow_mut().vm_faults, 1);
+    }
+
+    pub fn add_moves(&mut self, moves: &Moves<()>, table: &ProcessTable) {
+        if moves.added.possible > 0 {
+            let cgroup = moves.pid.and_then(|pid| table.cgroup(pid, moves.time));
+            add(&mut self.of_cgroup(cgroup).borrow_mut().migrated_bytes, moves.added.possible);
         }
     }
 

@@ -5,7 +5,7 @@ pub mod process;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use kfd_events::analysis::{Ending, Pairer, Residency, Span, Stall};
+use kfd_events::analysis::{Ending, MoveCounter, Moves, Pairer, Span, Stall};
 use kfd_events::recording::{Format, Header};
 use kfd_events::{
     BootTime, Detail, Event, EventMask, Fact, Identity, Item, Note, Pid, Processes, StackGap, Text,
@@ -47,6 +47,13 @@ struct Tally {
 }
 
 impl Tally {
+    fn add_moves(&mut self, moves: &Moves<Key>) {
+        let key = moves.migrations.last().map_or(Key::new(moves.pid, None), |last| last.kept);
+        if let Some(process) = self.processes.get_mut(&key) {
+            add(&mut process.recent.at(moves.time.as_nanos()).bytes, moves.added.possible);
+        }
+    }
+
     /// Returns the process of a stall or a doubt.
     fn add(&mut self, span: &Span) -> Option<&mut Process> {
         let key = match span {
@@ -77,7 +84,7 @@ impl Tally {
 pub struct Board {
     header: Header,
     pairer: Pairer,
-    residency: Residency,
+    moves: MoveCounter<Key>,
     tally: Tally,
     /// Since when the stream has been unbroken. In a stretch with no record, that lies ahead.
     start: Option<BootTime>,
@@ -91,7 +98,7 @@ impl Board {
         Self {
             header: header.clone(),
             pairer: Pairer::new(header),
-            residency: Residency::new(),
+            moves: MoveCounter::new(header),
             tally: Tally { processes: BTreeMap::new(), long_stalls: VecDeque::new(), threshold },
             start: header.started,
             offset: header.wall_clock_offset,
@@ -102,7 +109,6 @@ impl Board {
 
     pub fn push(&mut self, item: &Item) {
         self.start = self.start.or(item.time());
-        let moved = self.residency.push(item);
         match item {
             Item::Event(Event { detail: Detail::Dropped { count: 1.., .. }, .. })
             | Item::Loss(_) => {
@@ -110,11 +116,16 @@ impl Board {
                 let time = item.time().or(last).or(self.start).unwrap_or(BootTime::from_nanos(0));
                 self.losses = Some((count.unwrap_or(0) + 1, time));
             }
-            Item::Event(event) => self.take_event(event, moved),
+            Item::Event(event) => self.take_event(event),
             Item::Note(note) => self.take_note(note),
             _ => {}
         }
         self.pairer.push(item, |span| _ = self.tally.add(&span));
+        let key = || match item {
+            Item::Event(event) => Key::new(event.pid, event.namespace_pid()),
+            _ => Key::new(None, None),
+        };
+        self.moves.push(item, key, |moves| self.tally.add_moves(moves));
     }
 
     fn process(&mut self, key: Key) -> &mut Process {
@@ -139,7 +150,7 @@ impl Board {
         process
     }
 
-    fn take_event(&mut self, event: &Event, moved: u64) {
+    fn take_event(&mut self, event: &Event) {
         let of_a_process = EventMask::MEMORY | EventMask::QUEUES;
         let is_watcher = event.pid.is_some() && event.pid == self.header.watcher;
         let Some(time) = event.time.filter(|_| {
@@ -155,10 +166,8 @@ impl Board {
             process.pass_on_pid(exited_ns);
         }
         process.has_events = true;
-        match event.detail {
-            Detail::PageFaultStart { .. } => add(&mut process.recent.at(time.as_nanos()).faults, 1),
-            _ if moved > 0 => add(&mut process.recent.at(time.as_nanos()).bytes, moved),
-            _ => {}
+        if let Detail::PageFaultStart { .. } = event.detail {
+            add(&mut process.recent.at(time.as_nanos()).faults, 1);
         }
     }
 
@@ -208,6 +217,7 @@ impl Board {
         let now_ns = now.as_nanos();
         let settled = BootTime::from_nanos(now_ns.saturating_sub(SETTLING_NS));
         self.pairer.settle(settled, |span| _ = self.tally.add(&span));
+        self.moves.settle(now, |moves| self.tally.add_moves(moves));
         let is_recent =
             |exited_ns: u64| now_ns.saturating_sub(exited_ns) < (WINDOW_SECONDS - 1) * SECOND_NS;
         self.tally.processes.retain(|_, process| process.exited_ns.is_none_or(is_recent));
@@ -221,6 +231,7 @@ impl Board {
             }
         }
         // A copy is ended, so that what is still open shows as a report would show it now.
+        self.moves.clone().finish(|moves| tally.add_moves(moves));
         let mut pairer = self.pairer.clone();
         pairer.push(&Item::Note(Note::new(now, Fact::End)), |span| _ = tally.add(&span));
         pairer.finish(|span| {

@@ -1,4 +1,4 @@
-//! Threads that are good guests in somebody else's process.
+//! Starts threads with signals blocked, so that they take none that are meant for the program.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{self, JoinHandle};
