@@ -1,8 +1,9 @@
 # shellcheck shell=dash
 # shellcheck disable=SC2317  # scenarios are called by name
-# Runs inside the rig, with two NUMA nodes. Each argument names a scenario; none stands for all.
+# Runs inside the rig, with a null GPU, ROCm and two NUMA nodes.
+# Each argument names a scenario; none stands for all.
 # Root's watcher and an unprivileged `run` see the same stalls, and each leaves a recording.
-# Those go to standard output as an archive.
+# Those go to /out.
 set -eu
 
 mm=/sys/kernel/mm
@@ -18,7 +19,7 @@ calm() {
     echo madvise >$mm/transparent_hugepage/enabled
     echo max >$cgroup/memory.max
     echo 0 >$reserve
-    rm -f /fill/* /disk/pinned /tmp/pinned
+    rm -f /fill/* /disk/buffer* /tmp/buffer*
 }
 
 prepare() {
@@ -47,21 +48,28 @@ prepare() {
     ulimit -l unlimited
 }
 
-# Starts `pinner $@` on the first node under an unprivileged `run`, and sets $pid.
+# Starts `kfd-job $@` on the first node under an unprivileged `run`. It returns at the job's step
+# `truth`, and sets $pid. $program and $variables choose another job and its environment.
 job() {
     : >/tmp/said
     (
         echo 0 >$cgroup/cgroup.procs
         cd "${folder:-/tmp}"
-        exec su nobody -c "kfd-watch run --report /tmp/$name.txt --record /tmp/$name.kfd \
-            -- sh -c 'echo \$\$; exec taskset 1 pinner $*'"
+        exec su nobody -c "$variables kfd-watch run --report /tmp/$name.txt --record /tmp/$name.kfd \
+            -- taskset 1 $program $*"
     ) >>/tmp/said &
     running=$!
-    until grep -q pinned /tmp/said; do
+    until grep -q truth /tmp/said; do
         kill -0 $running
         sleep 0.1
     done
-    read -r pid </tmp/said
+    pid=$(sed -n 's/^truth: pid=\([0-9]*\).*/\1/p' /tmp/said)
+}
+
+# The same on the real HIP runtime, for a remedy that names one of its calls or settings.
+hip_job() {
+    program=hip-job variables="$variables AMD_COMGR_CACHE=1 AMD_COMGR_CACHE_DIR=/tmp/comgr"
+    job "$@"
 }
 
 # Repeats a command until the scenario ends, with $1 seconds in between.
@@ -72,9 +80,9 @@ every() {
     helpers="$helpers $!"
 }
 
-# Starts a process on the second node that lends no memory.
+# Starts a process on the second node that gives the GPU none of its memory.
 bystander() {
-    taskset 2 pinner 60 "$1" "unlent,$2" >/dev/null &
+    taskset 2 kfd-job "$@" >/dev/null &
     helpers="$helpers $!"
 }
 
@@ -90,85 +98,95 @@ shrink() {
 }
 fill_more() { dd if=/dev/zero bs=1M count=12 >>/fill/more; }
 
-stall() {
-    printf 'queue_eviction pid=%s trigger=%s\n' "$pid" "$1" >/dev/kfd-inject
-    sleep 0.3
-    echo "queue_restore pid=$pid" >/dev/kfd-inject
-}
-
 compact_elsewhere() {
     busy compact_isolated
-    bystander 4 scattered,renew
+    bystander for=60 plain=4 scatter sleep=200 munmap end
     every 0.13 put 1 /sys/devices/system/node/node1/compact
 }
+
+# Prints the steps that pin $1 MiB of small pages for the GPU, with any further steps just before.
+pinned() { echo "plain=$1 small cpu ${2-} register truth"; }
+# Prints the steps that take the other steps five times a second, for $1 seconds.
+during() { echo "for=$1 sleep=200 ${2-} end"; }
 
 # Each scenario sets $truth: the cause, or `none` where a remedy has to end the stalls.
 
 is_compaction() {
     truth=compaction
-    job 7 112 scattered
+    job plain=112 scatter register truth sleep=7000
     sleep 1
     busy compact_isolated
     sysctl -q -w vm.compaction_proactiveness="${1:-100}"
 }
-is_compaction_on_request() { truth=compaction; job 9 8 "${1:-scattered,renew}"; every 0.4 put 1 /proc/sys/vm/compact_memory; }
-is_reclaim() { truth=reclaim; shrink; job 9 16 "${1:-idle}"; busy pgscan_anon; every 0.3 fill_more; }
-is_cgroup_limit() { truth=cgroup_limit; job 5 32 idle; sleep 1; put "${1:-28M}" $cgroup/memory.max; }
-is_numa_balancing() { truth=numa_balancing; sysctl -q -w kernel.numa_balancing=1; job 9 64 "${1:-spin}"; }
-is_thp_collapse() { truth=thp_collapse; job 5 48 "${1:-huge}"; }
-is_ksm() { truth=ksm; put "${1:-1}" $mm/ksm/run; job 5 4 mergeable; }
-is_fork() { truth=fork; job 4 8 "${1:-fork}"; }
-is_madvise() { truth=madvise; job 4 32 "${1:-madvise}"; }
-is_mprotect() { truth=mprotect; job 8 32 "${1:-mprotect}"; }
-is_munmap() { truth=munmap; job 4 32 "${1:-munmap}"; }
-is_copy_on_write() { truth=copy_on_write; job 4 32 cow; }
-is_writeback() { truth=writeback; folder=${1:-/disk}; job 4 2 file; every 0.3 sync; }
-is_vram_pressure() { truth=vram_pressure; job 3 1 idle; every 0.3 put "$pid" /dev/kfd-vram; }
-is_suspend() { truth=suspend; job 3 1 idle; put gpu_pre_reset /dev/kfd-inject; stall 3; put gpu_post_reset /dev/kfd-inject; }
-is_checkpoint() { truth=checkpoint; job 3 1 idle; stall 4; }
+is_compaction_on_request() {
+    truth=compaction
+    job truth for=9 plain=8 scatter "${1-}" register sleep=400 unregister munmap end
+    every 0.4 put 1 /proc/sys/vm/compact_memory
+}
+is_reclaim() { truth=reclaim; shrink; job "$(pinned 16 "${1-}")" sleep=9000; busy pgscan_anon; every 0.3 fill_more; }
+is_cgroup_limit() { truth=cgroup_limit; job "$(pinned 32)" sleep=5000; sleep 1; put "${1:-28M}" $cgroup/memory.max; }
+is_numa_balancing() { truth=numa_balancing; sysctl -q -w kernel.numa_balancing=1; job "${1-}" "$(pinned 64)" spin=9000; }
+is_thp_collapse() { truth=thp_collapse; job "${1-}" "$(pinned 48)" huge "$(during 5 "${2-}")"; }
+is_ksm() { truth=ksm; put "${1:-1}" $mm/ksm/run; job "$(pinned 4)" merge sleep=5000; }
+is_fork() { truth=fork; job "$(pinned 8)" "$(during 4 fork)"; }
+is_madvise() { truth=madvise; job "${1-}" "$(pinned 32)" part=8 "$(during 4 madvise)"; }
+is_mprotect() { truth=mprotect; job "$(pinned 32)" "$(during 8 mprotect)"; }
+is_munmap() { truth=munmap; job plain=32 small cpu share truth "$(during 4 shrink=1)"; }
+is_copy_on_write() { truth=copy_on_write; job plain=8 small readonly share truth "$(during 4 poke)"; }
+is_writeback() { truth=writeback; folder=${1:-/disk}; job shared=2 cpu share truth sleep=4000; every 0.3 sync; }
+is_migration() { truth=migration; job managed=8 truth "$(during 4 'cpu togpu')"; }
+is_vram_pressure() { truth=vram_pressure; job device=300 truth sleep=4000; kfd-job graphics=300 sleep=1500; }
+is_suspend() { truth=suspend; job host=1 truth sleep=3000; cat /sys/kernel/debug/dri/0/amdgpu_gpu_recover >/dev/null; }
+is_checkpoint() { truth=checkpoint; job host=1 truth sleep=3000; kfd-job checkpoint="$pid"; }
 # Resetting the soft-dirty bits is none of the known causes.
-is_unknown() { truth=unknown; job 4 32 idle; every 0.2 put 4 "/proc/$pid/clear_refs"; }
+is_unknown() { truth=unknown; job "$(pinned 32)" sleep=4000; every 0.2 put 4 "/proc/$pid/clear_refs"; }
 
 is_madvise_beside_compaction() { compact_elsewhere; is_madvise; }
 is_mprotect_beside_compaction() { compact_elsewhere; is_mprotect; }
-is_fork_beside_collapse() { busy thp_collapse_alloc; bystander 96 huge; is_fork; }
-is_munmap_beside_ksm() { busy pgfault; put 1 $mm/ksm/run; bystander 4 mergeable; is_munmap; }
+is_fork_beside_collapse() { busy thp_collapse_alloc; bystander plain=96 small cpu huge sleep=60000; is_fork; }
+is_munmap_beside_ksm() { busy pgfault; put 1 $mm/ksm/run; bystander plain=4 small cpu merge sleep=60000; is_munmap; }
 is_madvise_beside_numa() {
     sysctl -q -w kernel.numa_balancing=1
     busy numa_pte_updates
-    bystander 32 spin
+    bystander plain=32 small cpu spin=60000
     # Its pages stay on the second node, so they are worth scanning.
-    sleep 0.7
+    sleep 1
     taskset -p 1 $! >/dev/null
-    is_madvise madvise,membind
+    is_madvise membind
 }
-is_collapse_beside_children() { is_thp_collapse huge,spawn; }
+is_collapse_beside_children() { is_thp_collapse '' spawn; }
 
 is_compaction_turned_off() { is_compaction 0; truth=none witness=''; }
 is_compaction_with_mlock() {
     sysctl -q -w vm.compact_unevictable_allowed=0
     busy compact_isolated
-    is_compaction_on_request scattered,mlock
+    is_compaction_on_request mlock
     truth=none
 }
-is_reclaim_with_mlock() { is_reclaim idle,mlock; truth=none; }
+is_reclaim_with_mlock() { is_reclaim mlock; truth=none; }
 is_cgroup_limit_raised() { is_cgroup_limit 128M; truth=none; }
-is_numa_with_membind() { is_numa_balancing spin,membind; truth=none; }
-is_collapse_disabled() { is_thp_collapse huge,nothp; truth=none; }
+is_numa_with_membind() { is_numa_balancing membind; truth=none; }
+is_collapse_disabled() { is_thp_collapse nothp; truth=none; }
 is_ksm_stopped() { is_ksm 0; truth=none; }
-is_fork_with_spawn() { is_fork spawn; truth=none; }
-is_fork_with_dontfork() { is_fork fork,dontfork; truth=none; }
-is_madvise_staged() { is_madvise madvise,staged; truth=none; }
-is_mprotect_staged() { is_mprotect mprotect,staged; truth=none; }
-is_munmap_staged() { is_munmap munmap,staged; truth=none; }
 is_writeback_on_tmpfs() { is_writeback /tmp; truth=none; }
+is_fork_with_spawn() { truth=none; hip_job "$(pinned 8)" "$(during 2 'spawn gpu')"; }
+is_fork_without_userptr() {
+    truth=none variables=HSA_USERPTR_FOR_PAGED_MEM=0
+    hip_job host=8 truth "$(during 2 'fork gpu')"
+}
+
+# The job copies through memory from hipHostMalloc, and does $1 to a buffer of its own.
+staged() { truth=none; hip_job host=8 cpu upload truth plain=32 cpu "$(during 2 "$1 busy=1")"; }
+is_madvise_staged() { staged madvise; }
+is_mprotect_staged() { staged mprotect; }
+is_munmap_staged() { staged shrink=1; }
 
 # shellcheck disable=SC2046  # one word a scenario
 [ $# -gt 0 ] || set -- $(sed -n 's/^is_\([a-z_]*\)().*/\1/p' "$0")
 prepare
 calm
 : >/tmp/watcher
-kfd-watch --events queues,health,process --record /tmp/root.kfd >/dev/null 2>/tmp/watcher &
+kfd-watch --record /tmp/root.kfd >/dev/null 2>/tmp/watcher &
 watcher=$!
 until grep -q watching /tmp/watcher; do
     kill -0 $watcher
@@ -176,7 +194,7 @@ until grep -q watching /tmp/watcher; do
 done
 
 for name; do
-    witness='' folder='' helpers=''
+    witness='' folder='' helpers='' program=kfd-job variables=''
     "is_$name"
     wait "$running"
     # shellcheck disable=SC2086  # a list of pids
@@ -189,5 +207,4 @@ done
 kill $watcher
 wait $watcher || true
 
-cd /tmp
-tar -c ran ./*.kfd
+cp /tmp/ran /tmp/*.kfd /out

@@ -67,6 +67,9 @@ fn prefetches_migrate_the_whole_buffer_both_ways() {
     for event in &run.events {
         if let Detail::MigrateEnd { migration, outcome, .. } = event.detail
             && migration.trigger == MigrationTrigger::Prefetch
+            // The runtime prefetches memory of its own for each queue that it makes.
+            && migration.range.start < run.buffer.end()
+            && run.buffer.start < migration.range.end()
         {
             assert!(!matches!(outcome, Outcome::Failed(_)), "{event}");
             if migration.is_to_gpu() { &mut there } else { &mut back }.push(migration.range);

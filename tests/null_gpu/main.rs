@@ -1,0 +1,18 @@
+//! The tool against Debian's own `amdgpu.ko` and HIP runtime, on two null GPUs. `tests/on-null-gpu`
+//! runs these inside the rig, one at a time, as root.
+//!
+//! Expected values are the driver's counters, which each job prints, and what the job's steps did.
+
+mod bytes;
+#[path = "../common/mod.rs"]
+mod common;
+mod crashes;
+mod harmless;
+mod hip;
+mod job;
+mod old_drivers;
+mod probe;
+mod random;
+mod several;
+mod sleep;
+mod stalls;
