@@ -1,9 +1,8 @@
 # shellcheck shell=dash
 # shellcheck disable=SC2317  # scenarios are called by name
-# Runs inside the rig, with a null GPU, ROCm and two NUMA nodes.
-# Each argument names a scenario; none stands for all.
-# Root's watcher and an unprivileged `run` see the same stalls, and each leaves a recording.
-# Those go to /out.
+# Runs inside the rig, with a null GPU, ROCm and two NUMA nodes. Each argument names a scenario; none
+# stands for all. Root's watcher and an unprivileged `run` see the same stalls, and each leaves a
+# recording in /out.
 set -eu
 
 mm=/sys/kernel/mm
@@ -68,6 +67,8 @@ job() {
 
 # The same on the real HIP runtime, for a remedy that names one of its calls or settings.
 hip_job() {
+    # The runtime asks for huge pages, and collapsing those would stop the job too.
+    put never $mm/transparent_hugepage/enabled
     program=hip-job variables="$variables AMD_COMGR_CACHE=1 AMD_COMGR_CACHE_DIR=/tmp/comgr"
     job "$@"
 }
@@ -196,10 +197,10 @@ done
 for name; do
     witness='' folder='' helpers='' program=kfd-job variables=''
     "is_$name"
-    wait "$running"
+    state=valid
+    wait "$running" || { state=invalid; echo "$name: the job failed" >&2; dmesg | tail -n 5 >&2; }
     # shellcheck disable=SC2086  # a list of pids
     [ -z "$helpers" ] || { kill $helpers || true; wait $helpers || true; } 2>/dev/null
-    state=valid
     [ -z "$witness" ] || [ "$(counter "$witness")" -gt "$before" ] || state=invalid
     echo "$name $truth $pid $state" >>/tmp/ran
     calm

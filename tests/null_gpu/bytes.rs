@@ -100,7 +100,7 @@ fn a_buffer_that_is_larger_than_vram_pushes_itself_out() {
 #[test]
 #[ignore = "needs the null GPU"]
 fn metrics_and_a_watcher_that_starts_late_count_what_moved_since() {
-    let steps = format!("managed=32 cpu togpu cpu {PAUSE} gpu togpu {TRUTH}");
+    let steps = format!("managed=32 cpu togpu cpu pause gpu togpu {TRUTH}");
     let folder = users::open_folder();
     let job = piped(
         User::Nobody

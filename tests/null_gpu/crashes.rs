@@ -32,7 +32,7 @@ fn a_vm_fault_stops_its_process_until_that_exits() {
 #[ignore = "needs the null GPU"]
 fn a_hung_scheduler_stops_a_job_from_the_eviction_that_it_ignored() {
     for user in USERS {
-        let job = format!("kfd-job plain=8 cpu register gpu {PAUSE} madvise sleep=2000 truth");
+        let job = format!("kfd-job plain=8 cpu register gpu pause madvise sleep=2000 truth");
         let run = Job::with_help(user, &job, Some("echo 1 >/sys/module/null_gpu/parameters/hung"));
         // The driver waits nine seconds for the scheduler, and the job then sleeps for two.
         assert!((10 * SECOND..14 * SECOND).contains(&stopped_ns(&run)));
@@ -46,7 +46,7 @@ fn a_hung_scheduler_stops_a_job_from_the_eviction_that_it_ignored() {
 #[ignore = "needs the null GPU"]
 fn a_reset_stops_a_job_for_good() {
     for user in USERS {
-        let job = format!("PATIENCE_MS=1500 kfd-job host=8 gpu {PAUSE} busy=1");
+        let job = format!("PATIENCE_MS=1500 kfd-job host=8 gpu pause busy=1");
         let run = Job::with_help(user, &job, Some(RESET));
         assert!(run.output.stderr.contains("the GPU did not finish"));
         assert!(stopped_ns(&run) >= SECOND);

@@ -100,7 +100,7 @@ fn a_reset_ends_a_job() {
     for user in USERS {
         let run = Job::with_help(
             user,
-            &format!("exec hip-job device=8 gpu truth {PAUSE} sleep=2000"),
+            &format!("exec hip-job device=8 gpu truth pause sleep=2000"),
             Some(RESET),
         );
         assert!(run.output.stderr.contains("HW Exception"));

@@ -13,8 +13,6 @@ pub const MIB: u64 = 1 << 20;
 pub const MS: u64 = 1_000_000;
 /// Steps that give the watcher time to read the driver's counters, and then print them.
 pub const TRUTH: &str = "sleep=700 truth";
-/// A step at which a job waits for the script of [`Job::with_help`].
-pub const PAUSE: &str = "'sh=touch paused; until [ -e helped ]; do sleep 0.05; done'";
 pub const RESET: &str = "cat /sys/kernel/debug/dri/0/amdgpu_gpu_recover";
 
 pub fn shell(script: &str) -> String {
@@ -113,7 +111,7 @@ impl Job {
         Self::with_help(user, job, None)
     }
 
-    /// Root runs `script` once the job has come to its [`PAUSE`].
+    /// Root runs `script` once the job has come to its step `pause`.
     pub fn with_help(user: User, job: &str, script: Option<&str>) -> Self {
         let folder = open_folder();
         let mut command =

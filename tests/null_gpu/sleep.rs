@@ -17,7 +17,7 @@ fn it_is_no_stall_and_no_shortage_of_vram() {
     for user in USERS {
         let run = Job::with_help(
             user,
-            &format!("kfd-job device=8 cpu gpu {PAUSE} gpu truth cpu"),
+            &format!("kfd-job device=8 cpu gpu pause gpu truth cpu"),
             Some(SLEEP),
         );
         assert_eq!(run.output.status, Some(0));

@@ -84,7 +84,7 @@ fn svm_a_migration_does_not_take_the_blame_for_other_stalls_or_give_it_to_them()
 fn the_program_that_takes_the_vram_is_named() {
     let desktop = "cp /job/kfd-job desktop; ./desktop graphics=300 sleep=1500";
     for user in USERS {
-        let job = format!("kfd-job device=300 cpu gpu {PAUSE} busy=100 {TRUTH} cpu");
+        let job = format!("kfd-job device=300 cpu gpu pause busy=100 {TRUTH} cpu");
         let run = Job::with_help(user, &job, Some(desktop)).agrees();
         assert!(run.truth().evicted_ns > 100 * MS);
         run.assert_causes(&["vram_pressure"]);

@@ -18,6 +18,7 @@
  *   membind nothp                               bind the process to the first node, or deny it huge pages
  *   fork spawn sh=COMMAND                       start a child and wait for it
  *   sleep=MS spin=MS exec=COMMAND kill          wait, keep a CPU busy, become a command, or die by SIGKILL
+ *   pause                                       make the file `paused`, and wait until there is a file `helped`
  *   stop_and_exec                               stop, and once continued become `true` without touching new memory
  *   keep_device                                 start a child that holds the job's descriptors until the job ends
  *   repeat=N ... end, for=SECONDS ... end       run the steps between the two N times, or for that long
@@ -225,6 +226,10 @@ static void step(const char *name, char *text)
 		must(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), name);
 	} else if (IS("sleep")) {
 		usleep(number * 1000);
+	} else if (IS("pause")) {
+		close(open("paused", O_WRONLY | O_CREAT, 0644));
+		while (access("helped", F_OK))
+			usleep(20000);
 	} else if (IS("spin")) {
 		while (now_ms() < began + number)
 			continue;

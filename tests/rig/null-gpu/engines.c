@@ -136,8 +136,10 @@ static void *locate(struct queue *q, u64 address, bool writes)
 	return result;
 }
 
-static bool transfer(struct queue *q, u64 address, void *buffer, size_t bytes, bool writes)
+static bool transfer(struct queue *q, u64 address, void *data, size_t bytes, bool writes)
 {
+	char *buffer = data;
+
 	while (bytes) {
 		size_t part = min_t(size_t, bytes, PAGE_SIZE - offset_in_page(address));
 		void *memory = locate(q, address, writes);
