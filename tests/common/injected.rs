@@ -27,6 +27,10 @@ impl Series {
     }
 
     /// Whether it sends ids 12 and 13.
+    pub fn crashes_on_resume(self) -> bool {
+        self < Self(6, 12)
+    }
+
     pub fn has_process_events(self) -> bool {
         self >= Self(6, 16)
     }

@@ -28,7 +28,7 @@ pub fn processes(report: &Value) -> &[Value] {
 fn the_first_and_last_events_are_caught_and_nobody_elses() {
     let script = format!(
         "echo page_fault_start >/dev/kfd-inject; echo 'queue_eviction pid=1' >/dev/kfd-inject; echo 'vmfault pid=1' >/dev/kfd-inject; \
-         echo vmfault >/dev/kfd-inject; {STALL}; echo 'queue_eviction trigger=1' >/dev/kfd-inject"
+         {STALL}; echo 'queue_eviction trigger=1' >/dev/kfd-inject; echo vmfault >/dev/kfd-inject"
     );
     for user in User::ALL {
         let report = run(user, "--max-stall 1h", &script).finish().expect(0).document();

@@ -42,6 +42,10 @@ fn every_event_of_both_gpus_is_printed_with_its_values_and_replays_the_same() {
 
         // Order holds within a GPU and kind, and the sort keeps it.
         let (mut found, mut expected) = (live.lines(), expected_events(&lines, series()));
+        if user == User::Nobody && series().crashes_on_resume() {
+            // There a child has made the descriptors, so the driver takes no event for the watcher's own.
+            expected.retain(|event| event.get("pid").or(event.get("tid")).is_none());
+        }
         for events in [&mut found, &mut expected] {
             events.sort_by_key(|event: &Value| {
                 (event["gpu_id"].as_u64(), event["event"].to_string())

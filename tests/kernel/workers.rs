@@ -60,7 +60,7 @@ fn children_and_grandchildren_have_their_own_names_and_strangers_are_left_out() 
         .join(" ");
     let script = format!(
         "{WORKER} {STALL} {of_stranger} & echo $! >&2; wait; \
-         sh -c '(/job/clients/open-musl {STALL} page_fault_start page_fault_end vmfault {STALL}); exit'; exit"
+         sh -c '(/job/clients/open-musl {STALL} page_fault_start page_fault_end {STALL} vmfault); exit'; exit"
     );
     for user in User::PRELOADING {
         let ended = run(user, "--max-stall 1h", &script).finish().expect(0);

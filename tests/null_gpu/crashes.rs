@@ -32,8 +32,8 @@ fn a_vm_fault_stops_its_process_until_that_exits() {
 #[ignore = "needs the null GPU"]
 fn a_hung_scheduler_stops_a_job_from_the_eviction_that_it_ignored() {
     for user in USERS {
-        let job = format!("kfd-job plain=8 cpu register gpu pause madvise sleep=2000 truth");
-        let run = Job::with_help(user, &job, Some("echo 1 >/sys/module/null_gpu/parameters/hung"));
+        let job = "kfd-job plain=8 cpu register gpu pause madvise sleep=2000 truth";
+        let run = Job::with_help(user, job, Some("echo 1 >/sys/module/null_gpu/parameters/hung"));
         // The driver waits nine seconds for the scheduler, and the job then sleeps for two.
         assert!((10 * SECOND..14 * SECOND).contains(&stopped_ns(&run)));
         assert_eq!(causes(run.process()), ["suspend inferred"]);
@@ -46,8 +46,8 @@ fn a_hung_scheduler_stops_a_job_from_the_eviction_that_it_ignored() {
 #[ignore = "needs the null GPU"]
 fn a_reset_stops_a_job_for_good() {
     for user in USERS {
-        let job = format!("PATIENCE_MS=1500 kfd-job host=8 gpu pause busy=1");
-        let run = Job::with_help(user, &job, Some(RESET));
+        let job = "PATIENCE_MS=1500 kfd-job host=8 gpu pause busy=1";
+        let run = Job::with_help(user, job, Some(RESET));
         assert!(run.output.stderr.contains("the GPU did not finish"));
         assert!(stopped_ns(&run) >= SECOND);
         assert_has(&run.process()["causes"][0], &json!({"cause": "suspend", "by": null}));

@@ -98,11 +98,8 @@ fn a_stray_write_is_a_vm_fault_and_no_all_clear() {
 #[ignore = "needs the null GPU"]
 fn a_reset_ends_a_job() {
     for user in USERS {
-        let run = Job::with_help(
-            user,
-            &format!("exec hip-job device=8 gpu truth pause sleep=2000"),
-            Some(RESET),
-        );
+        let run =
+            Job::with_help(user, "exec hip-job device=8 gpu truth pause sleep=2000", Some(RESET));
         assert!(run.output.stderr.contains("HW Exception"));
         assert_eq!(run.ids()[0], "gpu_reset");
         assert!(!run.ids().contains(&"no_evictions"));

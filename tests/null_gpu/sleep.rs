@@ -15,11 +15,7 @@ const SLEEP: &str =
 #[ignore = "needs the null GPU"]
 fn it_is_no_stall_and_no_shortage_of_vram() {
     for user in USERS {
-        let run = Job::with_help(
-            user,
-            &format!("kfd-job device=8 cpu gpu pause gpu truth cpu"),
-            Some(SLEEP),
-        );
+        let run = Job::with_help(user, "kfd-job device=8 cpu gpu pause gpu truth cpu", Some(SLEEP));
         assert_eq!(run.output.status, Some(0));
         // The driver's counter runs on through this kind of sleep.
         let slept_ns = number(&run.report["sources"][0]["slept_ns"]);
