@@ -5,16 +5,17 @@ set -eu
 . ./helpers.sh
 export LD_LIBRARY_PATH=/job KOKKOS_PROFILE_LIBRARY=/job/libkfd_kokkos.so
 
+# Injected migrations have no counters, so their bytes are upper bounds.
 su nobody -c /job/kokkos_program >out 2>&1
-await '^region "setup": .* in 1 run, stopped 0 s, 4.00 MiB to GPU$'
-await '^region "solve": .* in 3 runs, stopped 0 s, 3.00 MiB to GPU, 3.00 MiB to system$'
+await '^region "setup": .* in 1 run, stopped 0 s, up to 4.00 MiB to GPU$'
+await '^region "solve": .* in 3 runs, stopped 0 s, up to 3.00 MiB to GPU, up to 3.00 MiB to system$'
 await '"halo", 1.00 MiB at 0x[0-9a-f]*, 3 round trips$'
 grep -e '^buffer ' -e '^  in region ' out >buffers
 diff - buffers <<END
-buffer "halo": 3.00 MiB to GPU, 3.00 MiB to system
-  in region "solve": 3.00 MiB to GPU, 3.00 MiB to system
-buffer "grid": 4.00 MiB to GPU
-  in region "setup": 4.00 MiB to GPU
+buffer "halo": up to 3.00 MiB to GPU, up to 3.00 MiB to system
+  in region "solve": up to 3.00 MiB to GPU, up to 3.00 MiB to system
+buffer "grid": up to 4.00 MiB to GPU
+  in region "setup": up to 4.00 MiB to GPU
 END
 # The program sleeps for 200 ms while it is stopped. Both GPUs report that, and it is one stall.
 await '^region "output": .* in 1 run, stopped \([2-9][0-9][0-9] ms\|[1-9][0-9.]* s\)$'

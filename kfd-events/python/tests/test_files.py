@@ -21,7 +21,7 @@ a 3000000000 -42 b 0
 8 4003000000 -42 @7f000(a) M
 """
 COLUMNS = "span start_ns duration_ns time pid process gpu_id trigger cause ending address \
-size_bytes from to buffer region"
+size_bytes from to buffer region certain_bytes"
 
 
 @pytest.fixture
