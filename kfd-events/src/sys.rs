@@ -28,8 +28,10 @@ mod ioctl {
 pub(crate) struct KfdNode(OwnedFd);
 
 impl KfdNode {
+    pub(crate) const PATH: &str = "/dev/kfd";
+
     pub(crate) fn open() -> nix::Result<Self> {
-        fcntl::open("/dev/kfd", OFlag::O_RDWR | OFlag::O_CLOEXEC, Mode::empty()).map(Self)
+        fcntl::open(Self::PATH, OFlag::O_RDWR | OFlag::O_CLOEXEC, Mode::empty()).map(Self)
     }
 
     pub(crate) fn version(&self) -> nix::Result<(u32, u32)> {

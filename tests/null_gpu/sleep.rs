@@ -30,9 +30,10 @@ fn it_is_no_stall_and_no_shortage_of_vram() {
 /// The driver of Linux 6.1 dereferences NULL on resume if a watcher is one of its processes.
 #[test]
 #[ignore = "needs the null GPU"]
-fn the_kernel_survives_it_under_every_command() {
+fn the_kernel_survives_it_under_every_command_and_a_default_collector() {
     let commands = ["watch", "serve --listen 0"];
     let watchers = USERS.map(|user| commands.map(|command| user.tool(command).watching()));
+    let _collector = kfd_events::Collector::builder().start().unwrap();
     for user in USERS {
         let job = "touch paused; until [ -e helped ]; do sleep 0.1; done";
         assert_eq!(Job::with_help(user, job, Some(SLEEP)).output.status, Some(0));

@@ -107,6 +107,7 @@ int main(int argc, char **argv) {
 
     kfd_events_options options;
     check(kfd_events_options_init(&options, sizeof options));
+    options.flags = KFD_EVENTS_FLAG_ONLY_WATCHING;
     options.scenario = argc > 1 ? argv[1] : NULL;
     print_gpus(&options);
 

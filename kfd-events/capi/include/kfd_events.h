@@ -263,6 +263,10 @@
 // Gives the reading thread the lowest real-time priority, if that is allowed.
 #define KFD_EVENTS_FLAG_REAL_TIME (1u << 0)
 
+// Says that this process does no GPU work, and needs none of its own events. Without privilege, that
+// keeps the driver of Linux 6.1 from crashing when the host resumes. A profiler ignores it.
+#define KFD_EVENTS_FLAG_ONLY_WATCHING (1u << 1)
+
 // The library's choice of capacity.
 #define KFD_EVENTS_CAPACITY_DEFAULT 0u
 

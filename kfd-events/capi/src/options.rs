@@ -19,6 +19,9 @@ pub const KFD_EVENTS_SCOPE_ALL_PROCESSES: u32 = 0;
 pub const KFD_EVENTS_SCOPE_THIS_PROCESS: u32 = 1;
 /// Gives the reading thread the lowest real-time priority, if that is allowed.
 pub const KFD_EVENTS_FLAG_REAL_TIME: u32 = 1u32 << 0;
+/// Says that this process does no GPU work, and needs none of its own events. Without privilege, that
+/// keeps the driver of Linux 6.1 from crashing when the host resumes. A profiler ignores it.
+pub const KFD_EVENTS_FLAG_ONLY_WATCHING: u32 = 1u32 << 1;
 /// The library's choice of capacity.
 pub const KFD_EVENTS_CAPACITY_DEFAULT: u32 = 0u32;
 
@@ -119,6 +122,7 @@ pub(crate) struct Choices {
     pub(crate) events: EventMask,
     pub(crate) capacity: Option<usize>,
     pub(crate) real_time: bool,
+    pub(crate) is_only_watching: bool,
     pub(crate) gpus: Vec<GpuSelector>,
     pub(crate) sysfs: PathBuf,
     pub(crate) scenario: Option<Scenario>,
@@ -138,7 +142,7 @@ impl Choices {
                 "the simulator has no sysfs: set `sysfs_path` or `scenario`",
             ));
         }
-        if options.flags & !KFD_EVENTS_FLAG_REAL_TIME != 0 {
+        if options.flags & !(KFD_EVENTS_FLAG_REAL_TIME | KFD_EVENTS_FLAG_ONLY_WATCHING) != 0 {
             return Err(unsupported("a flag"));
         }
         Ok(Self {
@@ -151,6 +155,7 @@ impl Choices {
             capacity: (options.capacity_items != KFD_EVENTS_CAPACITY_DEFAULT)
                 .then_some(options.capacity_items as usize),
             real_time: options.flags & KFD_EVENTS_FLAG_REAL_TIME != 0,
+            is_only_watching: options.flags & KFD_EVENTS_FLAG_ONLY_WATCHING != 0,
             gpus: match gpus.map(CStr::to_string_lossy) {
                 Some(list) => list.split(',').map(str::parse).collect::<Result<_, _>>()?,
                 None => Vec::new(),
@@ -170,6 +175,9 @@ impl Choices {
             .scope(self.scope)
             .gpus(self.gpus)
             .real_time(self.real_time);
+        if self.is_only_watching {
+            builder = builder.only_watching();
+        }
         if let Some(items) = self.capacity {
             builder = builder.capacity(items);
         }

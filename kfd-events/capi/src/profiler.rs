@@ -97,8 +97,9 @@ pub unsafe extern "C" fn kfd_events_profiler_start(
                 synchronize(std::ptr::with_exposed_provenance_mut(address));
             });
         }
-        let (profiler, playback) = Choices { scope: Scope::ThisProcess, ..choices }
-            .start(|collector| Ok(builder.collector(collector).start()?))?;
+        let (profiler, playback) =
+            Choices { scope: Scope::ThisProcess, is_only_watching: false, ..choices }
+                .start(|collector| Ok(builder.collector(collector).start()?))?;
         let (playback, creator) = (Mutex::new(playback), Pid::this());
         Ok(Box::into_raw(Box::new(kfd_events_profiler { playback, profiler, creator })))
     };

@@ -89,7 +89,7 @@ static void bad_options(void) {
     REFUSED(size_bytes, 28, INVALID_ARGUMENT, "28 bytes");
     REFUSED(size_bytes, 1 << 20, INVALID_ARGUMENT, "1048576 bytes");
     REFUSED(scope, 2, UNSUPPORTED, "scope");
-    REFUSED(flags, 2, UNSUPPORTED, "flag");
+    REFUSED(flags, 4, UNSUPPORTED, "flag");
     REFUSED(events, ~0ull, INVALID_ARGUMENT, "bit 63");
     REFUSED(gpus, "", INVALID_ARGUMENT, "does not name a GPU");
     REFUSED(gpus, "0,\xff", INVALID_ARGUMENT, "does not name a GPU");

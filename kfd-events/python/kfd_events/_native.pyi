@@ -85,6 +85,7 @@ class Collector:
         own_process: bool = False,
         simulate: str | None = None,
         real_time: bool = False,
+        only_watching: bool = False,
     ) -> Self: ...
     def get(self, timeout: float | None = None) -> dict[str, Any] | None: ...
     @property

@@ -20,6 +20,9 @@ const SIGNAL_CHECK: Duration = Duration::from_millis(100);
 ///
 /// It sees every process that it is allowed to, or with `own_process` only this one. What it had no
 /// room for comes as an item whose "event" is "loss". Iteration ends after `close`.
+///
+/// A program that does no GPU work and has no privilege should pass `only_watching`, which keeps the
+/// driver of Linux 6.1 from crashing when the host resumes.
 #[pyclass(frozen, module = "kfd_events")]
 pub(crate) struct Collector {
     state: Unshared<State>,
@@ -73,7 +76,7 @@ impl State {
 #[pymethods]
 impl Collector {
     #[new]
-    #[pyo3(signature = (*, events="all", gpus=None, own_process=false, simulate=None, real_time=false))]
+    #[pyo3(signature = (*, events="all", gpus=None, own_process=false, simulate=None, real_time=false, only_watching=false))]
     fn new(
         py: Python<'_>,
         events: &str,
@@ -81,12 +84,14 @@ impl Collector {
         own_process: bool,
         simulate: Option<&str>,
         real_time: bool,
+        only_watching: bool,
     ) -> PyResult<Self> {
         let scope = if own_process { Scope::ThisProcess } else { Scope::AllProcesses };
         let (session, playback) = py.detach(|| {
             Choices { events, gpus, simulate, real_time }.start(
                 own_process.then(Pid::this),
                 |builder| {
+                    let builder = if only_watching { builder.only_watching() } else { builder };
                     let collector = builder.scope(scope).start().map_err(errors::of_library)?;
                     Ok(Session::builder(collector).skip_report().start())
                 },

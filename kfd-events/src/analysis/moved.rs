@@ -88,8 +88,8 @@ impl<T> Moves<'_, T> {
 type Sink<'a, T> = &'a mut dyn FnMut(&Moves<'_, T>);
 type Key = (Pid, GpuId);
 
-fn asked_by<T>(migrations: &[Move<T>]) -> u64 {
-    migrations.iter().map(|one| one.asked).fold(0, u64::saturating_add)
+pub(crate) fn asked_by<'a, T: 'a>(migrations: impl IntoIterator<Item = &'a Move<T>>) -> u64 {
+    migrations.into_iter().map(|one| one.asked).fold(0, u64::saturating_add)
 }
 
 /// The migrations that wait for the next reading of one counter, `page_in` or `page_out`.
@@ -119,12 +119,8 @@ impl<T> Counter<T> {
         let given_up = std::mem::take(&mut self.given_up);
         let mut counted = ByteBounds { certain: growth.saturating_sub(given_up), possible: growth };
         counted.add(self.early);
-        let asked_until = |until: BootTime| {
-            let ended = self.waiting.iter().filter(|one| one.end <= until);
-            ended.map(|one| one.asked).fold(0, u64::saturating_add)
-        };
         // The latest migrations may be missing from the reading, unless it has all that they asked for.
-        let all_asked = asked_until(time);
+        let all_asked = asked_by(self.waiting.iter().filter(|one| one.end <= time));
         let has_all = is_whole && counted.certain >= all_asked;
         let until = if has_all { time } else { reading.counted_until.min(time) };
         let migrations: Vec<Move<T>> =

@@ -54,28 +54,31 @@ pub(super) fn gpus_of(sysfs: &Path, pid: Pid) -> Vec<GpuId> {
 /// Reading the counters of a process that is exiting, or has just executed a program, can crash some
 /// kernels. So this leaves out such processes, and those that `/proc` does not show.
 pub fn process_totals(sysfs: &Path) -> Vec<(Pid, Totals)> {
-    let has_host_pids = has_host_pids();
-    let totals =
-        |Entry { pid, .. }| Some((pid, totals_of(sysfs, pid, has_host_pids.then_some(pid))?));
+    let (has_host_pids, is_safe) = (has_host_pids(), has_safe_counters());
+    let totals = |Entry { pid, .. }| {
+        Some((pid, totals_of(sysfs, pid, has_host_pids.then_some(pid), is_safe)?))
+    };
     entries(sysfs).into_iter().filter_map(totals).collect()
 }
 
 /// The totals of one process, which `/proc` calls `in_proc`, if it is safe to read them.
-pub(super) fn totals_of(sysfs: &Path, pid: Pid, in_proc: Option<Pid>) -> Option<Totals> {
+pub(super) fn totals_of(
+    sysfs: &Path,
+    pid: Pid,
+    in_proc: Option<Pid>,
+    has_safe_counters: bool,
+) -> Option<Totals> {
     let folder = sysfs.join(format!("proc/{pid}"));
     let is_a_copy = statfs(&folder).ok()?.filesystem_type() != SYSFS_MAGIC;
-    let is_safe = is_a_copy || (is_running(in_proc?) && has_live_entry(sysfs, pid));
+    // After an `exec` the process runs on while the driver frees its old state, and `/proc` does not
+    // show that. The driver destroys the queues first, so an entry that has one is not being freed yet.
+    let is_safe = is_a_copy
+        || (is_running(in_proc?) && (has_safe_counters || has_queues(sysfs, pid) == Some(true)));
     is_safe.then(|| read_totals(&folder)).flatten()
 }
 
 fn is_running(pid: Pid) -> bool {
     process_status(pid).is_some_and(|status| !status.is_exiting)
-}
-
-/// After an `exec` the process runs on while the driver frees its old state, and `/proc` does not
-/// show that. The driver destroys the queues first, so an entry that has one is not being freed yet.
-fn has_live_entry(sysfs: &Path, pid: Pid) -> bool {
-    has_safe_counters() || has_queues(sysfs, pid) == Some(true)
 }
 
 /// Whether a process has a queue on any GPU. This reads no counter.

@@ -155,7 +155,7 @@ impl Probe for Procfs {
     }
 
     fn totals(&self, host_pid: Pid, in_proc: Option<Pid>) -> Option<Totals> {
-        listing::totals_of(&self.sysfs, host_pid, in_proc)
+        listing::totals_of(&self.sysfs, host_pid, in_proc, self.has_safe_counters)
     }
 
     fn moved_bytes(&self, host_pid: Pid, gpu: GpuId) -> Option<MovedBytes> {

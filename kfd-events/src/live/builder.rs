@@ -66,8 +66,11 @@ impl Builder {
         Self { scope, ..self }
     }
 
-    /// Says that this process does no GPU work, and so needs none of its own events. Any such program
-    /// should call this: without it, the driver of Linux 6.1 crashes when the host resumes from sleep.
+    /// Says that this process does no GPU work, and so needs none of its own events.
+    ///
+    /// When the host resumes from sleep, the driver of Linux 6.1 crashes on a process that has opened
+    /// the device and uses no GPU. With this call the process never opens it there. A collector that
+    /// sees all processes avoids that by itself.
     pub fn only_watching(self) -> Self {
         Self { is_only_watching: true, ..self }
     }
@@ -129,7 +132,7 @@ impl Builder {
             return Err(Error::NoEventInterface);
         }
         let topology = self.topology_with_gpus()?;
-        let sees_all = self.scope == Scope::AllProcesses && self.driver.is_privileged();
+        let sees_all = self.sees_all_processes();
         let mut coverage = Coverage {
             processes: if sees_all { Processes::All } else { Processes::Own },
             events: self.events,
@@ -155,6 +158,10 @@ impl Builder {
         Ok(Connection { driver: Arc::clone(&self.driver), device, topology, coverage })
     }
 
+    fn sees_all_processes(&self) -> bool {
+        self.scope == Scope::AllProcesses && self.driver.is_privileged()
+    }
+
     fn topology_with_gpus(&self) -> Result<Topology, Error> {
         let topology = self.driver.topology()?;
         if topology.gpus.is_empty() {
@@ -167,12 +174,11 @@ impl Builder {
     /// Opens `/dev/kfd`, and waits out a reset or suspend.
     fn open_device(&self) -> Result<Box<dyn Device>, Error> {
         let (began, mut pause) = (Instant::now(), FIRST_OPEN_PAUSE);
+        // Without privilege, only a descriptor that this process asks for shows its events.
+        let must_ask_itself = !self.is_only_watching && !self.sees_all_processes();
         loop {
-            let opened = if self.is_only_watching {
-                self.driver.open_to_watch()
-            } else {
-                self.driver.open()
-            };
+            let opened =
+                if must_ask_itself { self.driver.open() } else { self.driver.open_to_watch() };
             let errno = match opened {
                 Err(Errno::EINTR) => continue,
                 Err(errno @ (Errno::EAGAIN | Errno::EINVAL)) => errno,

@@ -4,7 +4,9 @@
 //! `/dev/kfd` and attached no GPU. It keeps such a process until that exits, even if the device is
 //! closed. So a child that exits at once makes each request instead.
 
+use std::fs;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::path::Path;
 
 use super::driver::{Device, Port};
 use crate::host::namespaces::is_privileged;
@@ -21,7 +23,7 @@ impl Detached {
     /// Returns `None` if the driver is safe to open. Newer ones must be held open, because that
     /// keeps their GPUs from being repartitioned under our descriptors.
     pub(super) fn open() -> nix::Result<Option<Self>> {
-        if kernel_series() >= Some((6, 12)) {
+        if kernel_series() >= Some((6, 12)) || has_opened_the_device() {
             return Ok(None);
         }
         let packed =
@@ -29,6 +31,13 @@ impl Detached {
         let version = DriverVersion { major: packed >> 16, minor: packed & 0xffff };
         Ok(version.crashes_on_resume().then_some(Self(version)))
     }
+}
+
+/// Such a process is one of the driver's already, and starting a child would evict its queues.
+fn has_opened_the_device() -> bool {
+    let mut descriptors = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    descriptors
+        .any(|entry| fs::read_link(entry.path()).is_ok_and(|path| path == Path::new(KfdNode::PATH)))
 }
 
 impl Device for Detached {

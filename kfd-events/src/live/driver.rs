@@ -17,7 +17,7 @@ use crate::sys::{self, KfdNode};
 
 pub(crate) trait Driver: Debug + Send + Sync {
     fn open(&self) -> nix::Result<Box<dyn Device>>;
-    /// The same, for a process that will do no GPU work.
+    /// The same, for a process that does not need the descriptors to be its own.
     fn open_to_watch(&self) -> nix::Result<Box<dyn Device>> {
         self.open()
     }

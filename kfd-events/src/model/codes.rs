@@ -87,7 +87,7 @@ wire_enum! {
         Svm = c::KFD_QUEUE_EVICTION_TRIGGER_SVM, 0, "svm", "host changed shared (SVM) pages";
         /// The host changed the pages of a pinned buffer.
         Userptr = c::KFD_QUEUE_EVICTION_TRIGGER_USERPTR, 1, "userptr", "host changed pinned (userptr) pages";
-        /// The process's GPU memory was needed for something else.
+        /// Something waited for the process's buffers: a lack of VRAM, a suspend or, before Linux 7.2, a child.
         Ttm = c::KFD_QUEUE_EVICTION_TRIGGER_TTM, 2, "ttm", "the driver needed its buffers (TTM)";
         /// The system is going to sleep, or a GPU is being reset.
         Suspend = c::KFD_QUEUE_EVICTION_TRIGGER_SUSPEND, 3, "suspend", "suspend or GPU reset";

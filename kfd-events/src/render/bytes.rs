@@ -2,11 +2,16 @@
 
 use crate::model::words::Bytes;
 
+/// Whether the two bounds read the same.
+pub(super) fn is_exact(certain: u64, possible: u64) -> bool {
+    Bytes(certain).to_string() == Bytes(possible).to_string()
+}
+
 /// The figure if it is exact, and otherwise its bounds.
 pub(super) fn bytes_moved(certain: u64, possible: u64) -> String {
-    let (least, most) = (Bytes(certain).to_string(), Bytes(possible).to_string());
+    let (least, most) = (Bytes(certain), Bytes(possible));
     match certain {
-        _ if least == most => most,
+        _ if is_exact(certain, possible) => most.to_string(),
         0 => format!("up to {most}"),
         _ => format!("between {least} and {most}"),
     }

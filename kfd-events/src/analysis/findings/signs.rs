@@ -203,7 +203,12 @@ pub(super) fn slow_migrations(job: &Job) -> Option<Hit> {
         job.report.title()
     );
     let speed = (u128::from(moved) * u128::from(SECOND_NS) / u128::from(busy_ns)) as u64;
-    let evidence = format!("all migrations moved {} at only {}/s", Bytes(moved), Bytes(speed));
+    let evidence = match job.report.migrations.upper_bound {
+        true => {
+            format!("all migrations moved up to {}, at {}/s or less", Bytes(moved), Bytes(speed))
+        }
+        false => format!("all migrations moved {} at only {}/s", Bytes(moved), Bytes(speed)),
+    };
     let is_prefetched = job.totals.get(Sum::PrefetchNanos) > (busy_ns - by_cpu_ns.min(busy_ns)) / 2;
     let remedy = if is_prefetched { remedies::ALREADY_PREFETCHED } else { remedies::PREFETCH };
     let other_remedy = (!is_by_cpu).then_some(remedy);

@@ -277,7 +277,7 @@ parts! {
         pub certain_bytes_to_system: Option<u64>,
         /// Whether fewer bytes may have moved, because the certain figures are lower.
         pub upper_bound: bool,
-        /// Bytes a second while moving to a GPU.
+        /// Bytes a second while moving to a GPU. It is an upper bound where the bytes are.
         pub bandwidth_to_gpu: Option<u64>,
         /// The same, to the host.
         pub bandwidth_to_system: Option<u64>,

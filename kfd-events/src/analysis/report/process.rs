@@ -154,18 +154,12 @@ fn stalls(totals: &Totals, who: &Who, digest: &Digest, source: &Source) -> Stall
         unpaired: of_events(Sum::UnmatchedRestores),
         longest: totals.longest.iter().map(long_stall).collect(),
     };
-    for (trigger, nanos) in &totals.waited_by_trigger {
-        // No eviction opens the stall of a VM fault, so it has no trigger of the driver's.
-        let by_fault =
-            if trigger.is_none() { totals.causes.nanos(Cause::VmFault).min(*nanos) } else { 0 };
-        for (name, nanos) in
-            [(trigger_name(trigger), nanos - by_fault), (Cause::VmFault.name().into(), by_fault)]
-        {
-            if nanos > 0 {
-                let total = stalls.stopped_ns_by_trigger.entry(name).or_default();
-                *total = total.saturating_add(nanos);
-            }
-        }
+    let evictions =
+        totals.waited_by_trigger.iter().map(|(trigger, nanos)| (trigger_name(trigger), *nanos));
+    let faults = (Cause::VmFault.name().to_owned(), totals.causes.nanos(Cause::VmFault));
+    for (name, nanos) in evictions.chain([faults]).filter(|(_, nanos)| *nanos > 0) {
+        let total = stalls.stopped_ns_by_trigger.entry(name).or_default();
+        *total = total.saturating_add(nanos);
     }
     stalls
 }

@@ -4,7 +4,7 @@ use super::charts::strip::Cell;
 use super::ledger::Ledger;
 use super::names::RangeNames;
 use super::totals::Sum;
-use crate::analysis::moved::{Move, Moves};
+use crate::analysis::moved::{Move, Moves, asked_by};
 use crate::analysis::processes::{ProcessId, ProcessTable};
 use crate::analysis::spans::MigrationSpan;
 use crate::analysis::trust::WHOLE;
@@ -55,7 +55,7 @@ impl Ledger {
         let window = self.window;
         let inside =
             || moves.migrations.iter().filter(|one| window.0 <= one.end && one.end <= window.1);
-        let asked = inside().map(|one| one.asked).fold(0, u64::saturating_add);
+        let asked = asked_by(inside());
         // A reading cannot be cut at the edge of a window, so there only the lines inside it count.
         let moved = if window == WHOLE { moves.added } else { moves.part(asked) };
         if moved.certain == 0 && moved.possible == 0 && moves.part(asked).possible == 0 {

@@ -12,6 +12,7 @@ use crate::analysis::moved::ByteBounds;
 use crate::analysis::processes::ProcessId;
 use crate::analysis::spans::claims::JIFFY_NS;
 use crate::analysis::spans::{Ending, Stall};
+use crate::model::cause::Cause;
 use crate::model::codes::EvictionTrigger;
 use crate::model::note::{Counters, Evidence};
 use crate::model::units::{BootTime, SECOND_NS};
@@ -148,6 +149,7 @@ pub(crate) struct Totals {
     pub(crate) longest: Vec<Stall>,
     /// The longest stall that was not closed.
     pub(crate) unclosed: Option<Stall>,
+    /// It leaves out the stalls of VM faults, which no eviction opens.
     pub(crate) waited_by_trigger: BTreeMap<Option<EvictionTrigger>, u64>,
     pub(crate) causes: CauseTotals,
     pub(crate) failures: BTreeMap<i32, u64>,
@@ -201,7 +203,9 @@ impl Totals {
                 self.unclosed.into_iter().chain([stall]).max_by_key(|s| (s.waited_ns(), s.start));
         }
         if waited > 0 {
-            add_under(&mut self.waited_by_trigger, stall.trigger, waited);
+            if stall.blame.cause != Cause::VmFault {
+                add_under(&mut self.waited_by_trigger, stall.trigger, waited);
+            }
             self.causes.add_stall(&stall, waited);
             self.when_stalled.add_span(stall.start, stall.waited_until);
             self.certain_stretch.add(stall.start, stall.waited_until);

@@ -51,6 +51,10 @@ fn cause_of(frame: &str) -> Option<Cause> {
     FUNCTIONS.iter().find(|(_, names)| names.contains(&frame)).map(|(cause, _)| *cause)
 }
 
+fn unknown(stack: &[&str]) -> (Cause, Vec<String>) {
+    (Unknown, stack.iter().take(KEPT).map(|&frame| frame.into()).collect())
+}
+
 /// The cause and the frames that show it, or `None` for an exit. The innermost frame comes first.
 ///
 /// The innermost cause counts: a `fork` that has to reclaim memory stops others by reclaim.
@@ -59,7 +63,7 @@ pub(super) fn classify(stack: &[&str]) -> Option<(Cause, Vec<String>)> {
     let Some(telling) = telling else {
         let plumbing = stack.iter().rposition(|frame| NOTIFIERS.contains(frame));
         let rest = &stack[plumbing.map_or(0, |last| last + 1)..];
-        return Some((Unknown, rest.iter().take(KEPT).map(|&frame| frame.into()).collect()));
+        return Some(unknown(rest));
     };
     let inner = cause_of(telling)?;
     let outer = ON_BEHALF
@@ -88,7 +92,7 @@ pub(super) fn classify_claim(stack: &[&str]) -> Option<(Cause, Vec<String>)> {
 pub(super) fn classify_buffer_eviction(stack: &[&str]) -> (Cause, Vec<String>) {
     let known =
         shown_by(stack, Suspend, SUSPENDING).or_else(|| shown_by(stack, VramPressure, ALLOCATING));
-    known.unwrap_or_else(|| (Unknown, stack.iter().take(KEPT).map(|&frame| frame.into()).collect()))
+    known.unwrap_or_else(|| unknown(stack))
 }
 
 #[cfg(test)]

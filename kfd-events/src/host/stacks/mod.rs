@@ -54,7 +54,7 @@ pub(crate) struct Stacks {
     calls: Calls,
     ttm: TtmActions,
     symbols: Symbols,
-    verdicts: HashMap<(Kind, Vec<u64>), Verdict>,
+    verdicts: HashMap<Kind, HashMap<Vec<u64>, Verdict>>,
 }
 
 impl Stacks {
@@ -146,12 +146,12 @@ impl Stacks {
     }
 
     fn verdict(&mut self, kind: Kind, stack: &[u64]) -> Verdict {
-        let key = (kind, stack.to_vec());
-        if let Some(known) = self.verdicts.get(&key) {
+        let verdicts = self.verdicts.entry(kind).or_default();
+        if let Some(known) = verdicts.get(stack) {
             return known.clone();
         }
-        if self.verdicts.len() >= MAX_VERDICTS {
-            self.verdicts.clear();
+        if verdicts.len() >= MAX_VERDICTS {
+            verdicts.clear();
         }
         // The first address is the probe's own.
         let names: Vec<_> =
@@ -162,7 +162,7 @@ impl Stacks {
             Kind::Claim => frames::classify_claim(&names),
             Kind::BufferEviction => Some(frames::classify_buffer_eviction(&names)),
         };
-        self.verdicts.insert(key, verdict.clone());
+        verdicts.insert(stack.to_vec(), verdict.clone());
         verdict
     }
 }

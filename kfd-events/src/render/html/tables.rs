@@ -14,12 +14,12 @@ use crate::render::text::sections::gpu_title;
 
 const INCIDENTS: usize = 100;
 
-/// A zero proves nothing unless that kind was collected, so it is left out like an unknown figure.
 fn moved(certain: impl Into<Option<u64>>, possible: impl Into<Option<u64>>) -> String {
     let bounds = certain.into().zip(possible.into().filter(|&possible| possible > 0));
     bounds.map(|(certain, possible)| bytes_moved(certain, possible)).unwrap_or_default()
 }
 
+/// A zero proves nothing unless that kind was collected, so it is left out like an unknown figure.
 fn seen<T: ToString>(figure: impl Into<Option<u64>>, show: fn(u64) -> T) -> String {
     let figure = figure.into().filter(|&figure| figure > 0);
     figure.map(|figure| show(figure).to_string()).unwrap_or_default()

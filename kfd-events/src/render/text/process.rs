@@ -10,7 +10,7 @@ use crate::analysis::report::incidents::IncidentReport;
 use crate::analysis::spans::Ending;
 use crate::model::text::Text;
 use crate::model::words::{Bytes, ErrorNumber, Nanos};
-use crate::render::bytes::moved_to;
+use crate::render::bytes::{is_exact, moved_to};
 
 /// Whether a process gets a section. One that only faulted does if that says whose job it was.
 pub(super) fn is_shown(process: &ProcessReport, report: &Report) -> bool {
@@ -120,7 +120,9 @@ impl Page<'_> {
             && (migrations.bytes_to_gpu, migrations.bytes_to_system) == (Some(0), Some(0));
         let moved =
             |place: &str, certain: Option<u64>, possible: Option<u64>, rate: Option<u64>| {
-                let rate = rate.map(|rate| format!(" at {}/s", Bytes(rate))).unwrap_or_default();
+                let bound = if is_exact(certain?, possible?) { "" } else { "up to " };
+                let rate =
+                    rate.map(|rate| format!(" at {bound}{}/s", Bytes(rate))).unwrap_or_default();
                 Some(moved_to(place, certain?, possible?)? + &rate)
             };
         let moved = with_commas([
