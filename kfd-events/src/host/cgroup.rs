@@ -27,9 +27,11 @@ pub(super) fn of_workload(listing: &[u8], is_exiting: bool) -> Option<Text> {
         let length = workload.cgroup.as_ref().map(|path| path.as_bytes().len());
         (workload.managed_parts(), workload.unit.is_some(), length)
     })?;
-    // Version 1 shows an exiting process in the root group, so the telling path may be missing.
+    // Version 1 shows an exiting process in the root group, so the path of its job may be missing,
+    // and that of the daemon which started it be left. A scope is no daemon's own group.
     let has_version_1 = hierarchies(listing).any(|(controllers, _)| !controllers.is_empty());
-    let is_in_doubt = is_exiting && has_version_1 && best.managed_parts() == 0;
+    let is_scope = best.unit.as_ref().is_some_and(|unit| unit.as_bytes().ends_with(b".scope"));
+    let is_in_doubt = is_exiting && has_version_1 && best.managed_parts() == 0 && !is_scope;
     best.cgroup.filter(|_| !is_in_doubt)
 }
 
@@ -57,6 +59,11 @@ mod tests {
         assert_eq!(chosen(&hybrid(job), false).as_deref(), Some(job));
         assert_eq!(chosen(&hybrid("/"), false).as_deref(), Some(daemon));
         assert_eq!(chosen(&hybrid("/"), true), None);
+    }
+
+    #[test]
+    fn an_exiting_process_keeps_its_scope_beside_version_1() {
+        assert_eq!(chosen("4:freezer:/\n0::/run-1.scope\n", true).as_deref(), Some("/run-1.scope"));
     }
 
     #[test]
