@@ -74,6 +74,7 @@ fn assert_the_stream_goes_on(steps: &str, prepare: impl Fn(u32)) {
     }
 }
 
+/// Linux 6.12 runs this too, because a watcher that reads `maps` itself fails it only there.
 #[test]
 #[ignore = "needs the null GPU"]
 fn a_job_whose_memory_lock_is_held_holds_up_nothing() {
