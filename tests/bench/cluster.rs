@@ -70,12 +70,15 @@ fn churn(recorder: Option<&Path>) -> Figures {
 pub fn churning_pods() {
     let folder = tempfile::tempdir().unwrap();
     let (off, on) = (churn(None), churn(Some(folder.path())));
-    let last = on.peaks.len() - 1;
-    verdict(
-        "memory grows under 10 % in the second half",
-        on.peaks[last] <= 1.1 * on.peaks[last / 2],
-    );
-    verdict("memory under 40 MB", on.peaks[last] < 40.0);
-    verdict("every scrape under 50 ms", on.slowest_scrape < Duration::from_millis(50));
+    for (name, run) in [("off", &off), ("on", &on)] {
+        let last = run.peaks.len() - 1;
+        println!("with the recorder {name}:");
+        verdict(
+            "memory grows under 10 % in the second half",
+            run.peaks[last] <= 1.1 * run.peaks[last / 2],
+        );
+        verdict("memory under 40 MB", run.peaks[last] < 40.0);
+        verdict("every scrape under 50 ms", run.slowest_scrape < Duration::from_millis(50));
+    }
     verdict("the recorder adds no loss", on.losses <= off.losses);
 }
