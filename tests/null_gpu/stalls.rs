@@ -82,14 +82,38 @@ fn svm_a_migration_does_not_take_the_blame_for_other_stalls_or_give_it_to_them()
 #[test]
 #[ignore = "needs the null GPU"]
 fn the_program_that_takes_the_vram_is_named() {
-    let desktop = "cp /job/kfd-job desktop; ./desktop graphics=300 sleep=1500";
     for user in USERS {
-        let job = format!("kfd-job device=300 cpu gpu pause busy=100 {TRUTH} cpu");
-        let run = Job::with_help(user, &job, Some(desktop)).agrees();
-        assert!(run.truth().evicted_ns > 100 * MS);
-        run.assert_causes(&["vram_pressure"]);
+        let run = lose_vram_to(user, "./desktop graphics=300 sleep=1500");
+        let part = &run.process()["causes"][0];
         let by = if user == User::Root { json!("desktop") } else { json!(null) };
-        assert_eq!(run.process()["causes"][0]["by"], by);
-        assert_eq!(run.ids()[0], "vram_pressure");
+        assert_eq!(part["by"], by);
+        // The stall lasts as long as the guest takes to move the buffers. On Linux 6.12, one of under
+        // a second could also be a child's, and only the probe can tell.
+        let is_brief = number(&run.process()["stalls"]["longest_ns"]) < 1000 * MS;
+        if user == User::Nobody && is_brief && shell("uname -r").starts_with("6.") {
+            assert_eq!(part["candidates"], json!(["child_process", "vram_pressure"]));
+        } else {
+            assert_eq!(run.ids()[0], "vram_pressure");
+        }
     }
+}
+
+#[test]
+#[ignore = "needs the null GPU"]
+fn so_is_one_that_takes_seconds_to_push_a_buffer_out() {
+    // A busy loop on its CPU slows the program as a buffer of many gigabytes would.
+    let script = "taskset 1 ./desktop sleep=500 graphics=300 sleep=1500 &
+        renice -n 19 -p $!
+        sleep 0.4; taskset 1 timeout 3 sh -c 'while :; do :; done' || wait $!";
+    let run = lose_vram_to(User::Root, script);
+    assert_eq!(run.process()["causes"][0]["by"], "desktop");
+}
+
+fn lose_vram_to(user: User, script: &str) -> Job {
+    let job = format!("kfd-job device=300 cpu gpu pause busy=100 {TRUTH} cpu");
+    let script = format!("cp /job/kfd-job desktop; {script}");
+    let run = Job::with_help(user, &job, Some(&script)).agrees();
+    assert!(run.truth().evicted_ns > 100 * MS);
+    run.assert_causes(&["vram_pressure"]);
+    run
 }

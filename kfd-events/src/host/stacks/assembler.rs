@@ -50,6 +50,19 @@ pub(super) fn follow(register: u8) -> Instruction {
     encode(0x79, register, register, 0, 0)
 }
 
+/// Ends the program if the `bool` that was saved at this offset of its context is false.
+pub(super) fn exit_unless(offset: i16) -> [Instruction; 4] {
+    let read = encode(0x79, 0, CONTEXT, offset, 0);
+    // Only the lowest byte of a register that holds a `bool` is defined.
+    let keep_lowest_byte = encode(0x57, 0, 0, 0, 0xff);
+    let skip_unless_zero = encode(0x55, 0, 0, 1, 0);
+    [read, keep_lowest_byte, skip_unless_zero, exit()]
+}
+
+fn exit() -> Instruction {
+    encode(0x95, 0, 0, 0, 0)
+}
+
 pub(super) fn store(offset: i16, register: u8) -> Instruction {
     encode(0x7b, FRAME_POINTER, register, offset, 0)
 }
@@ -67,6 +80,6 @@ pub(super) fn load(register: u8, part: Part, map: RawFd) -> [Instruction; 2] {
 }
 
 pub(super) fn push_and_exit(queue: RawFd, record: i16) -> impl Iterator<Item = Instruction> {
-    let end = [set(3, 0), call(MAP_PUSH_ELEM), set(0, 0), encode(0x95, 0, 0, 0, 0)];
+    let end = [set(3, 0), call(MAP_PUSH_ELEM), set(0, 0), exit()];
     load(1, Part::Map, queue).into_iter().chain(point(2, record)).chain(end)
 }

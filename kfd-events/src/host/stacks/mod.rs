@@ -35,6 +35,8 @@ const RAISES: &CStr = c"kfd_smi_event_queue_eviction";
 const CLAIMS: &CStr = c"kgd2kfd_schedule_evict_and_restore_process";
 /// TTM calls this for each buffer that it pushes out, in the task that needs the room.
 const EVICTS_BUFFER: &CStr = c"amdgpu_evict_flags";
+/// The same task calls this once it has host memory for the buffer. The second argument is `evict`.
+const MOVES_BUFFER: &CStr = c"amdgpu_bo_move";
 const PROBES: &str = "/sys/bus/event_source/devices/kprobe";
 /// Each line takes two records.
 const CAPACITY: u32 = 8192;
@@ -82,9 +84,12 @@ impl Stacks {
         };
         let mut probes =
             vec![attach(Kind::Return, RAISES, on_return)?, attach(Kind::Entry, RAISES, 0)?];
-        // Without these two, the cause of a TTM stall is inferred.
+        // Without these, the cause of a TTM stall is inferred.
         probes.extend(attach(Kind::Claim, CLAIMS, 0));
         probes.extend(attach(Kind::BufferEviction, EVICTS_BUFFER, 0));
+        if program::SECOND_ARGUMENT.is_some() {
+            probes.extend(attach(Kind::BufferMove, MOVES_BUFFER, 0));
+        }
         let (calls, ttm, verdicts) = Default::default();
         let attached = BootTime::now();
         Ok(Self { queue, _probes: probes, attached, in_a_row: 0, calls, ttm, symbols, verdicts })
@@ -110,9 +115,14 @@ impl Stacks {
                 kind @ (Kind::Claim | Kind::BufferEviction) => {
                     let hit = record.hit();
                     if let Some(verdict) = self.verdict(kind, &hit.stack) {
-                        self.ttm.add(record.time(), culprit(None, &hit, verdict));
+                        let action = culprit(None, &hit, verdict);
+                        if kind == Kind::BufferEviction {
+                            self.ttm.expect_move(record.thread(), action.clone());
+                        }
+                        self.ttm.add(record.time(), action);
                     }
                 }
+                Kind::BufferMove => self.ttm.add_move(record.time(), record.thread()),
             }
         }
         self.note_loss();
@@ -158,7 +168,7 @@ impl Stacks {
             stack.iter().skip(1).filter_map(|&address| self.symbols.caller(address)).collect();
         let names = Vec::from_iter(names.iter().map(String::as_str));
         let verdict = match kind {
-            Kind::Entry | Kind::Return => frames::classify(&names),
+            Kind::Entry | Kind::Return | Kind::BufferMove => frames::classify(&names),
             Kind::Claim => frames::classify_claim(&names),
             Kind::BufferEviction => Some(frames::classify_buffer_eviction(&names)),
         };

@@ -16,6 +16,15 @@ const NAME: usize = 3;
 const STACK: usize = 5;
 pub(super) const WORDS: usize = STACK + FRAMES;
 
+/// Where the kernel's `pt_regs` holds a function's second argument, in bytes.
+pub(super) const SECOND_ARGUMENT: Option<i16> = if cfg!(target_arch = "x86_64") {
+    Some(104)
+} else if cfg!(target_arch = "aarch64") {
+    Some(8)
+} else {
+    None
+};
+
 /// Which probe wrote a record.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
@@ -27,6 +36,8 @@ pub(super) enum Kind {
     Claim,
     /// A task is pushing a buffer out of the GPU's memory.
     BufferEviction,
+    /// It has found host memory for that buffer, and begins to move it.
+    BufferMove,
 }
 
 /// A task, and where it was in the kernel.
@@ -46,7 +57,7 @@ pub(super) struct Record(pub(super) [u64; WORDS]);
 
 impl Record {
     pub(super) fn kind(&self) -> Kind {
-        [Kind::Entry, Kind::Return, Kind::BufferEviction]
+        [Kind::Entry, Kind::Return, Kind::BufferEviction, Kind::BufferMove]
             .into_iter()
             .find(|&kind| kind as u64 == self.0[KIND])
             .unwrap_or(Kind::Claim)
@@ -72,12 +83,17 @@ impl Record {
 /// A program that fills a record on its own stack, and pushes it unless the queue is full.
 pub(super) fn assemble(kind: Kind, queue: RawFd) -> Vec<Instruction> {
     let offset = |word: usize| -8 * (WORDS - word) as i16;
-    let mut program = vec![copy(CONTEXT, 1), store_number(offset(KIND), kind as i32)];
+    let mut program = vec![copy(CONTEXT, 1)];
+    // Every allocation moves a buffer too, and those would fill the queue.
+    if let (Kind::BufferMove, Some(is_eviction)) = (kind, SECOND_ARGUMENT) {
+        program.extend(exit_unless(is_eviction));
+    }
+    program.push(store_number(offset(KIND), kind as i32));
     program.extend([call(KTIME_GET_BOOT_NS), store(offset(TIME), 0)]);
     program.extend([call(GET_CURRENT_PID_TGID), store(offset(IDS), 0)]);
     program.extend(point(1, offset(NAME)));
     program.extend([set(2, 8 * (STACK - NAME) as i32), call(GET_CURRENT_COMM)]);
-    if kind != Kind::Return {
+    if !matches!(kind, Kind::Return | Kind::BufferMove) {
         program.extend(point(2, offset(STACK)));
         program.extend([copy(1, CONTEXT), set(3, 8 * FRAMES as i32), set(4, 0), call(GET_STACK)]);
     } else {

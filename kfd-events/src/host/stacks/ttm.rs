@@ -3,7 +3,7 @@
 //! A worker raises that eviction, so its own stack tells nothing. The cause is in what other tasks
 //! did just before: they closed a render node, or pushed buffers out of the GPU's memory.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 
 use crate::model::cause::{Cause, Culprit};
 use crate::model::text::Text;
@@ -19,6 +19,8 @@ const REPEAT_NS: u64 = 10_000_000;
 pub(super) struct TtmActions {
     /// Each names no evicted process yet.
     actions: VecDeque<(BootTime, Culprit)>,
+    /// The action of each thread that has chosen a buffer to push out, and has not moved it yet.
+    awaiting_move: HashMap<u32, Culprit>,
     /// Actions up to this time may be missing.
     lost_until: Option<BootTime>,
 }
@@ -37,7 +39,23 @@ impl TtmActions {
         self.actions.push_back((time, action));
     }
 
+    /// The thread must find host memory for the whole buffer before it moves it, which can take seconds.
+    pub(super) fn expect_move(&mut self, thread: u32, action: Culprit) {
+        if self.awaiting_move.len() >= MAX_ACTIONS {
+            self.awaiting_move.clear();
+        }
+        self.awaiting_move.insert(thread, action);
+    }
+
+    /// The move is what stops the buffer's owner, so the thread's action counts again from now.
+    pub(super) fn add_move(&mut self, time: BootTime, thread: u32) {
+        if let Some(action) = self.awaiting_move.remove(&thread) {
+            self.add(time, action);
+        }
+    }
+
     pub(super) fn lose_until(&mut self, time: BootTime) {
+        self.awaiting_move.clear();
         self.lost_until = Some(time);
     }
 
@@ -67,23 +85,34 @@ impl TtmActions {
 mod tests {
     use super::*;
 
+    fn at(tenths: u64) -> BootTime {
+        BootTime::from_nanos(tenths * SECOND_NS / 10)
+    }
+
+    fn action(cause: Cause, by: &str) -> Culprit {
+        Culprit { pid: None, cause, by: Text::new(by), by_pid: Pid::new(7), frames: Vec::new() }
+    }
+
+    #[test]
+    fn a_slow_eviction_counts_from_its_own_threads_move() {
+        let mut actions = TtmActions::default();
+        actions.expect_move(7, action(Cause::VramPressure, "desktop"));
+        for (tenths, thread) in [(20, 8), (40, 7), (60, 7)] {
+            actions.add_move(at(tenths), thread);
+        }
+        let found = [21, 41, 61].map(|tenths| actions.culprit(at(tenths), Pid::new(42)).is_some());
+        assert_eq!(found, [false, true, false]);
+    }
+
     #[test]
     fn a_cause_and_a_task_are_named_only_if_no_other_acted_just_before() {
-        let at = |tenths: u64| BootTime::from_nanos(tenths * SECOND_NS / 10);
         let mut actions = TtmActions::default();
         for (tenths, cause, by) in [
             (0, Cause::VramPressure, "desktop"),
             (5, Cause::VramPressure, "game"),
             (13, Cause::ChildProcess, "sh"),
         ] {
-            let action = Culprit {
-                pid: None,
-                cause,
-                by: Text::new(by),
-                by_pid: Pid::new(7),
-                frames: Vec::new(),
-            };
-            actions.add(at(tenths), action);
+            actions.add(at(tenths), action(cause, by));
         }
         let found = [1, 6, 12, 14, 16, 24].map(|tenths| {
             let culprit = actions.culprit(at(tenths), Pid::new(42));
