@@ -256,3 +256,44 @@ impl Roster {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::probe::Presence;
+    use crate::host::readings::Readings;
+    use crate::model::gpu::Gpu;
+    use crate::model::note::Fact;
+    use crate::model::units::Tid;
+
+    #[derive(Debug)]
+    struct AllReaped;
+
+    impl Probe for AllReaped {
+        fn presence(&self, _: Pid) -> Presence {
+            Presence::Gone(None)
+        }
+
+        fn process_of(&self, _: Tid) -> Option<Pid> {
+            None
+        }
+
+        fn host_readings(&self, _: &[Gpu]) -> Readings {
+            Readings::new()
+        }
+    }
+
+    #[test]
+    fn a_worker_that_comes_and_goes_while_others_are_looked_up_keeps_its_name() {
+        let (pid, name) = (Pid::new(42).unwrap(), Text::new("worker"));
+        let mut roster = Roster::new(Box::new(AllReaped), Audience::Pids(Vec::new()));
+        roster.givers.arrivals.expect_some();
+        roster.at(pid, BootTime::now());
+        let giver = Giver { name: Some(name.clone()), ..Giver::look_up(pid, &AllReaped) };
+        roster.givers.arrivals.push(giver);
+        let mut facts = Vec::new();
+        roster.announce(pid, &mut |note| facts.push(note.fact));
+        assert_eq!(facts.first(), Some(&Fact::ProcessName(pid, name)));
+        assert_eq!(facts.last(), Some(&Fact::ProcessExit(pid)));
+    }
+}

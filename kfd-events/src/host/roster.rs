@@ -167,6 +167,11 @@ impl Roster {
             known.follow_move(&*self.probe, notes);
             known.review(&*self.probe, &self.audience, notes);
         }
+        // One that has gone may have left its name with its descriptors, and that must precede its exit.
+        if known.name.is_none() {
+            self.take_givers(notes);
+        }
+        let Some(known) = self.known.get_mut(&pid) else { return };
         known.is_announced = true;
         known.tell_identity(notes);
         let name = known.name.clone().filter(|_| !known.is_nameless);

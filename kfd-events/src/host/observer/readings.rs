@@ -115,8 +115,6 @@ impl Observer {
         let totals =
             pids.filter(|&pid| wanted(pid)).filter_map(|pid| Some((pid, roster.totals(pid)?)));
         let grown = self.sampler.sample(now, totals.collect());
-        // A process may have given its descriptors, and with them its name, while these were read.
-        roster.take_givers(notes);
         for &counters in &grown {
             let known = roster.at(counters.pid, now);
             known.is_watched = true;
