@@ -110,6 +110,8 @@ impl Listener {
                 Err(_) => break,
             }
             if self.last_sign_of_life.elapsed() >= SIGN_OF_LIFE {
+                // On a busy host the socket's turn can be seconds away, and new workers wait there.
+                self.accept_waiting();
                 let served = self.handshakes.values().map(|(handshake, ..)| &handshake.connection);
                 self.queue.iter().chain(served).for_each(show_life);
                 self.last_sign_of_life = Instant::now();
@@ -152,14 +154,17 @@ impl Listener {
         }
     }
 
-    fn accept_all(&mut self) {
-        while let Ok((connection, _)) = self.socket.accept() {
+    fn accept_waiting(&mut self) {
+        // A crowd must leave room for the descriptors of those who are being served.
+        while self.queue.len() as u64 <= self.file_limit / 4
+            && let Ok((connection, _)) = self.socket.accept()
+        {
             self.queue.push_back(connection.into());
-            // A crowd must leave room for the descriptors of those who are being served.
-            if self.queue.len() as u64 > self.file_limit / 4 {
-                return self.serve_next();
-            }
         }
+    }
+
+    fn accept_all(&mut self) {
+        self.accept_waiting();
         if self.queue.is_empty() {
             // With no descriptor left, the connection stays pending, and this thread would spin.
             std::thread::sleep(Duration::from_millis(10));
