@@ -24,7 +24,11 @@ static void start_stranger(void)
 
 	if (pipe(opened))
 		abort();
-	if (fork() == 0) {
+	/*
+	 * On Linux 6.1 the caller is a bare copy of one of the watcher's threads. Plain `fork` takes
+	 * the allocator's locks, and would wait for ever if another thread held one during the copy.
+	 */
+	if (_Fork() == 0) {
 		dup2(opened[1], 0);
 		close_range(1, ~0U, 0);
 		if (open("/dev/kfd", O_RDWR) >= 0 && write(0, "", 1) == 1)
