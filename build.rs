@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs, io};
 
-const PRELOAD_SOURCES: &str = "examples/kfd-watch/preload";
+const PRELOAD_SOURCES: &str = "preload";
 
 const PRELOAD_FLAGS: &[&str] = &[
     "--edition=2024",

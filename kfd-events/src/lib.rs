@@ -50,53 +50,53 @@
 
 pub mod analysis;
 mod decode;
+mod event;
 pub mod host;
-mod live;
-mod model;
 pub mod recording;
 #[cfg(feature = "render")]
 pub mod render;
 mod session;
 #[cfg(feature = "simulator")]
 pub mod sim;
+mod stream;
 mod sys;
 
 pub use crossbeam_channel::Receiver;
 pub use decode::Decoder;
+pub use event::cause::{Cause, Culprit, StackGap};
+pub use event::codes::{
+    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
+};
+pub use event::coverage::{Coverage, DriverVersion, Gap, GapSubject, Processes, Scope};
+pub use event::detail::{Detail, Event, Migration};
+pub use event::error::{Error, ParseError};
+pub use event::gap_cause::GapCause;
+pub use event::gpu::{Gpu, GpuSelector, PciAddress};
+pub use event::item::{FlushId, Item, Loss, LossCause, Malformed};
+pub use event::kind::{EventKind, EventMask};
+pub use event::lane::Lane;
+pub use event::line::Line;
+pub use event::log::LogEntry;
+pub use event::note::{Counters, Evidence, Fact, Note, PageCounters, RegionMark};
+pub use event::process::{Candidate, Identity, Namesakes};
+pub use event::segment::{Inherited, Unrecorded, UnrecordedReason};
+pub use event::text::Text;
+pub use event::throttle::ThrottleReasons;
+pub use event::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
+pub use event::workload::Workload;
+pub use event::xnack::Xnack;
 pub use host::family::{Family, Member};
 pub use host::observer::Observer;
 pub use host::topology::{SkippedNode, Topology};
-pub use live::adopter::Adopter;
-pub use live::batches::Batch;
-pub use live::builder::Builder;
-pub use live::collector::Collector;
-pub use live::handover::Handover;
-#[cfg(feature = "tokio")]
-pub use live::item_stream::ItemStream;
-pub use live::pollable::Pollable;
-pub use live::subscription::Subscription;
-pub use model::cause::{Cause, Culprit, StackGap};
-pub use model::codes::{
-    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
-};
-pub use model::coverage::{Coverage, DriverVersion, Gap, GapSubject, Processes, Scope};
-pub use model::error::{Error, ParseError};
-pub use model::event::{Detail, Event, Migration};
-pub use model::gap_cause::GapCause;
-pub use model::gpu::{Gpu, GpuSelector, PciAddress};
-pub use model::item::{FlushId, Item, Loss, LossCause, Malformed};
-pub use model::kind::{EventKind, EventMask};
-pub use model::lane::Lane;
-pub use model::line::Line;
-pub use model::log::LogEntry;
-pub use model::note::{Counters, Evidence, Fact, Note, PageCounters, RegionMark};
-pub use model::process::{Candidate, Identity, Namesakes};
-pub use model::segment::{Inherited, Unrecorded, UnrecordedReason};
-pub use model::text::Text;
-pub use model::throttle::ThrottleReasons;
-pub use model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
-pub use model::workload::Workload;
-pub use model::xnack::Xnack;
 pub use session::Session;
 pub use session::builder::SessionBuilder;
 pub use session::profiler::{Profiler, ProfilerBuilder, Region, RegionId};
+pub use stream::adopter::Adopter;
+pub use stream::batches::Batch;
+pub use stream::builder::Builder;
+pub use stream::collector::Collector;
+pub use stream::handover::Handover;
+#[cfg(feature = "tokio")]
+pub use stream::item_stream::ItemStream;
+pub use stream::pollable::Pollable;
+pub use stream::subscription::Subscription;

@@ -13,7 +13,7 @@ use nix::errno::Errno;
 use nix::fcntl::{self, FcntlArg, FdFlag, OFlag};
 use nix::sys::stat::Mode;
 
-use crate::model::units::{GpuId, Pid, Tid};
+use crate::event::units::{GpuId, Pid, Tid};
 
 mod ioctl {
     use kfd_sys as c;

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 /// Each room of the library, and the others that it may use.
 const ROOMS: &[(&str, &[&str])] = &[
-    ("model", &[]),
-    ("decode", &["model"]),
-    ("recording", &["model", "decode"]),
-    ("analysis", &["model"]),
-    ("render", &["model", "analysis"]),
-    ("sys", &["model"]),
-    ("host", &["model", "decode", "sys"]),
-    ("live", &["model", "decode", "host", "sys"]),
-    ("sim", &["model", "decode", "host", "live", "sys"]),
-    ("session", &["model", "decode", "recording", "analysis", "host", "live", "sys"]),
+    ("event", &[]),
+    ("decode", &["event"]),
+    ("recording", &["event", "decode"]),
+    ("analysis", &["event"]),
+    ("render", &["event", "analysis"]),
+    ("sys", &["event"]),
+    ("host", &["event", "decode", "sys"]),
+    ("stream", &["event", "decode", "host", "sys"]),
+    ("sim", &["event", "decode", "host", "stream", "sys"]),
+    ("session", &["event", "decode", "recording", "analysis", "host", "stream", "sys"]),
 ];
 
 fn sources(folder: &Path) -> Vec<(PathBuf, String)> {
@@ -72,7 +72,7 @@ fn decoding_analysis_and_rendering_touch_no_file_clock_or_thread() {
 #[test]
 fn the_tools_shared_parts_use_no_command() {
     for room in ["options", "terminal"] {
-        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../examples/kfd-watch").join(room);
+        let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../src").join(room);
         for (path, text) in sources(&folder) {
             assert!(!code(&text).any(|line| line.contains("commands::")), "{}", path.display());
         }

@@ -14,6 +14,7 @@ mod page;
 mod recordings;
 mod run;
 mod serve;
+mod snapshots;
 mod spans;
 mod top;
 mod trace;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::kind::EventMask;
+use crate::event::kind::EventMask;
 
 /// The kinds that belong to no process, and so reach every listener.
 pub(super) const DEVICE_KINDS: EventMask = EventMask::RESETS.union(EventMask::POWER);

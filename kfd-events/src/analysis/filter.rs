@@ -3,15 +3,15 @@
 use std::collections::HashSet;
 
 use super::stories::SAME_MOMENT_NS;
-use crate::model::event::Detail;
-use crate::model::gpu::PciAddress;
-use crate::model::header::Header;
-use crate::model::item::Item;
-use crate::model::kind::EventMask;
-use crate::model::log::{LogEntry, Logged};
-use crate::model::note::Fact;
-use crate::model::segment::Earlier;
-use crate::model::units::{BootTime, GpuId, Location, Pid};
+use crate::event::detail::Detail;
+use crate::event::gpu::PciAddress;
+use crate::event::header::Header;
+use crate::event::item::Item;
+use crate::event::kind::EventMask;
+use crate::event::log::{LogEntry, Logged};
+use crate::event::note::Fact;
+use crate::event::segment::Earlier;
+use crate::event::units::{BootTime, GpuId, Location, Pid};
 
 /// Lets through part of a stream, and narrows its header so that nothing vouches for the rest.
 #[derive(Debug, Clone)]

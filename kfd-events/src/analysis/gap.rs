@@ -1,12 +1,12 @@
 //! Which items mean that events may be missing, and which events.
 
-use crate::model::event::{Detail, Event};
-use crate::model::item::{Flaw, Item};
-use crate::model::kind::{EventKind, EventMask};
-use crate::model::lane::Lane;
-use crate::model::note::Fact;
-use crate::model::segment::Earlier;
-use crate::model::units::{BootTime, GpuId};
+use crate::event::detail::{Detail, Event};
+use crate::event::item::{Flaw, Item};
+use crate::event::kind::{EventKind, EventMask};
+use crate::event::lane::Lane;
+use crate::event::note::Fact;
+use crate::event::segment::Earlier;
+use crate::event::units::{BootTime, GpuId};
 
 /// A stretch of a stream in which events may be missing.
 #[derive(Debug, Clone, Copy)]

@@ -7,8 +7,8 @@ use super::summary::totals::{Sum, Totals};
 use super::trust::{BlindSpot, Objection, Trust};
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{GpuReport, KindCoverage, ProcessReport};
-use crate::model::kind::{EventKind, EventMask};
-use crate::model::words::{Bytes, Count, Nanos};
+use crate::event::kind::{EventKind, EventMask};
+use crate::event::words::{Bytes, Count, Nanos};
 
 /// The most that a run may cost.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -7,13 +7,13 @@ use std::collections::VecDeque;
 
 use super::gap::StreamGap;
 use super::hash::Map;
-use crate::model::codes::Outcome;
-use crate::model::event::{Detail, Event, Migration};
-use crate::model::header::Header;
-use crate::model::item::Item;
-use crate::model::kind::EventMask;
-use crate::model::note::{Fact, PageCounters};
-use crate::model::units::{BootTime, GpuId, Location, Pid, SECOND_NS};
+use crate::event::codes::Outcome;
+use crate::event::detail::{Detail, Event, Migration};
+use crate::event::header::Header;
+use crate::event::item::Item;
+use crate::event::kind::EventMask;
+use crate::event::note::{Fact, PageCounters};
+use crate::event::units::{BootTime, GpuId, Location, Pid, SECOND_NS};
 
 /// With more migrations than this waiting for a reading, they are given out as upper bounds.
 const MAX_WAITING: usize = 16_384;

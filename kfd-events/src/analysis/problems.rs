@@ -2,8 +2,8 @@
 //! adding a problem is adding a row. Open a source before citing it.
 
 use crate::analysis::findings::Confidence;
-use crate::model::gpu::{Gpu, Traits};
-use crate::model::text::Text;
+use crate::event::gpu::{Gpu, Traits};
+use crate::event::text::Text;
 
 /// What a problem looks like in a report.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

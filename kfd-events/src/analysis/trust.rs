@@ -7,14 +7,14 @@ pub use super::blind_spot::BlindSpot;
 use super::blind_spot::DEVICE_KINDS;
 use super::gap::StreamGap;
 use crate::analysis::report::figures::{KindCoverage, Unfollowed};
-use crate::model::coverage::{Gap, GapSubject, Processes};
-use crate::model::event::Detail;
-use crate::model::header::{Format, Header};
-use crate::model::item::Item;
-use crate::model::kind::{EventKind, EventMask};
-use crate::model::note::{Fact, Note};
-use crate::model::segment::Unrecorded;
-use crate::model::units::{BootTime, GpuId, Pid};
+use crate::event::coverage::{Gap, GapSubject, Processes};
+use crate::event::detail::Detail;
+use crate::event::header::{Format, Header};
+use crate::event::item::Item;
+use crate::event::kind::{EventKind, EventMask};
+use crate::event::note::{Fact, Note};
+use crate::event::segment::Unrecorded;
+use crate::event::units::{BootTime, GpuId, Pid};
 
 /// Each list that a stream can add to holds this many.
 const MAX_LISTED: usize = 256;

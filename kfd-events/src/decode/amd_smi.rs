@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 
 use super::{MAX_LINE, kernel_line};
-use crate::model::header::{Format, Header};
-use crate::model::item::Item;
-use crate::model::line::Origin;
-use crate::model::units::{BootTime, DEFAULT_PAGE_SIZE, SECOND_NS};
+use crate::event::header::{Format, Header};
+use crate::event::item::Item;
+use crate::event::line::Origin;
+use crate::event::units::{BootTime, DEFAULT_PAGE_SIZE, SECOND_NS};
 
 const MAX_FIELDS: usize = 32;
 /// How many records may wait for the first one that ties the wall clock to the driver's.

@@ -2,12 +2,12 @@
 
 use kfd_sys as c;
 
-use crate::model::codes::Outcome;
-use crate::model::event::{Detail, Event, Migration};
-use crate::model::lane::Lane;
-use crate::model::line::{Line, Origin};
-use crate::model::units::DEFAULT_PAGE_SIZE as PAGE;
-use crate::model::units::{AddressRange, BootTime, GpuId, Location, Pid};
+use crate::event::codes::Outcome;
+use crate::event::detail::{Detail, Event, Migration};
+use crate::event::lane::Lane;
+use crate::event::line::{Line, Origin};
+use crate::event::units::DEFAULT_PAGE_SIZE as PAGE;
+use crate::event::units::{AddressRange, BootTime, GpuId, Location, Pid};
 
 /// What drivers differ in, for one event.
 pub(crate) struct Wording {

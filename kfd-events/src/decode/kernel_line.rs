@@ -5,17 +5,17 @@ use std::mem::ManuallyDrop;
 use kfd_sys as c;
 
 use super::cursor::Cursor;
-use crate::model::codes::{
+use crate::event::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
-use crate::model::event::{Detail, Event, Migration};
-use crate::model::item::{Flaw, Item};
-use crate::model::kind::EventKind;
-use crate::model::lane::Lane;
-use crate::model::line::{Line, Origin, SHORT_LINE};
-use crate::model::text::{SmallBytes, Text};
-use crate::model::throttle::ThrottleReasons;
-use crate::model::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
+use crate::event::detail::{Detail, Event, Migration};
+use crate::event::item::{Flaw, Item};
+use crate::event::kind::EventKind;
+use crate::event::lane::Lane;
+use crate::event::line::{Line, Origin, SHORT_LINE};
+use crate::event::text::{SmallBytes, Text};
+use crate::event::throttle::ThrottleReasons;
+use crate::event::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
 
 /// Masks have room for ids up to 63. A little more is tolerated, but not every hex word.
 const HIGHEST_ID: u32 = 0xff;

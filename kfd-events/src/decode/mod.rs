@@ -11,11 +11,11 @@ pub(crate) mod split;
 
 use std::borrow::Cow;
 
-use crate::model::item::Flaw;
-use crate::model::item::{Item, Malformed};
-use crate::model::lane::Lane;
-use crate::model::line::{Line, Origin};
-use crate::model::units::{BootTime, DEFAULT_PAGE_SIZE, GpuId};
+use crate::event::item::Flaw;
+use crate::event::item::{Item, Malformed};
+use crate::event::lane::Lane;
+use crate::event::line::{Line, Origin};
+use crate::event::units::{BootTime, DEFAULT_PAGE_SIZE, GpuId};
 use split::{LineSink, Splitter};
 
 /// The longest line that is decoded. Today's drivers stop at 95 bytes.

@@ -6,9 +6,9 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::model::event::{Detail, Event};
-use crate::model::item::Item;
-use crate::model::units::{BootTime, Location, SECOND_NS};
+use crate::event::detail::{Detail, Event};
+use crate::event::item::Item;
+use crate::event::units::{BootTime, Location, SECOND_NS};
 
 /// The signs of swallowed lines are looked for in this many items before any retry is marked.
 const WINDOW: usize = 32_768;

@@ -1,13 +1,13 @@
 //! The lines that the ROCm runtime writes to the file named by `HSA_SVM_PROFILE`, old and new.
 
 use super::malformed;
-use crate::model::codes::{
+use crate::event::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
-use crate::model::event::{Detail, Event, Migration};
-use crate::model::item::{Flaw, Item};
-use crate::model::line::{Line, Origin};
-use crate::model::units::{AddressRange, BootTime, GpuId, Location};
+use crate::event::detail::{Detail, Event, Migration};
+use crate::event::item::{Flaw, Item};
+use crate::event::line::{Line, Origin};
+use crate::event::units::{AddressRange, BootTime, GpuId, Location};
 
 pub(crate) const PREFIX: &str = "ROCr HMM event";
 

@@ -1,8 +1,8 @@
 //! Which processes a live stream is about.
 
-use crate::model::process::Identity;
-use crate::model::text::Text;
-use crate::model::units::{BootTime, Pid, Tid};
+use crate::event::process::Identity;
+use crate::event::text::Text;
+use crate::event::units::{BootTime, Pid, Tid};
 
 /// The processes that belong to a job, told by a caller who follows it. Pids are the host's.
 ///

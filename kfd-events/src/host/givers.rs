@@ -9,9 +9,9 @@ use super::family::Audience;
 use super::known::Standing;
 use super::probe::Probe;
 use super::roster::{Notes, Roster};
-use crate::model::process::Identity;
-use crate::model::text::Text;
-use crate::model::units::{BootTime, Pid, SECOND_NS};
+use crate::event::process::Identity;
+use crate::event::text::Text;
+use crate::event::units::{BootTime, Pid, SECOND_NS};
 
 /// Without an observer nobody takes the arrivals, so their number is bounded.
 const MAX_ARRIVALS: usize = 65_536;
@@ -260,11 +260,11 @@ impl Roster {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::event::gpu::Gpu;
+    use crate::event::note::Fact;
+    use crate::event::units::Tid;
     use crate::host::probe::Presence;
     use crate::host::readings::Readings;
-    use crate::model::gpu::Gpu;
-    use crate::model::note::Fact;
-    use crate::model::units::Tid;
 
     #[derive(Debug)]
     struct AllReaped;

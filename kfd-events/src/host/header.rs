@@ -4,10 +4,10 @@ use std::env;
 
 use super::observer::wall_clock_offset;
 use super::{page_size, read_value};
-use crate::model::coverage::Coverage;
-use crate::model::header::{Format, Header};
-use crate::model::text::Text;
-use crate::model::units::{BootTime, DEFAULT_PAGE_SIZE};
+use crate::event::coverage::Coverage;
+use crate::event::header::{Format, Header};
+use crate::event::text::Text;
+use crate::event::units::{BootTime, DEFAULT_PAGE_SIZE};
 
 /// Launchers' variables, the innermost first: torchrun runs inside srun.
 const RANK_VARIABLES: &[&str] =

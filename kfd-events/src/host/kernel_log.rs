@@ -8,10 +8,10 @@ use nix::time::ClockId;
 use nix::unistd::{Whence, lseek};
 
 use crate::decode::kernel_log::Records;
-use crate::model::item::Item;
-use crate::model::log::LogEntry;
-use crate::model::note::{Fact, Note};
-use crate::model::units::{BootTime, clock_nanos};
+use crate::event::item::Item;
+use crate::event::log::LogEntry;
+use crate::event::note::{Fact, Note};
+use crate::event::units::{BootTime, clock_nanos};
 
 /// A read fails unless there is room for a whole record.
 const LONGEST_RECORD: usize = 8192;

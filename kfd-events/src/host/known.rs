@@ -3,12 +3,12 @@
 use super::family::Audience;
 use super::probe::{Presence, Probe};
 use super::roster::Notes;
-use crate::model::codes::EvictionTrigger;
-use crate::model::event::Detail;
-use crate::model::note::{Fact, Note};
-use crate::model::process::Identity;
-use crate::model::text::Text;
-use crate::model::units::{BootTime, GpuId, Pid, Tid};
+use crate::event::codes::EvictionTrigger;
+use crate::event::detail::Detail;
+use crate::event::note::{Fact, Note};
+use crate::event::process::Identity;
+use crate::event::text::Text;
+use crate::event::units::{BootTime, GpuId, Pid, Tid};
 
 /// Whether the driver lists a process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -10,7 +10,7 @@ use super::namespaces::has_host_pids;
 use super::process::process_status;
 use super::release::has_safe_counters;
 use super::{page_size, read_value};
-use crate::model::units::{GpuId, Pid};
+use crate::event::units::{GpuId, Pid};
 
 /// A process in the list. A process that executes a program gets a new entry, with another inode.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, TryRecvError};
 use std::time::Duration;
 
-use crate::model::units::Pid;
+use crate::event::units::Pid;
 use crate::sys::threads;
 
 const POLL: Duration = Duration::from_millis(10);

@@ -61,5 +61,5 @@ pub(crate) fn keyed_number(text: &str, key: &str) -> Option<u64> {
 
 pub(crate) fn page_size() -> u64 {
     let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE);
-    size.ok().flatten().map_or(crate::model::units::DEFAULT_PAGE_SIZE, |size| size as u64)
+    size.ok().flatten().map_or(crate::event::units::DEFAULT_PAGE_SIZE, |size| size as u64)
 }

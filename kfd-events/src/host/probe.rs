@@ -8,10 +8,10 @@ use nix::errno::Errno;
 use super::listing::{self, Entry, MovedBytes, Totals};
 use super::readings::{self, Readings};
 use super::{namespaces, process, release};
-use crate::model::gpu::Gpu;
-use crate::model::process::Identity;
-use crate::model::text::Text;
-use crate::model::units::{BootTime, GpuId, Pid, Tid};
+use crate::event::gpu::Gpu;
+use crate::event::process::Identity;
+use crate::event::text::Text;
+use crate::event::units::{BootTime, GpuId, Pid, Tid};
 
 /// What has become of a process.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -5,9 +5,9 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use super::{cgroup, keyed_number, locked, numbered_entries, read_lossy};
-use crate::model::process::Identity;
-use crate::model::text::Text;
-use crate::model::units::{BootTime, Pid, Tid};
+use crate::event::process::Identity;
+use crate::event::text::Text;
+use crate::event::units::{BootTime, Pid, Tid};
 use crate::sys;
 
 /// `/proc` counts a process's start in hundredths of a second, on every architecture that has KFD.

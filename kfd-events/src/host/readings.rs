@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::process::{children_of, process_status};
 use super::{keyed_number, locked, read_lossy, read_value, topology};
-use crate::model::gpu::Gpu;
-use crate::model::units::Pid;
+use crate::event::gpu::Gpu;
+use crate::event::units::Pid;
 
 /// The `/proc/vmstat` counters that findings use. `allocstall` sums one for each memory zone.
 const VMSTAT: &[&str] = &[

@@ -7,10 +7,10 @@ use super::givers::Givers;
 use super::known::{Activity, Known, Standing};
 use super::listing::Totals;
 use super::probe::{Presence, Probe};
-use crate::model::event::Detail;
-use crate::model::note::{Fact, Note};
-use crate::model::process::Identity;
-use crate::model::units::{BootTime, Pid, SECOND_NS};
+use crate::event::detail::Detail;
+use crate::event::note::{Fact, Note};
+use crate::event::process::Identity;
+use crate::event::units::{BootTime, Pid, SECOND_NS};
 
 const MAX_KNOWN: usize = 8192;
 /// How long a process is remembered after it has gone, for lines that are read late.

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 
 use super::listing::Totals;
 use super::roster::{Notes, Roster};
-use crate::model::note::Counters;
-use crate::model::note::{Fact, Note};
-use crate::model::units::{BootTime, Pid};
+use crate::event::note::Counters;
+use crate::event::note::{Fact, Note};
+use crate::event::units::{BootTime, Pid};
 
 #[derive(Debug, Default)]
 pub(super) struct Sampler {

@@ -4,9 +4,9 @@
 use std::collections::HashMap;
 
 use super::roster::{Notes, Roster};
-use crate::model::note::{Fact, Note};
-use crate::model::process::{Candidate, Namesakes};
-use crate::model::units::{BootTime, Pid, SECOND_NS};
+use crate::event::note::{Fact, Note};
+use crate::event::process::{Candidate, Namesakes};
+use crate::event::units::{BootTime, Pid, SECOND_NS};
 
 /// For this long after a queue line, the counters are read at every look.
 const EAGER_NS: u64 = SECOND_NS / 5;

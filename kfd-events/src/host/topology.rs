@@ -5,13 +5,13 @@ use std::path::Path;
 use std::{fmt, fs, io};
 
 use super::{keyed_number, numbered_entries, read_value};
-use crate::model::coverage::{Gap, GapSubject};
-use crate::model::error::Error;
-use crate::model::gap_cause::GapCause;
-use crate::model::gpu::{Gpu, GpuSelector, PciAddress, Traits};
-use crate::model::support;
-use crate::model::units::GpuId;
-use crate::model::xnack::Xnack;
+use crate::event::coverage::{Gap, GapSubject};
+use crate::event::error::Error;
+use crate::event::gap_cause::GapCause;
+use crate::event::gpu::{Gpu, GpuSelector, PciAddress, Traits};
+use crate::event::support;
+use crate::event::units::GpuId;
+use crate::event::xnack::Xnack;
 
 /// The architectures of GPUs that are built into a CPU.
 const APUS: &[&str] = &[

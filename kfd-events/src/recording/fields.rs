@@ -6,8 +6,8 @@ use std::io::Write;
 use std::str::FromStr;
 
 use crate::decode::unescape;
-use crate::model::kind::EventMask;
-use crate::model::units::{BootTime, GpuId, Pid};
+use crate::event::kind::EventMask;
+use crate::event::units::{BootTime, GpuId, Pid};
 
 /// Linux's own limit on an argument. Escaped, it still fits a line that the reader accepts.
 const LONGEST_VALUE: usize = 128 * 1024;

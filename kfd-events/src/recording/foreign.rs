@@ -5,8 +5,8 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use super::guess::without_decoration;
 use crate::decode::amd_smi::{self, AmdSmi};
 use crate::decode::kernel_log::{self, Calendar, KernelLog};
-use crate::model::header::Header;
-use crate::model::item::Item;
+use crate::event::header::Header;
+use crate::event::item::Item;
 
 #[derive(Debug)]
 pub(super) enum Foreign {

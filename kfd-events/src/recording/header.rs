@@ -2,12 +2,12 @@
 
 use super::fields::{Fields, Tag};
 use super::segment_tags::{read_segment, write_segment};
-use crate::model::coverage::{DriverVersion, Gap, GapSubject, Processes};
-use crate::model::gap_cause::GapCause;
-use crate::model::gpu::{Gpu, Traits};
-use crate::model::header::Header;
-use crate::model::text::Text;
-use crate::model::units::GpuId;
+use crate::event::coverage::{DriverVersion, Gap, GapSubject, Processes};
+use crate::event::gap_cause::GapCause;
+use crate::event::gpu::{Gpu, Traits};
+use crate::event::header::Header;
+use crate::event::text::Text;
+use crate::event::units::GpuId;
 
 impl Header {
     pub(super) fn write(&self, out: &mut Vec<u8>) {

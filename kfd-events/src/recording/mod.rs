@@ -41,7 +41,7 @@ mod segment_tags;
 mod tags;
 pub(crate) mod writer;
 
-pub use crate::model::header::{Format, Header};
+pub use crate::event::header::{Format, Header};
 #[cfg(feature = "files")]
 pub use files::{Stream, Unpacked};
 pub use reader::{ReadError, Reader};

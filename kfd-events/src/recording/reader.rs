@@ -5,8 +5,8 @@ use std::io::{self, Read};
 
 use super::lines::{Feed, Lines};
 use crate::decode::split::Splitter;
-use crate::model::header::{Format, Header};
-use crate::model::item::Item;
+use crate::event::header::{Format, Header};
+use crate::event::item::Item;
 
 const BUFFER: usize = 64 * 1024;
 /// Room for the longest value that a writer keeps, with every byte escaped.

@@ -1,8 +1,8 @@
 //! The lines that only a flight recorder's segments have, written and read side by side.
 
 use super::fields::{Fields, Tag};
-use crate::model::codes::EvictionTrigger;
-use crate::model::segment::{Earlier, OpenEviction, Segment, Unrecorded, UnrecordedReason};
+use crate::event::codes::EvictionTrigger;
+use crate::event::segment::{Earlier, OpenEviction, Segment, Unrecorded, UnrecordedReason};
 
 /// It comes before a note that repeats what an earlier segment said.
 pub(super) const CARRIED: &[u8] = b"carried ";

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use super::fields::{Tag, escape};
 use super::{MAGIC, VERSION, tags};
-use crate::model::event::Detail;
-use crate::model::header::Header;
-use crate::model::item::{Flaw, Item};
-use crate::model::line::{Line, Origin};
-use crate::model::note::{Fact, Note};
+use crate::event::detail::Detail;
+use crate::event::header::Header;
+use crate::event::item::{Flaw, Item};
+use crate::event::line::{Line, Origin};
+use crate::event::note::{Fact, Note};
 
 const BUFFER: usize = 64 * 1024;
 

@@ -1,6 +1,6 @@
 //! How a figure of bytes moved is worded.
 
-use crate::model::words::Bytes;
+use crate::event::words::Bytes;
 
 /// Whether the two bounds read the same.
 pub(super) fn is_exact(certain: u64, possible: u64) -> bool {

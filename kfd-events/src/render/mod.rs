@@ -33,7 +33,7 @@ mod text;
 mod times;
 mod trace;
 
-pub use crate::model::words::{Bytes, Count, Nanos};
+pub use crate::event::words::{Bytes, Count, Nanos};
 pub use comparison::page::ComparisonPage;
 pub use html::ReportPage;
 pub use jiff::tz::TimeZone;

@@ -5,7 +5,7 @@ use jiff::{Timestamp, ZonedDateTime};
 
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::LongStall;
-use crate::model::units::BootTime;
+use crate::event::units::BootTime;
 
 pub(super) struct Times {
     zone: TimeZone,

@@ -7,17 +7,17 @@ use std::time::Instant;
 use super::causes::Causes;
 use super::outputs::Outputs;
 use super::{NoteSource, Session};
+use crate::event::coverage::Processes;
+use crate::event::header::Header;
+use crate::event::item::Item;
+use crate::event::note::{Fact, Note};
+use crate::event::text::Text;
+use crate::event::units::Pid;
 use crate::host::family::{Audience, Family};
 use crate::host::kernel_log::LogTail;
 use crate::host::namespaces::has_host_pids;
 use crate::host::observer::Observer;
-use crate::live::collector::Collector;
-use crate::model::coverage::Processes;
-use crate::model::header::Header;
-use crate::model::item::Item;
-use crate::model::note::{Fact, Note};
-use crate::model::text::Text;
-use crate::model::units::Pid;
+use crate::stream::collector::Collector;
 
 /// Chooses what a [`Session`] is about, and what it keeps.
 #[must_use]

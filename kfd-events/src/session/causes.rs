@@ -4,17 +4,17 @@ use std::time::{Duration, Instant};
 
 use super::Session;
 use super::outputs::Outputs;
+use crate::event::cause::StackGap;
+use crate::event::coverage::{Coverage, Processes};
+use crate::event::detail::{Detail, Event};
+use crate::event::error::Error;
+use crate::event::item::Item;
+use crate::event::kind::EventMask;
+use crate::event::note::{Fact, Note};
+use crate::event::units::BootTime;
 use crate::host::clues::{Clues, YOUNG_WINDOW_NS, YOUTH_NS};
 use crate::host::namespaces::is_privileged;
 use crate::host::stacks::Stacks;
-use crate::model::cause::StackGap;
-use crate::model::coverage::{Coverage, Processes};
-use crate::model::error::Error;
-use crate::model::event::{Detail, Event};
-use crate::model::item::Item;
-use crate::model::kind::EventMask;
-use crate::model::note::{Fact, Note};
-use crate::model::units::BootTime;
 
 pub(super) enum Causes {
     /// The simulator's stalls have nothing to do with this host.

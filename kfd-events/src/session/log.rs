@@ -1,8 +1,8 @@
 //! Adds the kernel log's messages about the session's GPUs and processes to its stream.
 
 use super::Session;
-use crate::model::item::Item;
-use crate::model::note::{Fact, Note};
+use crate::event::item::Item;
+use crate::event::note::{Fact, Note};
 
 impl Session {
     pub(super) fn read_log(&mut self, is_last: bool, sink: &mut impl FnMut(&Item)) {

@@ -5,8 +5,8 @@ use std::panic::{self, AssertUnwindSafe};
 
 use crate::analysis::report::Report;
 use crate::analysis::summary::Summary;
-use crate::model::header::Header;
-use crate::model::item::Item;
+use crate::event::header::Header;
+use crate::event::item::Item;
 use crate::recording::writer::Writer;
 
 pub(super) struct Outputs {
@@ -61,7 +61,7 @@ impl Outputs {
     pub(super) fn flush(&mut self) {
         #[cfg(feature = "files")]
         if let Some(recorder) = &mut self.recorder {
-            recorder.tick(crate::model::units::BootTime::now());
+            recorder.tick(crate::event::units::BootTime::now());
         }
         if std::mem::take(&mut self.has_unflushed) {
             self.record(Writer::flush);

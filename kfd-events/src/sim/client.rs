@@ -11,13 +11,13 @@ use nix::sys::stat::Mode;
 use nix::unistd;
 
 use super::{Dialect, Simulator};
+use crate::event::coverage::{DriverVersion, Scope};
+use crate::event::detail::Detail;
+use crate::event::error::Error;
+use crate::event::units::{BootTime, GpuId, Pid};
 use crate::host::probe::Probe;
 use crate::host::topology::Topology;
-use crate::live::driver::{Device, Driver, Port};
-use crate::model::coverage::{DriverVersion, Scope};
-use crate::model::error::Error;
-use crate::model::event::Detail;
-use crate::model::units::{BootTime, GpuId, Pid};
+use crate::stream::driver::{Device, Driver, Port};
 use crate::sys;
 
 /// Enough for the largest buffer, and little enough that a user's allowance covers 64 GPUs.
@@ -113,7 +113,7 @@ impl Driver for Simulator {
     }
 
     fn page_size(&self) -> u64 {
-        crate::model::units::DEFAULT_PAGE_SIZE
+        crate::event::units::DEFAULT_PAGE_SIZE
     }
 
     fn probe(&self) -> Box<dyn Probe> {

@@ -5,10 +5,10 @@ use kfd_sys as c;
 use super::client::Client;
 use super::names_a_task;
 use crate::decode::encode::{Wording, encode, usual_id};
-use crate::model::coverage::DriverVersion;
-use crate::model::event::Detail;
-use crate::model::kind::EventKind;
-use crate::model::units::{BootTime, GpuId, Pid};
+use crate::event::coverage::DriverVersion;
+use crate::event::detail::Detail;
+use crate::event::kind::EventKind;
+use crate::event::units::{BootTime, GpuId, Pid};
 
 /// A generation of the driver. The release numbers other than 6.1 and 6.12 are approximate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
 use super::Simulator;
+use crate::event::gpu::Gpu;
+use crate::event::process::Identity;
+use crate::event::text::Text;
+use crate::event::units::{BootTime, Pid, Tid};
 use crate::host::probe::{Presence, Probe};
 use crate::host::readings::Readings;
-use crate::model::gpu::Gpu;
-use crate::model::process::Identity;
-use crate::model::text::Text;
-use crate::model::units::{BootTime, Pid, Tid};
 
 /// A process that has exited can be looked up until this many more have, as if its parent were slow
 /// to reap it.

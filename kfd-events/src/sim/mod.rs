@@ -28,12 +28,12 @@ use std::sync::{Arc, Mutex, MutexGuard, Weak};
 pub use dialect::Dialect;
 pub use scenario::{Playback, Scenario};
 
+use crate::event::detail::Detail;
+use crate::event::gpu::{Gpu, PciAddress, Traits};
+use crate::event::kind::EventKind;
+use crate::event::units::{BootTime, GpuId, Pid};
 use crate::host::topology::Topology;
-use crate::live::builder::Builder;
-use crate::model::event::Detail;
-use crate::model::gpu::{Gpu, PciAddress, Traits};
-use crate::model::kind::EventKind;
-use crate::model::units::{BootTime, GpuId, Pid};
+use crate::stream::builder::Builder;
 use crate::sys::threads::lock;
 use client::Client;
 

@@ -8,13 +8,13 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::{Simulator, cgroups};
-use crate::model::codes::{
+use crate::event::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
-use crate::model::error::{Error, ParseError};
-use crate::model::event::{Detail, Migration};
-use crate::model::throttle::ThrottleReasons;
-use crate::model::units::{AddressRange, Location, Pid, Tid};
+use crate::event::detail::{Detail, Migration};
+use crate::event::error::{Error, ParseError};
+use crate::event::throttle::ThrottleReasons;
+use crate::event::units::{AddressRange, Location, Pid, Tid};
 use crate::sys::threads::spawn;
 
 const MIB: u64 = 1 << 20;

@@ -2,8 +2,8 @@
 
 use std::ptr;
 
-use crate::model::error::Error;
-use crate::model::units::Pid;
+use crate::event::error::Error;
+use crate::event::units::Pid;
 
 /// Remembers the process in which it was made.
 #[derive(Debug)]

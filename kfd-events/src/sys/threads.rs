@@ -5,7 +5,7 @@ use std::thread::{self, JoinHandle};
 
 use nix::sys::signal::{SigSet, SigmaskHow, Signal};
 
-use crate::model::error::Error;
+use crate::event::error::Error;
 
 /// Starts a thread that takes none of the program's signals.
 pub(crate) fn spawn<T: Send + 'static>(

@@ -9,9 +9,9 @@ use super::Blame;
 use super::signs::{SIGNS, Signs, Tie};
 use crate::analysis::hash::{Map, median};
 use crate::analysis::processes::ProcessId;
-use crate::model::cause::{Cause, clue};
-use crate::model::note::Evidence;
-use crate::model::units::BootTime;
+use crate::event::cause::{Cause, clue};
+use crate::event::note::Evidence;
+use crate::event::units::BootTime;
 
 const MAX_PROCESSES: usize = 2048;
 const MAX_COMBINATIONS: usize = 128;

@@ -4,9 +4,9 @@
 use std::collections::VecDeque;
 
 use crate::analysis::processes::ProcessId;
-use crate::model::cause::Cause;
-use crate::model::codes::MigrationTrigger;
-use crate::model::units::BootTime;
+use crate::event::cause::Cause;
+use crate::event::codes::MigrationTrigger;
+use crate::event::units::BootTime;
 
 /// Migrations and evictions have lanes of their own, so either can be read first. One read of every
 /// lane holds fewer migrations than this.

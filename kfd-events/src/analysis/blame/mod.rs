@@ -7,9 +7,9 @@ pub(crate) mod ttm;
 
 use std::fmt;
 
-use crate::model::cause::{Cause, Culprit};
-use crate::model::codes::EvictionTrigger;
-use crate::model::text::Text;
+use crate::event::cause::{Cause, Culprit};
+use crate::event::codes::EvictionTrigger;
+use crate::event::text::Text;
 use signs::Signs;
 
 /// The kernel keeps this much of a task's name.

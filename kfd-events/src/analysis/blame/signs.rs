@@ -1,8 +1,8 @@
 //! What each cause leaves behind in the counters that anyone may read.
 
-use crate::model::cause::Cause::{self, *};
-use crate::model::cause::clue::*;
-use crate::model::note::Evidence;
+use crate::event::cause::Cause::{self, *};
+use crate::event::cause::clue::*;
+use crate::event::note::Evidence;
 
 /// The kernel's count of a process's resident pages can be off by less than this.
 const RESIDENT_NOISE_KB: u64 = 256;

@@ -6,10 +6,10 @@
 use std::collections::VecDeque;
 
 use super::Blame;
-use crate::model::cause::Cause::{ChildProcess, VramPressure};
-use crate::model::header::Header;
-use crate::model::note::Evidence;
-use crate::model::units::{BootTime, SECOND_NS};
+use crate::event::cause::Cause::{ChildProcess, VramPressure};
+use crate::event::header::Header;
+use crate::event::note::Evidence;
+use crate::event::units::{BootTime, SECOND_NS};
 
 const NEARLY_FULL_PERCENT: u64 = 90;
 /// A reading speaks for this long before and after it, which is a little over the time between two.

@@ -6,9 +6,9 @@ use crate::analysis::processes::ProcessTable;
 use crate::analysis::report::figures::KindCoverage;
 use crate::analysis::summary::digest::Digest;
 use crate::analysis::trust::{Objection, Trust};
-use crate::model::header::{Format, Header};
-use crate::model::kind::EventMask;
-use crate::model::units::BootTime;
+use crate::event::header::{Format, Header};
+use crate::event::kind::EventMask;
+use crate::event::units::BootTime;
 
 /// The readings of the host that are settings, and not counters.
 const HOST_SETTINGS: &[&str] = &[

@@ -6,10 +6,10 @@ use std::fmt;
 use super::chance::Sample;
 use super::run::{Group, Key, Measure, Run, seconds};
 use crate::analysis::report::figures::{GpuReport, RegionReport};
-use crate::model::cause::Cause;
-use crate::model::kind::EventMask;
-use crate::model::text::Text;
-use crate::model::words::{Bytes, Nanos};
+use crate::event::cause::Cause;
+use crate::event::kind::EventMask;
+use crate::event::text::Text;
+use crate::event::words::{Bytes, Nanos};
 
 /// One figure in two runs. A value is `None` if that run does not show it.
 #[derive(Debug, Clone, PartialEq)]

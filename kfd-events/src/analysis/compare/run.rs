@@ -7,9 +7,9 @@ use super::chance::{Sample, Scale};
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{ProcessReport, Source};
 use crate::analysis::trust::Objection;
-use crate::model::kind::EventMask;
-use crate::model::text::Text;
-use crate::model::words::{Count, Nanos};
+use crate::event::kind::EventMask;
+use crate::event::text::Text;
+use crate::event::words::{Count, Nanos};
 
 /// What a run can cost, the gravest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

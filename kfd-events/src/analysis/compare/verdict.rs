@@ -7,9 +7,9 @@ use super::chance::{self, FEWEST, Sample, Scale};
 use super::figures::Unit;
 use super::run::{Key, Measure, Run};
 use crate::analysis::findings::Severity;
-use crate::model::coverage::Coverage;
-use crate::model::kind::EventMask;
-use crate::model::words::Count;
+use crate::event::coverage::Coverage;
+use crate::event::kind::EventMask;
+use crate::event::words::Count;
 
 /// Chance goes this many standard deviations far about once in a hundred times.
 const DEVIATIONS: f64 = 2.5;

@@ -4,12 +4,12 @@ use super::{Hit, Job, remedies};
 use crate::analysis::blame::CauseBasis;
 use crate::analysis::report::guess::MANY_PAGES;
 use crate::analysis::summary::totals::Sum;
-use crate::model::cause::{Cause, StackGap};
-use crate::model::codes::EvictionTrigger::{self, Svm, Userptr};
-use crate::model::header::Format;
-use crate::model::text::Text;
-use crate::model::units::SECOND_NS;
-use crate::model::words::{Bytes, Count, Nanos};
+use crate::event::cause::{Cause, StackGap};
+use crate::event::codes::EvictionTrigger::{self, Svm, Userptr};
+use crate::event::header::Format;
+use crate::event::text::Text;
+use crate::event::units::SECOND_NS;
+use crate::event::words::{Bytes, Count, Nanos};
 
 const MILLISECOND: u64 = 1_000_000;
 /// The frames of compaction that an allocation had to wait for, and of that which was asked for.

@@ -4,10 +4,10 @@ use super::rules::{RULES, Test};
 use super::{Finding, Hit, Job, remedies};
 use crate::analysis::blame::CauseBasis;
 use crate::analysis::report::causes::CauseReport;
-use crate::model::cause::Cause;
-use crate::model::codes::EvictionTrigger;
-use crate::model::text::Text;
-use crate::model::words::{Count, Nanos};
+use crate::event::cause::Cause;
+use crate::event::codes::EvictionTrigger;
+use crate::event::text::Text;
+use crate::event::words::{Count, Nanos};
 
 /// A cause gets a finding if it took this part of the stall time, or more.
 const SMALLEST_PART: u64 = 10;

@@ -15,8 +15,8 @@ use super::summary::totals::Totals;
 use super::trust::Trust;
 use crate::analysis::report::figures::{GpuReport, ProcessReport, Source};
 use crate::analysis::stories::Step;
-use crate::model::gpu::Gpu;
-use crate::model::units::Pid;
+use crate::event::gpu::Gpu;
+use crate::event::units::Pid;
 use rules::{RULES, Rule, Test};
 
 /// An answer, with what it rests on. Its texts are safe for a terminal.

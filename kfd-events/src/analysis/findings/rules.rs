@@ -2,7 +2,7 @@
 
 use super::Severity::{self, Critical, Info, Warning};
 use super::{Device, Hit, Job, Run, causes, remedies, signs, troubles};
-use crate::model::cause::Cause::{self, *};
+use crate::event::cause::Cause::{self, *};
 
 pub(super) struct Rule {
     pub(super) id: &'static str,

@@ -5,13 +5,13 @@ use crate::analysis::report::figures::Bounce;
 use crate::analysis::spans::{Ending, Stall};
 use crate::analysis::summary::totals::Sum;
 use crate::analysis::trust::{BlindSpot, Trust};
-use crate::model::cause::Cause;
-use crate::model::codes::EvictionTrigger;
-use crate::model::kind::EventMask;
-use crate::model::text::Text;
-use crate::model::units::SECOND_NS;
-use crate::model::words::{Bytes, Count, ErrorNumber, Nanos};
-use crate::model::xnack::Xnack;
+use crate::event::cause::Cause;
+use crate::event::codes::EvictionTrigger;
+use crate::event::kind::EventMask;
+use crate::event::text::Text;
+use crate::event::units::SECOND_NS;
+use crate::event::words::{Bytes, Count, ErrorNumber, Nanos};
+use crate::event::xnack::Xnack;
 
 /// Fewer round trips are a program that fetches its results a few times.
 pub(crate) const PING_PONG_TRIPS: u64 = 5;

@@ -5,11 +5,11 @@ use super::{Device, Hit, Run};
 use crate::analysis::problems::Sign;
 use crate::analysis::report::figures::ProcessReport;
 use crate::analysis::stories::{Step, Trouble};
-use crate::model::cause::Cause;
-use crate::model::kind::EventMask;
-use crate::model::log::{Client, Hang, ResetCause};
-use crate::model::text::Text;
-use crate::model::words::{Count, Nanos};
+use crate::event::cause::Cause;
+use crate::event::kind::EventMask;
+use crate::event::log::{Client, Hang, ResetCause};
+use crate::event::text::Text;
+use crate::event::words::{Count, Nanos};
 
 /// The kernel tells of a worker from its fourth long run, which any large job can cause.
 const MANY_LONG_RUNS: u64 = 16;

@@ -2,7 +2,7 @@
 
 use std::hash::{Hash, Hasher};
 
-use crate::model::units::Pid;
+use crate::event::units::Pid;
 
 /// One process in one stream. A pid that is reused has one of these for each owner.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]

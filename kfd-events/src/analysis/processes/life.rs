@@ -1,9 +1,9 @@
 //! One process's entry in the table.
 
 use super::{Departure, ProcessId, TEARDOWN_NS};
-use crate::model::process::Identity;
-use crate::model::text::Text;
-use crate::model::units::BootTime;
+use crate::event::process::Identity;
+use crate::event::text::Text;
+use crate::event::units::BootTime;
 
 /// What is known of one process.
 #[derive(Debug, Clone, Default)]

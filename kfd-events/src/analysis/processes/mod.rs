@@ -7,12 +7,12 @@ pub(crate) use id::ProcessId;
 pub(crate) use life::Life;
 
 use super::hash::{Map, median};
-use crate::model::event::{Detail, Event};
-use crate::model::item::Item;
-use crate::model::note::{Fact, Note};
-use crate::model::process::{Identity, Namesakes};
-use crate::model::text::Text;
-use crate::model::units::{BootTime, Pid, SECOND_NS};
+use crate::event::detail::{Detail, Event};
+use crate::event::item::Item;
+use crate::event::note::{Fact, Note};
+use crate::event::process::{Identity, Namesakes};
+use crate::event::text::Text;
+use crate::event::units::{BootTime, Pid, SECOND_NS};
 
 const MAX_LIVES: usize = 16_384;
 const MAX_CANDIDATES: usize = 16;

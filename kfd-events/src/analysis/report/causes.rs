@@ -10,9 +10,9 @@ use crate::analysis::summary::digest::Digest;
 use crate::analysis::summary::totals::Totals;
 #[cfg(feature = "render")]
 use crate::analysis::{processes::ProcessId, report::Report, summary::Summary};
-use crate::model::cause::Cause;
-use crate::model::text::Text;
-use crate::model::words::Nanos;
+use crate::event::cause::Cause;
+use crate::event::text::Text;
+use crate::event::words::Nanos;
 
 /// The stalls of one process that one cause opened. It displays as words that follow "stopped",
 /// such as `3.10 s by memory compaction (kcompactd0)`.

@@ -4,8 +4,8 @@
 use super::figures::ProcessReport;
 use crate::analysis::summary::charts::{Charting, Tracks, longest_stall_ns};
 use crate::analysis::summary::digest::Digest;
-use crate::model::units::BootTime;
-use crate::model::wall_clock::WallClock;
+use crate::event::units::BootTime;
+use crate::event::wall_clock::WallClock;
 
 /// One entry for each source. It is `None` if the summary kept no charts, or covers no time.
 #[derive(Debug, Clone, Default)]

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use crate::analysis::report::figures::GpuReport;
 use crate::analysis::stories::{Step, Trouble, first_steps};
-use crate::model::gpu::{Gpu, PciAddress};
-use crate::model::units::{BootTime, GpuId};
+use crate::event::gpu::{Gpu, PciAddress};
+use crate::event::units::{BootTime, GpuId};
 
 /// Of each kind. Later steps are still counted, but are not listed or matched with another witness's.
 const MAX_KEPT: usize = 2048;

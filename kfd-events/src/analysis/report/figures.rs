@@ -5,15 +5,15 @@ use std::collections::BTreeMap;
 use super::causes::CauseReport;
 use crate::analysis::spans::Ending;
 use crate::analysis::trust::BlindSpot;
-use crate::model::codes::EvictionTrigger;
-use crate::model::coverage::Processes;
-use crate::model::gpu::PciAddress;
-use crate::model::header::Format;
-use crate::model::kind::EventKind;
-use crate::model::segment::Unrecorded;
-use crate::model::text::Text;
-use crate::model::units::{BootTime, GpuId, Pid};
-use crate::model::workload::Workload;
+use crate::event::codes::EvictionTrigger;
+use crate::event::coverage::Processes;
+use crate::event::gpu::PciAddress;
+use crate::event::header::Format;
+use crate::event::kind::EventKind;
+use crate::event::segment::Unrecorded;
+use crate::event::text::Text;
+use crate::event::units::{BootTime, GpuId, Pid};
+use crate::event::workload::Workload;
 
 /// Gives each part the same derives, and room to grow.
 macro_rules! parts {
@@ -386,5 +386,5 @@ impl Bounce {
 
 #[cfg(feature = "serde")]
 fn as_hex<S: serde::Serializer>(address: &u64, serializer: S) -> Result<S::Ok, S::Error> {
-    serde::Serialize::serialize(&crate::model::json::Hex(*address), serializer)
+    serde::Serialize::serialize(&crate::event::json::Hex(*address), serializer)
 }

@@ -5,8 +5,8 @@
 use crate::analysis::summary::digest::Digest;
 use crate::analysis::summary::host::Interval;
 use crate::analysis::summary::totals::{Sum, Totals};
-use crate::model::cause::Cause;
-use crate::model::codes::EvictionTrigger::Userptr;
+use crate::event::cause::Cause;
+use crate::event::codes::EvictionTrigger::Userptr;
 
 /// Reported cases moved hundreds of thousands of pages; an idle host moves a few hundred.
 pub(crate) const MANY_PAGES: u64 = 10_000;

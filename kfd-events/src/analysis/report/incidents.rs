@@ -5,10 +5,10 @@ use std::collections::HashMap;
 use super::devices::Handed;
 use crate::analysis::stories::Step;
 use crate::analysis::summary::digest::Digest;
-use crate::model::gpu::PciAddress;
-use crate::model::header::{Format, Header};
-use crate::model::text::Text;
-use crate::model::units::{BootTime, Pid};
+use crate::event::gpu::PciAddress;
+use crate::event::header::{Format, Header};
+use crate::event::text::Text;
+use crate::event::units::{BootTime, Pid};
 
 /// One fault, reset, timeout, hardware error or throttling of a device.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -36,7 +36,7 @@ pub struct IncidentReport {
 
 #[cfg(feature = "serde")]
 fn as_date<S: serde::Serializer>(unix_ns: &Option<i64>, serializer: S) -> Result<S::Ok, S::Error> {
-    serde::Serialize::serialize(&unix_ns.map(crate::model::calendar::rfc_3339), serializer)
+    serde::Serialize::serialize(&unix_ns.map(crate::event::calendar::rfc_3339), serializer)
 }
 
 pub(super) fn list(digest: &Digest) -> Vec<IncidentReport> {

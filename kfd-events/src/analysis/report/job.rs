@@ -8,7 +8,7 @@ use super::source::TIMELINE_COLUMNS;
 use crate::analysis::summary::buckets::Buckets;
 use crate::analysis::summary::cover::AnyStopped;
 use crate::analysis::summary::digest::Digest;
-use crate::model::units::BootTime;
+use crate::event::units::BootTime;
 
 /// The rows that are workers, each with when it was stopped.
 pub(super) type Workers = Vec<(WorkerReport, Buckets)>;

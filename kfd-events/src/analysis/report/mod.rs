@@ -21,7 +21,7 @@ use crate::analysis::findings::Finding;
 use crate::analysis::report::figures::{GpuReport, JobReport, ProcessReport, RegionReport, Source};
 use crate::analysis::summary::Summary;
 use crate::analysis::summary::totals::Sum;
-use crate::model::text::Text;
+use crate::event::text::Text;
 use buffers::BufferReport;
 use charts::Charts;
 use incidents::IncidentReport;

@@ -8,12 +8,12 @@ use crate::analysis::summary::digest::Digest;
 use crate::analysis::summary::totals::{Sum, Totals};
 use crate::analysis::summary::who::Who;
 use crate::analysis::trust::Trust;
-use crate::model::cause::Cause;
-use crate::model::codes::EvictionTrigger;
-use crate::model::text::Text;
-use crate::model::units::SECOND_NS;
-use crate::model::units::{BootTime, Pid};
-use crate::model::workload::Workload;
+use crate::event::cause::Cause;
+use crate::event::codes::EvictionTrigger;
+use crate::event::text::Text;
+use crate::event::units::SECOND_NS;
+use crate::event::units::{BootTime, Pid};
+use crate::event::workload::Workload;
 
 const MAX_BOUNCES: usize = 16;
 

@@ -4,11 +4,11 @@ use crate::analysis::report::figures::{KindCoverage, Source, SourceCoverage, Tim
 use crate::analysis::summary::digest::Digest;
 use crate::analysis::summary::totals::{Sum, Totals};
 use crate::analysis::trust::BlindSpot;
-use crate::model::coverage::{GapSubject, Processes};
-use crate::model::header::Format;
-use crate::model::kind::EventMask;
-use crate::model::units::BootTime;
-use crate::model::words::{Bytes, Count, Nanos};
+use crate::event::coverage::{GapSubject, Processes};
+use crate::event::header::Format;
+use crate::event::kind::EventMask;
+use crate::event::units::BootTime;
+use crate::event::words::{Bytes, Count, Nanos};
 
 pub(super) const TIMELINE_COLUMNS: usize = 60;
 

@@ -7,12 +7,12 @@ use super::stalls::StallTracker;
 use super::{Ending, Pairer, Span, Stall};
 use crate::analysis::hash::Map;
 use crate::analysis::processes::ProcessId;
-use crate::model::event::{Detail, Event};
-use crate::model::header::Header;
-use crate::model::item::Item;
-use crate::model::kind::EventMask;
-use crate::model::note::{Fact, Note};
-use crate::model::units::{BootTime, SECOND_NS};
+use crate::event::detail::{Detail, Event};
+use crate::event::header::Header;
+use crate::event::item::Item;
+use crate::event::kind::EventMask;
+use crate::event::note::{Fact, Note};
+use crate::event::units::{BootTime, SECOND_NS};
 
 /// No line is read this long after a note that follows it.
 const LONGEST_DELAY_NS: u64 = 30 * SECOND_NS;

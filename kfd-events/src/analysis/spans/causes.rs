@@ -5,10 +5,10 @@ use crate::analysis::blame::Blame;
 use crate::analysis::blame::inference::Inference;
 use crate::analysis::blame::migrations::EndedMigration;
 use crate::analysis::processes::ProcessId;
-use crate::model::cause::{Cause, clue};
-use crate::model::codes::EvictionTrigger;
-use crate::model::note::Evidence;
-use crate::model::units::BootTime;
+use crate::event::cause::{Cause, clue};
+use crate::event::codes::EvictionTrigger;
+use crate::event::note::Evidence;
+use crate::event::units::BootTime;
 
 impl StallTracker {
     /// Every line of the window has come before its note.

@@ -4,8 +4,8 @@
 use super::Stall;
 use super::union::{COPIES_NS, Union};
 use crate::analysis::processes::ProcessId;
-use crate::model::process::Candidate;
-use crate::model::units::{BootTime, SECOND_NS};
+use crate::event::process::Candidate;
+use crate::event::units::{BootTime, SECOND_NS};
 
 /// The driver counts in clock ticks, which are at most this long.
 pub(crate) const JIFFY_NS: u64 = 10_000_000;

@@ -8,10 +8,10 @@ use std::collections::BTreeSet;
 use super::{Ending, Stall};
 use crate::analysis::blame::Blame;
 use crate::analysis::processes::{Departure, ProcessId};
-use crate::model::cause::Cause;
-use crate::model::codes::EvictionTrigger;
-use crate::model::segment::OpenEviction;
-use crate::model::units::{BootTime, GpuId, Location, SECOND_NS};
+use crate::event::cause::Cause;
+use crate::event::codes::EvictionTrigger;
+use crate::event::segment::OpenEviction;
+use crate::event::units::{BootTime, GpuId, Location, SECOND_NS};
 
 /// The driver retries every few milliseconds, but one attempt can block for seconds.
 const RETRY_PATIENCE_NS: u64 = 5 * SECOND_NS;

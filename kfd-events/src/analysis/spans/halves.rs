@@ -5,8 +5,8 @@ use std::hash::Hash;
 use super::{Span, Unmatched};
 use crate::analysis::hash::{Map, median};
 use crate::analysis::processes::ProcessId;
-use crate::model::kind::EventKind;
-use crate::model::units::{BootTime, GpuId, Location};
+use crate::event::kind::EventKind;
+use crate::event::units::{BootTime, GpuId, Location};
 
 /// Older drivers send no end when no page could be moved, so starts pile up for ever.
 const MAX_OPEN: usize = 24_000;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::union::Union;
 use super::{Ending, PossibleStall, Span, Stall};
 use crate::analysis::processes::{Departure, ProcessId};
-use crate::model::units::BootTime;
+use crate::event::units::BootTime;
 
 /// Stretches of time, in order and disjoint.
 #[derive(Debug, Clone, Default)]

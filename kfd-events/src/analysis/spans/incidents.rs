@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use crate::model::event::{Detail, Event};
-use crate::model::gpu::PciAddress;
-use crate::model::header::Header;
-use crate::model::units::{BootTime, GpuId, Pid, SECOND_NS};
+use crate::event::detail::{Detail, Event};
+use crate::event::gpu::PciAddress;
+use crate::event::header::Header;
+use crate::event::units::{BootTime, GpuId, Pid, SECOND_NS};
 
 const MAX_RECENT: usize = 256;
 const SAME_MOMENT_NS: u64 = SECOND_NS;

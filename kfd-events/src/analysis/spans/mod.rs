@@ -21,12 +21,12 @@ use super::blame::Blame;
 use super::blame::migrations::EndedMigration;
 use super::gap::StreamGap;
 use super::processes::{ProcessId, ProcessTable};
-use crate::model::codes::{Access, EvictionTrigger, Outcome, Resolution};
-use crate::model::event::{Detail, Event, Migration};
-use crate::model::header::Header;
-use crate::model::item::Item;
-use crate::model::kind::{EventKind, EventMask};
-use crate::model::units::{BootTime, Location, Pid};
+use crate::event::codes::{Access, EvictionTrigger, Outcome, Resolution};
+use crate::event::detail::{Detail, Event, Migration};
+use crate::event::header::Header;
+use crate::event::item::Item;
+use crate::event::kind::{EventKind, EventMask};
+use crate::event::units::{BootTime, Location, Pid};
 
 /// Something that took time, or half of it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

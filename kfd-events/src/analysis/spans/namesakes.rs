@@ -4,9 +4,9 @@ use super::Stall;
 use super::claims::Ruling;
 use super::stalls::StallTracker;
 use crate::analysis::processes::{Departure, ProcessId};
-use crate::model::event::Event;
-use crate::model::process::Namesakes;
-use crate::model::units::{BootTime, Location};
+use crate::event::detail::Event;
+use crate::event::process::Namesakes;
+use crate::event::units::{BootTime, Location};
 
 impl StallTracker {
     /// Whose open eviction a restore or retry is about. A number can become shared, or stop being

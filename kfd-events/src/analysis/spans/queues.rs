@@ -9,9 +9,9 @@ use crate::analysis::blame::Blame;
 use crate::analysis::blame::inference::Inference;
 use crate::analysis::blame::ttm::TtmEvidence;
 use crate::analysis::processes::{Departure, ProcessId};
-use crate::model::codes::EvictionTrigger;
-use crate::model::segment::Unrecorded;
-use crate::model::units::{BootTime, Location};
+use crate::event::codes::EvictionTrigger;
+use crate::event::segment::Unrecorded;
+use crate::event::units::{BootTime, Location};
 
 /// What holds for every process of a stream.
 #[derive(Debug, Clone)]

@@ -2,8 +2,8 @@
 
 use super::evictions::Eviction;
 use super::stalls::StallTracker;
-use crate::model::segment::{OpenEviction, Unrecorded, UnrecordedReason};
-use crate::model::units::{BootTime, Location};
+use crate::event::segment::{OpenEviction, Unrecorded, UnrecordedReason};
+use crate::event::units::{BootTime, Location};
 
 impl StallTracker {
     pub(super) fn inherit(&mut self, open: &OpenEviction, start: BootTime) {
@@ -37,9 +37,9 @@ mod handing_on {
     use crate::analysis::blame::CauseBasis;
     use crate::analysis::processes::ProcessId;
     use crate::analysis::spans::{Span, Stall};
-    use crate::model::cause::Culprit;
-    use crate::model::note::{Fact, Note};
-    use crate::model::segment::Earlier;
+    use crate::event::cause::Culprit;
+    use crate::event::note::{Fact, Note};
+    use crate::event::segment::Earlier;
 
     impl StallTracker {
         /// Gives out the stalls of the processes that have nothing to hand on, and forgets them. It
@@ -81,7 +81,7 @@ mod handing_on {
         let culprit = Culprit {
             pid: id.pid(),
             cause: blame.cause,
-            by: blame.by().unwrap_or_else(|| crate::model::text::Text::new("")),
+            by: blame.by().unwrap_or_else(|| crate::event::text::Text::new("")),
             by_pid: id.pid().filter(|_| blame.is_own),
             frames: Vec::new(),
         };

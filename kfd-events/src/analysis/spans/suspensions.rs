@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use super::Stall;
 use super::stalls::StallTracker;
-use crate::model::units::{BootTime, SECOND_NS};
+use crate::event::units::{BootTime, SECOND_NS};
 
 const MAX_SLEEPS: usize = 1024;
 /// A watcher that is awake leaves a note every second while an eviction is open.

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::{Ending, Stall};
-use crate::model::units::BootTime;
+use crate::event::units::BootTime;
 
 /// Each GPU reports an eviction, and the copies are stamped within this long.
 pub(super) const COPIES_NS: u64 = 50_000_000;

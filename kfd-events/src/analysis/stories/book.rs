@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use super::{LONGEST_PAUSE_NS, Reset, SAME_MOMENT_NS, Step, Trouble, distance, may_be_equal};
-use crate::model::log::{Hang, LogEntry, Logged};
-use crate::model::text::Text;
-use crate::model::units::{BootTime, SECOND_NS};
+use crate::event::log::{Hang, LogEntry, Logged};
+use crate::event::text::Text;
+use crate::event::units::{BootTime, SECOND_NS};
 
 const MAX_RECENT: usize = 64;
 const MAX_SAYINGS: usize = 16;

@@ -7,11 +7,11 @@ mod words;
 use std::collections::BTreeMap;
 
 use crate::analysis::spans::incidents::Incident;
-use crate::model::event::Detail;
-use crate::model::gpu::PciAddress;
-use crate::model::log::{Fault, Hang, ResetCause, RingRecovery};
-use crate::model::text::Text;
-use crate::model::units::{BootTime, GpuId, Pid, SECOND_NS};
+use crate::event::detail::Detail;
+use crate::event::gpu::PciAddress;
+use crate::event::log::{Fault, Hang, ResetCause, RingRecovery};
+use crate::event::text::Text;
+use crate::event::units::{BootTime, GpuId, Pid, SECOND_NS};
 
 /// The driver gives up on a scheduler after 9 s and on a job after 10 s.
 const LONGEST_PAUSE_NS: u64 = 15 * SECOND_NS;

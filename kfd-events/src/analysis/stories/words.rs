@@ -3,9 +3,9 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::{Reset, Step, Trouble};
-use crate::model::event::Detail;
-use crate::model::log::Logged;
-use crate::model::words::{Count, Nanos};
+use crate::event::detail::Detail;
+use crate::event::log::Logged;
+use crate::event::words::{Count, Nanos};
 
 impl Step {
     fn who(&self) -> Option<String> {

@@ -8,9 +8,9 @@ use crate::analysis::findings::PING_PONG_TRIPS;
 use crate::analysis::hash::{Map, median};
 use crate::analysis::processes::ProcessId;
 use crate::analysis::report::figures::Bounce;
-use crate::model::codes::MigrationTrigger;
-use crate::model::event::Migration;
-use crate::model::units::{AddressRange, BootTime, Location};
+use crate::event::codes::MigrationTrigger;
+use crate::event::detail::Migration;
+use crate::event::units::{AddressRange, BootTime, Location};
 
 const MAX_SEGMENTS: usize = 100_000;
 /// One read of a lane holds fewer lines than this.

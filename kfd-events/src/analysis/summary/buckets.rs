@@ -1,6 +1,6 @@
 //! Amounts over time, in fixed memory.
 
-use crate::model::units::BootTime;
+use crate::event::units::BootTime;
 
 const COUNT: u64 = 256;
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::totals::{add, add_under};
 use crate::analysis::blame::{Blame, CauseBasis};
 use crate::analysis::spans::Stall;
-use crate::model::cause::{Cause, Culprit};
+use crate::event::cause::{Cause, Culprit};
 
 const MAX_STACKS: usize = 8;
 

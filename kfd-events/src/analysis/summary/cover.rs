@@ -3,7 +3,7 @@
 //! It is exact until there are too many stretches. Then the closest neighbours are joined into cells
 //! that keep their sum, and only a later overlap with such a cell has to be estimated.
 
-use crate::model::units::BootTime;
+use crate::event::units::BootTime;
 
 const MAX_CELLS: usize = 8192;
 

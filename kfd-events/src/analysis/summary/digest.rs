@@ -16,10 +16,10 @@ use crate::analysis::report::devices::DeviceLog;
 use crate::analysis::report::figures::{Bounce, RegionReport};
 use crate::analysis::stories::book::Background;
 use crate::analysis::trust::Trust;
-use crate::model::cause::StackGap;
-use crate::model::header::Header;
-use crate::model::units::BootTime;
-use crate::model::wall_clock::WallClock;
+use crate::event::cause::StackGap;
+use crate::event::header::Header;
+use crate::event::units::BootTime;
+use crate::event::wall_clock::WallClock;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Digest {

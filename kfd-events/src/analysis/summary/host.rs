@@ -1,8 +1,8 @@
 //! The host's readings over time.
 
 use super::buckets::Buckets;
-use crate::model::note::Evidence;
-use crate::model::units::BootTime;
+use crate::event::note::Evidence;
+use crate::event::units::BootTime;
 
 const MAX_SAMPLES: usize = 1024;
 

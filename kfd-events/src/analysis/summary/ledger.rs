@@ -11,9 +11,9 @@ use super::totals::Sum;
 use crate::analysis::processes::ProcessId;
 use crate::analysis::spans::{PageFaultSpan, PossibleStall, Span, Stall, Unmatched};
 use crate::analysis::trust::{WHOLE, Window};
-use crate::model::kind::EventKind;
-use crate::model::note::Counters;
-use crate::model::units::BootTime;
+use crate::event::kind::EventKind;
+use crate::event::note::Counters;
+use crate::event::units::BootTime;
 
 #[derive(Debug, Clone)]
 pub(super) struct Ledger {

@@ -8,8 +8,8 @@ use crate::analysis::moved::{Move, Moves, asked_by};
 use crate::analysis::processes::{ProcessId, ProcessTable};
 use crate::analysis::spans::MigrationSpan;
 use crate::analysis::trust::WHOLE;
-use crate::model::codes::MigrationTrigger;
-use crate::model::units::BootTime;
+use crate::event::codes::MigrationTrigger;
+use crate::event::units::BootTime;
 
 /// No link between a host and a GPU comes near this speed, which is a terabyte a second.
 const FASTEST_BYTES_PER_NS: u64 = 1000;

@@ -32,17 +32,17 @@ use super::moved::MoveCounter;
 use super::processes::ProcessId;
 use super::trust::Trust;
 use crate::analysis::spans::Pairer;
-use crate::model::cause::Culprit;
-use crate::model::codes::{MigrationTrigger, Outcome, UnmapTrigger};
-use crate::model::coverage::Processes;
-use crate::model::event::{Detail, Event, Migration};
-use crate::model::header::{Format, Header};
-use crate::model::item::Item;
-use crate::model::kind::EventMask;
-use crate::model::log::LogEntry;
-use crate::model::note::{Fact, Note};
-use crate::model::units::{BootTime, Location};
-use crate::model::wall_clock::WallClock;
+use crate::event::cause::Culprit;
+use crate::event::codes::{MigrationTrigger, Outcome, UnmapTrigger};
+use crate::event::coverage::Processes;
+use crate::event::detail::{Detail, Event, Migration};
+use crate::event::header::{Format, Header};
+use crate::event::item::Item;
+use crate::event::kind::EventMask;
+use crate::event::log::LogEntry;
+use crate::event::note::{Fact, Note};
+use crate::event::units::{BootTime, Location};
+use crate::event::wall_clock::WallClock;
 
 /// The kinds that a region's counts rest on.
 const REGION_COUNTS: EventMask = EventMask::MIGRATIONS.union(EventMask::PAGE_FAULTS);

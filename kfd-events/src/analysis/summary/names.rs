@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use crate::model::event::{Detail, Event};
-use crate::model::item::Item;
-use crate::model::note::{Fact, Note};
-use crate::model::units::{AddressRange, BootTime, DEFAULT_PAGE_SIZE};
+use crate::event::detail::{Detail, Event};
+use crate::event::item::Item;
+use crate::event::note::{Fact, Note};
+use crate::event::units::{AddressRange, BootTime, DEFAULT_PAGE_SIZE};
 
 const MAX_CURRENT: usize = 65_536;
 /// An event is read soon after it is raised, so only recently ended names can still apply.

@@ -14,8 +14,8 @@ use crate::analysis::moved::{Move, Moves};
 use crate::analysis::report::figures::RegionReport;
 use crate::analysis::spans::{Span, Stall};
 use crate::analysis::trust::{WHOLE, Window};
-use crate::model::note::RegionMark;
-use crate::model::units::BootTime;
+use crate::event::note::RegionMark;
+use crate::event::units::BootTime;
 
 /// The latest half of this many regions can always be asked about one by one.
 const MAX_ENDED: usize = 65_536;

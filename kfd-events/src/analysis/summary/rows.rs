@@ -6,8 +6,8 @@ use super::totals::{Sum, Totals};
 use super::who::Who;
 use crate::analysis::hash::{Map, median};
 use crate::analysis::processes::{ProcessId, ProcessTable};
-use crate::model::event::{Detail, Event};
-use crate::model::units::BootTime;
+use crate::event::detail::{Detail, Event};
+use crate::event::units::BootTime;
 
 const MAX_ROWS: usize = 1024;
 /// When there are too many rows, this many stay for each way of being the worst.

@@ -8,8 +8,8 @@ use crate::analysis::compare::conditions::presence;
 use crate::analysis::processes::ProcessId;
 use crate::analysis::report::figures::RegionReport;
 use crate::analysis::trust::WHOLE;
-use crate::model::kind::EventMask;
-use crate::model::units::BootTime;
+use crate::event::kind::EventMask;
+use crate::event::units::BootTime;
 
 impl Summary {
     /// A process can be held up by a lost eviction without any line to say so.

@@ -12,10 +12,10 @@ use crate::analysis::moved::ByteBounds;
 use crate::analysis::processes::ProcessId;
 use crate::analysis::spans::claims::JIFFY_NS;
 use crate::analysis::spans::{Ending, Stall};
-use crate::model::cause::Cause;
-use crate::model::codes::EvictionTrigger;
-use crate::model::note::{Counters, Evidence};
-use crate::model::units::{BootTime, SECOND_NS};
+use crate::event::cause::Cause;
+use crate::event::codes::EvictionTrigger;
+use crate::event::note::{Counters, Evidence};
+use crate::event::units::{BootTime, SECOND_NS};
 
 /// Of the triggers and errnos, which a damaged file could supply without end.
 const MAX_CODES: usize = 32;

@@ -3,10 +3,10 @@
 use crate::analysis::report::devices::{DeviceLog, Handed};
 use crate::analysis::spans::incidents::Incidents;
 use crate::analysis::stories::book::{Background, Book};
-use crate::model::event::Event;
-use crate::model::header::Header;
-use crate::model::log::{LogEntry, Logged};
-use crate::model::units::BootTime;
+use crate::event::detail::Event;
+use crate::event::header::Header;
+use crate::event::log::{LogEntry, Logged};
+use crate::event::units::BootTime;
 
 /// Events wait this many at a time to be sorted, so that the order of lanes cannot matter.
 const SORTED_AT_ONCE: usize = 16_384;

@@ -1,8 +1,8 @@
 //! What a report says about who a process is.
 
 use crate::analysis::processes::{Life, ProcessId, ProcessTable};
-use crate::model::text::Text;
-use crate::model::units::{BootTime, Pid};
+use crate::event::text::Text;
+use crate::event::units::{BootTime, Pid};
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Who {

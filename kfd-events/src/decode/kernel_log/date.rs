@@ -1,7 +1,7 @@
 //! The dates that `dmesg`, the journal and syslog put in front of a line.
 
-use crate::model::calendar::{DAY_SECONDS, days_of, year_of};
-use crate::model::units::SECOND_NS;
+use crate::event::calendar::{DAY_SECONDS, days_of, year_of};
+use crate::event::units::SECOND_NS;
 
 /// Each month's short names in English, German, French, Spanish, Italian, Portuguese, Dutch, Polish
 /// and Russian.

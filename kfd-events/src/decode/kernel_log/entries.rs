@@ -3,11 +3,11 @@
 use std::borrow::Cow;
 
 use super::messages::{Part, read};
-use crate::model::gpu::PciAddress;
-use crate::model::item::Item;
-use crate::model::log::{Fault, LogEntry, Logged};
-use crate::model::note::{Fact, Note};
-use crate::model::units::{BootTime, SECOND_NS};
+use crate::event::gpu::PciAddress;
+use crate::event::item::Item;
+use crate::event::log::{Fault, LogEntry, Logged};
+use crate::event::note::{Fact, Note};
+use crate::event::units::{BootTime, SECOND_NS};
 
 const MAX_OPEN: usize = 64;
 /// The lines of a message follow each other at once, but a date can be cut to whole seconds.

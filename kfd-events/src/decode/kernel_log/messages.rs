@@ -2,10 +2,10 @@
 //! source of the rig's kernels.
 
 use super::pattern::{Values, fit};
-use crate::model::gpu::PciAddress;
-use crate::model::log::{Fault, Hang, Logged, ResetCause, RingRecovery};
-use crate::model::text::Text;
-use crate::model::units::Pid;
+use crate::event::gpu::PciAddress;
+use crate::event::log::{Fault, Hang, Logged, ResetCause, RingRecovery};
+use crate::event::text::Text;
+use crate::event::units::Pid;
 
 /// What one line says. A fault takes several lines, and a ring's timeout two.
 #[derive(Debug, Clone, PartialEq)]

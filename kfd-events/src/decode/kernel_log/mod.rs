@@ -11,12 +11,12 @@ use memchr::memmem::{self, Finder};
 use memchr::{memchr_iter, memrchr};
 
 use super::{MAX_LINE, malformed, unescape};
-use crate::model::header::{Format, Header};
-use crate::model::item::{Flaw, Item};
-use crate::model::line::Origin;
-use crate::model::note::{Fact, Note};
-use crate::model::units::BootTime;
-use crate::model::words::Count;
+use crate::event::header::{Format, Header};
+use crate::event::item::{Flaw, Item};
+use crate::event::line::Origin;
+use crate::event::note::{Fact, Note};
+use crate::event::units::BootTime;
+use crate::event::words::Count;
 pub(crate) use date::Calendar;
 pub(crate) use entries::recorded_entry;
 use entries::{Entries, Said};

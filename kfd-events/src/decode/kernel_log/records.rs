@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::entries::{Entries, Said};
 use super::prefix::{Prefixed, Speaker};
 use crate::decode::unescape;
-use crate::model::item::Item;
-use crate::model::units::BootTime;
+use crate::event::item::Item;
+use crate::event::units::BootTime;
 
 /// The driver has written all the lines of a message within this long.
 const WRITING_NS: u64 = 100_000_000;

@@ -9,9 +9,9 @@ use super::family::{Audience, Member};
 use super::known::{Known, Standing};
 use super::probe::Presence;
 use super::roster::{Notes, Roster};
-use crate::model::coverage::{Coverage, DriverVersion};
-use crate::model::event::{Detail, Event};
-use crate::model::units::{BootTime, GpuId, Pid, Tid};
+use crate::event::coverage::{Coverage, DriverVersion};
+use crate::event::detail::{Detail, Event};
+use crate::event::units::{BootTime, GpuId, Pid, Tid};
 
 /// No released driver before this version prints a container's pids. A backport shows itself.
 const MAY_USE_NAMESPACES: DriverVersion = DriverVersion { major: 1, minor: 18 };

@@ -1,12 +1,12 @@
 //! Whose a line is on a descriptor that should show one process only. Some kernels show more.
 
 use super::{Attribution, LIST_FRESH_NS, Owner};
+use crate::event::detail::{Detail, Event};
+use crate::event::units::{BootTime, Pid, Tid};
 use crate::host::family::{Audience, Subject};
 use crate::host::known::Known;
 use crate::host::probe::Presence;
 use crate::host::roster::Notes;
-use crate::model::event::{Detail, Event};
-use crate::model::units::{BootTime, Pid, Tid};
 
 /// The kernel hands out the pids below this only once, just after boot.
 const RESERVED_PIDS: u32 = 300;

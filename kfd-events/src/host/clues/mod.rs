@@ -9,11 +9,11 @@ use nix::time::ClockId;
 
 use super::known::{Known, Standing};
 use super::observer::Observer;
-use crate::model::event::{Detail, Event};
-use crate::model::item::Item;
-use crate::model::kind::EventMask;
-use crate::model::note::{Evidence, Fact, Note};
-use crate::model::units::{BootTime, Pid, clock_nanos};
+use crate::event::detail::{Detail, Event};
+use crate::event::item::Item;
+use crate::event::kind::EventMask;
+use crate::event::note::{Evidence, Fact, Note};
+use crate::event::units::{BootTime, Pid, clock_nanos};
 use counters::Host;
 use window::Window;
 pub(crate) use window::{YOUNG_WINDOW_NS, YOUTH_NS};

@@ -7,10 +7,10 @@ use std::collections::VecDeque;
 use std::path::PathBuf;
 
 use super::counters::{self, Host, Job, Sizes};
-use crate::model::cause::{Cause, clue};
-use crate::model::event::Detail;
-use crate::model::note::{Evidence, Fact, Note};
-use crate::model::units::{BootTime, Pid, SECOND_NS};
+use crate::event::cause::{Cause, clue};
+use crate::event::detail::Detail;
+use crate::event::note::{Evidence, Fact, Note};
+use crate::event::units::{BootTime, Pid, SECOND_NS};
 
 const MILLISECOND: u64 = 1_000_000;
 /// A process is sampled closely for this long after each of its lines.

@@ -16,16 +16,16 @@ use super::probe::{Presence, Probe};
 use super::roster::{Notes, Roster};
 use super::sampler::{Recovery, Sampler};
 use super::sharing::Sharing;
-use crate::model::codes::EvictionTrigger;
-use crate::model::coverage::{Coverage, GapSubject, Processes};
-use crate::model::event::{Detail, Event};
-use crate::model::gpu::Gpu;
-use crate::model::item::Item;
-use crate::model::kind::EventMask;
-use crate::model::note::{Fact, Note};
-use crate::model::process::Identity;
-use crate::model::text::Text;
-use crate::model::units::{BootTime, GpuId, Pid};
+use crate::event::codes::EvictionTrigger;
+use crate::event::coverage::{Coverage, GapSubject, Processes};
+use crate::event::detail::{Detail, Event};
+use crate::event::gpu::Gpu;
+use crate::event::item::Item;
+use crate::event::kind::EventMask;
+use crate::event::note::{Fact, Note};
+use crate::event::process::Identity;
+use crate::event::text::Text;
+use crate::event::units::{BootTime, GpuId, Pid};
 
 /// A line's number and GPU, and the giver of the descriptor that it was read from.
 type Source = (Option<Pid>, Option<GpuId>, Option<Pid>);

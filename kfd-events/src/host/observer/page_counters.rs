@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::event::gpu::Gpu;
+use crate::event::note::{Fact, Note, PageCounters};
+use crate::event::units::{BootTime, GpuId, Pid};
 use crate::host::listing::MovedBytes;
 use crate::host::probe::Presence;
 use crate::host::roster::{Notes, Roster};
-use crate::model::gpu::Gpu;
-use crate::model::note::{Fact, Note, PageCounters};
-use crate::model::units::{BootTime, GpuId, Pid};
 
 /// The driver counts a migration just after it has reported its end. The thread that does both can
 /// lose its CPU in between, for up to the 100 ms of a control group's throttling.

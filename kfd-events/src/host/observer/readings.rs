@@ -5,12 +5,12 @@ use std::time::Duration;
 use nix::time::ClockId;
 
 use super::Observer;
+use crate::event::item::Item;
+use crate::event::note::{Evidence, Fact, Note};
+use crate::event::units::{BootTime, Pid, SECOND_NS, clock_nanos};
 use crate::host::family::Audience;
 use crate::host::known::Known;
 use crate::host::roster::{Notes, Roster};
-use crate::model::item::Item;
-use crate::model::note::{Evidence, Fact, Note};
-use crate::model::units::{BootTime, Pid, SECOND_NS, clock_nanos};
 
 /// Reading a process's mappings takes a lock of its own, so it is done seldom and for few.
 const INSPECTION_INTERVAL_NS: u64 = 5 * SECOND_NS;

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use super::program::Hit;
-use crate::model::units::{BootTime, SECOND_NS};
+use crate::event::units::{BootTime, SECOND_NS};
 
 const MAX_CHANGES: usize = 16_384;
 /// A call with no return after this long has lost it.
@@ -72,7 +72,7 @@ impl Calls {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::text::Text;
+    use crate::event::text::Text;
 
     fn hit(name: &str) -> Hit {
         Hit { pid: None, name: Text::new(name), stack: Vec::new() }

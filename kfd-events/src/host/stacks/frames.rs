@@ -1,6 +1,6 @@
 //! Tells the cause of an eviction from the functions on its stack.
 
-use crate::model::cause::Cause::{self, *};
+use crate::event::cause::Cause::{self, *};
 
 /// Of a stack that matches nothing, this many frames are kept.
 const KEPT: usize = 12;

@@ -20,9 +20,9 @@ use nix::errno::Errno;
 
 use super::read_value;
 use super::topology::Topology;
-use crate::model::cause::{Cause, Culprit, StackGap};
-use crate::model::codes::EvictionTrigger;
-use crate::model::units::{BootTime, Pid};
+use crate::event::cause::{Cause, Culprit, StackGap};
+use crate::event::codes::EvictionTrigger;
+use crate::event::units::{BootTime, Pid};
 use crate::sys::bpf::{self, Place, Queue};
 use calls::{Calls, Inside};
 use program::{Hit, Kind, Record};

@@ -3,8 +3,8 @@
 use std::os::fd::RawFd;
 
 use super::assembler::*;
-use crate::model::text::Text;
-use crate::model::units::{BootTime, Pid};
+use crate::event::text::Text;
+use crate::event::units::{BootTime, Pid};
 
 /// The deepest frame that tells a cause is about the twentieth.
 const FRAMES: usize = 40;

@@ -5,9 +5,9 @@
 
 use std::collections::{HashMap, VecDeque};
 
-use crate::model::cause::{Cause, Culprit};
-use crate::model::text::Text;
-use crate::model::units::{BootTime, Pid, SECOND_NS};
+use crate::event::cause::{Cause, Culprit};
+use crate::event::text::Text;
+use crate::event::units::{BootTime, Pid, SECOND_NS};
 
 const MAX_ACTIONS: usize = 1024;
 /// The driver evicts a process some 10 ms after the action, or later on a busy host.

@@ -14,8 +14,8 @@ use std::path::{Path, PathBuf};
 pub use unpacked::Unpacked;
 
 use super::reader::{ReadError, Reader};
-use crate::model::header::{Format, Header};
-use crate::model::words::Count;
+use crate::event::header::{Format, Header};
+use crate::event::words::Count;
 use run::{Found, Run};
 
 /// This much of a file holds its header, if it is a recording.

@@ -11,11 +11,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::text::SegmentText;
-use crate::model::header::Header;
-use crate::model::item::Item;
-use crate::model::note::{Fact, Note};
-use crate::model::segment::{Segment, UnrecordedReason};
-use crate::model::wall_clock::WallClock;
+use crate::event::header::Header;
+use crate::event::item::Item;
+use crate::event::note::{Fact, Note};
+use crate::event::segment::{Segment, UnrecordedReason};
+use crate::event::wall_clock::WallClock;
 use crate::recording::lines::segments::Surroundings;
 use crate::recording::reader::{ReadError, Reader};
 use crate::recording::writer::Writer;

@@ -12,11 +12,11 @@ use super::{MAGIC, tags};
 use crate::decode::retries::Retries;
 use crate::decode::split::LineSink;
 use crate::decode::{MAX_LINE, kernel_line, malformed, runtime_log};
-use crate::model::header::{Format, Header};
-use crate::model::item::{Flaw, Item};
-use crate::model::line::Origin;
-use crate::model::units::Pid;
-use crate::model::words::Count;
+use crate::event::header::{Format, Header};
+use crate::event::item::{Flaw, Item};
+use crate::event::line::Origin;
+use crate::event::units::Pid;
+use crate::event::words::Count;
 use segments::Joint;
 
 /// How many unreadable lines may precede a recording's first line.

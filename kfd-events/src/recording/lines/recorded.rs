@@ -3,10 +3,10 @@
 use super::{Lines, Owner, Phase};
 use crate::decode::retries::as_retry;
 use crate::decode::{MAX_LINE, kernel_line, malformed, runtime_log, unescape};
-use crate::model::header::{Format, Header};
-use crate::model::item::{Flaw, FlushId, Item};
-use crate::model::line::Origin;
-use crate::model::note::{Fact, Note};
+use crate::event::header::{Format, Header};
+use crate::event::item::{Flaw, FlushId, Item};
+use crate::event::line::Origin;
+use crate::event::note::{Fact, Note};
 use crate::recording::fields::Fields;
 use crate::recording::guess::looks_like_a_prompt;
 use crate::recording::reader::ReadError;
@@ -24,7 +24,7 @@ impl Lines {
         }
         if str::from_utf8(version).ok().and_then(|text| text.parse().ok()) != Some(VERSION) {
             let version =
-                crate::model::text::Text::new(&version[..version.len().min(20)]).to_string();
+                crate::event::text::Text::new(&version[..version.len().min(20)]).to_string();
             return self.fail(ReadError::NewerVersion { version });
         }
         if may_be_next_segment {

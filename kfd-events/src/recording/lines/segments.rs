@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::model::header::Header;
-use crate::model::item::Item;
-use crate::model::note::{Fact, Note};
-use crate::model::segment::{Segment, Unrecorded, UnrecordedReason};
-use crate::model::units::{BootTime, Pid};
+use crate::event::header::Header;
+use crate::event::item::Item;
+use crate::event::note::{Fact, Note};
+use crate::event::segment::{Segment, Unrecorded, UnrecordedReason};
+use crate::event::units::{BootTime, Pid};
 
 const MAX_TOLD: usize = 1 << 17;
 const MAX_REMARKS: usize = 16;

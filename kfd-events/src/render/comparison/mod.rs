@@ -6,8 +6,8 @@ use std::fmt;
 
 use crate::analysis::compare::figures::{Figure, MatchedFigures};
 use crate::analysis::compare::{Comparison, Effect};
-use crate::model::text::Text;
-use crate::model::words::Count;
+use crate::event::text::Text;
+use crate::event::words::Count;
 
 /// How many processes, and how many regions, are shown. JSON has them all.
 const MOST_SHOWN: usize = 8;

@@ -12,7 +12,7 @@ use super::rows::{close_row, open_row};
 use crate::analysis::report::figures::{Bounce, ProcessReport};
 use crate::analysis::summary::charts::strip::{Cell, Strip};
 use crate::analysis::summary::charts::{Track, Tracks};
-use crate::model::words::{Bytes, Count};
+use crate::event::words::{Bytes, Count};
 
 const BOUNCING_BANDS: usize = 4;
 const OTHER_BANDS: usize = 3;

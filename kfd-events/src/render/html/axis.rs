@@ -2,8 +2,8 @@
 
 use super::frame::Html;
 use crate::analysis::report::charts::InputCharts;
-use crate::model::units::BootTime;
-use crate::model::words::Nanos;
+use crate::event::units::BootTime;
+use crate::event::words::Nanos;
 use crate::render::times::Times;
 
 /// The size of every drawing in its own units. A browser holds them exactly up to 16 million.

@@ -10,7 +10,7 @@ use crate::analysis::report::Report;
 use crate::analysis::report::charts::InputCharts;
 use crate::analysis::report::figures::JobReport;
 use crate::analysis::summary::charts::fair_share;
-use crate::model::words::Nanos;
+use crate::event::words::Nanos;
 use crate::render::text::active_processes;
 use crate::render::text::job::{stall_time_or_unknown, titles};
 

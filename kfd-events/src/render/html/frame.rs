@@ -2,8 +2,8 @@
 
 use std::fmt::{self, Display, Write};
 
-use crate::model::text::Printable;
-use crate::model::words::Count;
+use crate::event::text::Printable;
+use crate::event::words::Count;
 
 const STYLE: &str = include_str!("frame.css");
 /// A recording can hold a name of 128 KiB, so texts are cut to keep the page small.

@@ -4,7 +4,7 @@ use super::axis::{Axis, HEIGHT, WIDTH, scaled};
 use super::frame::{Html, escaped_name};
 use crate::analysis::report::incidents::IncidentReport;
 use crate::analysis::summary::charts::strip::{Cell, Strip};
-use crate::model::words::{Bytes, Count, Nanos};
+use crate::event::words::{Bytes, Count, Nanos};
 
 /// The eye can tell this many marks in a row apart. More are joined until the reader zooms in.
 const DISTINCT_MARKS: usize = 120;

@@ -4,7 +4,7 @@ use super::Page;
 use super::frame::Column::{Figure, Name, Prose};
 use crate::analysis::report::figures::{Basis, ProcessReport};
 use crate::analysis::report::incidents::IncidentReport;
-use crate::model::words::{Bytes, Nanos};
+use crate::event::words::{Bytes, Nanos};
 use crate::render::bytes::bytes_moved;
 use crate::render::text::active_processes;
 use crate::render::text::incidents::latest_incidents;

@@ -12,8 +12,8 @@ use crate::analysis::report::figures::{LongStall, ProcessReport};
 use crate::analysis::spans::Ending;
 use crate::analysis::summary::charts::strip::{Cell, Strip};
 use crate::analysis::summary::charts::{Track, Tracks};
-use crate::model::cause::Cause;
-use crate::model::words::{Bytes, Nanos};
+use crate::event::cause::Cause;
+use crate::event::words::{Bytes, Nanos};
 use crate::render::text::job::stall_time_or_unknown;
 use crate::render::text::page::with_commas;
 

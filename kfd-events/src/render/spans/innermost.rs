@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use crate::model::note::RegionMark;
-use crate::model::units::BootTime;
+use crate::event::note::RegionMark;
+use crate::event::units::BootTime;
 
 const MAX_CHANGES: usize = 131_072;
 const MAX_OPEN: usize = 16_384;

@@ -3,7 +3,7 @@
 use super::SpanRow;
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{ProcessReport, SourceCoverage};
-use crate::model::words::{Bytes, Count, Nanos};
+use crate::event::words::{Bytes, Count, Nanos};
 
 /// The sums of the rows that have been given out.
 #[derive(Debug, Default)]

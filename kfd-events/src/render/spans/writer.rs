@@ -8,8 +8,8 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 use super::SpanRow;
-use crate::model::text::{Printable, Text};
-use crate::model::words::Nanos;
+use crate::event::text::{Printable, Text};
+use crate::event::words::Nanos;
 use crate::render::bytes::bytes_moved;
 
 /// A spreadsheet runs a cell that starts with one of these. Some take the wide forms too.

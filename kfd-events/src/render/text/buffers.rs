@@ -2,7 +2,7 @@
 
 use super::page::{Page, Tone, with_commas};
 use crate::analysis::report::buffers::BufferReport;
-use crate::model::text::Text;
+use crate::event::text::Text;
 use crate::render::bytes::moved_to;
 
 const REGIONS: usize = 3;

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use super::page::{Page, Tone, tags, with_commas};
 use crate::analysis::report::figures::{KindCoverage, Source};
 use crate::analysis::trust::BlindSpot;
-use crate::model::coverage::Processes;
-use crate::model::kind::EventKind;
-use crate::model::text::Text;
+use crate::event::coverage::Processes;
+use crate::event::kind::EventKind;
+use crate::event::text::Text;
 
 /// How many notes fit on one screen.
 const NOTES: usize = 6;

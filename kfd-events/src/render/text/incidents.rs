@@ -3,7 +3,7 @@
 use super::page::{Page, Tone};
 use crate::analysis::report::Report;
 use crate::analysis::report::incidents::IncidentReport;
-use crate::model::words::Count;
+use crate::event::words::Count;
 
 /// How many fit on one screen.
 const INCIDENTS: usize = 6;

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::page::{Page, Tone, with_commas};
 use super::sections::bars;
 use crate::analysis::report::figures::{JobReport, WorkerReport};
-use crate::model::words::{Count, Nanos};
+use crate::event::words::{Count, Nanos};
 
 /// How many workers' strips fit on one screen.
 const WORKERS: usize = 16;

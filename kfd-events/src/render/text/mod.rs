@@ -16,9 +16,9 @@ use super::times;
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{GpuReport, ProcessReport, Source};
 use crate::analysis::trust::BlindSpot;
-use crate::model::header::Format;
-use crate::model::text::Text;
-use crate::model::words::{Count, Nanos};
+use crate::event::header::Format;
+use crate::event::text::Text;
+use crate::event::words::{Count, Nanos};
 use page::{Page, Tone};
 
 /// How many entries of each section fit on one screen.

@@ -7,8 +7,8 @@ use super::ReportText;
 use super::times::Times;
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::Source;
-use crate::model::text::Text;
-use crate::model::words::Count;
+use crate::event::text::Text;
+use crate::event::words::Count;
 
 /// Each value is a terminal's code for a weight or a colour.
 #[derive(Debug, Clone, Copy)]

@@ -8,8 +8,8 @@ use crate::analysis::report::figures::{
 };
 use crate::analysis::report::incidents::IncidentReport;
 use crate::analysis::spans::Ending;
-use crate::model::text::Text;
-use crate::model::words::{Bytes, ErrorNumber, Nanos};
+use crate::event::text::Text;
+use crate::event::words::{Bytes, ErrorNumber, Nanos};
 use crate::render::bytes::{is_exact, moved_to};
 
 /// Whether a process gets a section. One that only faulted does if that says whose job it was.

@@ -4,9 +4,9 @@ use super::page::{Page, Tone, count_of, with_commas};
 use super::times::Times;
 use crate::analysis::findings::{Confidence, Finding, Severity};
 use crate::analysis::report::figures::{GpuReport, RegionReport, Source};
-use crate::model::header::Format;
-use crate::model::text::Text;
-use crate::model::words::{Count, Nanos};
+use crate::event::header::Format;
+use crate::event::text::Text;
+use crate::event::words::{Count, Nanos};
 use crate::render::bytes::moved_to;
 
 impl Page<'_> {

@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::writer::{TraceWriter, Track};
 use crate::analysis::processes::{Life, ProcessId, ProcessTable};
 use crate::analysis::summary::names::BufferNames;
-use crate::model::gpu::{Gpu, PciAddress};
-use crate::model::header::Header;
-use crate::model::units::{BootTime, GpuId, Location};
+use crate::event::gpu::{Gpu, PciAddress};
+use crate::event::header::Header;
+use crate::event::units::{BootTime, GpuId, Location};
 
 /// What a group of rows belongs to. The trace format calls every such group a process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

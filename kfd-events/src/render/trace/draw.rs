@@ -10,12 +10,12 @@ use crate::analysis::processes::ProcessId;
 use crate::analysis::spans::incidents::Incident;
 use crate::analysis::spans::{Ending, Span, Stall};
 use crate::analysis::stories::Step;
-use crate::model::codes::Outcome;
-use crate::model::event::{Detail, Event};
-use crate::model::item::{Item, Loss};
-use crate::model::log::Logged;
-use crate::model::note::{Fact, Note};
-use crate::model::units::{BootTime, Location};
+use crate::event::codes::Outcome;
+use crate::event::detail::{Detail, Event};
+use crate::event::item::{Item, Loss};
+use crate::event::log::Logged;
+use crate::event::note::{Fact, Note};
+use crate::event::units::{BootTime, Location};
 
 /// What one migration adds to a counter of bytes moved.
 pub(super) struct ByteStep {

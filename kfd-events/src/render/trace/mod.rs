@@ -9,10 +9,10 @@ mod writer;
 
 use std::io::{self, Write};
 
-use crate::model::header::Header;
-use crate::model::item::Item;
-use crate::model::units::BootTime;
-use crate::model::wall_clock::WallClock;
+use crate::event::header::Header;
+use crate::event::item::Item;
+use crate::event::units::BootTime;
+use crate::event::wall_clock::WallClock;
 use other::OtherTrace;
 use timeline::Timeline;
 use writer::TraceWriter;

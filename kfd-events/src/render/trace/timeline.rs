@@ -8,11 +8,11 @@ use crate::analysis::processes::ProcessId;
 use crate::analysis::spans::Pairer;
 use crate::analysis::spans::incidents::Incidents;
 use crate::analysis::stories::book::Book;
-use crate::model::event::Event;
-use crate::model::header::{Format, Header};
-use crate::model::item::Item;
-use crate::model::note::{Fact, Note};
-use crate::model::units::BootTime;
+use crate::event::detail::Event;
+use crate::event::header::{Format, Header};
+use crate::event::item::Item;
+use crate::event::note::{Fact, Note};
+use crate::event::units::BootTime;
 
 const MAX_UNDATED: usize = 4096;
 

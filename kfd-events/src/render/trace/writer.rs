@@ -7,8 +7,8 @@ use std::io::Write;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::model::units::{BootTime, Pid};
-use crate::model::wall_clock::WallClock;
+use crate::event::units::{BootTime, Pid};
+use crate::event::wall_clock::WallClock;
 
 /// Ids for headings start above any real pid or thread id.
 const FIRST_MADE_UP_ID: u64 = 1 << 24;

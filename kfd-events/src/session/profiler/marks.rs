@@ -4,8 +4,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::model::note::{Fact, Note, RegionMark};
-use crate::model::units::{AddressRange, BootTime};
+use crate::event::note::{Fact, Note, RegionMark};
+use crate::event::units::{AddressRange, BootTime};
 
 /// How many of a batch's latest names are looked through before a name is copied again.
 const RECENT_NAMES: usize = 8;

@@ -11,11 +11,11 @@ use std::path::Path;
 
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::RegionReport;
-use crate::live::builder::Builder;
-use crate::live::collector::Collector;
-use crate::model::coverage::{Coverage, Scope};
-use crate::model::error::Error;
-use crate::model::units::AddressRange;
+use crate::event::coverage::{Coverage, Scope};
+use crate::event::error::Error;
+use crate::event::units::AddressRange;
+use crate::stream::builder::Builder;
+use crate::stream::collector::Collector;
 use marks::Mark;
 use worker::Worker;
 

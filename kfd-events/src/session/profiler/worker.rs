@@ -11,12 +11,12 @@ use super::marks::{Batch, Mark, OpenRegions};
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::RegionReport;
 use crate::analysis::summary::Summary;
-use crate::live::collector::Collector;
-use crate::live::ports::Ports;
-use crate::model::coverage::Coverage;
-use crate::model::error::Error;
-use crate::model::units::BootTime;
+use crate::event::coverage::Coverage;
+use crate::event::error::Error;
+use crate::event::units::BootTime;
 use crate::session::{Session, wait};
+use crate::stream::collector::Collector;
+use crate::stream::ports::Ports;
 use crate::sys::origin::Origin;
 use crate::sys::threads::{lock, spawn};
 

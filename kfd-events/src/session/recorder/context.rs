@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::analysis::spans::{Pairer, Span, Stall};
-use crate::model::event::{Detail, Event};
-use crate::model::header::Header;
-use crate::model::item::Item;
-use crate::model::kind::EventMask;
-use crate::model::note::{Fact, Note};
-use crate::model::process::Namesakes;
-use crate::model::segment::Earlier;
-use crate::model::units::{BootTime, Pid, SECOND_NS};
+use crate::event::detail::{Detail, Event};
+use crate::event::header::Header;
+use crate::event::item::Item;
+use crate::event::kind::EventMask;
+use crate::event::note::{Fact, Note};
+use crate::event::process::Namesakes;
+use crate::event::segment::Earlier;
+use crate::event::units::{BootTime, Pid, SECOND_NS};
 
 /// Idle processes are forgotten after this many items.
 const TIDYING_INTERVAL: u64 = 128;

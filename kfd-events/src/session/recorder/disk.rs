@@ -10,7 +10,7 @@ use flate2::write::GzEncoder;
 
 use super::folder::Folder;
 use super::retention::Mark;
-use crate::model::units::BootTime;
+use crate::event::units::BootTime;
 use crate::recording::files::name::SegmentName;
 
 /// A writer hands over 64 KiB at a time, so 2 MiB can wait.

@@ -11,8 +11,8 @@ use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::unistd::{AccessFlags, faccessat};
 
 use super::retention::{Inventory, Mark, Stored};
-use crate::model::units::BootTime;
-use crate::model::words::Bytes;
+use crate::event::units::BootTime;
+use crate::event::words::Bytes;
 use crate::recording::files::header_of;
 use crate::recording::files::name::{Label, SegmentName};
 use crate::recording::files::text::written_len;

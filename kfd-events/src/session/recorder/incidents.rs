@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use super::retention::{Mark, REACH_NS};
 use crate::analysis::spans::Stall;
-use crate::model::item::Item;
-use crate::model::kind::EventMask;
-use crate::model::note::{Fact, Note};
-use crate::model::units::{BootTime, SECOND_NS};
+use crate::event::item::Item;
+use crate::event::kind::EventMask;
+use crate::event::note::{Fact, Note};
+use crate::event::units::{BootTime, SECOND_NS};
 use crate::recording::files::name::Label;
 
 const LONG_STALL_NS: u64 = SECOND_NS;

@@ -11,11 +11,11 @@ mod tests;
 use std::io;
 use std::path::Path;
 
-use crate::model::header::Header;
-use crate::model::item::Item;
-use crate::model::note::{Fact, Note};
-use crate::model::segment::Segment;
-use crate::model::units::{BootTime, SECOND_NS};
+use crate::event::header::Header;
+use crate::event::item::Item;
+use crate::event::note::{Fact, Note};
+use crate::event::segment::Segment;
+use crate::event::units::{BootTime, SECOND_NS};
 use crate::recording::files::name::SegmentName;
 use crate::recording::writer::Writer;
 use context::Context;

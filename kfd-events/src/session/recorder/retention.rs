@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::model::units::{BootTime, SECOND_NS};
+use crate::event::units::{BootTime, SECOND_NS};
 use crate::recording::files::name::{Label, SegmentName};
 
 /// An incident protects this much time on each side.

@@ -12,7 +12,7 @@ use super::*;
 use crate::analysis::report::Report;
 use crate::analysis::summary::Summary;
 use crate::analysis::trust::BlindSpot;
-use crate::model::segment::UnrecordedReason;
+use crate::event::segment::UnrecordedReason;
 use crate::recording::{Reader, Stream};
 
 const MS: u64 = 1_000_000;

@@ -11,12 +11,12 @@ use crate::analysis::blame::CauseBasis;
 use crate::analysis::gap::StreamGap;
 use crate::analysis::processes::ProcessId;
 use crate::analysis::spans::Stall;
-use crate::model::cause::Cause;
-use crate::model::event::Migration;
-use crate::model::item::Item;
-use crate::model::kind::EventMask;
-use crate::model::note::Counters;
-use crate::model::units::{AddressRange, BootTime, DEFAULT_PAGE_SIZE};
+use crate::event::cause::Cause;
+use crate::event::detail::Migration;
+use crate::event::item::Item;
+use crate::event::kind::EventMask;
+use crate::event::note::Counters;
+use crate::event::units::{AddressRange, BootTime, DEFAULT_PAGE_SIZE};
 use strip::{Cell, Strip};
 
 /// The cells of all processes are counted after this many additions, and thinned to this many.

@@ -4,7 +4,7 @@
 //! and buckets double in size as often as need be. Sums stay exact, and so does anything that lasts
 //! as long as a bucket.
 
-use crate::model::units::{AddressRange, BootTime};
+use crate::event::units::{AddressRange, BootTime};
 
 /// A strip is thinned to this many cells whenever it has twice as many.
 const MAX_CELLS: usize = 2048;

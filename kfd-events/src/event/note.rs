@@ -1,0 +1,234 @@
+//! Context that travels in the stream beside the events, so that a replay needs no look-ups.
+
+use std::sync::Arc;
+
+use crate::event::cause::{Culprit, StackGap};
+use crate::event::kind::EventMask;
+use crate::event::log::LogEntry;
+use crate::event::process::{Identity, Namesakes};
+use crate::event::segment::{Earlier, Inherited, Unrecorded};
+use crate::event::text::Text;
+use crate::event::units::{AddressRange, BootTime, GpuId, Pid};
+
+/// A [`Fact`], and when it was noticed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Note {
+    /// When.
+    pub time: BootTime,
+    /// What.
+    pub fact: Fact,
+}
+
+impl Note {
+    /// A fact that holds from this moment.
+    pub fn now(fact: Fact) -> Self {
+        Self { time: BootTime::now(), fact }
+    }
+}
+
+/// What a [`Note`] says.
+///
+/// A collector sends the first three. An [`Observer`](crate::Observer) or a
+/// [`Profiler`](crate::Profiler) adds the others.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fact {
+    /// A GPU appeared. The driver lets only a process that starts later subscribe to it.
+    GpuAdded(GpuId),
+    /// A GPU that was being watched is gone.
+    GpuRemoved(GpuId),
+    /// The subscription was changed to these kinds.
+    Subscribed(EventMask),
+    /// `CLOCK_REALTIME` minus `CLOCK_BOOTTIME`, in nanoseconds.
+    WallClockOffset(i64),
+    /// A process has this name.
+    ProcessName(Pid, Text),
+    /// A process has exited.
+    ProcessExit(Pid),
+    /// The watched command had children whose events could not be seen.
+    UnseenChildren,
+    /// What the driver's counters say of a process whose events cannot be seen.
+    Counters(Counters),
+    /// Readings from the host, which findings rest on.
+    Evidence(Evidence),
+    /// A region began.
+    RegionStart(RegionMark),
+    /// A region ended.
+    RegionEnd(RegionMark),
+    /// A range has this name from now on, or no longer has one.
+    RangeName(AddressRange, Option<Arc<str>>),
+    /// Collection ended in good order.
+    End,
+    /// Events with this pid are this process's from now on.
+    ProcessIdentity(Identity),
+    /// A process was last seen running at this time. It comes before the note of an exit or `exec`
+    /// that was only noticed later.
+    ProcessLastSeen(Pid),
+    /// The driver has dropped its state of a process that lives on, as it does after `exec`.
+    ProcessExec(Pid),
+    /// Events with this number could not be tied to one process.
+    Namesakes(Namesakes),
+    /// Descendants of the watched command were still running when it ended.
+    DescendantsRemain,
+    /// The watched command had children, which were left out on request.
+    ChildrenLeftOut,
+    /// The recording has fewer lines than were written to it.
+    LinesMissing,
+    /// This descendant of the watched command used a GPU, and its events could not be seen.
+    Unfollowed(Pid, Text),
+    /// No watched process was seen to use a GPU.
+    NoGpuUse,
+    /// The kernel's log has this message.
+    KernelLog(Box<LogEntry>),
+    /// Who raised the eviction that follows.
+    Culprit(Box<Culprit>),
+    /// Stacks were asked for, and some or all evictions have none.
+    StacksMissing(StackGap),
+    /// What a process and its host did in a short time, from which causes are inferred.
+    Clues(Evidence),
+    /// A flight recorder's segments have no record of this stretch.
+    Unrecorded(Box<Unrecorded>),
+    /// An eviction was open, or some may have been lost, when a segment began.
+    Inherited(Inherited),
+    /// How much a process's migrations really moved, by the driver's own count.
+    PageCounters(PageCounters),
+    /// The process of the eviction that follows has no queue, so that eviction stops no work.
+    NoQueues(Pid),
+    /// A process that had no queue when it was evicted now has one.
+    QueueCreated(Pid),
+}
+
+impl Fact {
+    pub(crate) fn name(&self) -> &'static str {
+        match self {
+            Self::GpuAdded(_) => "gpu_added",
+            Self::GpuRemoved(_) => "gpu_removed",
+            Self::Subscribed(_) => "subscribed",
+            Self::WallClockOffset(_) => "wall_clock",
+            Self::ProcessName(..) => "process_name",
+            Self::ProcessExit(_) => "process_exit",
+            Self::UnseenChildren => "unseen_children",
+            Self::Counters(_) => "counters",
+            Self::Evidence(_) => "evidence",
+            Self::RegionStart(_) => "region_start",
+            Self::RegionEnd(_) => "region_end",
+            Self::RangeName(..) => "range_name",
+            Self::End => "end",
+            Self::ProcessIdentity(_) => "process",
+            Self::ProcessLastSeen(_) => "process_last_seen",
+            Self::ProcessExec(_) => "process_exec",
+            Self::Namesakes(_) => "namesakes",
+            Self::DescendantsRemain => "descendants_remain",
+            Self::ChildrenLeftOut => "children_left_out",
+            Self::LinesMissing => "lines_missing",
+            Self::Unfollowed(..) => "unfollowed",
+            Self::NoGpuUse => "no_gpu_use",
+            Self::KernelLog(_) => "kernel_log",
+            Self::Culprit(_) => "culprit",
+            Self::StacksMissing(_) => "stacks_missing",
+            Self::Clues(_) => "clues",
+            Self::PageCounters(_) => "page_counters",
+            Self::NoQueues(_) => "no_queues",
+            Self::QueueCreated(_) => "queue_created",
+            Self::Unrecorded(_) => "unrecorded",
+            Self::Inherited(inherited) => match *inherited.0 {
+                Earlier::Eviction(_) => "open_eviction",
+                Earlier::Loss => "earlier_loss",
+            },
+        }
+    }
+
+    /// The one process that this is about, if it is about one.
+    pub(crate) fn pid(&self) -> Option<Pid> {
+        match self {
+            Self::ProcessName(pid, _)
+            | Self::Unfollowed(pid, _)
+            | Self::ProcessExit(pid)
+            | Self::ProcessLastSeen(pid)
+            | Self::ProcessExec(pid)
+            | Self::NoQueues(pid)
+            | Self::QueueCreated(pid)
+            | Self::PageCounters(PageCounters { pid, .. })
+            | Self::ProcessIdentity(Identity { pid, .. })
+            | Self::Counters(Counters { pid, .. }) => Some(*pid),
+            Self::Evidence(evidence) | Self::Clues(evidence) => evidence.pid,
+            Self::Culprit(culprit) => culprit.pid,
+            Self::KernelLog(entry) => entry.owner(),
+            Self::Inherited(inherited) if let Earlier::Eviction(open) = *inherited.0 => open.pid,
+            _ => None,
+        }
+    }
+}
+
+/// How a process's counters in sysfs grew since they were last read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counters {
+    /// The process, as the host numbers it.
+    pub pid: Pid,
+    /// When they were last read.
+    pub since: BootTime,
+    /// Time stopped. The driver adds a stall only when it ends.
+    pub stalled_ns: u64,
+    /// Page faults. This and the next two are `None` on a GPU without shared virtual memory.
+    pub page_faults: Option<u64>,
+    /// Bytes that really moved to a GPU.
+    pub bytes_to_gpu: Option<u64>,
+    /// Bytes that really moved to the host.
+    pub bytes_to_system: Option<u64>,
+}
+
+/// How a process's `page_in` and `page_out` counters for one GPU grew between two readings.
+///
+/// The first note for a process and GPU has no growth. It says that readings follow from its time on.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PageCounters {
+    /// The process, as the host numbers it.
+    pub pid: Pid,
+    /// The GPU.
+    pub gpu: GpuId,
+    /// The time of the note before this one, or its own if it is the first.
+    pub since: BootTime,
+    /// The counters include every migration that had ended by this time. The driver counts one
+    /// just after it has reported its end, so later ones may be missing.
+    pub counted_until: BootTime,
+    /// Bytes that moved to the GPU.
+    pub bytes_to_gpu: u64,
+    /// Bytes that moved from it to the host.
+    pub bytes_to_system: u64,
+}
+
+/// Named readings of the host, or of one process.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Evidence {
+    pub(crate) pid: Option<Pid>,
+    pub(crate) readings: Vec<(String, u64)>,
+}
+
+impl Evidence {
+    /// The process, or `None` for the host.
+    pub fn pid(&self) -> Option<Pid> {
+        self.pid
+    }
+
+    /// Each reading's name and value.
+    pub fn readings(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.readings.iter().map(|(name, value)| (name.as_str(), *value))
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<u64> {
+        self.readings().find(|reading| reading.0 == name).map(|reading| reading.1)
+    }
+}
+
+/// One edge of a [`Region`](crate::Region).
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RegionMark {
+    /// The same at both edges, and unique in its stream.
+    pub id: u64,
+    /// The name that the program gave it.
+    pub name: Arc<str>,
+}

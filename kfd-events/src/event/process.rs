@@ -1,0 +1,58 @@
+//! What tells one process from another. A pid does not: pids are reused, and from Linux 7.2 the
+//! driver prints the pid that a process has inside its own container.
+
+use crate::event::text::Text;
+use crate::event::units::{BootTime, Pid};
+
+/// Who a process is.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Identity {
+    /// Its pid on the host.
+    pub pid: Pid,
+    /// Its pid inside its own container, if it is in one.
+    pub namespace_pid: Option<Pid>,
+    /// When it started, rounded down to 10 ms. This tells it from other owners of the pid.
+    pub started: Option<BootTime>,
+    /// Its parent.
+    pub parent: Option<Pid>,
+    /// Its control group.
+    pub cgroup: Option<Text>,
+}
+
+impl Identity {
+    /// A process of which only the pid is known.
+    pub fn new(pid: Pid) -> Self {
+        Self { pid, namespace_pid: None, started: None, parent: None, cgroup: None }
+    }
+}
+
+/// The processes that a number in the driver's lines may stand for, where that is not exactly one.
+///
+/// With no candidate and no unknown one, the process exited before it could be looked up.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Namesakes {
+    /// The number.
+    pub namespace_pid: Pid,
+    /// The processes that are known to have it.
+    pub candidates: Vec<Candidate>,
+    /// Whether processes that cannot be looked up may have it too.
+    pub has_unknown: bool,
+}
+
+/// One of several [`Namesakes`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Candidate {
+    /// Its pid on the host.
+    pub pid: Pid,
+    /// Whether the stream is about it. If not, it is a stranger that merely has the number.
+    pub watched: bool,
+    /// Whether it has stopped using the GPU since the last note about this number.
+    pub gone: bool,
+    /// How much the driver's count of its stopped time grew since then, if that could be read.
+    pub stalled_ns: Option<u64>,
+}
