@@ -3,22 +3,19 @@
 mod cli;
 mod commands;
 mod options;
+mod status;
 mod terminal;
 
 use std::io;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use cli::{Cli, Command};
-use commands::{diff, doctor, list, manual, replay, report, run, serve, spans, top, trace, watch};
-use terminal::{say, signals};
 
-/// The exit statuses of the tool's own, besides clap's 2 for wrong usage.
-mod status {
-    pub const DONE: u8 = 0;
-    pub const FAILED: u8 = 1;
-    pub const OVER_LIMIT: u8 = 3;
-}
+use crate::cli::{Cli, Command};
+use crate::commands::{
+    diff, doctor, list, manual, replay, report, run, serve, spans, top, trace, watch,
+};
+use crate::terminal::{say, signals};
 
 /// Runs the tool.
 pub fn main() -> ExitCode {

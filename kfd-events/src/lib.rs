@@ -52,6 +52,8 @@ pub mod analysis;
 mod decode;
 mod event;
 pub mod host;
+#[doc(hidden)]
+pub mod internal;
 pub mod recording;
 #[cfg(feature = "render")]
 pub mod render;

@@ -6,8 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use kfd_events::{Gpu, GpuSelector};
 
-use crate::options::output;
-use crate::options::{DriverOptions, Format, FormatOption};
+use crate::options::{DriverOptions, Format, FormatOption, output};
 use crate::status;
 use crate::terminal::say;
 

@@ -8,7 +8,8 @@ use crossbeam_channel::Receiver;
 use kfd_events::recording::Stream;
 use kfd_events::{Fact, Item, Note};
 
-use crate::options::input::{Input, InputOptions};
+use crate::options::excerpt::InputOptions;
+use crate::options::input::Input;
 use crate::options::window::Window;
 use crate::status;
 use crate::terminal::print::{PrintOptions, Printer};
@@ -24,7 +25,7 @@ pub struct Options {
 
 pub fn run(options: &Options) -> Result<u8> {
     let stop = signals::stop_requests(status::DONE)?;
-    let mut printer = Printer::new(&options.print);
+    let mut printer = Printer::new(&options.print, None);
     let mut status = status::DONE;
     let has_several = Stream::find(&options.input.files).len() > 1;
     for input in options.input.open(!io::stdout().is_terminal()) {

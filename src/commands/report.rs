@@ -6,7 +6,8 @@ use anyhow::Result;
 use clap::Args;
 use kfd_events::Topology;
 
-use crate::options::input::{self, Input, InputOptions};
+use crate::options::excerpt::InputOptions;
+use crate::options::input::{self, Input};
 use crate::options::layout::{DocumentFormat, LayoutOptions};
 use crate::options::limits::LimitOptions;
 use crate::options::summary;
@@ -35,8 +36,13 @@ pub fn run(options: &Options) -> Result<u8> {
     let inputs = files.chain(options.kernel_log.then(open_kernel_log));
     let InputOptions { filter, window, .. } = &options.input;
     let report = summary::report(inputs, format == DocumentFormat::Html, filter, window, &stop)?;
-    let written =
-        options.layout.write(io::stdout().lock(), &report, None, format, Style::of(&io::stdout()));
+    let written = options.layout.write(
+        io::stdout().lock(),
+        &report,
+        None,
+        format,
+        Style::for_stream(&io::stdout()),
+    );
     // A closed pipe must not hide a broken limit.
     let status = options.limits.judge(&report);
     match written {

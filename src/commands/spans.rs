@@ -8,8 +8,7 @@ use crossbeam_channel::Receiver;
 use kfd_events::render::{SpanRow, SpanTable, SpanWriter, TimeZone};
 use kfd_events::{BootTime, Item};
 
-use crate::options::excerpt::{Consumer, Excerpt};
-use crate::options::input::InputOptions;
+use crate::options::excerpt::{Consumer, Excerpt, InputOptions};
 use crate::status;
 use crate::terminal::{say, signals};
 
@@ -121,6 +120,10 @@ impl<W: Write> Consumer for Listing<'_, W> {
 
     fn push(&mut self, item: &Item) {
         self.table.push(item, |row| self.output.write(&row));
+    }
+
+    fn skip(&mut self, item: &Item) {
+        self.table.skip(item);
     }
 
     fn wants_more(&mut self) -> bool {

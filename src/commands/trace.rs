@@ -1,17 +1,19 @@
 //! `trace`: a timeline in Chrome's JSON format, which Perfetto opens.
 
+use std::io;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use crossbeam_channel::Receiver;
-use kfd_events::recording::{Header, Stream};
+use kfd_events::recording::Stream;
 use kfd_events::render::{Bytes, OtherTrace, Trace, TraceClock};
+use kfd_events::{BootTime, Item};
 
-use crate::options::input::{self, Input, InputOptions};
+use crate::options::excerpt::{Consumer, Excerpt, InputOptions, WaitingExcerpt};
+use crate::options::input::{self, Input};
 use crate::options::output;
-use crate::options::window::Window;
 use crate::status;
 use crate::terminal::{say, signals};
 
@@ -33,22 +35,6 @@ pub struct Options {
     input: InputOptions,
 }
 
-/// An input that has passed the checks.
-struct Source {
-    name: String,
-    content: Content,
-    boot_id: Option<String>,
-    wall_clock_offset: Option<i64>,
-    window: Window,
-}
-
-enum Content {
-    /// It stays open, because it can be read only once.
-    Pipe(Box<Input>),
-    /// It is opened again in its turn.
-    Stored(Stream),
-}
-
 pub fn run(options: &Options) -> Result<u8> {
     let stop = signals::stop_requests(status::FAILED)?;
     let path = output::expand(&options.output);
@@ -62,35 +48,29 @@ pub fn run(options: &Options) -> Result<u8> {
     }
     output::refuse_if_in_use(&path, inputs())?;
     let sources = options.input.open(true).map(|input| check(input?, &path, options));
-    let sources = sources.collect::<Result<Vec<Source>>>()?;
+    let sources = sources.collect::<Result<Vec<WaitingExcerpt>>>()?;
     let clock = match &options.merge {
         Some(other) => TraceClock::MergedInto(read_other_trace(other)?),
         None => shared_clock(&sources),
     };
 
     let mut file = output::create(&path, options.force)?;
-    let written = write(&mut file, clock, sources, options, &stop);
+    let written = write(&mut file, clock, sources, &stop);
     written.with_context(|| format!("the trace {} is incomplete", path.display()))?;
     Ok(status::DONE)
 }
 
-fn check(input: Input, output: &Path, options: &Options) -> Result<Source> {
+fn check(input: Input, output: &Path, options: &Options) -> Result<WaitingExcerpt> {
     let files = input.stream().into_iter().flat_map(Stream::files);
     output::refuse_if_in_use(output, &Vec::from_iter(files.map(PathBuf::from)))?;
-    let mut header = input.header().clone();
-    if options.merge.is_some() && header.wall_clock_offset.is_none() {
+    if options.merge.is_some() && input.header().wall_clock_offset.is_none() {
         bail!(
             "{} does not know the wall clock, so it cannot be lined up with another trace: use a \
              recording (--record), or leave out --merge",
             input.name
         );
     }
-    options.input.filter.filter(&mut header)?;
-    let window = Window::new(&options.input.window, &input)?;
-    let (name, stream) = (input.name.clone(), input.stream().cloned());
-    let content = stream.map_or_else(|| Content::Pipe(input.into()), Content::Stored);
-    let Header { boot_id, wall_clock_offset, .. } = header;
-    Ok(Source { name, content, boot_id, wall_clock_offset, window })
+    Ok(Excerpt::new(input, &options.input.filter, &options.input.window)?.set_aside())
 }
 
 fn read_other_trace(path: &Path) -> Result<OtherTrace> {
@@ -109,9 +89,10 @@ fn read_other_trace(path: &Path) -> Result<OtherTrace> {
 
 /// Inputs from different boots are placed by the wall clock. It is counted from the earliest boot,
 /// so that no time is negative.
-fn shared_clock(sources: &[Source]) -> TraceClock {
-    let is_one_boot = sources.iter().all(|source| source.boot_id == sources[0].boot_id);
-    match sources.iter().filter_map(|source| source.wall_clock_offset).min() {
+fn shared_clock(sources: &[WaitingExcerpt]) -> TraceClock {
+    let is_one_boot =
+        sources.iter().all(|source| source.header.boot_id == sources[0].header.boot_id);
+    match sources.iter().filter_map(|source| source.header.wall_clock_offset).min() {
         Some(earliest_boot) if !is_one_boot => TraceClock::Wall(earliest_boot),
         _ => TraceClock::Boot,
     }
@@ -120,21 +101,18 @@ fn shared_clock(sources: &[Source]) -> TraceClock {
 fn write(
     output: &mut dyn Write,
     clock: TraceClock,
-    sources: Vec<Source>,
-    options: &Options,
+    sources: Vec<WaitingExcerpt>,
     stop: &Receiver<()>,
 ) -> Result<()> {
     let mut trace = Trace::new(output, clock)?;
     let (mut first_failure, has_several) = (Ok(()), sources.len() > 1);
     for source in sources {
-        let name = source.name.clone();
         // The trace stays usable after an input fails, and still gets the other inputs.
-        match add_input(&mut trace, source, has_several, &options.input, stop) {
+        match add_input(&mut trace, source, has_several, stop) {
             Ok(written) => written?,
             Err(error) => first_failure = first_failure.and(Err(error)),
         }
         if !stop.is_empty() {
-            say::warning(format_args!("interrupted: the trace ends with {name}"));
             break;
         }
     }
@@ -150,33 +128,45 @@ fn write(
 /// The outer error is the input's, and the inner one is the output's.
 fn add_input(
     trace: &mut Trace<impl Write>,
-    Source { content, mut window, .. }: Source,
+    source: WaitingExcerpt,
     has_several: bool,
-    options: &InputOptions,
     stop: &Receiver<()>,
-) -> Result<std::io::Result<()>> {
-    let mut input = match content {
-        Content::Pipe(input) => *input,
-        Content::Stored(stream) => Input::open(stream, true)?,
-    };
-    let mut header = input.header().clone();
-    let mut filter = options.filter.filter(&mut header)?;
-    trace.begin_input(&header, has_several.then_some(&input.name));
-    let (mut read, mut written) = (Ok(true), Ok(()));
-    while matches!(read, Ok(true)) && written.is_ok() {
-        read = input.read(stop, |mut item| {
-            window.advance(&item);
-            trace.set_window(window.since, window.until);
-            if !filter.keeps(&mut item) || item.time().is_none() && !window.is_inside() {
-                trace.skip(&item);
-            } else if written.is_ok() {
-                written = trace.push(&item);
-            }
-        });
+) -> Result<io::Result<()>> {
+    let mut excerpt = source.open()?;
+    trace.begin_input(&excerpt.header, has_several.then_some(&excerpt.input.name));
+    let mut output = Output { trace, written: Ok(()) };
+    let read = excerpt.feed(&mut output, stop);
+    if !stop.is_empty() {
+        say::warning(format_args!("interrupted: the trace ends with {}", excerpt.input.name));
     }
-    input.warn_of_remarks();
-    if written.is_ok() {
+    if output.written.is_ok() {
         read?;
     }
-    Ok(written)
+    Ok(output.written)
+}
+
+/// It keeps its first error, and writes nothing after that.
+struct Output<'a, W> {
+    trace: &'a mut Trace<W>,
+    written: io::Result<()>,
+}
+
+impl<W: Write> Consumer for Output<'_, W> {
+    fn set_window(&mut self, since: Option<BootTime>, until: Option<BootTime>) {
+        self.trace.set_window(since, until);
+    }
+
+    fn push(&mut self, item: &Item) {
+        if self.written.is_ok() {
+            self.written = self.trace.push(item);
+        }
+    }
+
+    fn skip(&mut self, item: &Item) {
+        self.trace.skip(item);
+    }
+
+    fn wants_more(&mut self) -> bool {
+        self.written.is_ok()
+    }
 }

@@ -34,7 +34,7 @@ pub fn run(Options { print, live: options }: &Options) -> Result<u8> {
     let outlasts_pipe = is_recorded && options.duration.is_some();
     let spool =
         Spool::start((!outlasts_pipe).then_some(request_stop)).context("cannot start a thread")?;
-    let mut printer = Printer::spooled(print, spool);
+    let mut printer = Printer::new(print, Some(spool));
     printer.begin(session.header(), None);
     if session.recording_error().is_none() {
         announce::watching(&session.collector().coverage(), "");

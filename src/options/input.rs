@@ -7,7 +7,6 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
-use clap::Args;
 use crossbeam_channel::Receiver;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use jiff::Timestamp;
@@ -16,31 +15,11 @@ use kfd_events::recording::{Header, Reader, Stream, Unpacked};
 use kfd_events::{BootTime, Coverage, Gpu, Item, host};
 use nix::time::{ClockId, clock_gettime};
 
-use crate::options::file_id::FileId;
-use crate::options::selection::FilterOptions;
-use crate::options::values::Edge;
-use crate::options::window::WindowOptions;
+use super::file_id::FileId;
+use super::values::Edge;
 
 /// The progress bar appears only if reading takes longer than this.
 const BAR_DELAY: Duration = Duration::from_millis(500);
-
-#[derive(Debug, Args)]
-pub struct InputOptions {
-    /// Recordings, folders of them, kernel logs, HSA_SVM_PROFILE logs, amd-smi's events or bare kernel lines, plain or gzipped; - is standard input
-    #[arg(value_name = "FILE", required = true)]
-    pub files: Vec<PathBuf>,
-    #[command(flatten)]
-    pub filter: FilterOptions,
-    #[command(flatten)]
-    pub window: WindowOptions,
-}
-
-impl InputOptions {
-    /// Opens each input that bears on the window when its turn comes.
-    pub fn open(&self, wants_progress: bool) -> impl Iterator<Item = Result<Input>> {
-        self.window.narrow(open_all(&self.files, wants_progress))
-    }
-}
 
 /// Whether the name is `-`.
 pub fn is_standard_stream(path: &Path) -> bool {

@@ -3,13 +3,14 @@
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Result, anyhow};
 use clap::Args;
 use kfd_events::SessionBuilder;
 
-use crate::options::{output, values};
+use super::{output, values};
 use crate::terminal::say;
 
 #[derive(Debug, Args)]

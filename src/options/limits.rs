@@ -5,7 +5,7 @@ use std::time::Duration;
 use clap::Args;
 use kfd_events::analysis::{Limit, Report, Verdict};
 
-use crate::options::values;
+use super::values;
 use crate::status;
 use crate::terminal::say;
 

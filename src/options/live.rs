@@ -8,9 +8,9 @@ use clap::Args;
 use kfd_events::sim::Simulator;
 use kfd_events::{Session, SessionBuilder};
 
-use crate::options::keep::KeepOptions;
-use crate::options::selection::FilterOptions;
-use crate::options::{DriverOptions, RecordOptions, StackOptions, values};
+use super::keep::KeepOptions;
+use super::selection::FilterOptions;
+use super::{DriverOptions, RecordOptions, StackOptions, values};
 
 #[derive(Debug, Args)]
 pub struct LiveOptions {

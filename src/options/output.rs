@@ -12,9 +12,9 @@ use kfd_events::Coverage;
 use kfd_events::recording::{Format, Header, ReadError, Reader, Unpacked};
 use serde::Serialize;
 
-use crate::options::file_id::FileId;
-use crate::options::input::is_standard_stream;
-use crate::options::{gzip, ownership};
+use super::file_id::FileId;
+use super::input::is_standard_stream;
+use super::{gzip, ownership};
 
 /// How much of a file is read to tell whether it is a recording.
 const SAMPLE_BYTES: u64 = 1 << 20;

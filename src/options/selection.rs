@@ -2,12 +2,11 @@
 
 use anyhow::{Result, bail};
 use clap::Args;
-use kfd_events::analysis::Filter;
+use kfd_events::internal::Filter;
 use kfd_events::recording::{Format, Header};
 use kfd_events::{GpuSelector, Location, Pid};
 
-use crate::options::EventOptions;
-use crate::options::values;
+use super::{EventOptions, values};
 
 #[derive(Debug, Clone, Default, Args)]
 pub struct FilterOptions {

@@ -5,10 +5,10 @@ use crossbeam_channel::Receiver;
 use kfd_events::analysis::{Report, Summary};
 use kfd_events::{BootTime, Item};
 
-use crate::options::excerpt::{Consumer, Excerpt};
-use crate::options::input::Input;
-use crate::options::selection::FilterOptions;
-use crate::options::window::WindowOptions;
+use super::excerpt::{Consumer, Excerpt};
+use super::input::Input;
+use super::selection::FilterOptions;
+use super::window::WindowOptions;
 
 /// Takes the inputs one at a time, so that only one file's working memory is held.
 pub fn report(
@@ -18,14 +18,10 @@ pub fn report(
     window: &WindowOptions,
     stop: &Receiver<()>,
 ) -> Result<Report> {
-    let mut failure = None;
     let summaries = window
         .narrow(inputs)
         .map(|input| summarise(Excerpt::new(input?, filter, window)?, keeps_charts, stop));
-    let report = Report::new(
-        summaries.map_while(|summary| summary.map_err(|error| failure = Some(error)).ok()),
-    );
-    failure.map_or(Ok(report), Err)
+    Report::try_new(summaries)
 }
 
 fn summarise(mut excerpt: Excerpt, keeps_charts: bool, stop: &Receiver<()>) -> Result<Summary> {
@@ -47,5 +43,9 @@ impl Consumer for Summary {
     #[inline(always)]
     fn push(&mut self, item: &Item) {
         Summary::push(self, item);
+    }
+
+    fn skip(&mut self, item: &Item) {
+        Summary::skip(self, item);
     }
 }

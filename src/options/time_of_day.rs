@@ -10,8 +10,8 @@ use jiff::{Timestamp, ZonedDateTime};
 use kfd_events::recording::{Format, Stream};
 use kfd_events::{BootTime, Fact, Item, Note};
 
-use crate::options::input::Input;
-use crate::options::values::{Edge, Moment};
+use super::input::Input;
+use super::values::{Edge, Moment};
 use crate::terminal::say;
 
 const MINUTE_NS: i128 = 60_000_000_000;

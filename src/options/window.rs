@@ -6,9 +6,9 @@ use anyhow::{Result, bail};
 use clap::Args;
 use kfd_events::{BootTime, Item};
 
-use crate::options::input::Input;
-use crate::options::time_of_day::{self, clock_step};
-use crate::options::values::{self, Edge, Moment};
+use super::input::Input;
+use super::time_of_day::{self, clock_step};
+use super::values::{self, Edge, Moment};
 use crate::terminal::say;
 
 #[derive(Debug, Default, Args)]

@@ -2,8 +2,8 @@
 
 use kfd_events::Unrecorded;
 use kfd_events::analysis::{BlindSpot, Report};
-
-use super::clock::Clock;
+use kfd_events::internal::Clock;
+use kfd_events::render::TimeZone;
 
 /// One line for each kind of blind spot in any of the inputs.
 pub fn first_lines(report: &Report) -> Vec<String> {
@@ -28,7 +28,7 @@ pub fn first_lines(report: &Report) -> Vec<String> {
 fn unrecorded(report: &Report) -> String {
     let mut all = Vec::from_iter(report.sources.iter().flat_map(|it| &it.coverage.unrecorded));
     all.sort_by_key(|gap| gap.since_unix_ns);
-    let mut clock = Clock::dated();
+    let mut clock = Clock::dated(TimeZone::system());
     let describe = |gap: &&Unrecorded| {
         let since = clock.format(gap.since_unix_ns).to_owned();
         format!("from {since} to {} ({})", clock.format(gap.until_unix_ns), gap.reason)

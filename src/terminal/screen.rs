@@ -2,7 +2,8 @@
 
 use std::io::{self, IsTerminal};
 use std::mem::ManuallyDrop;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::{panic, thread};
 
 use anyhow::{Context, Result, ensure};

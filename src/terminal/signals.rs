@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use crossbeam_channel::{Receiver, Sender};
 use nix::sys::signal::{SigSet, Signal};
 
+use super::{say, screen, startup, unbinding};
 use crate::status;
-use crate::terminal::{say, screen, startup, unbinding};
 
 /// How long an orderly end may take. It can be stuck behind a pipe that nobody reads or writes.
 pub const GRACE: Duration = Duration::from_secs(3);

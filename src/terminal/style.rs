@@ -22,7 +22,7 @@ pub struct Style {
 }
 
 impl Style {
-    pub fn of(stream: &impl IsTerminal) -> Self {
+    pub fn for_stream(stream: &impl IsTerminal) -> Self {
         let is_turned_off = env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty())
             || env::var_os("TERM").is_some_and(|term| term == "dumb");
         Self { has_colour: stream.is_terminal() && !is_turned_off }

@@ -71,7 +71,7 @@ fn a_shaders_fault_is_told_from_the_command_fetchers() {
 fn recordings_get_the_advice_that_worked() {
     assert!(remedy(&report("mes-remedy.kfd"), "gpu_reset").contains("cwsr_enable=0"));
     assert!(remedy(&report("old-kernel-advice.kfd"), "kernel_regression").contains("7.0.0-30"));
-    assert!(remedy(&report("compaction-hidden.kfd"), "compaction").contains("proactiveness"));
+    assert!(remedy(&report("compaction-hidden.kfd"), "stalls").contains("proactiveness"));
     assert_eq!(ids(&report("migration-storm.kfd")), ["slow_migrations"]);
     assert!(ids(&report("xnack-unset.kfd")).contains(&"xnack_off"));
     assert_eq!(report("mes-remedy.kfd")["incidents"][0]["time"], "2026-09-21T15:03:32.100009000Z");

@@ -76,7 +76,7 @@ fn a_window_cuts_a_stall() {
 }
 
 #[test]
-fn a_cause_that_shows_only_over_the_whole_run_is_in_the_rows() {
+fn the_hosts_counters_of_each_second_name_no_cause_in_the_rows() {
     let sample = |second: u64, pages: u64| {
         format!("evidence at={} pgmigrate_success={pages}\n", second * SECOND)
     };
@@ -87,7 +87,7 @@ fn a_cause_that_shows_only_over_the_whole_run_is_in_the_rows() {
         .feed(recording(&lines.concat(), 10 * SECOND))
         .expect(0)
         .lines();
-    assert_eq!((rows.len(), &rows[0]["cause"]), (1, &json!("compaction")));
+    assert_eq!((rows.len(), &rows[0]["cause"]), (1, &json!("unknown")));
 }
 
 #[test]

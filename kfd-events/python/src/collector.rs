@@ -10,7 +10,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyTuple;
 
 use crate::errors;
-use crate::objects::{self, Describer};
+use crate::objects::{self, Lines};
 use crate::source::{self, Choices, Unshared};
 
 /// Python runs signal handlers only when asked to, so a wait ends this often.
@@ -37,7 +37,7 @@ struct State {
     playback: Option<Playback>,
     session: Option<Session>,
     woken: Receiver<()>,
-    describer: Describer,
+    lines: Lines,
     ready: VecDeque<PyResult<String>>,
 }
 
@@ -54,7 +54,7 @@ impl State {
         }
         if let (true, Some(session)) = (self.ready.is_empty(), &mut self.session) {
             session.wait(&self.woken, Some(deadline));
-            let advanced = session.advance(|item| self.ready.extend(self.describer.describe(item)));
+            let advanced = session.advance(|item| self.lines.push(item, &mut self.ready));
             advanced.map_err(errors::of_library)?;
         }
         Ok(match self.ready.pop_front() {
@@ -68,7 +68,7 @@ impl State {
         self.playback = None;
         if let Some(session) = self.session.take() {
             // It has neither a report nor a recording to give.
-            let _ = session.finish(|item| self.ready.extend(self.describer.describe(item)));
+            let _ = session.finish(|item| self.lines.push(item, &mut self.ready));
         }
     }
 }
@@ -99,8 +99,8 @@ impl Collector {
         })?;
         let (gaps, (wake, woken)) =
             (source::gaps(&session.header().coverage), crossbeam_channel::bounded(1));
-        let (describer, ready) = Default::default();
-        let state = State { playback, session: Some(session), woken, describer, ready };
+        let (lines, ready) = (Lines::new(session.header(), None), VecDeque::new());
+        let state = State { playback, session: Some(session), woken, lines, ready };
         Ok(Self { state: Unshared::new(state), wake, gaps })
     }
 

@@ -14,7 +14,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyList;
 
 use crate::errors;
-use crate::objects::{self, Describer};
+use crate::objects::{self, Lines};
 use crate::source::Unshared;
 
 struct Input {
@@ -88,13 +88,7 @@ fn report_on(py: Python<'_>, paths: &[PathBuf], keeps_charts: bool) -> PyResult<
         input.reader.remarks().into_iter().for_each(|remark| summary.remark(remark));
         Ok(summary)
     };
-    // Lazily, so that only one file's working memory is held at a time.
-    let streams = py.detach(|| Stream::find(paths));
-    let (summaries, mut failure) = (streams.iter().map(summarise), None::<PyErr>);
-    let report = Report::new(
-        summaries.map_while(|summary| summary.map_err(|error| failure = Some(error)).ok()),
-    );
-    failure.map_or(Ok(report), Err)
+    Report::try_new(py.detach(|| Stream::find(paths)).iter().map(summarise))
 }
 
 /// A list with one dict for each stall, page fault and migration in a file or folder, ready for pandas.
@@ -129,14 +123,21 @@ fn append_spans(list: &Bound<'_, PyList>, mut input: Input, names_file: bool) ->
     warn(py, input.warnings(omissions))
 }
 
-/// Iterates over the items of a file or folder, each as the dict that a Collector would give.
+/// Iterates over the items of a file or folder, each as the dict of its line in `kfd-watch replay --format json`.
 #[pyfunction]
 #[pyo3(signature = (path, /))]
 pub(crate) fn replay(py: Python<'_>, path: PathBuf) -> PyResult<Replay> {
-    let mut later = py.detach(|| Stream::find(&[path])).into_iter();
-    let input = py.detach(|| later.next().as_ref().map(Input::open).transpose())?;
-    let (describer, ready, warnings) = Default::default();
-    Ok(Replay(Unshared::new(Replaying { input, later, describer, ready, warnings })))
+    let later = py.detach(|| Stream::find(&[path])).into_iter();
+    let names_files = later.len() > 1;
+    let mut replaying = Replaying {
+        current: None,
+        later,
+        names_files,
+        ready: VecDeque::new(),
+        warnings: Vec::new(),
+    };
+    py.detach(|| replaying.open_next())?;
+    Ok(Replay(Unshared::new(replaying)))
 }
 
 /// The iterator that `replay` returns.
@@ -144,27 +145,35 @@ pub(crate) fn replay(py: Python<'_>, path: PathBuf) -> PyResult<Replay> {
 pub(crate) struct Replay(Unshared<Replaying>);
 
 struct Replaying {
-    input: Option<Input>,
+    current: Option<(Input, Lines)>,
     later: std::vec::IntoIter<Stream>,
-    describer: Describer,
+    names_files: bool,
     ready: VecDeque<PyResult<String>>,
     warnings: Vec<String>,
 }
 
 impl Replaying {
+    fn open_next(&mut self) -> PyResult<()> {
+        self.current = None;
+        if let Some(stream) = self.later.next() {
+            let input = Input::open(&stream)?;
+            let name = input.path.to_string_lossy();
+            let lines = Lines::new(input.reader.header(), self.names_files.then_some(&name));
+            self.current = Some((input, lines));
+        }
+        Ok(())
+    }
+
     fn next(&mut self) -> Option<PyResult<String>> {
-        while let (true, Some(input)) = (self.ready.is_empty(), &mut self.input) {
-            match input.read(|item| self.ready.extend(self.describer.describe(&item))) {
+        while let (true, Some((input, lines))) = (self.ready.is_empty(), &mut self.current) {
+            match input.read(|item| lines.push(&item, &mut self.ready)) {
                 Ok(true) => continue,
                 Ok(false) => self.warnings.extend(input.warnings(Vec::new())),
                 // The items before the fault come first.
                 Err(error) => self.ready.push_back(Err(error)),
             }
-            self.input = None;
-            match self.later.next().as_ref().map(Input::open) {
-                Some(Ok(next)) => (self.input, self.describer) = (Some(next), Describer::default()),
-                Some(Err(error)) => self.ready.push_back(Err(error)),
-                None => {}
+            if let Err(error) = self.open_next() {
+                self.ready.push_back(Err(error));
             }
         }
         self.ready.pop_front()

@@ -1,7 +1,10 @@
 //! Values become dicts and lists by way of their JSON, so that they are the same as the tool's.
 
-use kfd_events::analysis::{BufferNames, ProcessTable};
-use kfd_events::{Fact, Item, Text};
+use std::collections::VecDeque;
+
+use kfd_events::Item;
+use kfd_events::internal::{JsonLines, Listing};
+use kfd_events::recording::Header;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use serde::Serialize;
@@ -18,50 +21,27 @@ pub(crate) fn parse<'py>(py: Python<'py>, json: &str) -> PyResult<Bound<'py, PyA
     LOADS.import(py, "json", "loads")?.call1((json,))
 }
 
-/// Adds the names that earlier notes have given to an item's process and buffer.
-#[derive(Debug, Default)]
-pub(crate) struct Describer {
-    processes: ProcessTable,
-    buffers: BufferNames,
+/// Turns a stream's items into the lines that `kfd-watch --format json` prints for them.
+#[derive(Debug)]
+pub(crate) struct Lines {
+    listing: Listing,
+    json: JsonLines,
 }
 
-#[derive(Serialize)]
-struct Described<'a> {
-    #[serde(flatten)]
-    item: &'a Item,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    process: Option<&'a Text>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    buffer: Option<String>,
-}
+impl Lines {
+    /// `file` is added to each line, to tell several inputs apart.
+    pub(crate) fn new(header: &Header, file: Option<&str>) -> Self {
+        Self {
+            listing: Listing::new(header, Listing::STALL_THRESHOLD),
+            json: JsonLines::new(header, file),
+        }
+    }
 
-impl Describer {
-    /// The item's JSON, unless it is only background.
-    pub(crate) fn describe(&mut self, item: &Item) -> Option<PyResult<String>> {
-        let (mut process, mut buffer) = (None, None);
-        let is_shown = match item {
-            Item::Event(event) => {
-                process = event
-                    .pid
-                    .zip(event.time)
-                    .and_then(|(pid, time)| self.processes.name(pid, time));
-                buffer = self.buffers.of(event);
-                true
-            }
-            Item::Note(note) => matches!(
-                note.fact,
-                Fact::GpuAdded(_)
-                    | Fact::GpuRemoved(_)
-                    | Fact::RegionStart(_)
-                    | Fact::RegionEnd(_)
-                    | Fact::Counters(_)
-            ),
-            Item::Flushed(_) => false,
-            _ => true,
-        };
-        let described = is_shown.then(|| json(&Described { item, process, buffer }));
-        self.processes.push(item);
-        self.buffers.push(item);
-        described
+    pub(crate) fn push(&mut self, item: &Item, ready: &mut VecDeque<PyResult<String>>) {
+        self.listing.push(item, |entry, _| {
+            let mut line = Vec::new();
+            self.json.write(entry, &mut line);
+            ready.push_back(Ok(String::from_utf8_lossy(&line).into_owned()));
+        });
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::stories::SAME_MOMENT_NS;
+use super::track::incidents::incident::SAME_MOMENT_NS;
 use crate::event::detail::Detail;
 use crate::event::gpu::PciAddress;
 use crate::event::header::Header;

@@ -19,50 +19,27 @@
 //! assert_eq!(report.findings[0].id, "stalls");
 //! # Ok::<(), kfd_events::recording::ReadError>(())
 //! ```
-//!
-//! Beneath that, a [`Pairer`] joins starts with ends, [`Incidents`] merges the repeats of a fault
-//! or reset, and [`StallAlerts`] tells of stalls while they last.
 
-pub(crate) mod blame;
-mod blind_spot;
-pub(crate) mod compare;
+pub(crate) mod collections;
 pub(crate) mod filter;
-pub(crate) mod findings;
-mod gap;
-mod hash;
-pub(crate) mod limits;
-pub(crate) mod moved;
-mod problems;
-pub(crate) mod processes;
 pub(crate) mod report;
-pub(crate) mod spans;
-pub(crate) mod stories;
-pub(crate) mod summary;
-pub(crate) mod trust;
+mod stall_alerts;
+pub(crate) mod track;
 
-pub use blame::{Blame, CauseBasis};
-pub use compare::figures::{Figure, MatchedFigures};
-pub use compare::{Comparison, Effect, Setting};
-pub use filter::Filter;
-pub use findings::{Confidence, Finding, Severity};
-pub use limits::{Limit, Verdict};
-pub use moved::{ByteBounds, Move, MoveCounter, Moves};
-pub use problems::HostCheck;
-pub use processes::ProcessTable;
 pub use report::Report;
-pub use report::buffers::{BufferInRegion, BufferReport};
-pub use report::causes::CauseReport;
+pub use report::compare::chance::Effect;
+pub use report::compare::figures::{Figure, MatchedFigures};
+pub use report::compare::{Comparison, Setting};
 pub use report::figures::{
-    Basis, Bounce, CandidateReport, GpuReport, JobReport, KindCoverage, LongStall, Migrations,
-    PageFaults, ProcessReport, RegionReport, Source, SourceCoverage, Stalls, Timeline, Unfollowed,
-    WorkerReport,
+    Basis, Bounce, BufferInRegion, BufferReport, CandidateReport, CauseReport, Confidence, Finding,
+    GpuReport, IncidentReport, JobReport, LongStall, Migrations, PageFaults, ProcessReport,
+    RegionReport, Severity, Source, SourceCoverage, Stalls, Timeline, WorkerReport,
 };
-pub use report::incidents::IncidentReport;
-pub use spans::alerts::{StallAlert, StallAlerts};
-pub use spans::incidents::{Incident, Incidents};
-pub use spans::{
-    Ending, MigrationSpan, PageFaultSpan, Pairer, PossibleStall, Span, Stall, Unmatched,
-};
-pub use summary::Summary;
-pub use summary::names::BufferNames;
-pub use trust::{BlindSpot, Trust};
+pub use report::limits::{Limit, Verdict};
+pub use report::summary::Summary;
+pub use stall_alerts::StallAlerts;
+pub use track::alerts::StallAlert;
+pub use track::blind_spot::BlindSpot;
+pub use track::causes::blame::{Blame, CauseBasis};
+pub use track::completeness::{KindCoverage, Unfollowed};
+pub use track::span::{Ending, Stall};

@@ -1,13 +1,13 @@
 //! The reverse of decoding: the line that a driver writes for an event.
 
-use kfd_sys as c;
-
 use crate::event::codes::Outcome;
 use crate::event::detail::{Detail, Event, Migration};
 use crate::event::lane::Lane;
 use crate::event::line::{Line, Origin};
-use crate::event::units::DEFAULT_PAGE_SIZE as PAGE;
-use crate::event::units::{AddressRange, BootTime, GpuId, Location, Pid};
+use crate::event::units::{
+    AddressRange, BootTime, DEFAULT_PAGE_SIZE as PAGE, GpuId, Location, Pid,
+};
+use kfd_sys as c;
 
 /// What drivers differ in, for one event.
 pub(crate) struct Wording {

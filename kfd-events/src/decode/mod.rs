@@ -11,8 +11,7 @@ pub(crate) mod split;
 
 use std::borrow::Cow;
 
-use crate::event::item::Flaw;
-use crate::event::item::{Item, Malformed};
+use crate::event::item::{Flaw, Item, Malformed};
 use crate::event::lane::Lane;
 use crate::event::line::{Line, Origin};
 use crate::event::units::{BootTime, DEFAULT_PAGE_SIZE, GpuId};

@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use crate::event::codes::EvictionTrigger;
-use crate::event::text::Text;
-use crate::event::units::Pid;
-use crate::event::words::ErrorNumber;
+use super::codes::EvictionTrigger;
+use super::text::Text;
+use super::units::Pid;
+use super::words::ErrorNumber;
 
 macro_rules! causes {
     ($($(#[$attribute:meta])* $variant:ident = $name:literal, $words:literal;)*) => {

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::event::codes::{
-    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
-};
-use crate::event::detail::{Detail, Migration};
-use crate::event::item::{Loss, LossCause};
-use crate::event::lane::Lane;
-use crate::event::note::{Counters, Fact, Note, RegionMark};
-use crate::event::text::Text;
-use crate::event::throttle::ThrottleReasons;
-use crate::event::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
+use super::codes::{Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger};
+use super::detail::{Detail, Migration};
+use super::item::{Loss, LossCause};
+use super::lane::Lane;
+use super::note::{Counters, Fact, Note, RegionMark};
+use super::text::Text;
+use super::throttle::ThrottleReasons;
+use super::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
 
 impl Migration {
     /// A move whose two ends are known.

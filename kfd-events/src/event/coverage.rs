@@ -2,12 +2,12 @@
 
 use std::fmt;
 
-use crate::event::error::Error;
-use crate::event::gap_cause::GapCause;
-use crate::event::gpu::Gpu;
-use crate::event::kind::EventMask;
-use crate::event::text::Printable;
-use crate::event::units::GpuId;
+use super::error::Error;
+use super::gap_cause::GapCause;
+use super::gpu::Gpu;
+use super::kind::EventMask;
+use super::text::Printable;
+use super::units::GpuId;
 
 /// Whose events to ask for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]

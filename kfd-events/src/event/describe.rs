@@ -2,13 +2,13 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use super::codes::Outcome;
+use super::detail::{Detail, Event, Migration};
+use super::item::{Item, Loss, Malformed};
+use super::note::{Counters, Fact};
 use super::text::Printable;
-use crate::event::codes::Outcome;
-use crate::event::detail::{Detail, Event, Migration};
-use crate::event::item::{Item, Loss, Malformed};
-use crate::event::note::{Counters, Fact};
-use crate::event::units::{AddressRange, Location};
-use crate::event::words::{Bytes, Count, ErrorNumber, Nanos};
+use super::units::{AddressRange, Location};
+use super::words::{Bytes, Count, ErrorNumber, Nanos};
 
 /// Always in MiB, so that a column of them can be compared at a glance.
 impl Display for AddressRange {
@@ -157,6 +157,7 @@ impl Display for Fact {
             Self::Evidence(evidence) | Self::Clues(evidence) => {
                 Count(evidence.readings.len() as u64, "reading").fmt(f)
             }
+            Self::CausesInferred => f.write_str("stalls are sampled for their causes"),
             Self::Culprit(culprit) => {
                 write!(f, "{} in \"{}\"", culprit.cause.meaning(), culprit.by)
             }

@@ -1,13 +1,11 @@
 //! One line of the driver's, typed.
 
-use crate::event::codes::{
-    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
-};
-use crate::event::kind::EventKind;
-use crate::event::line::Line;
-use crate::event::text::Text;
-use crate::event::throttle::ThrottleReasons;
-use crate::event::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
+use super::codes::{Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger};
+use super::kind::EventKind;
+use super::line::Line;
+use super::text::Text;
+use super::throttle::ThrottleReasons;
+use super::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
 
 /// Something that the driver reported.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -111,6 +109,15 @@ impl Event {
     /// Whether this came from an `HSA_SVM_PROFILE` log, which drops some of the driver's fields.
     pub(crate) fn is_from_runtime_log(&self) -> bool {
         self.line.as_bytes().starts_with(b"ROCr")
+    }
+
+    /// A short name for what this is: the `event` key in JSON.
+    pub fn name(&self) -> &'static str {
+        match (self.kind(), &self.detail) {
+            (Some(kind), _) => kind.name(),
+            (None, Detail::Dropped { .. }) => "dropped",
+            (None, _) => "unknown",
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use nix::errno::Errno;
 
-use crate::event::units::GpuId;
+use super::units::GpuId;
 
 /// Collection could not start or be changed.
 ///

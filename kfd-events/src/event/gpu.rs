@@ -3,8 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::event::error::ParseError;
-use crate::event::units::GpuId;
+use super::error::ParseError;
+use super::units::GpuId;
 
 /// A GPU, or one partition of it: what the driver calls a node.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -1,9 +1,9 @@
 //! What a stream says about where it was made.
 
-use crate::event::coverage::{Coverage, Processes};
-use crate::event::segment::Segment;
-use crate::event::text::Text;
-use crate::event::units::{BootTime, DEFAULT_PAGE_SIZE, Pid};
+use super::coverage::{Coverage, Processes};
+use super::segment::Segment;
+use super::text::Text;
+use super::units::{BootTime, DEFAULT_PAGE_SIZE, Pid};
 
 /// A kind of input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]

@@ -1,12 +1,12 @@
 //! One element of the stream.
 
-use crate::event::detail::{Detail, Event};
-use crate::event::kind::{EventKind, EventMask};
-use crate::event::lane::Lane;
-use crate::event::line::Line;
-use crate::event::note::{Fact, Note};
-use crate::event::segment::Earlier;
-use crate::event::units::{BootTime, GpuId};
+use super::detail::Event;
+use super::kind::{EventKind, EventMask};
+use super::lane::Lane;
+use super::line::Line;
+use super::note::{Fact, Note};
+use super::segment::Earlier;
+use super::units::{BootTime, GpuId};
 
 /// One element of a stream, whether live, simulated or replayed.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -29,11 +29,7 @@ impl Item {
     /// A short name for what this is: the `event` key in JSON.
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Event(event) => match (event.kind(), &event.detail) {
-                (Some(kind), _) => kind.name(),
-                (None, Detail::Dropped { .. }) => "dropped",
-                (None, _) => "unknown",
-            },
+            Self::Event(event) => event.name(),
             Self::Loss(_) => "loss",
             Self::Malformed(_) => "malformed",
             Self::Flushed(_) => "flushed",

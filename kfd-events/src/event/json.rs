@@ -2,17 +2,15 @@
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use crate::event::codes::{
-    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
-};
-use crate::event::detail::{Detail, Event, Migration};
-use crate::event::gpu::PciAddress;
-use crate::event::item::Item;
-use crate::event::kind::EventMask;
-use crate::event::log::Logged;
-use crate::event::note::Fact;
-use crate::event::text::Text;
-use crate::event::units::{AddressRange, BootTime, Location};
+use super::codes::{Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger};
+use super::detail::{Detail, Event, Migration};
+use super::gpu::PciAddress;
+use super::item::Item;
+use super::kind::EventMask;
+use super::log::Logged;
+use super::note::Fact;
+use super::text::Text;
+use super::units::{AddressRange, BootTime, Location};
 
 /// Writes `key => value` pairs into a map.
 macro_rules! put {
@@ -261,6 +259,7 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
             put!(map: "by_pid" => culprit.by_pid, "frames" => culprit.frames);
         }
         Fact::StacksMissing(gap) => put!(map: "reason" => gap.name(), "error" => gap.errno()),
+        Fact::CausesInferred => {}
         Fact::Evidence(evidence) | Fact::Clues(evidence) => put!(map:
             "pid" => evidence.pid,
             "readings" => evidence.readings().collect::<std::collections::BTreeMap<_, _>>(),

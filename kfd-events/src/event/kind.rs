@@ -3,10 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
-use kfd_sys as c;
 use static_assertions::const_assert_eq;
 
-use crate::event::error::ParseError;
+use super::error::ParseError;
+use kfd_sys as c;
 
 /// A kind of event that can be subscribed to. `kind as u32` is the driver's id for it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

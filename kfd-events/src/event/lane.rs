@@ -8,7 +8,7 @@ use kfd_sys::{
 };
 use static_assertions::const_assert_eq;
 
-use crate::event::kind::EventMask;
+use super::kind::EventMask;
 
 /// A group of kinds that has its own descriptor, and so its own kernel buffer, on each GPU.
 ///

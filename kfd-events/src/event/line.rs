@@ -1,8 +1,8 @@
 //! A line as it was read, and where it came from.
 
+use super::lane::Lane;
 use super::text::SmallBytes;
-use crate::event::lane::Lane;
-use crate::event::units::{BootTime, GpuId};
+use super::units::{BootTime, GpuId};
 
 /// Lines up to this long need no allocation.
 pub(crate) const SHORT_LINE: usize = kfd_sys::KFD_SMI_EVENT_MSG_SIZE as usize - 1;

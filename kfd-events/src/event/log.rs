@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use crate::event::gpu::PciAddress;
-use crate::event::kind::EventMask;
-use crate::event::text::Text;
-use crate::event::units::Pid;
-use crate::event::words::Count;
+use super::gpu::PciAddress;
+use super::kind::EventMask;
+use super::text::Text;
+use super::units::Pid;
+use super::words::Count;
 
 /// One message of the kernel's log about a GPU. `Display` puts it in words.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use crate::event::cause::{Culprit, StackGap};
-use crate::event::kind::EventMask;
-use crate::event::log::LogEntry;
-use crate::event::process::{Identity, Namesakes};
-use crate::event::segment::{Earlier, Inherited, Unrecorded};
-use crate::event::text::Text;
-use crate::event::units::{AddressRange, BootTime, GpuId, Pid};
+use super::cause::{Culprit, StackGap};
+use super::kind::EventMask;
+use super::log::LogEntry;
+use super::process::{Identity, Namesakes};
+use super::segment::{Earlier, Inherited, Unrecorded};
+use super::text::Text;
+use super::units::{AddressRange, BootTime, GpuId, Pid};
 
 /// A [`Fact`], and when it was noticed.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -87,6 +87,8 @@ pub enum Fact {
     StacksMissing(StackGap),
     /// What a process and its host did in a short time, from which causes are inferred.
     Clues(Evidence),
+    /// From here on the stalls are sampled for [`Clues`](Self::Clues), as far as their processes can be.
+    CausesInferred,
     /// A flight recorder's segments have no record of this stretch.
     Unrecorded(Box<Unrecorded>),
     /// An eviction was open, or some may have been lost, when a segment began.
@@ -127,7 +129,7 @@ impl Fact {
             Self::KernelLog(_) => "kernel_log",
             Self::Culprit(_) => "culprit",
             Self::StacksMissing(_) => "stacks_missing",
-            Self::Clues(_) => "clues",
+            Self::Clues(_) | Self::CausesInferred => "clues",
             Self::PageCounters(_) => "page_counters",
             Self::NoQueues(_) => "no_queues",
             Self::QueueCreated(_) => "queue_created",

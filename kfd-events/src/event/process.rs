@@ -1,8 +1,8 @@
 //! What tells one process from another. A pid does not: pids are reused, and from Linux 7.2 the
 //! driver prints the pid that a process has inside its own container.
 
-use crate::event::text::Text;
-use crate::event::units::{BootTime, Pid};
+use super::text::Text;
+use super::units::{BootTime, Pid};
 
 /// Who a process is.
 #[derive(Debug, Clone, PartialEq, Eq)]

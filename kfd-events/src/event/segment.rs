@@ -2,9 +2,9 @@
 
 use std::fmt;
 
-use crate::event::calendar::rfc_3339;
-use crate::event::codes::EvictionTrigger;
-use crate::event::units::{BootTime, GpuId, Pid};
+use super::calendar::rfc_3339;
+use super::codes::EvictionTrigger;
+use super::units::{BootTime, GpuId, Pid};
 
 /// Where a recording belongs among those of a flight recorder.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

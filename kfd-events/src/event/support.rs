@@ -3,10 +3,10 @@
 //! Drivers are told apart by their interface version, because AMD's DKMS driver runs on any kernel.
 //! For a version between those whose source was read, a gap is marked as not certain.
 
-use crate::event::coverage::{DriverVersion, Gap, GapSubject};
-use crate::event::gap_cause::GapCause;
-use crate::event::gpu::Gpu;
-use crate::event::kind::EventMask;
+use super::coverage::{DriverVersion, Gap, GapSubject};
+use super::gap_cause::GapCause;
+use super::gpu::Gpu;
+use super::kind::EventMask;
 
 const SEND_THROTTLES: &[&str] =
     &["gfx908", "gfx90a", "gfx940", "gfx941", "gfx942", "gfx950", "gfx1250"];

@@ -116,6 +116,10 @@ impl BootTime {
         self.0.saturating_sub(earlier.0)
     }
 
+    pub(crate) const fn minus(self, nanos: u64) -> Self {
+        Self(self.0.saturating_sub(nanos))
+    }
+
     pub(crate) const fn plus(self, nanos: u64) -> Self {
         Self::from_nanos(self.0.saturating_add(nanos))
     }

@@ -1,16 +1,16 @@
 //! How the wall clock related to the boot clock during a stream.
 
-use crate::event::header::Header;
-use crate::event::units::BootTime;
+use super::header::Header;
+use super::units::BootTime;
 
 /// A smaller change of the offset is the noise of measuring it.
 const SMALLEST_STEP_NS: u64 = 100_000;
-/// Only a damaged file has this many steps. Later ones are ignored, to bound memory.
+/// Only a damaged file has this many steps. Beyond them, the oldest times lose their dates.
 const MAX_STEPS: usize = 65_536;
 
 /// The wall clock minus the boot clock, over time. It changes when the wall clock is set.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct WallClock {
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct WallClock {
     /// Each offset and the time from which it holds, in order of time.
     offsets: Vec<(BootTime, i64)>,
 }
@@ -26,15 +26,23 @@ impl WallClock {
         match self.offsets.last() {
             None => self.offsets.push((BootTime::BOOT, offset)),
             Some(&(since, last)) => {
-                if last.abs_diff(offset) > SMALLEST_STEP_NS && self.offsets.len() < MAX_STEPS {
+                if last.abs_diff(offset) > SMALLEST_STEP_NS {
                     self.offsets.push((time.max(since), offset));
+                }
+                if self.offsets.len() > MAX_STEPS {
+                    self.offsets.drain(..MAX_STEPS / 2);
                 }
             }
         }
     }
 
+    /// The latest offset.
+    pub fn offset(&self) -> Option<i64> {
+        self.offsets.last().map(|&(_, offset)| offset)
+    }
+
     /// What the wall clock read at `time`, in nanoseconds since 1970.
-    pub(crate) fn unix_nanos(&self, time: BootTime) -> Option<i64> {
+    pub fn unix_nanos(&self, time: BootTime) -> Option<i64> {
         let begun = self.offsets.partition_point(|&(since, _)| since <= time);
         let (_, offset) = self.offsets[..begun].last()?;
         Some(offset.saturating_add_unsigned(time.as_nanos()))

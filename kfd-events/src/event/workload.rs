@@ -1,6 +1,6 @@
 //! Whose job a process is, as its control group tells.
 
-use crate::event::text::Text;
+use super::text::Text;
 
 /// What runtimes put before a container's id. Docker's and containerd's cgroupfs drivers put nothing.
 const CONTAINER_PREFIXES: [&str; 7] =

@@ -1,9 +1,9 @@
 //! Which GPUs can have XNACK. The rules are those of the driver's `kfd_process_xnack_mode`.
 
-use crate::event::coverage::{DriverVersion, Gap, GapSubject};
-use crate::event::gap_cause::GapCause;
-use crate::event::gpu::Gpu;
-use crate::event::kind::EventMask;
+use super::coverage::{DriverVersion, Gap, GapSubject};
+use super::gap_cause::GapCause;
+use super::gpu::Gpu;
+use super::kind::EventMask;
 
 /// These predate shared virtual memory, and the driver ignores them when it decides on XNACK.
 const IGNORED_FAMILIES: &[&str] = &["gfx7", "gfx8"];

@@ -4,8 +4,7 @@ use std::collections::HashMap;
 
 use super::listing::Totals;
 use super::roster::{Notes, Roster};
-use crate::event::note::Counters;
-use crate::event::note::{Fact, Note};
+use crate::event::note::{Counters, Fact, Note};
 use crate::event::units::{BootTime, Pid};
 
 #[derive(Debug, Default)]

@@ -110,6 +110,7 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
         Fact::UnseenChildren
         | Fact::DescendantsRemain
         | Fact::ChildrenLeftOut
+        | Fact::CausesInferred
         | Fact::NoGpuUse
         | Fact::LinesMissing => tag,
         Fact::Counters(counters) => tag
@@ -211,6 +212,7 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
         b"no_queues" => Fact::NoQueues(fields.pid("pid")?),
         b"queue_created" => Fact::QueueCreated(fields.pid("pid")?),
         b"evidence" => Fact::Evidence(read_evidence(fields)),
+        b"clues" if fields.word("pid").is_none() => Fact::CausesInferred,
         b"clues" => Fact::Clues(read_evidence(fields)),
         b"culprit" => Fact::Culprit(read_culprit(fields)?.into()),
         b"stacks_missing" => Fact::StacksMissing(read_stack_gap(fields)?),

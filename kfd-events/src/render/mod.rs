@@ -25,9 +25,11 @@
 //! ```
 
 mod bytes;
+pub(crate) mod clock;
 mod comparison;
 mod display;
 mod html;
+pub(crate) mod listing;
 mod spans;
 mod text;
 mod times;
@@ -37,8 +39,9 @@ pub use crate::event::words::{Bytes, Count, Nanos};
 pub use comparison::page::ComparisonPage;
 pub use html::ReportPage;
 pub use jiff::tz::TimeZone;
+pub use spans::SpanTable;
+pub use spans::row::SpanRow;
 pub use spans::writer::SpanWriter;
-pub use spans::{SpanRow, SpanTable};
 pub use text::ReportText;
 pub use trace::other::{OtherTrace, OtherTraceError};
 pub use trace::{Trace, TraceClock};

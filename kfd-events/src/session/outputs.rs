@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
 
 use crate::analysis::report::Report;
-use crate::analysis::summary::Summary;
+use crate::analysis::report::summary::Summary;
 use crate::event::header::Header;
 use crate::event::item::Item;
 use crate::recording::writer::Writer;

@@ -6,8 +6,10 @@ use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 
+use super::collector::Collector;
 use super::driver::{Device, Driver, Kernel};
 use super::ports::Ports;
+use super::subscription::Subscription;
 use crate::event::coverage::{Coverage, Gap, GapSubject, Processes, Scope};
 use crate::event::error::Error;
 use crate::event::gap_cause::GapCause;
@@ -16,8 +18,6 @@ use crate::event::kind::EventMask;
 use crate::event::units::Pid;
 use crate::host::family::Subject;
 use crate::host::topology::Topology;
-use crate::stream::collector::Collector;
-use crate::stream::subscription::Subscription;
 
 /// The pause between tries doubles, because a refused `open` may write a kernel warning.
 const FIRST_OPEN_PAUSE: Duration = Duration::from_millis(50);

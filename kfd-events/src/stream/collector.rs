@@ -1,7 +1,8 @@
 //! A reading thread and a bounded channel.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use nix::errno::Errno;
 
 use super::adopter::Adopter;
 use super::batches::{Batch, BatchSender};
+use super::builder::Builder;
 use super::outbox::Outbox;
 use super::pollable::{Doorbell, Pollable};
 use super::ports::Ports;
@@ -20,7 +22,6 @@ use crate::event::gap_cause::GapCause;
 use crate::event::item::{FlushId, Item};
 use crate::event::kind::EventMask;
 use crate::host::observer::Observer;
-use crate::stream::builder::Builder;
 use crate::sys;
 use crate::sys::threads::spawn;
 

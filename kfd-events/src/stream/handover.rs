@@ -5,7 +5,8 @@ use std::sync::Mutex;
 
 use nix::errno::Errno;
 
-use super::builder::Connection;
+use super::builder::{Builder, Connection};
+use super::collector::Collector;
 use super::driver::{Device, Port};
 use super::ports::Ports;
 use crate::event::coverage::{DriverVersion, Processes, Scope};
@@ -13,8 +14,6 @@ use crate::event::error::Error;
 use crate::event::lane::Lane;
 use crate::event::units::{GpuId, Pid};
 use crate::host::family::Subject;
-use crate::stream::builder::Builder;
-use crate::stream::collector::Collector;
 use crate::sys::threads::lock;
 
 type Descriptor = (GpuId, OwnedFd);

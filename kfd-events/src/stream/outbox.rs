@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 
+use super::builder::Builder;
 use super::channel_sender::ChannelSender;
 use super::delivery::{BACKLOG_RETRY, Delivery};
 use super::lane_reader::wanted_kinds;
@@ -22,7 +23,6 @@ use crate::event::item::{FlushId, Item, Loss, LossCause};
 use crate::event::kind::EventMask;
 use crate::event::lane::Lane;
 use crate::event::note::Note;
-use crate::stream::builder::Builder;
 
 const BULK: usize = 0;
 const STALLS: usize = 1;

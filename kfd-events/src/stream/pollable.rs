@@ -1,7 +1,8 @@
 //! A descriptor that tells an event loop when a collector's channel has items.
 
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst, fence};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, fence};
 use std::sync::{Arc, OnceLock};
 
 use crossbeam_channel::{Receiver, TryRecvError};

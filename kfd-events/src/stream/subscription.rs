@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use nix::errno::Errno;
 
+use super::builder::Builder;
 use super::ports::Ports;
 use super::pump::{Pump, Sink};
 use crate::event::coverage::Coverage;
@@ -14,7 +15,6 @@ use crate::event::item::Item;
 use crate::event::kind::EventMask;
 use crate::event::note::Note;
 use crate::host::observer::Observer;
-use crate::stream::builder::Builder;
 use crate::sys::origin::Origin;
 
 /// A subscription that starts no thread: one descriptor to wait on, and a read that never blocks.

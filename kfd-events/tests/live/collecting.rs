@@ -3,12 +3,13 @@
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use kfd_events::recording::{Header, Reader, Writer};
+use kfd_events::recording::{Reader, Writer};
 use kfd_events::sim::{Dialect, Scenario, Simulator};
 use kfd_events::*;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use crate::support::*;
+use kfd_events::Session;
 
 #[test]
 fn only_the_kinds_and_gpus_that_were_asked_for_arrive() {
@@ -168,17 +169,15 @@ fn every_scenario_replays_to_exactly_what_was_seen() {
     for &scenario in Scenario::ALL {
         let simulator = simulator(Dialect::Linux6_16);
         let collector = on(&simulator).start().unwrap();
-        let (header, mut observer, mut seen) =
-            (Header::capture(collector.coverage()), collector.observer(), Vec::new());
+        let (mut session, mut seen) = (Session::builder(collector).start(), Vec::new());
+        let header = session.header().clone();
         simulator.raise(0, Pid::this(), &Detail::vm_fault(Tid::new(1), b" \\x41\n\n3 1\xff \r"));
         simulator.raise_raw(0, 11, b"b 1 -2 @3(4) 1a2b");
         let _playback = simulator.play(scenario, None).unwrap();
-        collector
-            .receiver()
-            .iter()
-            .take(12)
-            .for_each(|item| observer.observe(item, |item| seen.push(item)));
-        observer.tick(|item| seen.push(item));
+        while seen.iter().filter(|item| matches!(item, Item::Event(_))).count() < 12 {
+            session.wait(&crossbeam_channel::never::<()>(), None);
+            session.advance(|item| seen.push(item.clone())).unwrap();
+        }
 
         let mut writer = Writer::new(Vec::new(), &header).unwrap();
         seen.iter().for_each(|item| writer.write(item).unwrap());

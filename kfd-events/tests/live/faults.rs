@@ -236,7 +236,7 @@ fn no_call_hangs_in_a_child_that_was_forked_while_other_threads_held_locks() {
                         let (collector, mut subscription) =
                             unsafe { (std::ptr::read(&collector), std::ptr::read(&subscription)) };
                         drop((collector.coverage(), subscription.coverage()));
-                        drop((collector.observer(), subscription.observer()));
+
                         collector.check_topology();
                         subscription.check_topology();
                         is_refused(collector.set_events(EventMask::all()))

@@ -133,6 +133,7 @@ fn a_recording_gives_the_same_report_with_the_exact_names() {
 
     let reader = Reader::new(file).unwrap();
     let mut summary = Summary::new(reader.header());
+    summary.keep_charts();
     reader.for_each(|item| summary.push(&item.unwrap()));
     assert_eq!(Report::new([summary]), live);
 }

@@ -172,30 +172,34 @@ fn each_second(counters: &[&str], growth: impl Fn(u64) -> u64) -> Report {
 }
 
 #[test]
-fn a_counter_of_each_second_has_to_rise_with_the_stalls_and_not_without() {
+fn a_counter_of_each_second_gives_a_candidate_if_it_rises_with_the_stalls_and_not_without() {
+    let candidates = |counters: &[&str], growth: fn(u64) -> u64| {
+        let report = each_second(counters, growth);
+        assert_eq!(ids(&report), ["stalls"]);
+        report.processes[0].causes[0].candidates.clone()
+    };
     let moved = ["pgmigrate_success"];
     assert_eq!(
-        ids(&each_second(&moved, |second| if second < 10 { 50_000 } else { 9 })),
-        ["compaction"]
+        candidates(&moved, |second| if second < 10 { 50_000 } else { 9 }),
+        [Cause::Compaction]
     );
-    assert_eq!(ids(&each_second(&moved, |_| 50_000)), ["stalls"]);
+    assert_eq!(candidates(&moved, |_| 50_000), []);
+    assert_eq!(candidates(&moved, |second| if second == 4 { 500_000 } else { 0 }), []);
     assert_eq!(
-        ids(&each_second(&moved, |second| if second == 4 { 500_000 } else { 0 })),
-        ["stalls"]
+        candidates(&["pgmigrate_success", "numa_pte_updates"], |second| if second < 10 {
+            50_000
+        } else {
+            0
+        }),
+        [Cause::Compaction, Cause::NumaBalancing]
     );
-
-    let both = each_second(&["pgmigrate_success", "numa_pte_updates"], |second| {
-        if second < 10 { 50_000 } else { 0 }
-    });
-    assert_eq!(ids(&both), ["stalls"]);
-    assert_eq!(both.processes[0].causes[0].candidates, [Cause::Compaction, Cause::NumaBalancing]);
 }
 
 #[test]
-fn background_compaction_is_named_beside_a_short_burst_of_direct_compaction() {
+fn background_compaction_gets_its_remedy_beside_a_short_burst_of_direct_compaction() {
     // Of 400,000 pages, 350,000 moved in a second in which `compact_stall` was flat.
     let finding = report(include_str!("../fixtures/compaction-hidden.kfd")).findings.remove(0);
-    assert_eq!(finding.id, "compaction");
+    assert_eq!(finding.id, "stalls");
     assert!(
         finding
             .remedy

@@ -1,5 +1,6 @@
 //! Each rule, with a case that fires and one that must not.
 
+use kfd_events::Cause;
 use kfd_events::analysis::{Confidence, Finding, Severity};
 
 use crate::support::{MS, SECOND, Tape};
@@ -24,7 +25,34 @@ fn fires(id: &str, fires: Tape, stays_quiet: impl IntoIterator<Item = Tape>) -> 
     finding
 }
 
+/// The host's counters name no cause. They make it a candidate, whose remedy is given.
+#[track_caller]
+fn suspects(cause: Cause, remedy: &str, fits: Tape, others: impl IntoIterator<Item = Tape>) {
+    for (index, tape) in others.into_iter().enumerate() {
+        assert!(
+            !tape.report().processes[0].causes[0].candidates.contains(&cause),
+            "other case {index}"
+        );
+    }
+    let report = fits.report();
+    let part = &report.processes[0].causes[0];
+    assert_eq!(
+        (part.cause, &part.candidates[..], report.findings[0].id),
+        (Cause::Unknown, &[cause][..], "stalls")
+    );
+    assert!(
+        report.findings[0].remedy.as_ref().unwrap().contains(remedy),
+        "{:?}",
+        report.findings[0]
+    );
+}
+
 impl Tape {
+    /// The same stall as [`held`](Self::held), with the cause that a stack has shown.
+    fn held_by(self, cause: &str, trigger: u8) -> Self {
+        self.line(format!("culprit at={} pid=42 cause={cause} by=task", 10 * SECOND)).held(trigger)
+    }
+
     /// A stall of 2 s, at 10 s.
     fn held(self, trigger: u8) -> Self {
         self.stall(10 * SECOND, 2 * SECOND, trigger)
@@ -129,7 +157,9 @@ fn compaction() {
         tape().held(USERPTR).rising_between(50, 60, moved, on),
         tape().held(USERPTR).rising("pgmigrate_success=300000 numa_pages_migrated=299000", on),
     ];
-    let finding = fires("compaction", Tape::on(APU).held(USERPTR).rising(moved, on), quiet);
+    suspects(Cause::Compaction, "proactiveness=0", tape().held(USERPTR).rising(moved, on), quiet);
+    let proved = |tape: Tape, settings| tape.held_by("compaction", SVM).rising(moved, settings);
+    let finding = fires("compaction", proved(Tape::on(APU), on), []);
     assert!(
         finding
             .remedy
@@ -138,34 +168,36 @@ fn compaction() {
     );
     assert_eq!(finding.confidence, Some(Confidence::Confirmed));
     assert_eq!(
-        find(tape().held(SVM).rising(moved, on), "compaction").unwrap().confidence,
+        find(proved(tape(), on), "compaction").unwrap().confidence,
         Some(Confidence::Experiment)
     );
     let off = "vm.compaction_proactiveness=0 vm.watermark_boost_factor=0";
-    let finding = find(Tape::on(APU).held(SVM).rising(moved, off), "compaction").unwrap();
+    let finding = find(proved(Tape::on(APU), off), "compaction").unwrap();
     assert!(!finding.remedy.unwrap().contains("proactiveness"));
     assert_eq!(finding.confidence, Some(Confidence::Experiment));
 }
 
 #[test]
 fn host_memory_short() {
-    let held = |counters: &str| tape().held(SVM).rising(counters, "");
-    fires(
-        "host_memory_short",
-        held("pgmigrate_success=300000 compact_stall=500"),
-        [held("pgmigrate_success=300000 compact_stall=0")],
-    );
+    let direct = tape().held(SVM).rising("pgmigrate_success=300000 compact_stall=500", "");
+    suspects(Cause::Compaction, "free host RAM", direct, []);
+    let held = |frame: &str| tape().held_by(&format!("compaction frame={frame}"), SVM);
+    fires("host_memory_short", held("try_to_compact_pages"), [held("kcompactd")]);
 }
 
 #[test]
 fn pinned_memory_reclaimed() {
     let scanned = "pgscan_kswapd=900000";
     let quiet = [
-        tape().held(SVM).rising(scanned, ""),
         tape().held(TTM).rising(scanned, ""),
         tape().held(USERPTR).rising("pgscan_kswapd=900000 pgmigrate_success=300000", ""),
     ];
-    let finding = fires("pinned_memory_reclaimed", tape().held(USERPTR).rising(scanned, ""), quiet);
+    suspects(Cause::Reclaim, "HSA_USERPTR", tape().held(USERPTR).rising(scanned, ""), quiet);
+    let finding = fires(
+        "pinned_memory_reclaimed",
+        tape().held_by("reclaim", USERPTR),
+        [tape().held_by("reclaim", SVM)],
+    );
     assert!(finding.remedy.unwrap().contains("HSA_USERPTR_FOR_PAGED_MEM=0"));
 }
 
@@ -226,7 +258,7 @@ fn fork() {
     let forked = |trigger: u8, count: u8| {
         tape().held(trigger).process_has(&format!("forked_children={count}"))
     };
-    fires("fork", forked(USERPTR, 4), [forked(USERPTR, 0), forked(SVM, 4)]);
+    suspects(Cause::Fork, "posix_spawn", forked(USERPTR, 4), [forked(USERPTR, 0), forked(SVM, 4)]);
 }
 
 #[test]
@@ -236,7 +268,12 @@ fn numa_balancing() {
         host("kernel.numa_balancing=1 numa_multi_node=0"),
         host("kernel.numa_balancing=0 numa_multi_node=1"),
     ];
-    fires("numa_balancing", host("kernel.numa_balancing=1 numa_multi_node=1"), quiet);
+    suspects(
+        Cause::NumaBalancing,
+        "numactl",
+        host("kernel.numa_balancing=1 numa_multi_node=1"),
+        quiet,
+    );
 }
 
 #[test]
@@ -246,7 +283,13 @@ fn thp_collapse() {
             .many_short(SVM)
             .rising(&format!("thp_collapse_alloc={count}"), &format!("thp_always={always}"))
     };
-    let finding = fires("thp_collapse", host(90, 1), [host(0, 1), host(1, 1), host(90, 0)]);
+    suspects(
+        Cause::ThpCollapse,
+        "PR_SET_THP_DISABLE",
+        host(90, 1),
+        [host(0, 1), host(1, 1), host(90, 0)],
+    );
+    let finding = fires("thp_collapse", tape().held_by("thp_collapse", SVM), []);
     assert_eq!(finding.confidence, Some(Confidence::Experiment));
 }
 

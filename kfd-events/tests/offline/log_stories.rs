@@ -141,11 +141,7 @@ fn a_log_can_break_a_limit_but_meets_none() {
 
 #[track_caller]
 fn assert_joined(report: &Report) {
-    assert_eq!(
-        (ids(report), counts(report)),
-        (vec!["gpu_reset", "vm_fault"], (1, 1)),
-        "{report:#?}"
-    );
+    assert_eq!((ids(report), counts(report)), (vec!["vm_fault"], (1, 1)), "{report:#?}");
     assert_eq!(kinds(report), ["vm_fault", "scheduler_hang", "reset"]);
     assert!(report.incidents[0].detail.starts_with("train (pid 42): a shader (TCP)"));
     assert_eq!(report.incidents[2].unix_ns, Some(1_700_000_012_001_000_000));

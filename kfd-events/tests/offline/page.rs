@@ -83,7 +83,7 @@ fn keeping_charts_changes_no_figure() {
         .migrate(3 * SECOND, 0x100, 1, "0->a", 0)
         .text();
     let (plain, with_charts) = (report(&text), Report::new([charted(&text, |_| {})]));
-    assert_eq!(plain, with_charts);
+    assert_eq!(serde_json::to_value(&plain).unwrap(), serde_json::to_value(&with_charts).unwrap());
     let page = ReportPage::new(&plain, TimeZone::UTC).to_string();
     assert!(page.contains(">1.00 s</td>") && !page.contains("<svg"));
 }
@@ -148,10 +148,10 @@ fn what_was_no_longer_watched_is_marked_to_the_end() {
 
 #[test]
 fn a_storm_of_faults_does_not_seem_to_end_where_its_list_does() {
-    // Each is of another thread, so none is a repeat. The report lists the first 2048.
+    // Each is of another thread, so none is a repeat. The report lists 2048.
     let fault = |n: u64| format!("read at={} gpu=10 lane=vm_faults\nk 1 {n:x}:job", n * 30 * MS);
     let page = page(with_lines(Tape::new(), (1..=3000).map(fault)));
-    assert!(page.contains("the last 952 show only as reports"));
+    assert!(page.contains("952 more show only as reports"));
     let [left, width, _] = *marks(row(&page, "any kind</span><b>3000")).last().unwrap();
     assert!(left + width >= 90 * UNITS_A_SECOND);
 }

@@ -1,9 +1,10 @@
 //! The known problems, as findings and host checks see them.
 
-use kfd_events::analysis::{Confidence, Finding, HostCheck};
+use kfd_events::analysis::{Confidence, Finding};
 use kfd_events::recording::Reader;
 
 use crate::support::*;
+use kfd_events::internal::HostCheck;
 
 fn finding(tape: Tape, id: &str) -> Option<Finding> {
     tape.report().findings.into_iter().find(|finding| finding.id == id)

@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use kfd_events::analysis::{
-    BlindSpot, Ending, Filter, Limit, Report, StallAlert, StallAlerts, Summary, Verdict,
+    BlindSpot, Ending, Limit, Report, StallAlert, StallAlerts, Summary, Verdict,
 };
 use kfd_events::recording::Reader;
 use kfd_events::{EventMask, GpuId, Location, Pid};
 
 use crate::support::{MS, SECOND, Tape, report};
+use kfd_events::internal::Filter;
 
 fn stall_limit(report: &Report, nanos: u64) -> &'static str {
     verdict(report, Limit::Stall(Duration::from_nanos(nanos)))

@@ -1,8 +1,8 @@
 //! Whose job a process is, from the paths that each job manager makes.
 
-use kfd_events::analysis::Pairer;
+use kfd_events::internal::{Tracker, Update};
 use kfd_events::recording::Reader;
-use kfd_events::{BootTime, Pid, Text, Workload};
+use kfd_events::{BootTime, Text, Workload};
 use proptest::prelude::*;
 
 use crate::support::*;
@@ -173,16 +173,17 @@ fn each_owner_of_a_pid_has_its_own_workload() {
 fn the_process_of_a_settled_stall_can_be_looked_up_long_after_its_exit() {
     let text = reused_pid().text();
     let reader = Reader::new(text.as_bytes()).unwrap();
-    let mut pairer = Pairer::new(reader.header());
-    reader.for_each(|item| pairer.push(&item.unwrap(), |_| {}));
-    pairer.settle(BootTime::from_nanos(100 * SECOND), |_| {});
-    let table = pairer.processes();
-    let cgroup_at = |seconds: u64| {
-        table.cgroup(Pid::new(42)?, BootTime::from_nanos(seconds * SECOND)).map(Text::to_string)
-    };
-    let [first, second] = [7, 8].map(|job| format!("/slurm/uid_1/job_{job}"));
-    assert_eq!([2, 8, 11].map(cgroup_at), [Some(first), None, Some(second.clone())]);
-    assert_eq!(Vec::from_iter(table.running_cgroups()), [&Text::new(second)]);
+    let (mut tracker, mut cgroups) = (Tracker::new(reader.header()), Vec::new());
+    reader.for_each(|item| tracker.push(&item.unwrap(), |_, _| {}));
+    tracker.settle(BootTime::from_nanos(100 * SECOND), |update, context| {
+        if let Update::Stall(stall) = update {
+            cgroups.extend(context.processes.life(stall.process).unwrap().cgroup().cloned());
+        }
+    });
+    let [first, second] = [7, 8].map(|job| Text::new(format!("/slurm/uid_1/job_{job}")));
+    cgroups.sort_by_key(Text::to_string);
+    assert_eq!(cgroups, [first, second.clone()]);
+    assert_eq!(Vec::from_iter(tracker.context().processes.running_cgroups()), [&second]);
 }
 
 proptest! {

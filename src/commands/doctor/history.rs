@@ -2,7 +2,8 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use kfd_events::analysis::{HostCheck, Report, Severity, Summary};
+use kfd_events::analysis::{Report, Severity, Summary};
+use kfd_events::internal::HostCheck;
 use kfd_events::recording::Header;
 use kfd_events::{Coverage, Gpu};
 

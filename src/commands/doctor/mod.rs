@@ -15,8 +15,7 @@ use kfd_events::render::Nanos;
 use kfd_events::{Error, Gap, Pid, Text};
 use serde::Serialize;
 
-use crate::options::output;
-use crate::options::{DriverOptions, EventOptions, Format, FormatOption};
+use crate::options::{DriverOptions, EventOptions, Format, FormatOption, output};
 use crate::status;
 use crate::terminal::style::{Style, Tone};
 
@@ -158,7 +157,7 @@ fn processes(driver: &DriverOptions) -> Vec<Process> {
 }
 
 fn write_text(diagnosis: &Diagnosis) -> io::Result<()> {
-    let (mut stdout, style) = (io::stdout().lock(), Style::of(&io::stdout()));
+    let (mut stdout, style) = (io::stdout().lock(), Style::for_stream(&io::stdout()));
     for check in &diagnosis.checks {
         let label = match check.status {
             Status::Fine => style.paint(Tone::Good, "fine"),

@@ -6,16 +6,16 @@ use std::time::Duration;
 
 use crossbeam_channel::Sender;
 use kfd_events::Item;
-use kfd_events::analysis::{ProcessTable, StallAlert, StallAlerts};
+use kfd_events::analysis::StallAlert;
+use kfd_events::internal::{Tracker, Update};
 use kfd_events::recording::Header;
 
-use crate::terminal::print::describe_stall;
+use crate::terminal::print::text::describe_stall;
 use crate::terminal::say;
 
 #[derive(Debug)]
 pub struct Alerts {
-    alerts: StallAlerts,
-    processes: ProcessTable,
+    tracker: Tracker,
     lines: Sender<String>,
 }
 
@@ -29,23 +29,21 @@ impl Alerts {
             .name("kfd-alerts".into())
             .spawn(move || waiting.iter().for_each(say::plain))
             .ok()?;
-        Some(Self {
-            alerts: StallAlerts::new(header, threshold),
-            processes: ProcessTable::new(),
-            lines,
-        })
+        Some(Self { tracker: Tracker::new(header).with_alerts(threshold), lines })
     }
 
     pub fn push(&mut self, item: &Item) {
-        self.processes.push(item);
-        self.alerts.push(item, |alert| {
-            let (StallAlert::Ongoing(stall) | StallAlert::Ended(stall)) = alert else { return };
-            let who = match stall.pid.map(|pid| (self.processes.name(pid, stall.start), pid)) {
+        self.tracker.push(item, |update, context| {
+            let Update::Alert(StallAlert::Ongoing(stall) | StallAlert::Ended(stall)) = update
+            else {
+                return;
+            };
+            let who = match stall.pid.map(|pid| (context.name_of(stall.process), pid)) {
                 Some((Some(name), pid)) => format!("{name} (pid {pid})"),
                 Some((None, pid)) => format!("pid {pid}"),
                 None => "a process".into(),
             };
-            let _ = self.lines.try_send(format!("kfd-watch: {who}: {}", describe_stall(&stall).1));
+            let _ = self.lines.try_send(format!("kfd-watch: {who}: {}", describe_stall(stall).1));
         });
     }
 }

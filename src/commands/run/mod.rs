@@ -38,8 +38,6 @@ use launch::{Interrupted, Route};
 use outputs::Outputs;
 use watch::Watch;
 
-/// There is a limit to prove and no way to collect, or the driver has made us leave early.
-const CANNOT_COLLECT: u8 = 125;
 const SIZE_VARIABLES: &[&str] = &[
     "WORLD_SIZE",
     "OMPI_COMM_WORLD_SIZE",
@@ -147,7 +145,7 @@ fn run_unwatched(options: &Options, error: &anyhow::Error, endings: Option<&Rece
     }
     if options.limits.status_if_unproved() != status::DONE {
         say::error(format_args!("cannot collect events, so no limit can be proved: {error:#}"));
-        return CANNOT_COLLECT;
+        return status::CANNOT_COLLECT;
     }
     say::warning(format_args!("cannot collect events, so the command runs unwatched: {error:#}"));
     match launch::spawn(&options.command) {
@@ -165,7 +163,7 @@ fn wait_for(mut child: Child, endings: Option<&Receiver<()>>) -> u8 {
                 unbinding::MESSAGE,
                 child.pid
             ));
-            return CANNOT_COLLECT;
+            return status::CANNOT_COLLECT;
         }
         let _ = endings.recv();
     }

@@ -98,7 +98,7 @@ impl Outputs {
                 report,
                 recording,
                 format,
-                Style::of(&io::stderr()),
+                Style::for_stream(&io::stderr()),
             );
         }
     }

@@ -12,7 +12,8 @@ use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd;
 use parking_lot::Mutex;
 
-use super::{CANNOT_COLLECT, child};
+use super::child;
+use crate::status;
 use crate::terminal::signals::{GRACE, give_up};
 use crate::terminal::{startup, unbinding};
 
@@ -118,7 +119,7 @@ fn pass_on(signal: Signal, info: &siginfo) {
 /// The status to exit with, if this process ought to be ending and only an output can be keeping it.
 fn status_if_stuck(stopped_by: Option<Signal>) -> Option<u8> {
     if unbinding::has_begun() {
-        return Some(CANNOT_COLLECT);
+        return Some(status::CANNOT_COLLECT);
     }
     let as_killed = 128 + stopped_by? as u8;
     let status = match *TARGET.lock() {

@@ -14,13 +14,13 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, thread};
 
-use kfd_events::Handover;
-use kfd_events::{Collector, EventMask, GpuId, GpuSelector};
+use kfd_events::{Collector, EventMask, GpuId, GpuSelector, Handover};
 use serde::{Deserialize, Serialize};
 
+use super::child;
 use super::entries::{self, Entry};
 use super::wire::{Message, Wire};
-use super::{CANNOT_COLLECT, child};
+use crate::status;
 use crate::terminal::startup;
 
 const STAGE_FLAG: &str = "--internal-stage";
@@ -77,7 +77,7 @@ pub fn enter() -> Option<u8> {
         }
     };
     wire.send(&failure);
-    Some(CANNOT_COLLECT)
+    Some(status::CANNOT_COLLECT)
 }
 
 fn subscribe(

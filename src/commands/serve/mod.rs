@@ -17,8 +17,7 @@ use crossbeam_channel::{Receiver, Sender};
 use kfd_events::{Fact, Item, Note, Session};
 
 use crate::options::keep::KeepOptions;
-use crate::options::values;
-use crate::options::{DriverOptions, EventOptions, StackOptions};
+use crate::options::{DriverOptions, EventOptions, StackOptions, values};
 use crate::terminal::{announce, signals};
 use metrics::Metrics;
 

@@ -1,9 +1,11 @@
 //! The metric families. A series starts at zero if its events can be seen, and is left out if not.
 
 use std::collections::{BTreeMap, HashMap};
+use std::time::Duration;
 
 use anyhow::Result;
-use kfd_events::analysis::{Ending, Moves, Span, Stall, Trust};
+use kfd_events::analysis::{Ending, Stall};
+use kfd_events::internal::{Moves, Trust};
 use kfd_events::recording::Header;
 use kfd_events::{
     Cause, DriverVersion, EventKind, EventMask, GpuId, Location, LossCause, Processes,
@@ -15,14 +17,13 @@ use prometheus::{
 };
 
 use super::stall_meter::StallMeter;
-use super::workloads::Families;
 
 pub const NO_LABELS: &[&str] = &[];
 /// In the order of the driver's codes.
 const TRIGGERS: [&str; 7] =
     ["svm", "userptr", "ttm", "suspend", "criu_checkpoint", "criu_restore", "unknown"];
 const DIRECTIONS: [&str; 2] = ["to_gpu", "to_system"];
-pub const ERRORS: [&str; 3] = ["enomem", "einval", "other"];
+pub(super) const ERRORS: [&str; 3] = ["enomem", "einval", "other"];
 /// Some drivers of the version before do too, which their first migration shows.
 const REPORTS_ERRORS: DriverVersion = DriverVersion { major: 1, minor: 18 };
 const FAULT_BUCKETS: [f64; 10] = [1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 1.0];
@@ -200,7 +201,7 @@ impl Series {
             )?,
             coverage: gauge(
                 "kfd_coverage",
-                "1 if silence in this kind means that nothing happened.",
+                "1 if all events of this kind are collected.",
                 &["pci", "kind"],
             )?,
             unwatched: gauge(
@@ -302,14 +303,15 @@ impl Series {
         }
     }
 
-    /// Which of the events that workloads' series rest on can be seen.
-    pub fn visible_to_workloads(&self) -> Families<bool> {
-        let sees =
-            |kind: EventKind| self.devices.iter().any(|one| one.events.contains_key(kind.name()));
-        Families {
-            stalls: self.sees_stalls,
-            migrations: sees(EventKind::MigrateEnd),
-            vm_faults: sees(EventKind::VmFault),
+    /// Whether any device's events of this kind can be seen.
+    pub fn sees(&self, kind: EventKind) -> bool {
+        self.devices.iter().any(|device| device.events.contains_key(kind.name()))
+    }
+
+    /// Adds one to the counter of a GPU's device.
+    pub fn count(&self, counters: &IntCounterVec, gpu: Option<GpuId>) {
+        if let Some(device) = self.device(gpu) {
+            counters.with_label_values(&[&device.pci]).inc();
         }
     }
 
@@ -317,7 +319,7 @@ impl Series {
         self.devices.get(*self.places.get(&gpu?)?)
     }
 
-    pub fn add_moves(&self, moves: &Moves<()>) {
+    pub fn add_moves(&self, moves: &Moves<'_>) {
         let device = self.device(moves.gpu.and_then(Location::gpu));
         let counters =
             device.and_then(|device| device.migrated_bytes[usize::from(!moves.is_to_gpu)].as_ref());
@@ -327,25 +329,20 @@ impl Series {
         }
     }
 
-    pub fn add_span(&mut self, span: Span) {
-        match span {
-            Span::PageFault(fault) => {
-                let device = self.device(fault.gpu.and_then(|gpu| gpu.gpu()));
-                if let Some(durations) = device.and_then(|device| device.fault_durations.as_ref()) {
-                    durations.observe(fault.end.duration_since(fault.start).as_secs_f64());
-                }
-            }
-            Span::Stall(stall) => {
-                self.by_trigger.add_settled(&stall);
-                self.by_cause.add_settled(&stall);
-                if stall.ending == Ending::Restored
-                    || self.sees_stalls && stall.waited_until > stall.start
-                {
-                    let waited = stall.waited_until.duration_since(stall.start);
-                    self.stall_durations.with_label_values(NO_LABELS).observe(waited.as_secs_f64());
-                }
-            }
-            _ => {}
+    pub fn add_page_fault(&self, gpu: Option<Location>, duration: Duration) {
+        let device = self.device(gpu.and_then(Location::gpu));
+        if let Some(durations) = device.and_then(|device| device.fault_durations.as_ref()) {
+            durations.observe(duration.as_secs_f64());
+        }
+    }
+
+    pub fn add_stall(&mut self, stall: &Stall) {
+        self.by_trigger.add_settled(stall);
+        self.by_cause.add_settled(stall);
+        if stall.ending == Ending::Restored || self.sees_stalls && stall.waited_ns() > 0 {
+            self.stall_durations
+                .with_label_values(NO_LABELS)
+                .observe(stall.waited_ns() as f64 / 1e9);
         }
     }
 

@@ -1,24 +1,20 @@
 //! Items as lines on standard output.
 
-mod json;
-mod text;
+pub mod text;
 
-pub use text::describe as describe_stall;
-
-use std::collections::HashMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use clap::Args;
-use kfd_events::analysis::{BufferNames, ProcessTable, Stall, StallAlert, StallAlerts};
+use kfd_events::internal::{Context, Entry, JsonLines, Listing, Subject};
 use kfd_events::recording::Header;
-use kfd_events::{BootTime, Counters, EventMask, Fact, GpuId, Item, Loss, Note, Pid, Text};
+use kfd_events::{EventMask, Item, Loss};
 
-use super::clock::{self, Clock};
 use super::spool::Spool;
 use super::style::Style;
 use crate::options::{AlertOptions, Countdown, Format, FormatOption};
+use text::TextLines;
 
 const BUFFER: usize = 128 * 1024;
 /// With this much unwritten, memory events are counted and not printed. Other lines get twice the room.
@@ -34,58 +30,24 @@ pub struct PrintOptions {
     alerts: AlertOptions,
 }
 
-/// What the stream has told so far, which the lines draw on.
-#[derive(Debug, Default)]
-struct Background {
-    file: Option<String>,
-    simulated: bool,
-    offset: Option<i64>,
-    indices: HashMap<GpuId, usize>,
-    processes: ProcessTable,
-    buffers: BufferNames,
-}
-
-/// Whom a line is about.
-#[derive(Debug, Clone, Copy, Default)]
-struct Who {
-    pid: Option<Pid>,
-    namespace_pid: Option<Pid>,
-}
-
-impl Background {
-    fn buffer(&self, item: &Item) -> Option<String> {
-        if let Item::Event(event) = item { self.buffers.of(event) } else { None }
-    }
-
-    fn name(&self, who: Who, time: Option<BootTime>) -> Option<&Text> {
-        self.processes.name(who.pid?, time.unwrap_or(BootTime::from_nanos(0)))
-    }
-}
-
-/// The part of the printer that makes lines.
 #[derive(Debug)]
-struct Lines {
-    buffer: Vec<u8>,
-    format: Format,
-    style: Style,
-    clock: Clock,
-    background: Background,
-}
-
-impl Lines {
-    fn item(&mut self, item: &Item) {
-        match self.format {
-            Format::Json => json::item(self, item),
-            Format::Text => text::item(self, item),
-        }
-    }
+enum Lines {
+    Text(TextLines),
+    Json(JsonLines),
 }
 
 #[derive(Debug)]
 pub struct Printer {
-    lines: Lines,
-    alerts: Option<StallAlerts>,
+    listing: Listing,
+    output: Output,
     stall_threshold: Duration,
+}
+
+/// Turns entries into lines, and writes them.
+#[derive(Debug)]
+struct Output {
+    lines: Lines,
+    buffer: Vec<u8>,
     countdown: Countdown,
     failure: Option<io::Error>,
     /// Without one, the printer writes standard output itself and waits for it.
@@ -95,51 +57,38 @@ pub struct Printer {
 }
 
 impl Printer {
-    pub fn new(options: &PrintOptions) -> Self {
-        let format = options.format.format;
-        let lines = Lines {
-            buffer: Vec::new(),
-            format,
-            style: Style::of(&io::stdout()),
-            clock: if format == Format::Json { Clock::rfc_3339() } else { Clock::local(6) },
-            background: Background::default(),
+    /// With a spool it never waits, which suits a live stream. End that with
+    /// [`into_spool`](Self::into_spool).
+    pub fn new(options: &PrintOptions, spool: Option<Spool>) -> Self {
+        let (header, stall_threshold) = (Header::default(), options.alerts.stall_threshold);
+        let lines = match options.format.format {
+            Format::Text => Lines::Text(TextLines::new(Style::for_stream(&io::stdout()))),
+            Format::Json => Lines::Json(JsonLines::new(&header, None)),
         };
-        Self {
+        let output = Output {
             lines,
-            alerts: None,
-            stall_threshold: options.alerts.stall_threshold,
+            buffer: Vec::new(),
             countdown: options.countdown,
             failure: None,
-            spool: None,
+            spool,
             skipped: Vec::new(),
-        }
-    }
-
-    /// A printer that never waits, for a live stream. End it with [`into_spool`](Self::into_spool).
-    pub fn spooled(options: &PrintOptions, spool: Spool) -> Self {
-        Self { spool: Some(spool), ..Self::new(options) }
+        };
+        Self { listing: Listing::new(&header, stall_threshold), output, stall_threshold }
     }
 
     pub fn into_spool(mut self) -> Option<Spool> {
-        self.print_skipped();
+        self.output.print_skipped(self.listing.context());
         self.write_out();
-        self.spool
+        self.output.spool
     }
 
     /// Starts on a stream. `file` is printed with each line, where there are several.
     pub fn begin(&mut self, header: &Header, file: Option<&str>) {
-        // The clock learns the first day from this, so that it can tell when to show dates.
-        if let Some(start) = clock::unix_nanos(header.started, header.wall_clock_offset) {
-            self.lines.clock.format(start);
+        self.listing = Listing::new(header, self.stall_threshold);
+        match &mut self.output.lines {
+            Lines::Text(lines) => lines.begin(self.listing.context(), file),
+            Lines::Json(lines) => *lines = JsonLines::new(header, file),
         }
-        self.alerts = Some(StallAlerts::new(header, self.stall_threshold));
-        self.lines.background = Background {
-            file: file.map(str::to_owned),
-            simulated: header.coverage.simulated,
-            offset: header.wall_clock_offset,
-            indices: header.coverage.gpus.iter().map(|gpu| (gpu.id, gpu.index)).collect(),
-            ..Background::default()
-        };
     }
 
     /// Takes the next item, and prints it if it `is_wanted` and is for people to see.
@@ -147,40 +96,59 @@ impl Printer {
         if self.is_done() {
             return;
         }
-        let backlog = self.spool.as_ref().map_or(0, Spool::unwritten_bytes);
-        if is_wanted && is_shown(item) && self.has_room_for(item, backlog) {
-            self.lines.item(item);
-            self.countdown.push(item);
-        }
-        let lines = &mut self.lines;
-        if let Some(alerts) = &mut self.alerts {
-            alerts.push(item, |alert| {
-                let (name, stall) = match alert {
-                    _ if !is_wanted || backlog > 2 * BACKLOG => return,
-                    StallAlert::Ongoing(stall) => ("stall_ongoing", stall),
-                    StallAlert::Ended(stall) => ("stall_ended", stall),
-                    _ => return,
-                };
-                match lines.format {
-                    Format::Json => json::stall(lines, name, &stall),
-                    Format::Text => text::stall(lines, name, &stall),
-                }
-            });
-        }
-        lines.background.processes.push(item);
-        lines.background.buffers.push(item);
-        if let Item::Note(Note { fact: Fact::WallClockOffset(offset), .. }) = item {
-            lines.background.offset = Some(*offset);
-        }
-        if lines.buffer.len() >= BUFFER {
+        self.listing.push(item, |entry, context| {
+            if is_wanted {
+                self.output.print_if_room(entry, context);
+            }
+        });
+        if self.output.buffer.len() >= BUFFER {
             self.write_out();
         }
     }
 
-    /// If it has none, the item is counted in a loss, which is printed before its lane's next line.
-    fn has_room_for(&mut self, item: &Item, backlog: usize) -> bool {
+    pub fn is_done(&self) -> bool {
+        self.output.countdown.is_done() || self.output.failure.is_some()
+    }
+
+    /// Writes what is buffered. A failure makes the printer done, and `flush` returns it.
+    pub fn write_out(&mut self) {
+        self.output.write_out(self.listing.context());
+    }
+
+    pub fn flush(&mut self) -> Result<()> {
+        self.write_out();
+        let Some(error) = &self.output.failure else { return Ok(()) };
+        Err(io::Error::new(error.kind(), error.to_string()))
+            .context("cannot write to standard output")
+    }
+}
+
+impl Output {
+    fn backlog(&self) -> usize {
+        self.spool.as_ref().map_or(0, Spool::unwritten_bytes)
+    }
+
+    fn print(&mut self, entry: &Entry<'_>) {
+        match &mut self.lines {
+            Lines::Text(lines) => lines.write(entry, &mut self.buffer),
+            Lines::Json(lines) => lines.write(entry, &mut self.buffer),
+        }
+    }
+
+    fn print_if_room(&mut self, entry: &Entry<'_>, context: &Context) {
+        match entry.subject {
+            Subject::Item(item) if self.has_room_for(item, context) => self.countdown.push(item),
+            Subject::StallOngoing(_) | Subject::StallEnded(_) if self.backlog() <= 2 * BACKLOG => {}
+            _ => return,
+        }
+        self.print(entry);
+    }
+
+    /// An item with no room is counted in a loss, which is printed before its lane's next line.
+    fn has_room_for(&mut self, item: &Item, context: &Context) -> bool {
+        let backlog = self.backlog();
         if backlog < BACKLOG / 2 {
-            self.print_skipped();
+            self.print_skipped(context);
             return true;
         }
         let Some(loss) = Loss::of_discarded(item) else { return backlog < 2 * BACKLOG };
@@ -194,81 +162,25 @@ impl Printer {
         false
     }
 
-    fn print_skipped(&mut self) {
-        for loss in self.skipped.drain(..) {
-            self.lines.item(&Item::Loss(loss));
+    fn print_skipped(&mut self, context: &Context) {
+        for loss in std::mem::take(&mut self.skipped) {
+            self.print(&Entry::for_item(&Item::Loss(loss), context));
         }
     }
 
-    pub fn is_done(&self) -> bool {
-        self.countdown.is_done() || self.failure.is_some()
-    }
-
-    /// Writes what is buffered. A failure makes the printer done, and `flush` returns it.
-    pub fn write_out(&mut self) {
-        if self.spool.as_ref().is_some_and(|spool| spool.unwritten_bytes() < BACKLOG / 2) {
-            self.print_skipped();
+    fn write_out(&mut self, context: &Context) {
+        if self.backlog() < BACKLOG / 2 {
+            self.print_skipped(context);
         }
-        if self.lines.buffer.is_empty() {
+        if self.buffer.is_empty() {
             return;
         }
         if let Some(spool) = &self.spool {
-            spool.send(self.lines.buffer.clone());
+            spool.send(self.buffer.clone());
         } else if self.failure.is_none() {
             let mut stdout = io::stdout().lock();
-            self.failure = stdout.write_all(&self.lines.buffer).and_then(|()| stdout.flush()).err();
+            self.failure = stdout.write_all(&self.buffer).and_then(|()| stdout.flush()).err();
         }
-        self.lines.buffer.clear();
-    }
-
-    pub fn flush(&mut self) -> Result<()> {
-        self.write_out();
-        let copy = |error: &io::Error| io::Error::new(error.kind(), error.to_string());
-        self.failure
-            .as_ref()
-            .map(copy)
-            .map_or(Ok(()), Err)
-            .context("cannot write to standard output")
-    }
-}
-
-fn is_shown(item: &Item) -> bool {
-    match item {
-        Item::Note(Note { fact: Fact::Counters(counters), .. }) => {
-            let Counters { stalled_ns, page_faults, bytes_to_gpu, bytes_to_system, .. } = *counters;
-            [Some(stalled_ns), page_faults, bytes_to_gpu, bytes_to_system]
-                .iter()
-                .flatten()
-                .any(|&growth| growth > 0)
-        }
-        Item::Note(note) => {
-            matches!(
-                note.fact,
-                Fact::KernelLog(_)
-                    | Fact::Unrecorded(_)
-                    | Fact::GpuAdded(_)
-                    | Fact::GpuRemoved(_)
-                    | Fact::RegionStart(_)
-                    | Fact::RegionEnd(_)
-            )
-        }
-        Item::Flushed(_) => false,
-        _ => true,
-    }
-}
-
-impl Who {
-    fn of_item(item: &Item) -> Self {
-        match item {
-            Item::Event(event) => Self { pid: event.pid, namespace_pid: event.namespace_pid() },
-            Item::Note(Note { fact: Fact::Counters(counters), .. }) => {
-                Self { pid: Some(counters.pid), namespace_pid: None }
-            }
-            _ => Self::default(),
-        }
-    }
-
-    fn of_stall(stall: &Stall) -> Self {
-        Self { pid: stall.pid, namespace_pid: stall.namespace_pid }
+        self.buffer.clear();
     }
 }

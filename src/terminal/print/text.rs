@@ -1,54 +1,119 @@
 //! One aligned line an item: time, GPU, process, kind, and the rest in words.
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::io::Write;
 
 use kfd_events::analysis::{Ending, Stall};
-use kfd_events::render::{Count, Nanos};
-use kfd_events::{BootTime, Cause, Detail, Fact, Item, Location, LogEntry, Note, Text};
+use kfd_events::internal::{Clock, Context, Entry, Subject};
+use kfd_events::render::{Count, Nanos, TimeZone};
+use kfd_events::{Cause, Detail, Fact, GpuId, Item, Location, LogEntry, Note, Text};
 
-use super::{Lines, Who, clock};
-use crate::terminal::style::Tone;
+use crate::terminal::clock;
+use crate::terminal::style::{Style, Tone};
 
-struct Row<'a> {
-    time: Option<BootTime>,
-    gpu: Option<Location>,
-    /// A message of the kernel's log names its own device and process.
-    entry: Option<&'a LogEntry>,
-    who: Who,
-    kind: &'a str,
-    tone: Tone,
-    words: &'a dyn Display,
+#[derive(Debug)]
+pub struct TextLines {
+    style: Style,
+    clock: Clock,
+    file: Option<Text>,
+    gpu_indexes: HashMap<GpuId, usize>,
 }
 
-fn write(lines: &mut Lines, row: &Row) {
-    let Lines { buffer, style, clock, background, .. } = lines;
-    let time = match (clock::unix_nanos(row.time, background.offset), row.time) {
-        (Some(nanos), _) => clock.format(nanos).to_owned(),
-        (None, Some(time)) => clock::since_boot(time, 6),
-        (None, None) => "-".into(),
-    };
-    let gpu = match row.gpu {
-        Some(Location::Gpu(id)) => match background.indices.get(&id) {
-            Some(index) => format!("GPU {index}"),
-            None => format!("{:#x}", id.get()),
-        },
-        Some(Location::LocalGpu(number)) => format!("GPU {number}"),
-        _ => row.entry.and_then(LogEntry::pci).map_or("-".into(), |pci| pci.to_string()),
-    };
-    let (pid, name) = row.entry.and_then(LogEntry::process).unzip();
-    let name = name.or(background.name(row.who, row.time));
-    let process = match (name, pid.or(row.who.pid), row.who.namespace_pid) {
+impl TextLines {
+    pub fn new(style: Style) -> Self {
+        Self {
+            style,
+            clock: Clock::local(TimeZone::system(), 6),
+            file: None,
+            gpu_indexes: HashMap::new(),
+        }
+    }
+
+    pub fn begin(&mut self, context: &Context, file: Option<&str>) {
+        let header = context.header();
+        // The clock learns the first day from this, so that it can tell when to show dates.
+        if let Some(start) = header.started.and_then(|start| context.wall_clock.unix_nanos(start)) {
+            self.clock.format(start);
+        }
+        self.file = file.map(Text::new);
+        self.gpu_indexes = header.coverage.gpus.iter().map(|gpu| (gpu.id, gpu.index)).collect();
+    }
+
+    pub fn write(&mut self, entry: &Entry<'_>, output: &mut Vec<u8>) {
+        match (entry.subject, &entry.buffer) {
+            (Subject::Item(item), None) => self.write_line(entry, tone(item), item, output),
+            (Subject::Item(item), Some(name)) => {
+                self.write_line(
+                    entry,
+                    tone(item),
+                    format_args!("{item}, buffer \"{}\"", Text::new(name)),
+                    output,
+                );
+            }
+            (Subject::StallOngoing(stall) | Subject::StallEnded(stall), _) => {
+                let (tone, words) = describe_stall(stall);
+                self.write_line(entry, tone, words, output);
+            }
+        }
+    }
+
+    fn write_line(
+        &mut self,
+        entry: &Entry<'_>,
+        tone: Tone,
+        words: impl Display,
+        output: &mut Vec<u8>,
+    ) {
+        let (gpu, process) = (self.gpu(entry), process(entry));
+        let time = match (entry.unix_ns, entry.time) {
+            (Some(nanos), _) => self.clock.format(nanos),
+            (None, Some(time)) => &clock::since_boot(time, 6),
+            (None, None) => "-",
+        };
+        if let Some(file) = &self.file {
+            let _ = write!(output, "{file}: ");
+        }
+        let (time, kind) =
+            (self.style.paint(Tone::Faint, time), self.style.paint(tone, entry.name()));
+        let _ = writeln!(output, "{time:>15}  {gpu:<6}  {process:<24} {kind:<16}  {words}");
+    }
+
+    fn gpu(&self, entry: &Entry<'_>) -> String {
+        let location = match entry.subject {
+            Subject::Item(Item::Event(event)) => event.location(),
+            Subject::Item(item) => item.gpu().map(Location::Gpu),
+            Subject::StallOngoing(_) | Subject::StallEnded(_) => None,
+        };
+        match location {
+            Some(Location::Gpu(id)) => match self.gpu_indexes.get(&id) {
+                Some(index) => format!("GPU {index}"),
+                None => format!("{:#x}", id.get()),
+            },
+            Some(Location::LocalGpu(number)) => format!("GPU {number}"),
+            _ => {
+                log_message(entry).and_then(LogEntry::pci).map_or("-".into(), |pci| pci.to_string())
+            }
+        }
+    }
+}
+
+/// A message of the kernel's log names its own device and process.
+fn log_message<'a>(entry: &Entry<'a>) -> Option<&'a LogEntry> {
+    match entry.subject {
+        Subject::Item(Item::Note(Note { fact: Fact::KernelLog(message), .. })) => Some(message),
+        _ => None,
+    }
+}
+
+fn process(entry: &Entry<'_>) -> String {
+    let (pid, name) = log_message(entry).and_then(LogEntry::process).unzip();
+    match (name.or(entry.process), pid.or(entry.pid), entry.namespace_pid) {
         (Some(name), Some(pid), _) => format!("{name}[{pid}]"),
         (None, Some(pid), _) => format!("[{pid}]"),
         (_, None, Some(number)) => format!("[{number} in its namespace]"),
         (_, None, None) => "-".into(),
-    };
-    if let Some(file) = &background.file {
-        let _ = write!(buffer, "{}: ", Text::new(file));
     }
-    let (time, kind) = (style.paint(Tone::Faint, time), style.paint(row.tone, row.kind));
-    let _ = writeln!(buffer, "{time:>15}  {gpu:<6}  {process:<24} {kind:<16}  {}", row.words);
 }
 
 fn tone(item: &Item) -> Tone {
@@ -72,49 +137,8 @@ fn tone(item: &Item) -> Tone {
     }
 }
 
-pub(super) fn item(lines: &mut Lines, item: &Item) {
-    let entry = match item {
-        Item::Note(Note { fact: Fact::KernelLog(entry), .. }) => Some(&**entry),
-        _ => None,
-    };
-    let gpu = match item {
-        Item::Event(event) => event.location(),
-        _ => item.gpu().map(Location::Gpu),
-    };
-    let named =
-        lines.background.buffer(item).map(|name| format!("{item}, buffer \"{}\"", Text::new(name)));
-    write(
-        lines,
-        &Row {
-            time: item.time(),
-            gpu,
-            entry,
-            who: Who::of_item(item),
-            kind: item.name(),
-            tone: tone(item),
-            words: named.as_ref().map_or(item, |words| words),
-        },
-    );
-}
-
-pub(super) fn stall(lines: &mut Lines, kind: &str, stall: &Stall) {
-    let (tone, words) = describe(stall);
-    write(
-        lines,
-        &Row {
-            time: Some(stall.end),
-            gpu: None,
-            entry: None,
-            who: Who::of_stall(stall),
-            kind,
-            tone,
-            words: &words,
-        },
-    );
-}
-
 /// The words of an alert.
-pub fn describe(stall: &Stall) -> (Tone, String) {
+pub fn describe_stall(stall: &Stall) -> (Tone, String) {
     let (tone, state) = describe_state(stall);
     match (stall.blame.cause, stall.blame.by()) {
         (Cause::Unknown, None) => (tone, state),
@@ -123,7 +147,7 @@ pub fn describe(stall: &Stall) -> (Tone, String) {
 }
 
 fn describe_state(stall: &Stall) -> (Tone, String) {
-    let took = Nanos(stall.waited_until.as_nanos() - stall.start.as_nanos());
+    let took = Nanos(stall.waited_ns());
     let retries = Count(stall.retries, "retry");
     let cause = stall.trigger.map_or("its start was not seen", |trigger| trigger.meaning());
     match stall.ending {
@@ -132,7 +156,7 @@ fn describe_state(stall: &Stall) -> (Tone, String) {
         }
         Ending::Open => (Tone::Bad, format!("stopped for {took} and not yet restored: {cause}")),
         Ending::Reset if stall.is_ongoing() => {
-            (Tone::Bad, format!("stopped for {took}, and a reset has left it so"))
+            (Tone::Bad, format!("still stopped after a GPU reset, for {took} so far"))
         }
         Ending::Restored => (Tone::Good, format!("running again after {took} and {retries}")),
         Ending::Exit | Ending::Reset => (Tone::Wary, format!("exited while stopped, after {took}")),

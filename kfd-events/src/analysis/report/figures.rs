@@ -1,10 +1,14 @@
 //! The parts of a report. Field names are the keys of its JSON.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
-use super::causes::CauseReport;
-use crate::analysis::spans::Ending;
-use crate::analysis::trust::BlindSpot;
+use crate::analysis::track::blind_spot::BlindSpot;
+use crate::analysis::track::causes::blame::{Blame, CauseBasis};
+use crate::analysis::track::completeness::{KindCoverage, Unfollowed};
+use crate::analysis::track::incidents::incident::IncidentCounts;
+use crate::analysis::track::span::Ending;
+use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
 use crate::event::coverage::Processes;
 use crate::event::gpu::PciAddress;
@@ -13,6 +17,7 @@ use crate::event::kind::EventKind;
 use crate::event::segment::Unrecorded;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid};
+use crate::event::words::Nanos;
 use crate::event::workload::Workload;
 
 /// Gives each part the same derives, and room to grow.
@@ -23,17 +28,6 @@ macro_rules! parts {
         #[non_exhaustive]
         $part
     )*};
-}
-
-/// A descendant of the command whose events could not be seen.
-#[derive(Debug, Clone, PartialEq)]
-#[cfg_attr(feature = "serde", derive(serde::Serialize))]
-#[non_exhaustive]
-pub struct Unfollowed {
-    /// Its pid, as the watcher numbered it.
-    pub pid: Pid,
-    /// Its name.
-    pub name: Text,
 }
 
 parts! {
@@ -89,19 +83,6 @@ parts! {
         pub notes: Vec<String>,
     }
 
-    /// How much of one kind an input holds.
-    #[derive(Copy, Eq)]
-    pub enum KindCoverage {
-        /// Every event that there was.
-        Complete,
-        /// Some are missing, or may be.
-        Lossy,
-        /// It was not subscribed to, or this host does not send it.
-        NotCollected,
-        /// The input or the host gives no way to tell.
-        #[default]
-        Unknown,
-    }
 
     /// Amounts in 60 equal parts of the time observed.
     pub struct Timeline {
@@ -133,7 +114,7 @@ parts! {
 
     /// One process of a job, or a rank whose process is not known.
     pub struct WorkerReport {
-        /// The input's place in [`Report::sources`](super::Report::sources).
+        /// The input's place in [`Report::sources`](crate::analysis::Report::sources).
         pub source: usize,
         /// That input's rank.
         pub rank: Option<u32>,
@@ -151,7 +132,7 @@ parts! {
 
     /// One process in one input.
     pub struct ProcessReport {
-        /// The input's place in [`Report::sources`](super::Report::sources).
+        /// The input's place in [`Report::sources`](crate::analysis::Report::sources).
         pub source: usize,
         /// Its pid on the host. `None` if the input has no pids, if the lines could not be tied to
         /// one process, or for the sum of processes that were too many to list.
@@ -306,7 +287,7 @@ parts! {
 
     /// One device in one input. What an earlier input from the same boot saw too is counted there.
     pub struct GpuReport {
-        /// The input's place in [`Report::sources`](super::Report::sources).
+        /// The input's place in [`Report::sources`](crate::analysis::Report::sources).
         pub source: usize,
         /// The device, if the input lists its GPUs.
         pub pci: Option<PciAddress>,
@@ -324,11 +305,14 @@ parts! {
         pub raw_vm_faults: u64,
         /// The same for resets.
         pub raw_resets: u64,
+/// Its incidents of every kind, with repeats merged.
+#[cfg_attr(feature = "serde", serde(skip))]
+pub(super) incidents: IncidentCounts,
     }
 
     /// What happened during a region, or during all regions of one name.
     pub struct RegionReport {
-        /// The input's place in [`Report::sources`](super::Report::sources).
+        /// The input's place in [`Report::sources`](crate::analysis::Report::sources).
         pub source: usize,
         /// The name, exactly as given.
         pub name: String,
@@ -379,6 +363,11 @@ pub struct LongStall {
 }
 
 impl Bounce {
+    /// Whether it calls for a finding. Fewer round trips are a program that fetches its results.
+    pub(super) fn is_ping_pong(&self) -> bool {
+        self.by_page_faults && self.round_trips >= 5
+    }
+
     pub(crate) fn bytes_moved(&self) -> u64 {
         self.size_bytes.saturating_mul(self.round_trips).saturating_mul(2)
     }
@@ -387,4 +376,207 @@ impl Bounce {
 #[cfg(feature = "serde")]
 fn as_hex<S: serde::Serializer>(address: &u64, serializer: S) -> Result<S::Ok, S::Error> {
     serde::Serialize::serialize(&crate::event::json::Hex(*address), serializer)
+}
+
+/// How much of the buffers of one name moved, in one input.
+#[derive(Debug, Clone, PartialEq, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct BufferReport {
+    /// The input's place in [`Report::sources`](crate::analysis::Report::sources).
+    pub source: usize,
+    /// The name, exactly as given.
+    pub name: String,
+    /// The most of it that can have moved to a GPU, counted each time that it did.
+    pub bytes_to_gpu: u64,
+    /// The same, to the host.
+    pub bytes_to_system: u64,
+    /// The part of `bytes_to_gpu` that the driver's counters prove. The rest was only asked for.
+    pub certain_bytes_to_gpu: u64,
+    /// The same, to the host.
+    pub certain_bytes_to_system: u64,
+    /// Whether every move was seen. If not, the figures are lower bounds.
+    pub complete: bool,
+    /// The regions in which it moved, the most first. A move counts in every region that was open.
+    pub regions: Vec<BufferInRegion>,
+}
+
+/// How much of a buffer moved during all regions of one name.
+#[derive(Debug, Clone, PartialEq, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct BufferInRegion {
+    /// The regions' name.
+    pub name: String,
+    /// The most that can have moved to a GPU. A migration that crosses an edge is split by time.
+    pub bytes_to_gpu: u64,
+    /// The same, to the host.
+    pub bytes_to_system: u64,
+    /// The part of `bytes_to_gpu` that the driver's counters prove. The rest was only asked for.
+    pub certain_bytes_to_gpu: u64,
+    /// The same, to the host.
+    pub certain_bytes_to_system: u64,
+}
+
+impl BufferReport {
+    pub(super) fn bytes_moved(&self) -> u64 {
+        self.bytes_to_gpu.saturating_add(self.bytes_to_system)
+    }
+}
+
+/// The stalls of one process that one cause opened. It displays as words that follow "stopped",
+/// such as `3.10 s by memory compaction (kcompactd0)`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct CauseReport {
+    /// The cause.
+    pub cause: Cause,
+    /// How it is known.
+    pub basis: CauseBasis,
+    /// How many stalls. Time that only the driver's counters show adds none.
+    pub stalls: u64,
+    /// Their certain time.
+    pub stopped_ns: u64,
+    /// The task that cost the most of that, if a probe saw it.
+    pub by: Option<Text>,
+    /// The most common [frames](crate::Culprit::frames) of their stacks.
+    pub frames: Vec<String>,
+    /// For an unknown cause, those that would fit, the likeliest first.
+    pub candidates: Vec<Cause>,
+    /// Whether only the host's counters of each second point to the candidates.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) rests_on_host_counters: bool,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) blame: Blame,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) has_other_tasks: bool,
+}
+
+impl CauseReport {
+    /// The words without the time.
+    pub(crate) fn reason(&self) -> impl fmt::Display {
+        fmt::from_fn(|f| self.blame.fmt_among(self.has_other_tasks, f))
+    }
+}
+
+impl fmt::Display for CauseReport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", Nanos(self.stopped_ns), self.reason())
+    }
+}
+
+/// One fault, reset, timeout, hardware error or throttling of a device.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct IncidentReport {
+    /// The input's place in [`Report::sources`](crate::analysis::Report::sources).
+    pub source: usize,
+    /// `vm_fault`, `scheduler_hang`, `ring_timeout`, `reset`, `hardware_error` or `throttle`.
+    pub kind: &'static str,
+    /// When it began, in nanoseconds since 1970. In JSON it is `time`, in the form of RFC 3339.
+    #[cfg_attr(feature = "serde", serde(rename = "time", serialize_with = "as_date"))]
+    pub unix_ns: Option<i64>,
+    /// The same moment on the input's own clock, if that has any times.
+    pub time_ns: Option<BootTime>,
+    /// The device, if the input names it.
+    pub pci: Option<PciAddress>,
+    /// The process concerned, as the host numbers it.
+    pub pid: Option<Pid>,
+    /// Its name, or that of its thread.
+    pub name: Option<Text>,
+    /// What happened, for a person. It is safe for a terminal.
+    pub detail: String,
+}
+
+#[cfg(feature = "serde")]
+fn as_date<S: serde::Serializer>(unix_ns: &Option<i64>, serializer: S) -> Result<S::Ok, S::Error> {
+    serde::Serialize::serialize(&unix_ns.map(crate::event::calendar::rfc_3339), serializer)
+}
+
+impl ProcessReport {
+    /// How to refer to the process, such as `python3 (pid 4242)`. It is safe for a terminal.
+    pub fn title(&self) -> String {
+        let (None, Some(number)) = (self.pid, self.namespace_pid) else {
+            return process_title(self.name.as_ref(), self.pid, self.namespace_pid);
+        };
+        let mut names: Vec<String> = self
+            .candidates
+            .iter()
+            .map(|one| process_title(one.name.as_ref(), one.pid, None))
+            .collect();
+        match (names.len(), self.may_be_stranger) {
+            (0, _) => return format!("a process with pid {number} in its own namespace"),
+            (1, false) => return names.remove(0),
+            (_, true) => names.push(format!("another container's pid {number}")),
+            _ => {}
+        }
+        format!("one of {}", names.join(" and "))
+    }
+}
+
+/// An answer, with what it rests on. Its texts are safe for a terminal.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Finding {
+    /// The rule's name, such as `ping_pong`. It is stable; the texts are not.
+    pub id: &'static str,
+    /// How bad.
+    pub severity: Severity,
+    /// The input's place in [`Report::sources`](crate::analysis::Report::sources).
+    pub source: usize,
+    /// The process concerned, if it is one.
+    pub pid: Option<Pid>,
+    /// What happened, in one sentence.
+    pub summary: String,
+    /// What shows it. The host's counters support a cause, and never prove it.
+    pub evidence: Vec<String>,
+    /// What to try, the narrowest step first, if anything is known that fits this hardware.
+    pub remedy: Option<String>,
+    /// How far the remedy's first step can be trusted.
+    pub confidence: Option<Confidence>,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(super) cost_ns: u64,
+    /// The parts of the remedy, which are easier to read on lines of their own.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) steps: Vec<String>,
+}
+
+/// How bad a [`Finding`] is. Greater is worse.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Severity {
+    /// Worth knowing; no alarm.
+    Info,
+    /// It cost time.
+    Warning,
+    /// A job hung or died.
+    Critical,
+}
+
+/// How far a remedy can be trusted.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Confidence {
+    /// A published report shows that it worked on this architecture.
+    Confirmed,
+    /// It is worth a try: measure before and after.
+    Experiment,
+}
+
+fn process_title(name: Option<&Text>, pid: Option<Pid>, namespace_pid: Option<Pid>) -> String {
+    let in_container = match namespace_pid {
+        Some(number) if namespace_pid != pid => format!(", {number} in its container"),
+        _ => String::new(),
+    };
+    match (name, pid) {
+        (Some(name), Some(pid)) => format!("{name} (pid {pid}{in_container})"),
+        (Some(name), None) => name.to_string(),
+        (None, Some(pid)) => format!("pid {pid}{in_container}"),
+        (None, None) => "the process".into(),
+    }
 }

@@ -1,31 +1,29 @@
 //! Puts the summaries of one or more inputs together.
 
-pub(crate) mod buffers;
-pub(crate) mod causes;
-pub(crate) mod charts;
-pub(super) mod devices;
+pub(crate) mod compare;
+mod conditions;
+pub(crate) mod describe;
 pub(crate) mod figures;
-pub(super) mod guess;
-pub(crate) mod incidents;
-mod job;
-mod process;
-mod source;
+pub(crate) mod limits;
+pub(crate) mod rules;
+pub(crate) mod summary;
+pub(crate) mod totals;
 
 use std::cmp::Reverse;
 
-use super::compare::conditions::Conditions;
-use super::findings;
-use super::limits::Proof;
-use super::summary::digest::Digest;
-use crate::analysis::findings::Finding;
-use crate::analysis::report::figures::{GpuReport, JobReport, ProcessReport, RegionReport, Source};
-use crate::analysis::summary::Summary;
-use crate::analysis::summary::totals::Sum;
 use crate::event::text::Text;
-use buffers::BufferReport;
-use charts::Charts;
-use incidents::IncidentReport;
-use job::JobBuilder;
+use conditions::Conditions;
+use describe::charts::Charts;
+use describe::job::JobBuilder;
+use describe::{charts, incidents, process, source};
+use figures::{
+    BufferReport, Finding, GpuReport, IncidentReport, JobReport, ProcessReport, RegionReport,
+    Source,
+};
+use limits::{Limit, Proof, Verdict};
+use summary::Summary;
+use totals::finished::Digest;
+use totals::process::Sum;
 
 /// What happened, what it cost, and what to do. Each list has the worst first.
 #[derive(Debug, Clone, PartialEq, Default)]
@@ -42,7 +40,8 @@ pub struct Report {
     pub regions: Vec<RegionReport>,
     /// Each named buffer of each input that moved.
     pub buffers: Vec<BufferReport>,
-    /// What happened to the devices, in order: up to 2048 of each kind for each input.
+    /// What happened to the devices, in order. Beyond 2048 of a kind in one input, it has the first and
+    /// the latest 1024. The counts and the findings always rest on all of them.
     pub incidents: Vec<IncidentReport>,
     /// The answers.
     pub findings: Vec<Finding>,
@@ -50,10 +49,10 @@ pub struct Report {
     pub job: Option<JobReport>,
     /// One for each source.
     #[cfg_attr(feature = "serde", serde(skip))]
-    pub(super) proofs: Vec<Proof>,
+    proofs: Vec<Proof>,
     /// One for each source.
     #[cfg_attr(feature = "serde", serde(skip))]
-    pub(super) conditions: Vec<Conditions>,
+    conditions: Vec<Conditions>,
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(crate) charts: Charts,
 }
@@ -64,7 +63,7 @@ impl Report {
         let mut digests: Vec<Digest> = Vec::new();
         let (mut job, mut shifts) = (JobBuilder::default(), Vec::new());
         for summary in summaries {
-            let mut digest = summary.finish();
+            let mut digest = summary.finish(|_, _| {});
             digest.thin_charts(digests.len());
             shifts.push(job.add(&mut digest));
             digests.push(digest);
@@ -120,16 +119,33 @@ impl Report {
         report
     }
 
-    fn of_one(digest: &Digest) -> Self {
+    /// The same for summaries that are made one at a time, each of which can fail. Only one input's
+    /// working memory is then held at once.
+    pub fn try_new<E>(summaries: impl IntoIterator<Item = Result<Summary, E>>) -> Result<Self, E> {
+        let mut failure = None;
+        let until_failure = summaries
+            .into_iter()
+            .map_while(|summary| summary.map_err(|error| failure = Some(error)).ok());
+        let report = Self::new(until_failure);
+        failure.map_or(Ok(report), Err)
+    }
+
+    /// Judges one limit. Loss in kinds that the limit does not rest on makes no difference.
+    pub fn check(&self, limit: Limit) -> Verdict {
+        limits::check(&self.proofs, limit)
+    }
+
+    /// The report on one input alone.
+    pub(crate) fn of_one(digest: &Digest) -> Self {
         let source = source::describe(digest);
         let mut processes: Vec<ProcessReport> = digest
             .processes
             .iter()
             .map(|totals| process::describe(totals, digest, &source))
             .collect();
-        let gpus = digest.devices.reports(&digest.header().coverage.gpus);
-        let findings = findings::find(digest, &source, &processes, &gpus);
-        let proofs = vec![Proof::of(digest, &processes, &gpus)];
+        let gpus = digest.incidents.reports(&digest.header().coverage.gpus);
+        let findings = rules::find(digest, &source, &processes, &gpus);
+        let proofs = vec![Proof::new(digest, &processes, &gpus)];
         processes.extend(digest.rest.iter().map(|rest| {
             let mut sum = process::describe(&rest.sum, digest, &source);
             // Several processes can be stopped at once, for longer in all than the input lasts.
@@ -154,7 +170,7 @@ impl Report {
             findings,
             job: None,
             proofs,
-            conditions: vec![Conditions::of(digest)],
+            conditions: vec![Conditions::new(digest)],
         }
     }
 }

@@ -12,7 +12,7 @@ use super::observer::Observer;
 use crate::event::detail::{Detail, Event};
 use crate::event::item::Item;
 use crate::event::kind::EventMask;
-use crate::event::note::{Evidence, Fact, Note};
+use crate::event::note::{Fact, Note};
 use crate::event::units::{BootTime, Pid, clock_nanos};
 use counters::Host;
 use window::Window;
@@ -64,8 +64,7 @@ impl Clues {
                 if let Some(window) = pid.and_then(|pid| self.window(pid, 2 * MAX_PROCESSES)) {
                     window.see(detail, *time);
                 }
-                // This tells a reader not to guess, even about a process that cannot be sampled.
-                let fact = Fact::Clues(Evidence { pid: None, readings: Vec::new() });
+                let fact = Fact::CausesInferred;
                 return (!std::mem::replace(&mut self.has_begun, true))
                     .then_some(Note { time: *time, fact });
             }

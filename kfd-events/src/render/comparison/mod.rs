@@ -4,8 +4,9 @@ pub(super) mod page;
 
 use std::fmt;
 
-use crate::analysis::compare::figures::{Figure, MatchedFigures};
-use crate::analysis::compare::{Comparison, Effect};
+use crate::analysis::report::compare::Comparison;
+use crate::analysis::report::compare::chance::Effect;
+use crate::analysis::report::compare::figures::{Figure, MatchedFigures};
 use crate::event::text::Text;
 use crate::event::words::Count;
 

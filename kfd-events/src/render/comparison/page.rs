@@ -3,7 +3,8 @@
 use std::fmt;
 
 use super::{Table, tables, word};
-use crate::analysis::compare::{Comparison, Effect};
+use crate::analysis::report::compare::Comparison;
+use crate::analysis::report::compare::chance::Effect;
 use crate::render::html::frame::{Column, Html};
 
 /// A [`Comparison`] as one HTML page that needs no network, which [`Display`](fmt::Display) writes.

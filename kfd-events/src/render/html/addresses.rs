@@ -10,8 +10,7 @@ use super::axis::{Axis, HEIGHT, scaled};
 use super::frame::{Html, escaped_name};
 use super::rows::{close_row, open_row};
 use crate::analysis::report::figures::{Bounce, ProcessReport};
-use crate::analysis::summary::charts::strip::{Cell, Strip};
-use crate::analysis::summary::charts::{Track, Tracks};
+use crate::analysis::report::totals::strip::{Cell, Strip, Track, Tracks};
 use crate::event::words::{Bytes, Count};
 
 const BOUNCING_BANDS: usize = 4;

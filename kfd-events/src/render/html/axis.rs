@@ -1,7 +1,7 @@
 //! Where a moment lies in a drawing.
 
 use super::frame::Html;
-use crate::analysis::report::charts::InputCharts;
+use crate::analysis::report::describe::charts::InputCharts;
 use crate::event::units::BootTime;
 use crate::event::words::Nanos;
 use crate::render::times::Times;

@@ -2,8 +2,8 @@
 
 use super::axis::{Axis, HEIGHT, WIDTH, scaled};
 use super::frame::{Html, escaped_name};
-use crate::analysis::report::incidents::IncidentReport;
-use crate::analysis::summary::charts::strip::{Cell, Strip};
+use crate::analysis::report::figures::IncidentReport;
+use crate::analysis::report::totals::strip::{Cell, Strip};
 use crate::event::words::{Bytes, Count, Nanos};
 
 /// The eye can tell this many marks in a row apart. More are joined until the reader zooms in.

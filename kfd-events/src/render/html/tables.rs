@@ -2,8 +2,7 @@
 
 use super::Page;
 use super::frame::Column::{Figure, Name, Prose};
-use crate::analysis::report::figures::{Basis, ProcessReport};
-use crate::analysis::report::incidents::IncidentReport;
+use crate::analysis::report::figures::{Basis, IncidentReport, ProcessReport};
 use crate::event::words::{Bytes, Nanos};
 use crate::render::bytes::bytes_moved;
 use crate::render::text::active_processes;

@@ -5,14 +5,11 @@ use std::collections::BTreeMap;
 use super::axis::{Axis, HEIGHT, scaled};
 use super::frame::{Html, escaped_name};
 use super::rows::{Measure, Row, close_row, open_row, write_bar};
-use crate::analysis::blame::CauseBasis;
 use crate::analysis::report::Report;
-use crate::analysis::report::charts::InputCharts;
+use crate::analysis::report::describe::charts::InputCharts;
 use crate::analysis::report::figures::{LongStall, ProcessReport};
-use crate::analysis::spans::Ending;
-use crate::analysis::summary::charts::strip::{Cell, Strip};
-use crate::analysis::summary::charts::{Track, Tracks};
-use crate::event::cause::Cause;
+use crate::analysis::report::totals::strip::{Cell, Strip, Track, Tracks};
+use crate::analysis::track::span::Ending;
 use crate::event::words::{Bytes, Nanos};
 use crate::render::text::job::stall_time_or_unknown;
 use crate::render::text::page::with_commas;
@@ -88,7 +85,7 @@ impl<'a> Group<'a> {
             (all().filter(|incident| incident.time_ns.is_none()).count(), input.unlisted_incidents);
         group.remark = with_commas([
             (untimed > 0).then(|| format!("without {untimed} of unknown time")),
-            (unlisted > 0).then(|| format!("the last {unlisted} show only as reports")),
+            (unlisted > 0).then(|| format!("{unlisted} more show only as reports")),
         ]);
         if unlisted > 0 {
             let strip = of_columns(&report.sources[source].timeline.device_events, input);
@@ -114,10 +111,7 @@ impl<'a> Group<'a> {
     pub(super) fn of_process(process: &'a ProcessReport, tracks: &Tracks) -> Self {
         let (stalls, mut tracks, mut rows) = (&process.stalls, tracks.clone(), Vec::new());
         for cause in &process.causes {
-            // Where single stalls have no cause, the report may have inferred one for them all.
-            let own = tracks.remove(&Track::Stalls(cause.cause, cause.basis));
-            let unexplained = Track::Stalls(Cause::Unknown, CauseBasis::Inferred);
-            if let Some(strip) = own.or_else(|| tracks.remove(&unexplained)) {
+            if let Some(strip) = tracks.remove(&Track::Stalls(cause.cause, cause.basis)) {
                 let (label, time) = (format!("stopped {}", cause.reason()), Nanos(total(&strip)));
                 rows.push(row(&label, time, cause.cause.name(), (Measure::Time("stall"), strip)));
             }

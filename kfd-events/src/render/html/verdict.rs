@@ -2,8 +2,7 @@
 
 use super::Page;
 use super::frame::escaped;
-use crate::analysis::findings::{Finding, Severity};
-use crate::analysis::report::figures::Source;
+use crate::analysis::report::figures::{Finding, Severity, Source};
 use crate::render::text::sections::{input_line, remedy_lead};
 use crate::render::text::{coverage, job};
 

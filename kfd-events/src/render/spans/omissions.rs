@@ -1,6 +1,6 @@
 //! What a table lacks. Its rows have no place to say that.
 
-use super::SpanRow;
+use super::row::SpanRow;
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{ProcessReport, SourceCoverage};
 use crate::event::words::{Bytes, Count, Nanos};

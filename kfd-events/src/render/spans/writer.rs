@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::SpanRow;
+use super::row::SpanRow;
 use crate::event::text::{Printable, Text};
 use crate::event::words::Nanos;
 use crate::render::bytes::bytes_moved;

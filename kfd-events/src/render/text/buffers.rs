@@ -1,7 +1,7 @@
 //! Which named buffer moved how much, in which region.
 
 use super::page::{Page, Tone, with_commas};
-use crate::analysis::report::buffers::BufferReport;
+use crate::analysis::report::figures::BufferReport;
 use crate::event::text::Text;
 use crate::render::bytes::moved_to;
 

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use super::page::{Page, Tone, tags, with_commas};
-use crate::analysis::report::figures::{KindCoverage, Source};
-use crate::analysis::trust::BlindSpot;
+use crate::analysis::report::figures::Source;
+use crate::analysis::track::blind_spot::BlindSpot;
+use crate::analysis::track::completeness::KindCoverage;
 use crate::event::coverage::Processes;
 use crate::event::kind::EventKind;
 use crate::event::text::Text;

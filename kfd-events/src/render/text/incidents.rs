@@ -2,7 +2,7 @@
 
 use super::page::{Page, Tone};
 use crate::analysis::report::Report;
-use crate::analysis::report::incidents::IncidentReport;
+use crate::analysis::report::figures::IncidentReport;
 use crate::event::words::Count;
 
 /// How many fit on one screen.

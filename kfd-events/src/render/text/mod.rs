@@ -12,10 +12,9 @@ use std::fmt;
 
 use jiff::tz::TimeZone;
 
-use super::times;
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{GpuReport, ProcessReport, Source};
-use crate::analysis::trust::BlindSpot;
+use crate::analysis::track::blind_spot::BlindSpot;
 use crate::event::header::Format;
 use crate::event::text::Text;
 use crate::event::words::{Count, Nanos};

@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::fmt::{self, Display, Write};
 
 use super::ReportText;
-use super::times::Times;
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::Source;
 use crate::event::text::Text;
 use crate::event::words::Count;
+use crate::render::times::Times;
 
 /// Each value is a terminal's code for a weight or a colour.
 #[derive(Debug, Clone, Copy)]

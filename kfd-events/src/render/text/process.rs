@@ -1,16 +1,15 @@
 //! The section about one process.
 
 use super::page::{Page, Tone, count_of, count_then, with_commas};
-use super::times::Times;
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{
-    Basis, Bounce, LongStall, Migrations, PageFaults, ProcessReport,
+    Basis, Bounce, IncidentReport, LongStall, Migrations, PageFaults, ProcessReport,
 };
-use crate::analysis::report::incidents::IncidentReport;
-use crate::analysis::spans::Ending;
+use crate::analysis::track::span::Ending;
 use crate::event::text::Text;
 use crate::event::words::{Bytes, ErrorNumber, Nanos};
 use crate::render::bytes::{is_exact, moved_to};
+use crate::render::times::Times;
 
 /// Whether a process gets a section. One that only faulted does if that says whose job it was.
 pub(super) fn is_shown(process: &ProcessReport, report: &Report) -> bool {

@@ -1,13 +1,14 @@
 //! The short sections: inputs, findings, GPUs, regions, and the bars that show when.
 
 use super::page::{Page, Tone, count_of, with_commas};
-use super::times::Times;
-use crate::analysis::findings::{Confidence, Finding, Severity};
-use crate::analysis::report::figures::{GpuReport, RegionReport, Source};
+use crate::analysis::report::figures::{
+    Confidence, Finding, GpuReport, RegionReport, Severity, Source,
+};
 use crate::event::header::Format;
 use crate::event::text::Text;
 use crate::event::words::{Count, Nanos};
 use crate::render::bytes::moved_to;
+use crate::render::times::Times;
 
 impl Page<'_> {
     pub(super) fn heading(&mut self, source: &Source) {

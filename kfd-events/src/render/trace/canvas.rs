@@ -1,15 +1,16 @@
-//! The rows of one input: their ids, their headings, and the window that they show.
+//! The rows of one input: their ids and their headings.
 
-use std::collections::{BTreeMap, HashMap};
-use std::sync::Arc;
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use super::writer::{TraceWriter, Track};
-use crate::analysis::processes::{Life, ProcessId, ProcessTable};
-use crate::analysis::summary::names::BufferNames;
+use crate::analysis::collections::add;
+use crate::analysis::track::processes::id::ProcessId;
+use crate::analysis::track::update::Context;
 use crate::event::gpu::{Gpu, PciAddress};
 use crate::event::header::Header;
+use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Location};
 
 /// What a group of rows belongs to. The trace format calls every such group a process.
@@ -22,65 +23,61 @@ pub(super) enum Owner {
     Regions,
 }
 
+/// Only a damaged file names this many devices, and the tracker keeps fewer processes.
+const MAX_GROUPS: usize = 32_768;
+
+#[derive(Debug)]
+struct Group {
+    /// The pid that it has in the trace.
+    pid: u64,
+    rows: BTreeMap<Option<Location>, Row>,
+}
+
+#[derive(Debug)]
+struct Row {
+    track: Track,
+    /// The bytes moved so far: to the GPU, and to the host.
+    moved: [u64; 2],
+}
+
 #[derive(Debug)]
 pub(super) struct Canvas {
     pub(super) writer: TraceWriter,
-    pub(super) window: (BootTime, BootTime),
-    names: HashMap<ProcessId, String>,
-    /// The bytes moved so far: to the GPU, and to the host.
-    pub(super) moved: HashMap<(ProcessId, Option<Location>), [u64; 2]>,
-    pub(super) open_regions: BTreeMap<u64, (Arc<str>, BootTime)>,
-    pub(super) buffers: BufferNames,
     gpus: Vec<Gpu>,
-    /// Ends each heading, to say which input it is from.
+    /// It ends each heading, to say which input that is from.
     label: String,
-    /// The pid that each owner has in the trace.
-    owners: BTreeMap<Owner, u64>,
-    tracks: BTreeMap<(Owner, Option<Location>), Track>,
+    groups: BTreeMap<Owner, Group>,
 }
 
 impl Canvas {
-    pub(super) fn new(header: &Header, label: Option<&str>) -> Self {
+    pub(super) fn new(header: &Header, label: Option<&str>, writer: TraceWriter) -> Self {
         let simulated = header.coverage.simulated.then_some("simulated");
         Self {
-            writer: TraceWriter::default(),
-            window: (BootTime::BOOT, BootTime::MAX),
-            names: HashMap::new(),
-            moved: HashMap::new(),
-            open_regions: BTreeMap::new(),
-            buffers: BufferNames::default(),
+            writer,
             gpus: header.coverage.gpus.clone(),
             label: label.into_iter().chain(simulated).map(|label| format!(" [{label}]")).collect(),
-            owners: BTreeMap::new(),
-            tracks: BTreeMap::new(),
+            groups: BTreeMap::new(),
         }
     }
 
-    pub(super) fn keep_name(&mut self, process: ProcessId, life: &Life) {
-        if let Some(name) = &life.name {
-            self.names.insert(process, name.to_string_lossy().into_owned());
-        }
+    /// Writes a group's heading and forgets the group. That comes last, because a process can change
+    /// its name.
+    pub(super) fn close(&mut self, owner: Owner, name: Option<&Text>) {
+        let Some(group) = self.groups.remove(&owner) else { return };
+        // A process keeps its exact name. The names of its rows carry the label.
+        let heading =
+            name.map_or_else(|| self.heading(owner), |name| name.to_string_lossy().into_owned());
+        self.writer.name_process(group.pid, &heading);
     }
 
-    /// Writes the headings, which come last because a process can change its name.
-    pub(super) fn finish(mut self, table: &ProcessTable) -> TraceWriter {
-        for (owner, pid) in std::mem::take(&mut self.owners) {
-            if let Owner::Process(process) = owner
-                && let Some(life) = table.life(process)
-            {
-                self.keep_name(process, life);
-            }
-            self.writer.name_process(pid, &self.heading(owner));
+    pub(super) fn close_all(&mut self) {
+        while let Some((&owner, _)) = self.groups.first_key_value() {
+            self.close(owner, None);
         }
-        self.writer
     }
 
     fn heading(&self, owner: Owner) -> String {
         let heading = match owner {
-            // A process keeps its exact name. The names of its rows carry the label.
-            Owner::Process(process) if let Some(name) = self.names.get(&process) => {
-                return name.clone();
-            }
             Owner::Process(process) => match (process.pid(), process.shared_number()) {
                 (Some(pid), _) => format!("pid {pid}"),
                 (None, Some(number)) => format!("pid {number} of some namespace"),
@@ -94,10 +91,6 @@ impl Canvas {
         heading + &self.label
     }
 
-    pub(super) fn is_in_window(&self, time: BootTime) -> bool {
-        self.window.0 <= time && time <= self.window.1
-    }
-
     pub(super) fn gpu_name(&self, gpu: Option<Location>) -> String {
         match gpu {
             Some(Location::Gpu(id)) => match self.gpus.iter().find(|gpu| gpu.id == id) {
@@ -109,45 +102,74 @@ impl Canvas {
         }
     }
 
-    pub(super) fn track(&mut self, owner: Owner, gpu: Option<Location>) -> Track {
-        if let Some(&track) = self.tracks.get(&(owner, gpu)) {
-            return track;
+    fn row(&mut self, owner: Owner, gpu: Option<Location>) -> &mut Row {
+        if self.groups.len() >= MAX_GROUPS {
+            self.close_all();
         }
+        let is_new = self.groups.get(&owner).is_none_or(|group| !group.rows.contains_key(&gpu));
+        let name = if is_new {
+            format!("{} events{}", self.gpu_name(gpu), self.label)
+        } else {
+            String::new()
+        };
         let own_pid = if let Owner::Process(process) = owner { process.pid() } else { None };
-        let pid = *self.owners.entry(owner).or_insert_with(|| self.writer.claim(own_pid));
-        let track = Track { pid, tid: self.writer.made_up_id() };
-        self.writer.name_track(track, &format!("{} events{}", self.gpu_name(gpu), self.label));
-        self.tracks.insert((owner, gpu), track);
-        track
+        let group = self
+            .groups
+            .entry(owner)
+            .or_insert_with(|| Group { pid: self.writer.claim(own_pid), rows: BTreeMap::new() });
+        group.rows.entry(gpu).or_insert_with(|| {
+            let track = Track { pid: group.pid, tid: self.writer.made_up_id() };
+            self.writer.name_track(track, &name);
+            Row { track, moved: [0; 2] }
+        })
     }
 
     /// Draws the part of a span that is inside the window.
     pub(super) fn span(
         &mut self,
-        owner: Owner,
-        gpu: Option<Location>,
+        (owner, gpu): (Owner, Option<Location>),
         name: &str,
-        times: (BootTime, BootTime),
+        (start, end): (BootTime, BootTime),
         args: &Value,
+        context: &Context,
     ) {
-        let (start, end) = (times.0.max(self.window.0), times.1.max(times.0).min(self.window.1));
-        if start <= end {
-            let track = self.track(owner, gpu);
-            self.writer.span(track, name, (start, end), args);
+        if let Some(times) = context.window.clip(start, end) {
+            let track = self.row(owner, gpu).track;
+            self.writer.span(track, name, times, args, &context.wall_clock);
         }
     }
 
     pub(super) fn instant(
         &mut self,
-        owner: Owner,
-        gpu: Option<Location>,
+        (owner, gpu): (Owner, Option<Location>),
         name: &str,
         time: BootTime,
         args: &impl serde::Serialize,
+        context: &Context,
     ) {
-        if self.is_in_window(time) {
-            let track = self.track(owner, gpu);
-            self.writer.instant(track, name, time, args);
+        if context.window.includes(time) {
+            let track = self.row(owner, gpu).track;
+            self.writer.instant(track, name, time, args, &context.wall_clock);
         }
     }
+
+    /// Raises a process's counter of the most that can have moved.
+    pub(super) fn bytes_moved(&mut self, step: &ByteStep, context: &Context) {
+        let Row { track, moved } = self.row(Owner::Process(step.process), step.gpu);
+        add(&mut moved[usize::from(!step.is_to_gpu)], step.bytes);
+        let (track, values) =
+            (*track, serde_json::json!({ "to_gpu": moved[0], "to_system": moved[1] }));
+        let name = format!("{} bytes moved", self.gpu_name(step.gpu));
+        self.writer.counter(track, &name, step.time, &values, &context.wall_clock);
+    }
+}
+
+/// What one migration adds to a counter of bytes moved.
+#[derive(Debug)]
+pub(super) struct ByteStep {
+    pub(super) time: BootTime,
+    pub(super) process: ProcessId,
+    pub(super) gpu: Option<Location>,
+    pub(super) is_to_gpu: bool,
+    pub(super) bytes: u64,
 }

@@ -4,17 +4,19 @@ mod canvas;
 mod draw;
 mod loose_json;
 pub(super) mod other;
-mod timeline;
+
 mod writer;
 
 use std::io::{self, Write};
 
+use crate::analysis::track::Tracker;
+use crate::analysis::track::window::Window;
 use crate::event::header::Header;
 use crate::event::item::Item;
 use crate::event::units::BootTime;
-use crate::event::wall_clock::WallClock;
+use canvas::Canvas;
+use draw::Drawing;
 use other::OtherTrace;
-use timeline::Timeline;
 use writer::TraceWriter;
 
 const BUFFER: usize = 64 * 1024;
@@ -41,7 +43,8 @@ pub enum TraceClock {
 #[derive(Debug)]
 pub struct Trace<W> {
     output: W,
-    timeline: Timeline,
+    tracker: Tracker,
+    drawing: Drawing,
     /// The wall-clock time that stamps count from, unless they are on the boot clock.
     base_ns: Option<i64>,
     /// What follows the last event.
@@ -53,53 +56,61 @@ pub struct Trace<W> {
 impl<W: Write> Trace<W> {
     /// Writes everything that comes before our first event.
     pub fn new(mut output: W, clock: TraceClock) -> io::Result<Self> {
-        let mut timeline = Timeline::new(&Header::default(), None);
         let (base_ns, other) = match clock {
             TraceClock::Boot => (None, None),
             TraceClock::Wall(base_ns) => (Some(base_ns), None),
             TraceClock::MergedInto(other) => (Some(other.base_ns), Some(other)),
         };
-        let Some(other) = other else {
-            output.write_all(br#"{"displayTimeUnit":"ms","traceEvents":["#)?;
-            return Ok(Self {
-                output,
-                timeline,
-                base_ns,
-                tail: b"]}\n".into(),
-                other_extent: None,
-            });
-        };
-        output.write_all(other.head())?;
-        let (writer, tail) = (&mut timeline.canvas.writer, other.tail());
-        (writer.needs_comma, writer.other_pids) = (other.needs_comma(), other.pids);
-        Ok(Self { output, timeline, base_ns, tail, other_extent: other.extent })
+        let (mut writer, mut tail, mut other_extent) =
+            (TraceWriter::default(), b"]}\n".to_vec(), None);
+        match other {
+            None => output.write_all(br#"{"displayTimeUnit":"ms","traceEvents":["#)?,
+            Some(other) => {
+                output.write_all(other.head())?;
+                (tail, other_extent) = (other.tail(), other.extent);
+                (writer.needs_comma, writer.other_pids) = (other.needs_comma(), other.pids);
+            }
+        }
+        let header = Header::default();
+        let (tracker, drawing) =
+            (Tracker::new(&header), Drawing::new(Canvas::new(&header, None, writer), &header));
+        Ok(Self { output, tracker, drawing, base_ns, tail, other_extent })
     }
 
     /// Ends the previous stream and starts the one that `header` describes, with no window.
     /// `label` is added to the names of its rows, to tell several streams apart.
     pub fn begin_input(&mut self, header: &Header, label: Option<&str>) {
-        let previous = std::mem::replace(&mut self.timeline, Timeline::new(header, label));
-        let mut writer = previous.finish();
-        writer.wall_clock = WallClock::new(header);
+        let mut writer = self.end_input();
         writer.base_ns = self.base_ns.filter(|_| header.wall_clock_offset.is_some());
+        self.tracker = Tracker::new(header);
         if let Some(started) = header.started {
-            writer.include_in_extent(started);
+            writer.include_in_extent(started, &self.tracker.context().wall_clock);
         }
-        self.timeline.canvas.writer = writer;
+        self.drawing = Drawing::new(Canvas::new(header, label, writer), header);
+    }
+
+    /// Draws what is still open or held back, and returns the writer for the next input.
+    fn end_input(&mut self) -> TraceWriter {
+        self.drawing.on_stamp(BootTime::BOOT, self.tracker.context());
+        self.tracker.finish(|update, context| self.drawing.add(update, None, context));
+        self.drawing.draw_byte_steps(self.tracker.context());
+        self.drawing.canvas.close_all();
+        std::mem::take(&mut self.drawing.canvas.writer)
     }
 
     /// From now on draws only what lies between two times, as
     /// [`Summary::set_window`](crate::analysis::Summary::set_window) counts it. A span that crosses
     /// an edge is cut there.
     pub fn set_window(&mut self, since: Option<BootTime>, until: Option<BootTime>) {
-        self.timeline.canvas.window =
-            (since.unwrap_or(BootTime::BOOT), until.unwrap_or(BootTime::MAX));
+        self.tracker.set_window(Window::new(since, until));
     }
 
     /// Takes the stream's next item.
     pub fn push(&mut self, item: &Item) -> io::Result<()> {
-        self.timeline.push(item);
-        let buffer = &mut self.timeline.canvas.writer.buffer;
+        self.on_stamp(item);
+        self.tracker.push(item, |update, context| self.drawing.add(update, Some(item), context));
+        self.drawing.draw_byte_steps(self.tracker.context());
+        let buffer = &mut self.drawing.canvas.writer.buffer;
         if buffer.len() >= BUFFER {
             self.output.write_all(buffer)?;
             buffer.clear();
@@ -110,12 +121,19 @@ impl<W: Write> Trace<W> {
     /// Takes an item that is not to be drawn. Its stamp still places the events that follow it, if
     /// they have no time of their own.
     pub fn skip(&mut self, item: &Item) {
-        self.timeline.note_time(item);
+        self.on_stamp(item);
+        self.tracker.skip(item);
+    }
+
+    fn on_stamp(&mut self, item: &Item) {
+        if let Some(time) = item.time() {
+            self.drawing.on_stamp(time, self.tracker.context());
+        }
     }
 
     /// Whether the streams so far lie wholly before or after the trace that they are merged into.
     pub fn misses_other_trace(&self) -> bool {
-        let TraceWriter { extent, .. } = self.timeline.canvas.writer;
+        let TraceWriter { extent, .. } = self.drawing.canvas.writer;
         extent.zip(self.other_extent).is_some_and(|((first_ns, last_ns), (first_us, last_us))| {
             last_us < first_ns as f64 / 1e3 || (last_ns as f64 / 1e3) < first_us
         })
@@ -123,7 +141,7 @@ impl<W: Write> Trace<W> {
 
     /// Ends the last stream and the trace, flushes, and gives the output back.
     pub fn finish(mut self) -> io::Result<W> {
-        let writer = self.timeline.finish();
+        let writer = self.end_input();
         // The other trace may stop inside an event, which then follows ours.
         let is_event_next = writer.needs_comma && self.tail.starts_with(b"{");
         let joint = if is_event_next { "\n," } else { "\n" };

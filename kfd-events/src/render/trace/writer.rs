@@ -27,7 +27,7 @@ pub(super) struct TraceWriter {
     /// The records that have not been handed to the output yet.
     pub(super) buffer: Vec<u8>,
     pub(super) needs_comma: bool,
-    pub(super) wall_clock: WallClock,
+
     /// The wall-clock time that stamps count from, or `None` to use the boot clock.
     pub(super) base_ns: Option<i64>,
     /// The processes of the trace that this one is merged into.
@@ -36,7 +36,8 @@ pub(super) struct TraceWriter {
     pub(super) extent: Option<(u64, u64)>,
     made_up_ids: u64,
     last_span: u64,
-    claimed_pids: HashSet<Pid>,
+    /// One bit for each pid that a process of ours has in the trace.
+    claimed_pids: Vec<u64>,
 }
 
 impl TraceWriter {
@@ -49,19 +50,28 @@ impl TraceWriter {
         FIRST_MADE_UP_ID + self.made_up_ids
     }
 
-    /// The process's own pid, unless another input has taken that number.
+    /// The process's own pid, unless an earlier process has taken that number.
     pub(super) fn claim(&mut self, pid: Option<Pid>) -> u64 {
-        pid.filter(|&pid| self.claimed_pids.insert(pid))
-            .map_or_else(|| self.made_up_id(), |pid| pid.get().into())
+        let Some(pid) = pid.map(|pid| u64::from(pid.get())).filter(|&pid| pid < FIRST_MADE_UP_ID)
+        else {
+            return self.made_up_id();
+        };
+        let (word, bit) = ((pid / 64) as usize, 1 << (pid % 64));
+        self.claimed_pids.resize(self.claimed_pids.len().max(word + 1), 0);
+        if self.claimed_pids[word] & bit != 0 {
+            return self.made_up_id();
+        }
+        self.claimed_pids[word] |= bit;
+        pid
     }
 
-    pub(super) fn include_in_extent(&mut self, time: BootTime) {
-        self.stamp(self.on_trace_clock(time));
+    pub(super) fn include_in_extent(&mut self, time: BootTime, clock: &WallClock) {
+        self.stamp(self.on_trace_clock(time, clock));
     }
 
     /// Uses the wall clock's offset at `time`, not the latest: a stall is drawn long after it ends.
-    fn on_trace_clock(&self, time: BootTime) -> i128 {
-        match self.base_ns.and_then(|base| Some((self.wall_clock.unix_nanos(time)?, base))) {
+    fn on_trace_clock(&self, time: BootTime, clock: &WallClock) -> i128 {
+        match self.base_ns.and_then(|base| Some((clock.unix_nanos(time)?, base))) {
             Some((unix_ns, base)) => i128::from(unix_ns) - i128::from(base),
             None => time.as_nanos().into(),
         }
@@ -108,11 +118,12 @@ impl TraceWriter {
         name: &str,
         (start, end): (BootTime, BootTime),
         args: &Value,
+        clock: &WallClock,
     ) {
         self.last_span += 1;
         let id = self.last_span;
         // The end follows from the length, because the wall clock may have been set in between.
-        let begins = self.on_trace_clock(start);
+        let begins = self.on_trace_clock(start, clock);
         let ends = begins + i128::from(end.nanos_since(start));
         for (phase, time, args) in [('b', begins, args), ('e', ends, &json!({}))] {
             let head = format_args!(
@@ -128,11 +139,12 @@ impl TraceWriter {
         name: &str,
         time: BootTime,
         args: &impl Serialize,
+        clock: &WallClock,
     ) {
         self.record(
             format_args!(r#""ph":"i","cat":"kfd","s":"t","pid":{pid},"tid":{tid}"#),
             name,
-            Some(self.on_trace_clock(time)),
+            Some(self.on_trace_clock(time, clock)),
             args,
         );
     }
@@ -143,11 +155,12 @@ impl TraceWriter {
         name: &str,
         time: BootTime,
         values: &Value,
+        clock: &WallClock,
     ) {
         self.record(
             format_args!(r#""ph":"C","cat":"kfd","pid":{pid},"tid":{tid}"#),
             name,
-            Some(self.on_trace_clock(time)),
+            Some(self.on_trace_clock(time, clock)),
             values,
         );
     }

@@ -73,7 +73,7 @@ impl Batch {
 }
 
 #[derive(Default)]
-pub(super) struct OpenRegions {
+pub(crate) struct OpenRegions {
     /// The next to end, nearly always.
     latest: Option<(u64, Arc<str>)>,
     older: HashMap<u64, Arc<str>>,

@@ -1,6 +1,6 @@
 //! Named stretches of a program's own work, and what happened in each.
 
-mod marks;
+pub(crate) mod marks;
 mod worker;
 
 use std::fmt;

@@ -1,7 +1,8 @@
 //! The profiler's session, and the thread that keeps it going.
 
 use std::io::{self, Write};
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread::JoinHandle;
 
@@ -10,7 +11,7 @@ use crossbeam_channel::{Receiver, Sender};
 use super::marks::{Batch, Mark, OpenRegions};
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::RegionReport;
-use crate::analysis::summary::Summary;
+use crate::analysis::report::summary::Summary;
 use crate::event::coverage::Coverage;
 use crate::event::error::Error;
 use crate::event::units::BootTime;

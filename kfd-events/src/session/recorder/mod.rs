@@ -1,9 +1,9 @@
 //! The flight recorder: cuts a stream into segments, which another thread packs and stores.
 
-mod context;
+mod carried;
 mod disk;
 mod folder;
-mod incidents;
+mod marker;
 mod retention;
 #[cfg(test)]
 mod tests;
@@ -18,10 +18,10 @@ use crate::event::segment::Segment;
 use crate::event::units::{BootTime, SECOND_NS};
 use crate::recording::files::name::SegmentName;
 use crate::recording::writer::Writer;
-use context::Context;
+use carried::CarriedState;
 use disk::{Disk, Order, Outcome, Queue};
 use folder::Folder;
-use incidents::Incidents;
+use marker::Marker;
 
 /// Text packs to about an eighth, so a full folder has some 250 segments.
 const TEXT_SHARE: u64 = 32;
@@ -69,8 +69,8 @@ pub(super) struct Recorder {
     /// That of the latest segment.
     header: Header,
     run: BootTime,
-    context: Context,
-    incidents: Incidents,
+    carried: CarriedState,
+    marker: Marker,
     segment: Option<OpenSegment>,
     failure: Option<Failure>,
     /// The latest time in the stream.
@@ -90,8 +90,8 @@ impl Recorder {
             claim,
             header: header.clone(),
             run,
-            context: Context::new(header),
-            incidents: Incidents::default(),
+            carried: CarriedState::new(header),
+            marker: Marker::default(),
             segment: None,
             failure: None,
             latest: run,
@@ -110,14 +110,14 @@ impl Recorder {
         }
         self.latest = self.latest.max(item.time().unwrap_or(self.latest));
         if let Some(OpenSegment { writer, .. }) = &mut self.segment {
-            self.context.introduce(item, &mut |note| writer.write_carried(note));
+            self.carried.introduce(item, &mut |note| writer.write_carried(note));
             let written = writer.write(item);
             self.check(written);
         }
-        let incidents = &mut self.incidents;
-        if self.context.take(item, |stall| incidents.take_stall(stall)) {
+        let marker = &mut self.marker;
+        if self.carried.on_item(item, |stall| marker.take_stall(stall)) {
             // A line can be stamped before the segment that it is written to.
-            incidents.take_item(item, self.header.started.unwrap_or(self.run));
+            marker.take_item(item, self.header.started.unwrap_or(self.run));
             self.send_marks();
         }
         // A note may belong to the event that follows it, so a segment does not end after one.
@@ -131,7 +131,7 @@ impl Recorder {
         self.now = now;
         self.take_outcomes();
         if now.nanos_since(*self.quiet_since.get_or_insert(now)) >= HEARTBEAT_NS {
-            let fact = Fact::WallClockOffset(self.context.wall_clock_offset());
+            let fact = Fact::WallClockOffset(self.carried.wall_clock_offset());
             self.push(&Item::Note(Note { time: now, fact }));
             self.quiet_since = Some(now);
         }
@@ -148,7 +148,7 @@ impl Recorder {
 
     /// Waits a little for the disk. The stream's own end, if it has one, must have been pushed.
     pub(super) fn finish(mut self) {
-        self.context.finish(|stall| self.incidents.take_stall(stall));
+        self.carried.finish(|stall| self.marker.take_stall(stall));
         self.send_marks();
         self.close();
         if let Err(error) = self.claim.disk.finish() {
@@ -171,7 +171,7 @@ impl Recorder {
     }
 
     fn send_marks(&mut self) {
-        while let Some(mark) = self.incidents.next_mark() {
+        while let Some(mark) = self.marker.next_mark() {
             // The host may be about to crash, so the incident goes to the disk at once.
             self.flush();
             if self.segment.is_some() || self.claim.disk.is_idle() {
@@ -198,7 +198,7 @@ impl Recorder {
 
     fn begin_segment(&mut self) {
         let (number, began, offset) =
-            (self.claim.next_number, self.latest, self.context.wall_clock_offset());
+            (self.claim.next_number, self.latest, self.carried.wall_clock_offset());
         (self.claim.next_number, self.last_attempt) = (number.saturating_add(1), self.now);
         let failed_since = self.failure.as_ref().map(|failure| failure.since);
         self.header.segment = Some(Segment { run: self.run, number, failed_since });
@@ -208,12 +208,12 @@ impl Recorder {
         let writer =
             queue.send(Order::Begin(name, began)).and_then(|()| Writer::new(queue, &self.header));
         let opened = writer.map(|mut writer| {
-            self.context.begin_segment(&mut |note| writer.write_carried(note));
+            self.carried.begin_segment(&mut |note| writer.write_carried(note));
             // However much is carried over, most of a segment is new.
             let limit = writer.len() + self.claim.text_limit.max(writer.len());
             self.segment = Some(OpenSegment { writer, limit });
         });
-        self.incidents.begin_segment();
+        self.marker.begin_segment();
         self.check(opened);
     }
 

@@ -10,8 +10,8 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::analysis::report::Report;
-use crate::analysis::summary::Summary;
-use crate::analysis::trust::BlindSpot;
+use crate::analysis::report::summary::Summary;
+use crate::analysis::track::blind_spot::BlindSpot;
 use crate::event::segment::UnrecordedReason;
 use crate::recording::{Reader, Stream};
 

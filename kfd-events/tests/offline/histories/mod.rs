@@ -9,9 +9,8 @@ use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
-use kfd_events::analysis::{
-    Ending, Limit, Pairer, ProcessReport, Span, Stall, StallAlert, StallAlerts, Verdict,
-};
+use kfd_events::analysis::{Ending, Limit, ProcessReport, Stall, StallAlert, StallAlerts, Verdict};
+use kfd_events::internal::{Context, Tracker, Update};
 use kfd_events::render::{Trace, TraceClock};
 use kfd_events::{Fact, Item, Note, Pid};
 use serde_json::Value;
@@ -150,20 +149,20 @@ fn the_job_was_held_up_for_between_its_certain_and_its_possible_time() {
     });
 }
 
-/// The certain and the further possible stretches that a pairer gives, each with its pid.
+/// The certain and the further possible stretches that a tracker gives, each with its pid.
 fn paired(trial: &Trial) -> [Vec<(Option<Pid>, Stretch)>; 2] {
-    let (mut pairer, mut spans) = (Pairer::new(&trial.header), [Vec::new(), Vec::new()]);
-    let mut sink = |span| match span {
-        Span::Stall(one) => {
+    let (mut tracker, mut spans) = (Tracker::new(&trial.header), [Vec::new(), Vec::new()]);
+    let mut sink = |update: Update<'_>, _: &Context| match update {
+        Update::Stall(one) => {
             spans[0].push((one.pid, (one.start.as_nanos(), one.waited_until.as_nanos())))
         }
-        Span::PossibleStall(one) => {
-            spans[1].push((one.pid, (one.start.as_nanos(), one.end.as_nanos())))
+        Update::PossibleStall(one) => {
+            spans[1].push((one.process.pid(), (one.start.as_nanos(), one.end.as_nanos())))
         }
         _ => {}
     };
-    trial.items.iter().for_each(|item| pairer.push(item, &mut sink));
-    pairer.finish(sink);
+    trial.items.iter().for_each(|item| tracker.push(item, &mut sink));
+    tracker.finish(sink);
     spans
 }
 

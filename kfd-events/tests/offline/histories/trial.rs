@@ -1,11 +1,12 @@
 //! One history, its recording, a question about part of it, and the true answers.
 
-use kfd_events::analysis::{Filter, Report, Summary};
+use kfd_events::analysis::{Report, Summary};
 use kfd_events::recording::{Header, Reader};
 use kfd_events::{BootTime, EventMask, GpuId, Item, Location, Pid};
 
 use super::watcher::record;
 use super::world::{Act, Dice, GPUS, Life, Stretch, World, time_inside, unite};
+use kfd_events::internal::Filter;
 
 pub struct Trial {
     pub world: World,

@@ -8,8 +8,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use kfd_events::analysis::{Moves, ProcessTable, Stall};
-use kfd_events::{BootTime, Event, Pid, Text, Workload};
+use kfd_events::analysis::Stall;
+use kfd_events::internal::{Life, Moves, ProcessId, ProcessTable};
+use kfd_events::{BootTime, Text, Workload};
 use prometheus::{CounterVec, Opts, Registry};
 
 use super::series::registered;
@@ -53,7 +54,7 @@ pub struct Workloads {
     by_path: HashMap<Box<[u8]>, Shared>,
     /// Where each unsettled stall has been counted. It stays there, and so is not counted twice,
     /// if its process moves or its workload finds room.
-    by_stall: HashMap<(Option<Pid>, BootTime), Shared>,
+    by_stall: HashMap<(ProcessId, BootTime), Shared>,
 }
 
 fn labels_of(workload: Workload) -> Labels {
@@ -109,21 +110,26 @@ impl Workloads {
     }
 
     fn of_stall(&mut self, stall: &Stall, table: &ProcessTable) -> Shared {
-        let earlier = self.by_stall.get(&(stall.pid, stall.start)).cloned();
-        earlier.inspect(|totals| totals.borrow_mut().quiet_since = None).unwrap_or_else(|| {
-            self.of_cgroup(stall.pid.and_then(|pid| table.cgroup(pid, stall.start)))
-        })
+        let earlier = self.by_stall.get(&(stall.process, stall.start)).cloned();
+        earlier
+            .inspect(|totals| totals.borrow_mut().quiet_since = None)
+            .unwrap_or_else(|| self.of_process(stall.process, table))
     }
 
-    pub fn add_vm_fault(&mut self, event: &Event, table: &ProcessTable) {
-        let cgroup = event.pid.zip(event.time).and_then(|(pid, time)| table.cgroup(pid, time));
-        add(&mut self.of_cgroup(cgroup).borrow_mut().vm_faults, 1);
+    fn of_process(&mut self, process: ProcessId, table: &ProcessTable) -> Shared {
+        self.of_cgroup(table.life(process).and_then(Life::cgroup))
     }
 
-    pub fn add_moves(&mut self, moves: &Moves<()>, table: &ProcessTable) {
+    pub fn add_vm_fault(&mut self, process: ProcessId, table: &ProcessTable) {
+        add(&mut self.of_process(process, table).borrow_mut().vm_faults, 1);
+    }
+
+    pub fn add_moves(&mut self, moves: &Moves<'_>, table: &ProcessTable) {
         if moves.added.possible > 0 {
-            let cgroup = moves.pid.and_then(|pid| table.cgroup(pid, moves.time));
-            add(&mut self.of_cgroup(cgroup).borrow_mut().migrated_bytes, moves.added.possible);
+            add(
+                &mut self.of_process(moves.process, table).borrow_mut().migrated_bytes,
+                moves.added.possible,
+            );
         }
     }
 
@@ -141,7 +147,7 @@ impl Workloads {
             if let nanos @ 1.. = certain_ns(stall, now) {
                 let totals = self.of_stall(stall, table);
                 add(&mut totals.borrow_mut().unsettled_ns, nanos);
-                by_stall.insert((stall.pid, stall.start), totals);
+                by_stall.insert((stall.process, stall.start), totals);
             }
         }
         self.by_stall = by_stall;

@@ -5,18 +5,18 @@ pub mod process;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use kfd_events::analysis::{Ending, MoveCounter, Moves, Pairer, Span, Stall};
-use kfd_events::recording::{Format, Header};
-use kfd_events::{
-    BootTime, Detail, Event, EventMask, Fact, Identity, Item, Note, Pid, Processes, StackGap, Text,
-};
+use kfd_events::analysis::{Ending, Stall};
+use kfd_events::internal::{Context, Life, ProcessId, TrackedEvent, Tracker, Update};
+use kfd_events::recording::Header;
+use kfd_events::{BootTime, Detail, EventMask, Fact, Identity, Item, Note, StackGap, Text};
 
 use super::recent::{SECOND_NS, add};
-use process::{Key, Process, Row, State, WINDOW_SECONDS};
+use process::{Process, Row, State, WINDOW_SECONDS};
 
 /// A stall waits this long for late lines, and for the clues to its cause.
 const SETTLING_NS: u64 = 5 * SECOND_NS;
-const MAX_PROCESSES: usize = 2048;
+/// With this many rows, a process that has exited gets none.
+const MAX_ROWS: usize = 32_768;
 const MAX_LONG_STALLS: usize = 32;
 
 /// How things stand at one moment.
@@ -39,233 +39,197 @@ pub struct Snapshot {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug, Clone)]
-struct Tally {
-    processes: BTreeMap<Key, Process>,
-    long_stalls: VecDeque<(Stall, Option<Text>)>,
-    threshold: Duration,
-}
-
-impl Tally {
-    fn add_moves(&mut self, moves: &Moves<Key>) {
-        let key = moves.migrations.last().map_or(Key::new(moves.pid, None), |last| last.kept);
-        if let Some(process) = self.processes.get_mut(&key) {
-            add(&mut process.recent.at(moves.time.as_nanos()).bytes, moves.added.possible);
-        }
-    }
-
-    /// Returns the process of a stall or a doubt.
-    fn add(&mut self, span: &Span) -> Option<&mut Process> {
-        let key = match span {
-            Span::Stall(stall) => Key::new(stall.pid, stall.namespace_pid),
-            Span::PossibleStall(doubt) => Key::new(doubt.pid, doubt.namespace_pid),
-            _ => return None,
-        };
-        if matches!(span, Span::Stall(stall) if stall.is_ongoing()) {
-            // A process that is stopped now has a row, even if no line of it has been kept.
-            self.processes.entry(key).or_default();
-        }
-        let process = self.processes.get_mut(&key);
-        if let Span::Stall(stall) = span
-            && stall.waited_until.duration_since(stall.start)
-                >= self.threshold.max(Duration::from_nanos(1))
-        {
-            let name = process.as_ref().and_then(|process| process.name_at(stall.start.as_nanos()));
-            self.long_stalls.push_front((*stall, name));
-            self.long_stalls.truncate(MAX_LONG_STALLS);
-        }
-        let process = process?;
-        process.add_span(span);
-        Some(process)
-    }
-}
-
 #[derive(Debug)]
 pub struct Board {
-    header: Header,
-    pairer: Pairer,
-    moves: MoveCounter<Key>,
-    tally: Tally,
-    /// Since when the stream has been unbroken. In a stretch with no record, that lies ahead.
-    start: Option<BootTime>,
-    offset: Option<i64>,
-    losses: Option<(u64, BootTime)>,
-    stack_gap: Option<StackGap>,
+    tracker: Tracker,
+    figures: Figures,
 }
 
 impl Board {
     pub fn new(header: &Header, threshold: Duration) -> Self {
-        Self {
-            header: header.clone(),
-            pairer: Pairer::new(header),
-            moves: MoveCounter::new(header),
-            tally: Tally { processes: BTreeMap::new(), long_stalls: VecDeque::new(), threshold },
+        let figures = Figures {
+            processes: BTreeMap::new(),
+            long_stalls: VecDeque::new(),
+            threshold,
             start: header.started,
-            offset: header.wall_clock_offset,
             losses: None,
-            stack_gap: None,
-        }
+        };
+        Self { tracker: Tracker::new(header), figures }
     }
 
     pub fn push(&mut self, item: &Item) {
-        self.start = self.start.or(item.time());
-        match item {
-            Item::Event(Event { detail: Detail::Dropped { count: 1.., .. }, .. })
-            | Item::Loss(_) => {
-                let (count, last) = self.losses.unzip();
-                let time = item.time().or(last).or(self.start).unwrap_or(BootTime::from_nanos(0));
-                self.losses = Some((count.unwrap_or(0) + 1, time));
+        self.figures.start = self.figures.start.or(item.time());
+        self.tracker.push(item, |update, context| self.figures.add(update, context));
+    }
+
+    /// Every item up to `now` must have been pushed. `silent` are processes that the driver lists,
+    /// of which the stream need not have told.
+    pub fn snapshot(&mut self, now: BootTime, silent: Vec<(Identity, Text)>) -> Snapshot {
+        let settled = BootTime::from_nanos(now.as_nanos().saturating_sub(SETTLING_NS));
+        self.tracker.settle(settled, |update, context| self.figures.add(update, context));
+        self.figures
+            .processes
+            .retain(|_, process| process.exited_ns.is_none_or(|exit| is_recent(exit, now)));
+
+        let mut figures = self.figures_if_ended(now);
+        let context = self.tracker.context();
+        for (identity, name) in silent {
+            let id = context.processes.owner_of(identity.pid, now);
+            figures.processes.entry(id).or_default().describe_if_unnamed(&identity, name);
+        }
+
+        let start = figures.start.unwrap_or(now);
+        let shown =
+            if start <= now { context.completeness.subscribed_kinds() } else { EventMask::empty() };
+        let period = (start.as_nanos(), now.as_nanos());
+        let mut rows = Vec::from_iter(
+            figures.processes.into_iter().map(|(id, process)| process.into_row(id, period, shown)),
+        );
+        rows.sort_by_cached_key(Row::rank);
+        Snapshot {
+            header: context.header().clone(),
+            now,
+            offset: context.wall_clock.offset(),
+            rows,
+            long_stalls: figures.long_stalls.into(),
+            losses: figures.losses,
+            stack_gap: context.completeness.stack_gap,
+            source: String::new(),
+            warnings: Vec::new(),
+        }
+    }
+
+    /// Ends a copy of the stream, so that what is still open shows as a report would show it now.
+    fn figures_if_ended(&self, now: BootTime) -> Figures {
+        let (mut tracker, mut figures) = (self.tracker.clone(), self.figures.clone());
+        tracker.push(&Item::Note(Note::new(now, Fact::End)), |update, context| {
+            figures.add(update, context)
+        });
+        tracker.finish(|update, context| figures.add_at_end(update, context, now));
+        figures
+    }
+}
+
+/// What the tracker's updates add up to.
+#[derive(Debug, Clone)]
+struct Figures {
+    processes: BTreeMap<ProcessId, Process>,
+    long_stalls: VecDeque<(Stall, Option<Text>)>,
+    threshold: Duration,
+    /// Since when the stream has been unbroken. In a stretch with no record, that lies ahead.
+    start: Option<BootTime>,
+    losses: Option<(u64, BootTime)>,
+}
+
+impl Figures {
+    fn add(&mut self, update: Update<'_>, context: &Context) {
+        match update {
+            Update::Event(event) => self.on_event(&event, context),
+            Update::Loss(loss) => self.on_loss(loss.until),
+            Update::Stall(stall) => self.on_stall(stall, context),
+            Update::PossibleStall(possible) => {
+                if let Some(process) = self.processes.get_mut(&possible.process) {
+                    process.add_possible_stall(possible.start, possible.end);
+                }
             }
-            Item::Event(event) => self.take_event(event),
-            Item::Note(note) => self.take_note(note),
+            Update::Moves(moves) => {
+                if let Some(process) = self.processes.get_mut(&moves.process) {
+                    add(&mut process.recent.at(moves.time.as_nanos()).bytes, moves.added.possible);
+                }
+            }
+            Update::Counters { process, counters, time } => {
+                self.processes.entry(process).or_default().add_counters(&counters, time.as_nanos());
+            }
+            Update::Note(Note { fact: Fact::Unrecorded(stretch), .. }, _) => {
+                self.start = self.start.max(Some(stretch.until))
+            }
+            Update::Note(
+                Note {
+                    fact: Fact::ProcessIdentity(_) | Fact::ProcessName(..) | Fact::Namesakes(_),
+                    ..
+                },
+                Some(id),
+            ) if !is_watcher(id, context) => {
+                self.processes.entry(id).or_default();
+            }
+            Update::ProcessEnded(id, record) => self.on_process_ended(id, record, context.now),
             _ => {}
         }
-        self.pairer.push(item, |span| _ = self.tally.add(&span));
-        let key = || match item {
-            Item::Event(event) => Key::new(event.pid, event.namespace_pid()),
-            _ => Key::new(None, None),
-        };
-        self.moves.push(item, key, |moves| self.tally.add_moves(moves));
     }
 
-    fn process(&mut self, key: Key) -> &mut Process {
-        let processes = &mut self.tally.processes;
-        if processes.len() >= MAX_PROCESSES && !processes.contains_key(&key) {
-            let worth = |(key, process): (&Key, &Process)| {
-                (process.exited_ns.is_none(), process.recent.since(0).stopped_ns, *key)
-            };
-            let mut by_worth: Vec<_> = processes.iter().map(worth).collect();
-            by_worth.sort_unstable();
-            by_worth[..MAX_PROCESSES / 2].iter().for_each(|(.., key)| _ = processes.remove(key));
-        }
-        processes.entry(key).or_default()
-    }
-
-    /// The process that has this pid now. If the last one has exited, the pid has been reused.
-    fn living(&mut self, pid: Pid) -> &mut Process {
-        let process = self.process(Key::new(Some(pid), None));
-        if let Some(exited_ns) = process.exited_ns {
-            process.pass_on_pid(exited_ns);
-        }
-        process
-    }
-
-    fn take_event(&mut self, event: &Event) {
-        let of_a_process = EventMask::MEMORY | EventMask::QUEUES;
-        let is_watcher = event.pid.is_some() && event.pid == self.header.watcher;
-        let Some(time) = event.time.filter(|_| {
-            !is_watcher && event.kind().is_some_and(|kind| of_a_process.contains(kind.mask()))
-        }) else {
+    /// Takes an update that ending the stream at `now` has brought. It shows how a process stands.
+    fn add_at_end(&mut self, update: Update<'_>, context: &Context, now: BootTime) {
+        if let Update::ProcessEnded(id, record) = update {
+            self.processes.entry(id).and_modify(|process| process.describe(record));
             return;
-        };
-        let process = self.process(Key::new(event.pid, event.namespace_pid()));
-        // A line can follow its process's exit by a moment. A later one is the next owner's.
-        if let Some(exited_ns) =
-            process.exited_ns.filter(|&exit| time.as_nanos().saturating_sub(exit) > SECOND_NS)
-        {
-            process.pass_on_pid(exited_ns);
         }
+        self.add(update, context);
+        let (id, state) = match update {
+            Update::Stall(stall) if stall.is_ongoing() => {
+                (stall.process, State::Stopped(stall.waited_ns()))
+            }
+            Update::Stall(stall) if stall.ending == Ending::Open => {
+                (stall.process, State::MaybeStopped)
+            }
+            Update::PossibleStall(possible) if possible.end >= now => {
+                (possible.process, State::MaybeStopped)
+            }
+            _ => return,
+        };
+        self.processes.entry(id).and_modify(|process| process.state = process.state.max(state));
+    }
+
+    fn on_event(
+        &mut self,
+        &TrackedEvent { event, time, process, .. }: &TrackedEvent<'_>,
+        context: &Context,
+    ) {
+        if let Detail::Dropped { count: 1.., .. } = event.detail {
+            return self.on_loss(time);
+        }
+        let of_a_process = EventMask::MEMORY | EventMask::QUEUES;
+        if is_watcher(process, context)
+            || !event.kind().is_some_and(|kind| of_a_process.contains(kind.mask()))
+        {
+            return;
+        }
+        let process = self.processes.entry(process).or_default();
         process.has_events = true;
         if let Detail::PageFaultStart { .. } = event.detail {
             add(&mut process.recent.at(time.as_nanos()).faults, 1);
         }
     }
 
-    fn take_note(&mut self, Note { time, fact, .. }: &Note) {
-        let is_watcher = |pid: &Pid| Some(*pid) == self.header.watcher;
-        match fact {
-            Fact::ProcessIdentity(identity) if !is_watcher(&identity.pid) => {
-                self.living(identity.pid).identify(identity)
-            }
-            Fact::ProcessName(pid, name) if !is_watcher(pid) => {
-                self.living(*pid).name = Some(name.clone())
-            }
-            Fact::ProcessExit(pid) => {
-                if let Some(process) = self.tally.processes.get_mut(&Key::new(Some(*pid), None)) {
-                    process.exited_ns = process.exited_ns.or(Some(time.as_nanos()));
-                }
-            }
-            Fact::Namesakes(namesakes) => {
-                let has_gone =
-                    !namesakes.has_unknown && namesakes.candidates.iter().all(|one| one.gone);
-                self.process(Key::new(None, Some(namesakes.namespace_pid))).exited_ns =
-                    has_gone.then_some(time.as_nanos());
-            }
-            Fact::Counters(counters) => {
-                self.process(Key::new(Some(counters.pid), None))
-                    .add_counters(counters, time.as_nanos());
-            }
-            Fact::WallClockOffset(offset) => self.offset = Some(*offset),
-            Fact::Unrecorded(stretch) => self.start = self.start.max(Some(stretch.until)),
-            Fact::StacksMissing(gap) => self.stack_gap = Some(*gap),
-            _ => {}
+    fn on_loss(&mut self, time: BootTime) {
+        self.losses = Some((self.losses.map_or(0, |(count, _)| count) + 1, time));
+    }
+
+    fn on_stall(&mut self, stall: &Stall, context: &Context) {
+        if stall.waited_ns() > 0 && Duration::from_nanos(stall.waited_ns()) >= self.threshold {
+            self.long_stalls.push_front((*stall, context.name_of(stall.process).cloned()));
+            self.long_stalls.truncate(MAX_LONG_STALLS);
+        }
+        // A process that is stopped now has a row, even if no line of it has been kept.
+        if stall.is_ongoing() || self.processes.contains_key(&stall.process) {
+            self.processes.entry(stall.process).or_default().add_stall(stall);
         }
     }
 
-    /// The kinds for which a process's silence means that it had none.
-    fn shown_kinds(&self, now: BootTime) -> EventMask {
-        let coverage = &self.header.coverage;
-        let is_whole =
-            self.header.format == Format::Recording && coverage.processes != Processes::Unknown;
-        // A GPU that cannot migrate has no migrations to miss.
-        if is_whole && self.start <= Some(now) { coverage.events } else { EventMask::empty() }
-    }
-
-    /// Every item up to `now` must have been pushed. `silent` are processes that the driver lists,
-    /// of which the stream need not have told.
-    pub fn snapshot(&mut self, now: BootTime, silent: Vec<(Identity, Text)>) -> Snapshot {
-        let now_ns = now.as_nanos();
-        let settled = BootTime::from_nanos(now_ns.saturating_sub(SETTLING_NS));
-        self.pairer.settle(settled, |span| _ = self.tally.add(&span));
-        self.moves.settle(now, |moves| self.tally.add_moves(moves));
-        let is_recent =
-            |exited_ns: u64| now_ns.saturating_sub(exited_ns) < (WINDOW_SECONDS - 1) * SECOND_NS;
-        self.tally.processes.retain(|_, process| process.exited_ns.is_none_or(is_recent));
-
-        let mut tally = self.tally.clone();
-        for (identity, name) in silent {
-            let process = tally.processes.entry(Key::new(Some(identity.pid), None)).or_default();
-            if process.name.is_none() {
-                process.name = Some(name);
-                process.identify(&identity);
-            }
-        }
-        // A copy is ended, so that what is still open shows as a report would show it now.
-        self.moves.clone().finish(|moves| tally.add_moves(moves));
-        let mut pairer = self.pairer.clone();
-        pairer.push(&Item::Note(Note::new(now, Fact::End)), |span| _ = tally.add(&span));
-        pairer.finish(|span| {
-            if let Some(process) = tally.add(&span) {
-                process.state = process.state.max(state_shown_by(&span, now));
-            }
-        });
-
-        let (start_ns, shown) =
-            (self.start.map_or(now_ns, BootTime::as_nanos), self.shown_kinds(now));
-        let row = |(key, process): (Key, Process)| process.into_row(key, (start_ns, now_ns), shown);
-        let mut rows: Vec<Row> = tally.processes.into_iter().map(row).collect();
-        rows.sort_by_cached_key(Row::rank);
-        Snapshot {
-            header: self.header.clone(),
-            now,
-            offset: self.offset,
-            rows,
-            long_stalls: tally.long_stalls.into(),
-            losses: self.losses,
-            stack_gap: self.stack_gap,
-            source: String::new(),
-            warnings: Vec::new(),
+    /// A process that has exited keeps its row for as long as its figures are shown.
+    fn on_process_ended(&mut self, id: ProcessId, record: &Life, now: BootTime) {
+        let keeps_row = record.exit.is_some_and(|exit| is_recent(exit.noticed.as_nanos(), now));
+        if keeps_row && self.processes.len() < MAX_ROWS {
+            self.processes.entry(id).and_modify(|process| process.describe(record));
+        } else {
+            self.processes.remove(&id);
         }
     }
 }
 
-fn state_shown_by(span: &Span, now: BootTime) -> State {
-    match span {
-        Span::Stall(stall) if stall.is_ongoing() => {
-            State::Stopped(stall.waited_until.as_nanos().saturating_sub(stall.start.as_nanos()))
-        }
-        Span::Stall(stall) if stall.ending == Ending::Open => State::MaybeStopped,
-        Span::PossibleStall(doubt) if doubt.end >= now => State::MaybeStopped,
-        _ => State::Running,
-    }
+fn is_watcher(id: ProcessId, context: &Context) -> bool {
+    id.pid().is_some() && id.pid() == context.header().watcher
+}
+
+fn is_recent(exited_ns: u64, now: BootTime) -> bool {
+    now.as_nanos().saturating_sub(exited_ns) < (WINDOW_SECONDS - 1) * SECOND_NS
 }

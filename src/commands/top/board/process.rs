@@ -2,26 +2,14 @@
 
 use std::cmp::Reverse;
 
-use kfd_events::analysis::{CauseBasis, Span};
-use kfd_events::{BootTime, Cause, Counters, EventMask, Identity, Pid, Text, Workload};
+use kfd_events::analysis::{CauseBasis, Stall};
+use kfd_events::internal::{Life, ProcessId};
+use kfd_events::{BootTime, Cause, Counters, EventMask, Identity, Text, Workload};
 
 use crate::commands::top::recent::{KEPT_SECONDS, Recent, SECOND_NS, add};
 
 /// Shares and rates are those of this many seconds.
 pub const WINDOW_SECONDS: u64 = 10;
-
-/// A pid on the host, or else the number in lines that could not be tied to one process.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Key {
-    pub pid: Option<Pid>,
-    pub shared_number: Option<Pid>,
-}
-
-impl Key {
-    pub fn new(pid: Option<Pid>, namespace_pid: Option<Pid>) -> Self {
-        Self { pid, shared_number: namespace_pid.filter(|_| pid.is_none()) }
-    }
-}
 
 /// Whether a process's queues are stopped at this moment. The worst comes last.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
@@ -39,10 +27,9 @@ pub enum State {
 #[derive(Debug, Clone, Default)]
 pub struct Process {
     pub name: Option<Text>,
-    /// The name of the last process that had its pid.
-    previous_name: Option<Text>,
+
     workload: Workload,
-    started: Option<BootTime>,
+
     /// Nothing before this is its own.
     born_ns: Option<u64>,
     pub exited_ns: Option<u64>,
@@ -56,7 +43,7 @@ pub struct Process {
 /// What the table shows of a process. A figure is `None` if the stream cannot show it.
 #[derive(Debug, Clone)]
 pub struct Row {
-    pub key: Key,
+    pub id: ProcessId,
     pub name: Option<Text>,
     pub workload: Workload,
     pub state: State,
@@ -73,44 +60,38 @@ pub struct Row {
 }
 
 impl Process {
-    /// Makes this the next process with the same pid, from `time_ns` on.
-    pub fn pass_on_pid(&mut self, time_ns: u64) {
-        *self = Self { previous_name: self.name.take(), born_ns: Some(time_ns), ..Self::default() };
+    pub fn describe(&mut self, record: &Life) {
+        self.name = record.own_name().cloned();
+        self.workload = record.cgroup().map(Workload::of_cgroup).unwrap_or_default();
+        self.born_ns = record.born.map(BootTime::as_nanos);
+        self.exited_ns = record.exit.map(|exit| exit.noticed.as_nanos());
     }
 
-    pub fn identify(&mut self, identity: &Identity) {
-        if let Some(started) = identity.started {
-            if self.started.is_some_and(|known| known != started) {
-                self.pass_on_pid(started.as_nanos());
-            }
-            (self.started, self.born_ns) = (Some(started), Some(started.as_nanos()));
+    /// For a process that the driver lists, and that the stream may not have named.
+    pub fn describe_if_unnamed(&mut self, identity: &Identity, name: Text) {
+        if self.name.is_none() {
+            self.name = Some(name);
+            self.workload = identity.cgroup.as_ref().map(Workload::of_cgroup).unwrap_or_default();
+            self.born_ns = identity.started.map(BootTime::as_nanos).or(self.born_ns);
         }
-        self.workload = identity.cgroup.as_ref().map(Workload::of_cgroup).unwrap_or_default();
     }
 
-    pub fn name_at(&self, time_ns: u64) -> Option<Text> {
-        if Some(time_ns) < self.born_ns { &self.previous_name } else { &self.name }.clone()
+    pub fn add_stall(&mut self, stall: &Stall) {
+        let cause = (stall.blame.cause, stall.blame.basis);
+        self.recent.spread(
+            stall.start.as_nanos(),
+            stall.waited_until.as_nanos(),
+            |second, nanos| {
+                add(&mut second.stopped_ns, nanos);
+                add(second.causes.entry(cause).or_default(), nanos);
+            },
+        );
     }
 
-    /// Takes a stall, or a time in which there may have been one.
-    pub fn add_span(&mut self, span: &Span) {
-        // What came earlier belongs to the last owner of the pid.
-        let born_ns = self.born_ns.unwrap_or(0);
-        match span {
-            Span::Stall(stall) => {
-                let (start, cause) =
-                    (stall.start.as_nanos().max(born_ns), (stall.blame.cause, stall.blame.basis));
-                self.recent.spread(start, stall.waited_until.as_nanos(), |second, nanos| {
-                    add(&mut second.stopped_ns, nanos);
-                    add(second.causes.entry(cause).or_default(), nanos);
-                });
-            }
-            Span::PossibleStall(doubt) => {
-                let (start, end) = (doubt.start.as_nanos().max(born_ns), doubt.end.as_nanos());
-                self.recent.spread(start, end, |second, nanos| add(&mut second.doubtful_ns, nanos));
-            }
-            _ => {}
-        }
+    pub fn add_possible_stall(&mut self, start: BootTime, end: BootTime) {
+        self.recent.spread(start.as_nanos(), end.as_nanos(), |second, nanos| {
+            add(&mut second.doubtful_ns, nanos)
+        });
     }
 
     /// Counters tell of the same time as events, so they count only where there are no events.
@@ -129,7 +110,7 @@ impl Process {
     }
 
     /// The stream has run from `start_ns` to `now_ns`, and its silence means something for `shown`.
-    pub fn into_row(self, key: Key, (start_ns, now_ns): (u64, u64), shown: EventMask) -> Row {
+    pub fn into_row(self, id: ProcessId, (start_ns, now_ns): (u64, u64), shown: EventMask) -> Row {
         let counted = self.counted.filter(|_| !self.has_events);
         let (first_ns, last_ns) = (
             start_ns.max(self.born_ns.unwrap_or(0)),
@@ -163,7 +144,7 @@ impl Process {
         };
         let sees_evictions = counted.is_none() && shown.contains(EventMask::QUEUES);
         Row {
-            key,
+            id,
             state: match self.state {
                 _ if self.exited_ns.is_some() => State::Exited,
                 State::Running if !sees_evictions => State::Unknown,
@@ -198,7 +179,7 @@ impl Row {
                 self.state == State::MaybeStopped,
                 traffic,
             )),
-            self.key,
+            self.id,
         )
     }
 }

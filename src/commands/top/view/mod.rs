@@ -5,6 +5,7 @@ mod status;
 mod table;
 
 use kfd_events::analysis::Report;
+use kfd_events::internal::ProcessId;
 use ratatui::Frame;
 use ratatui::crossterm::event::KeyCode;
 use ratatui::layout::{Constraint, Layout};
@@ -13,7 +14,7 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{Paragraph, TableState};
 
 use super::board::Snapshot;
-use super::board::process::{Key, Row};
+use super::board::process::Row;
 use crate::terminal::style;
 
 const SMALLEST: (u16, u16) = (40, 10);
@@ -24,7 +25,7 @@ pub struct View {
     pub snapshot: Snapshot,
     is_playback: bool,
     /// Until a key picks a process, the worst is selected.
-    selected: Option<Key>,
+    selected: Option<ProcessId>,
     table: TableState,
     /// While the selected process's findings fill the screen, how far they are scrolled.
     details: Option<usize>,
@@ -33,7 +34,7 @@ pub struct View {
 
 impl View {
     pub fn new(report: Report, snapshot: Snapshot, is_playback: bool) -> Self {
-        let has_colour = style::Style::of(&std::io::stdout()).has_colour;
+        let has_colour = style::Style::for_stream(&std::io::stdout()).has_colour;
         Self {
             report,
             snapshot,
@@ -46,7 +47,7 @@ impl View {
     }
 
     fn selected_place(&self) -> usize {
-        self.snapshot.rows.iter().position(|row| Some(row.key) == self.selected).unwrap_or(0)
+        self.snapshot.rows.iter().position(|row| Some(row.id) == self.selected).unwrap_or(0)
     }
 
     fn selected_row(&self) -> Option<&Row> {
@@ -73,7 +74,7 @@ impl View {
             None => place = place.saturating_add_signed(step),
         }
         let rows = &self.snapshot.rows;
-        self.selected = rows.get(place).or(rows.last()).map(|row| row.key);
+        self.selected = rows.get(place).or(rows.last()).map(|row| row.id);
     }
 
     pub fn draw(&mut self, frame: &mut Frame) {
@@ -107,7 +108,7 @@ impl View {
                 Layout::vertical([Constraint::Fill(1), Constraint::Length(lower.len() as u16)])
                     .areas(body);
             self.table.select(Some(self.selected_place()));
-            table::draw(frame, table_area, (&self.report, &self.snapshot), &mut self.table);
+            table::draw(frame, table_area, &self.snapshot, &mut self.table);
             frame.render_widget(Paragraph::new(lower), lower_area);
         }
         if !self.has_colour {

@@ -97,12 +97,10 @@ pub fn incidents(report: &Report, snapshot: &Snapshot, width: usize) -> Vec<Line
 }
 
 fn title(report: &Report, row: &Row) -> String {
-    let named = match (&row.name, row.key.pid) {
+    let named = match (&row.name, row.id.pid()) {
         (Some(name), Some(pid)) => format!("{name} (pid {pid})"),
         (None, Some(pid)) => format!("pid {pid}"),
-        _ => {
-            in_report(report, row.key).next().map_or("a process".into(), |process| process.title())
-        }
+        _ => in_report(report, row.id).next().map_or("a process".into(), |process| process.title()),
     };
     let state = match row.state {
         State::Stopped(nanos) => Some(format!("stopped for {}", Nanos(nanos))),
@@ -118,10 +116,10 @@ fn findings_of<'a>(
     row: Option<&Row>,
 ) -> Result<Vec<&'a Finding>, &'static str> {
     let found =
-        report.findings.iter().filter(|finding| row.is_none_or(|row| finding.pid == row.key.pid));
+        report.findings.iter().filter(|finding| row.is_none_or(|row| finding.pid == row.id.pid()));
     let found: Vec<&Finding> = found.collect();
     let Some(row) = row else { return Ok(found) };
-    let owners: Vec<_> = in_report(report, row.key).collect();
+    let owners: Vec<_> = in_report(report, row.id).collect();
     let is_another =
         |name: &Option<Text>| name.is_some() && row.name.is_some() && *name != row.name;
     match owners[..] {

@@ -1,26 +1,23 @@
 //! The lines at the top: what is shown, and what cannot be seen.
 
 use kfd_events::analysis::{BlindSpot, KindCoverage, Report};
-use kfd_events::render::{Count, Nanos};
+use kfd_events::internal::Clock;
+use kfd_events::render::{Count, Nanos, TimeZone};
 use kfd_events::{BootTime, EventMask, Processes, Text};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
 use super::{cut, shorten, wrap};
 use crate::commands::top::board::Snapshot;
-use crate::terminal::clock::{self, Clock};
+use crate::terminal::clock;
 
 /// A time of day, or seconds since boot if the stream does not know the wall clock.
 pub fn moment(snapshot: &Snapshot, time: BootTime) -> String {
-    let mut clock = Clock::local(0);
+    let Some(offset) = snapshot.offset else { return clock::since_boot(time, 1) };
+    let mut clock = Clock::local(TimeZone::system(), 0);
     // After the present, the clock gives a time on another day its date.
-    if let Some(now) = clock::unix_nanos(Some(snapshot.now), snapshot.offset) {
-        clock.format(now);
-    }
-    match clock::unix_nanos(Some(time), snapshot.offset) {
-        Some(unix_ns) => clock.format(unix_ns).into(),
-        None => clock::since_boot(time, 1),
-    }
+    clock.format(offset.saturating_add_unsigned(snapshot.now.as_nanos()));
+    clock.format(offset.saturating_add_unsigned(time.as_nanos())).into()
 }
 
 pub fn title(snapshot: &Snapshot, width: usize) -> Line<'static> {

@@ -2,6 +2,7 @@
 
 use kfd_events::Cause;
 use kfd_events::analysis::{CauseBasis, ProcessReport, Report};
+use kfd_events::internal::ProcessId;
 use kfd_events::render::Bytes;
 use ratatui::Frame;
 use ratatui::layout::Rect;
@@ -11,7 +12,7 @@ use ratatui::widgets::{self, Table, TableState};
 
 use super::cut;
 use crate::commands::top::board::Snapshot;
-use crate::commands::top::board::process::{Key, Row, State};
+use crate::commands::top::board::process::{Row, State};
 use crate::commands::top::recent::KEPT_SECONDS;
 
 const BARS: [char; 9] = ['·', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -21,11 +22,11 @@ const GIVE_WAY: [(usize, usize); 9] =
     [(8, 22), (HISTORY, 8), (8, 12), (1, 10), (5, 11), (HISTORY, 5), (8, 6), (7, 0), (6, 0)];
 
 /// What the report has on the processes that have had a row's pid.
-pub fn in_report(report: &Report, key: Key) -> impl Iterator<Item = &ProcessReport> {
-    report
-        .processes
-        .iter()
-        .filter(move |process| Key::new(process.pid, process.namespace_pid) == key)
+pub fn in_report(report: &Report, id: ProcessId) -> impl Iterator<Item = &ProcessReport> {
+    report.processes.iter().filter(move |process| {
+        process.pid == id.pid()
+            && (process.pid.is_some() || process.namespace_pid == id.shared_number())
+    })
 }
 
 fn state(state: State) -> Span<'static> {
@@ -59,35 +60,23 @@ fn sparkline(row: &Row, seconds: usize) -> Line<'static> {
     row.history[row.history.len().saturating_sub(seconds)..].iter().map(bar).collect()
 }
 
-fn cause(report: &Report, row: &Row) -> String {
-    // Some causes show only over the whole run, in the host's counters.
-    let of_whole_run = || match &Vec::from_iter(in_report(report, row.key))[..] {
-        [only] => only
-            .causes
-            .first()
-            .filter(|first| first.basis == CauseBasis::Inferred && only.causes.len() == 1),
-        _ => None,
-    };
+fn cause(row: &Row) -> String {
     match row.cause {
         None => String::new(),
-        Some((cause, CauseBasis::Stack)) => cause.name().into(),
-        Some((Cause::Unknown, _)) => match of_whole_run().map(|first| first.cause) {
-            None | Some(Cause::Unknown) => "unknown".into(),
-            Some(cause) => format!("{}?", cause.name()),
-        },
+        Some((cause, CauseBasis::Stack) | (cause @ Cause::Unknown, _)) => cause.name().into(),
         Some((cause, _)) => format!("{}?", cause.name()),
     }
 }
 
-fn cells(report: &Report, row: &Row) -> [String; 9] {
-    let pid = match (row.key.pid, row.key.shared_number) {
+fn cells(row: &Row) -> [String; 9] {
+    let pid = match (row.id.pid(), row.id.shared_number()) {
         (Some(pid), _) => pid.to_string(),
         (None, Some(number)) => format!("({number})"),
         (None, None) => "-".into(),
     };
     let name = match &row.name {
         Some(name) => name.to_string(),
-        None if row.key.shared_number.is_some() => "one of several".into(),
+        None if row.id.shared_number().is_some() => "one of several".into(),
         None => "-".into(),
     };
     let faults = row.faults_per_second.map_or("-".into(), |rate| match rate {
@@ -106,7 +95,7 @@ fn cells(report: &Report, row: &Row) -> [String; 9] {
         state(row.state).content.into(),
         share(row),
         String::new(),
-        cause(report, row),
+        cause(row),
         faults,
         bytes,
         workload,
@@ -131,17 +120,12 @@ fn widths(rows: &[[String; 9]], room: usize) -> [usize; 9] {
     widths
 }
 
-pub fn draw(
-    frame: &mut Frame,
-    area: Rect,
-    (report, snapshot): (&Report, &Snapshot),
-    scroll: &mut TableState,
-) {
+pub fn draw(frame: &mut Frame, area: Rect, snapshot: &Snapshot, scroll: &mut TableState) {
     let texts: Vec<[String; 9]> = snapshot
         .rows
         .iter()
         .take(scroll.selected().unwrap_or(0) + usize::from(area.height))
-        .map(|row| cells(report, row))
+        .map(cells)
         .collect();
     let widths = widths(&texts, area.width.into());
     let is_number = |column: usize| matches!(column, 0 | 3 | 6 | 7);

@@ -1,0 +1,169 @@
+//! A job of many workers as a whole. One stopped worker holds up all the others.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use super::source::TIMELINE_COLUMNS;
+use crate::analysis::report::figures::{JobReport, ProcessReport, WorkerReport};
+use crate::analysis::report::totals::bounded_union::AnyStopped;
+use crate::analysis::report::totals::buckets::Buckets;
+use crate::analysis::report::totals::finished::Digest;
+use crate::event::units::BootTime;
+
+/// The rows that are workers, each with when it was stopped.
+pub(super) type Workers = Vec<(WorkerReport, Buckets)>;
+
+/// Takes the inputs one at a time, so that their stalls need not all be held at once.
+#[derive(Debug, Default)]
+pub(crate) struct JobBuilder {
+    inputs: usize,
+    is_unrelated: bool,
+    job: Option<String>,
+    ranks: HashSet<u32>,
+    /// What to add to a boot's times to get onto the shared axis. One wall-clock offset serves all
+    /// inputs of a boot, so that they line up exactly.
+    shifts: HashMap<String, i128>,
+    lacks_wall_clock: bool,
+    has_several_boots: bool,
+    any: AnyStopped,
+    is_unbounded: bool,
+    unlisted_workers: u64,
+    /// The first and last moment of each input that has any, on the shared axis.
+    extents: Vec<(i128, i128)>,
+}
+
+impl JobBuilder {
+    /// Returns what to add to the input's times.
+    pub(crate) fn add(&mut self, digest: &mut Digest) -> i128 {
+        let any = digest.any_stopped.take();
+        let header = digest.header();
+        let is_new_rank = header.rank.is_some_and(|rank| self.ranks.insert(rank));
+        if self.inputs == 0 {
+            self.job = header.job.clone();
+        } else {
+            self.is_unrelated |=
+                !is_new_rank || self.ranks.len() <= self.inputs || self.job != header.job;
+        }
+        self.inputs += 1;
+        let Some(any) = any.filter(|_| !self.is_unrelated) else {
+            self.is_unrelated = true;
+            return 0;
+        };
+
+        let known = header.boot_id.as_ref().and_then(|boot| self.shifts.get(boot)).copied();
+        let shift = known.unwrap_or_else(|| {
+            let offset = digest.wall_clock.unix_nanos(BootTime::BOOT);
+            self.lacks_wall_clock |= offset.is_none();
+            self.has_several_boots |= self.inputs > 1;
+            offset.unwrap_or(0).into()
+        });
+        self.shifts.extend(header.boot_id.clone().map(|boot| (boot, shift)));
+        self.any.certain.add_all(any.certain, shift);
+        self.any.possible.add_all(any.possible, shift);
+        self.is_unbounded |=
+            digest.trust.objection_to_stalls().is_some() || digest.trust.forgot_stalls;
+        self.unlisted_workers += digest.rest.as_ref().map_or(0, |rest| rest.unlisted);
+        let on_axis = |time: BootTime| i128::from(time.as_nanos()) + shift;
+        let observed = digest.observed.filter(|(first, last)| first <= last);
+        self.extents.extend(observed.map(|(first, last)| (on_axis(first), on_axis(last))));
+        shift
+    }
+
+    /// The workers of one input. `rows` are the figures of the digest's processes, in their order.
+    pub(crate) fn workers(&self, digest: &Digest, rows: &[ProcessReport]) -> Workers {
+        if self.is_unrelated {
+            return Vec::new();
+        }
+        let rank = digest.header().rank;
+        let rows = digest.processes.iter().zip(rows).filter(|(totals, row)| {
+            row.pid.is_some() && (row.observed_ns > 0 || !totals.is_idle())
+        });
+        let mut workers: Workers = rows
+            .map(|(totals, row)| {
+                let worker = WorkerReport {
+                    rank,
+                    pid: row.pid,
+                    name: row.name.clone(),
+                    stopped_ns: row.stalls.stopped_ns,
+                    possible_ns: row.stalls.possible_ns,
+                    ..WorkerReport::default()
+                };
+                (worker, totals.when_stalled.clone())
+            })
+            .collect();
+        if workers.is_empty() && self.inputs > 1 {
+            // A rank takes part even if no line names its process.
+            let has_rows = !digest.processes.is_empty();
+            let is_bounded = digest.trust.objection_to_stalls().is_none() && !has_rows;
+            let possible_ns = is_bounded.then_some(digest.unnamed_possible_ns);
+            workers.push((
+                WorkerReport { rank, possible_ns, ..Default::default() },
+                Buckets::default(),
+            ));
+        }
+        workers
+    }
+
+    /// Whether the inputs are one job, and can be put on one axis.
+    fn is_one_job(&self, digests: &[Digest]) -> bool {
+        let latest_start = self.extents.iter().map(|extent| extent.0).max();
+        let earliest_end = self.extents.iter().map(|extent| extent.1).min();
+        let is_related = match digests {
+            // A list of pids says nothing of how they belong together.
+            [only] => only.header().pids.is_empty(),
+            // Without the scheduler's word for it, ranks are of one job if they ran together.
+            _ => self.job.is_some() || latest_start <= earliest_end,
+        };
+        let shares_a_clock = !(self.has_several_boots && self.lacks_wall_clock);
+        !self.is_unrelated && is_related && shares_a_clock
+    }
+
+    /// `inputs` has the shift and the workers of each of the report's sources.
+    pub(crate) fn finish(
+        self,
+        digests: &[Digest],
+        inputs: Vec<(i128, Workers)>,
+    ) -> Option<JobReport> {
+        let listed: usize = inputs.iter().map(|(_, workers)| workers.len()).sum();
+        if listed < 2 || !self.is_one_job(digests) {
+            return None;
+        }
+        let start = self.extents.iter().map(|extent| extent.0).min()?;
+        let end = self.extents.iter().map(|extent| extent.1).max()?;
+        let observed_ns = u64::try_from(end - start).unwrap_or(u64::MAX);
+        let mut workers = Vec::with_capacity(listed);
+        for (source, (shift, of_input)) in inputs.into_iter().enumerate() {
+            workers.extend(of_input.into_iter().map(|(worker, when)| {
+                let stall_ns = when.spread(start - shift, end - shift, TIMELINE_COLUMNS);
+                WorkerReport {
+                    source,
+                    stall_ns: scaled_down(stall_ns, worker.stopped_ns),
+                    ..worker
+                }
+            }));
+        }
+        workers.sort_by_key(|one| (Reverse((one.stopped_ns, one.possible_ns)), one.rank, one.pid));
+
+        // Counters add to a worker's time without saying when.
+        let most_ns = workers.first().map_or(0, |worst| worst.stopped_ns);
+        let any_stopped_ns = self.any.certain.bounds().0.max(most_ns);
+        let is_bounded = !self.is_unbounded && workers.iter().all(|one| one.possible_ns.is_some());
+        Some(JobReport {
+            worker_count: listed as u64 + self.unlisted_workers,
+            observed_ns,
+            any_stopped_ns,
+            any_possible_ns: is_bounded.then(|| self.any.possible.bounds().1.max(any_stopped_ns)),
+            workers,
+        })
+    }
+}
+
+/// A counter tells only roughly when a stall was, so its strip covers more time than the stall took.
+fn scaled_down(mut amounts: Vec<u64>, total: u64) -> Vec<u64> {
+    let sum: u128 = amounts.iter().map(|&amount| u128::from(amount)).sum();
+    if sum > total.into() {
+        let scale = |amount: u64| (u128::from(amount) * u128::from(total) / sum) as u64;
+        amounts.iter_mut().for_each(|amount| *amount = scale(*amount));
+    }
+    amounts
+}

@@ -1,0 +1,8 @@
+//! Turns the totals of a finished summary into the figures of a report.
+
+mod causes;
+pub(crate) mod charts;
+pub(super) mod incidents;
+pub(super) mod job;
+pub(super) mod process;
+pub(super) mod source;

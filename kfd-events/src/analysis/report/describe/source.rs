@@ -1,0 +1,192 @@
+//! Describes one input: what it is, and what it could not see.
+
+use crate::analysis::report::figures::{Source, SourceCoverage, Timeline};
+use crate::analysis::report::totals::finished::Digest;
+use crate::analysis::report::totals::process::{Sum, Totals};
+use crate::analysis::track::blind_spot::BlindSpot;
+use crate::analysis::track::completeness::KindCoverage;
+use crate::event::coverage::{GapSubject, Processes};
+use crate::event::header::Format;
+use crate::event::kind::EventMask;
+use crate::event::units::BootTime;
+use crate::event::words::{Bytes, Count, Nanos};
+
+pub(super) const TIMELINE_COLUMNS: usize = 60;
+
+pub(crate) fn describe(digest: &Digest) -> Source {
+    let (header, trust) = (digest.header(), &digest.trust);
+    let (start, end) = digest.observed.unwrap_or((BootTime::BOOT, BootTime::BOOT));
+    let [stall_ns, loss_ns] = [&digest.timelines.stalled, &digest.timelines.lost].map(|buckets| {
+        buckets.spread(start.as_nanos().into(), end.as_nanos().into(), TIMELINE_COLUMNS)
+    });
+    let [migrated_bytes, page_faults, device_events] =
+        [&digest.timelines.migrated, &digest.timelines.faulted, &digest.timelines.troubled]
+            .map(|buckets| buckets.columns(start, end, TIMELINE_COLUMNS));
+    let blind_spots = trust.blind_spots();
+    let mut coverage = SourceCoverage {
+        processes: if header.format == Format::RuntimeLog {
+            Processes::Own
+        } else {
+            header.coverage.processes
+        },
+        kinds: EventMask::all().kinds().map(|kind| (kind, trust.kind(kind))).collect(),
+        unseen_children: blind_spots.contains(&BlindSpot::UnseenChildren),
+        blind_spots,
+        unfollowed: trust.unfollowed.clone(),
+        unrecorded: trust.unrecorded.clone(),
+        finished: trust.ended && header.format == Format::Recording,
+        losses: trust.loss_items,
+        malformed: trust.malformed,
+        notes: Vec::new(),
+    };
+    coverage.notes = notes(digest, &coverage);
+    Source {
+        file: digest.file.clone(),
+        format: header.format,
+        host: header.host.clone(),
+        job: header.job.clone(),
+        rank: header.rank,
+        simulated: header.coverage.simulated,
+        events: digest.events,
+        start_unix_ns: digest.observed.and_then(|_| digest.wall_clock.unix_nanos(start)),
+        observed_ns: end.nanos_since(start),
+        slept_ns: digest.slept_ns,
+        coverage,
+        timeline: Timeline { stall_ns, migrated_bytes, page_faults, device_events, loss_ns },
+    }
+}
+
+fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
+    let (header, trust) = (digest.header(), &digest.trust);
+    let list = |events: EventMask| events.to_string().replace(',', ", ");
+    let mut notes = Vec::new();
+    let mut note_if = |applies: bool, note: &str| notes.extend(applies.then(|| note.to_owned()));
+
+    note_if(
+        header.format == Format::RuntimeLog,
+        "a runtime log does not mark retries, so stall time is a lower bound; it has no \
+         pids, resets or throttling, and its sizes wrap at 4 GiB",
+    );
+    note_if(
+        header.format == Format::KernelLines,
+        "bare kernel lines do not say what was subscribed to or lost, so every figure is a lower bound",
+    );
+    note_if(
+        header.format == Format::AmdSmi,
+        "amd-smi does not say what it could not see or lost, so every figure is a lower bound",
+    );
+    note_if(
+        header.format == Format::KernelLog,
+        "a kernel log shows no stalls and leaves out some repeats, so it proves no limit",
+    );
+    header.assumption.into_iter().for_each(|assumption| note_if(true, assumption));
+    note_if(digest.log.was_overrun, "the kernel overwrote lines of its log before they were read");
+    let (unlisted, unmatched) =
+        (digest.incidents.unlisted(), digest.incidents.possible_duplicates().values().sum());
+    note_if(
+        unlisted > 0,
+        &format!(
+            "the counts and findings include {} that the list leaves out",
+            Count(unlisted, "more incident")
+        ),
+    );
+    note_if(
+        unmatched > 0,
+        &format!(
+            "there are too many incidents to match with another input's, so the GPUs' counts leave out {} that both may have",
+            Count(unmatched, "incident")
+        ),
+    );
+    // The other blind spots have notes of their own, with more detail.
+    let needs_note = |spot: &&BlindSpot| {
+        use BlindSpot::*;
+        matches!(
+            spot,
+            EmptyWindow
+                | ProcessNotSeen
+                | LinesMissing
+                | OtherProcesses
+                | UnseenChildren
+                | DescendantsRemain
+                | ChildrenLeftOut
+                | NoGpuUse
+        )
+    };
+    coverage
+        .blind_spots
+        .iter()
+        .filter(needs_note)
+        .for_each(|spot| note_if(true, &spot.to_string()));
+    note_if(
+        digest.slept_ns > 0,
+        &format!("the host slept for {}, which does not count as a stall", Nanos(digest.slept_ns)),
+    );
+    let lossy: EventMask = coverage
+        .kinds
+        .iter()
+        .filter(|(_, kind)| **kind == KindCoverage::Lossy)
+        .map(|(kind, _)| kind.mask())
+        .collect();
+    note_if(
+        !lossy.is_empty(),
+        &format!("{} may be missing; their figures are lower bounds", list(lossy)),
+    );
+    let unasked = EventMask::KNOWN - header.coverage.events - lossy;
+    note_if(
+        header.format == Format::Recording && !unasked.is_empty(),
+        &format!("not collected: {}", list(unasked)),
+    );
+    for gap in &header.coverage.gaps {
+        let bears_on_figures = match gap.subject {
+            GapSubject::Events(events) => {
+                !EventMask::PROCESS.contains(events) && !gap.cause.hides_nothing()
+            }
+            GapSubject::Gpu => true,
+            GapSubject::RealTime => trust.loss_items > 0,
+            GapSubject::ForbiddenGpu | GapSubject::OtherProcesses => false,
+        };
+        note_if(bears_on_figures, &gap.to_string());
+    }
+    note_if(
+        digest.processes.iter().any(|totals| !totals.is_from_events()),
+        "figures from counters are read once a second, and miss open stalls and brief processes",
+    );
+    note_if(
+        digest.processes.iter().any(|totals| totals.get(Sum::UnreportedMigrations) > 0),
+        "this input does not say whether a migration failed, so none counts as failed",
+    );
+    note_if(
+        trust.gpus_added > 0,
+        &format!("{} appeared and went unwatched", Count(trust.gpus_added, "GPU")),
+    );
+    note_if(
+        trust.unknown > 0,
+        &format!("{} from a newer driver", Count(trust.unknown, "unknown event")),
+    );
+    note_if(
+        digest.rest.is_some(),
+        "there were too many processes to list; the least affected are summed as one",
+    );
+    note_if(digest.trust.forgot_stalls, "too many stalls were open at once to follow them all");
+    let unproved = digest
+        .processes
+        .iter()
+        .map(Totals::bytes_both_ways)
+        .map(|moved| moved.possible - moved.certain);
+    let unproved = unproved.fold(0, u64::saturating_add);
+    note_if(
+        unproved > 0,
+        &format!(
+            "{} of the bytes moved were only asked for: the driver's counters were not read for them, \
+             so fewer may have moved",
+            Bytes(unproved)
+        ),
+    );
+    note_if(
+        digest.forgot_ranges,
+        "there were too many ranges to follow, so round trips are lower bounds",
+    );
+    notes.extend(trust.stack_gap.map(|gap| gap.to_string()));
+    notes.extend(digest.remarks.iter().cloned());
+    notes
+}

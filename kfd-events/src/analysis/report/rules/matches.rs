@@ -1,0 +1,97 @@
+//! What a rule gives when it fires.
+
+use super::problems::Advice;
+use crate::analysis::report::figures::{Confidence, Finding, Severity};
+use crate::event::units::Pid;
+
+const MAX_EVIDENCE: usize = 3;
+
+/// The step that turns an inferred cause into a proved one.
+pub(super) const PROVE_THE_CAUSE: &str =
+    "`sudo kfd-watch run -- COMMAND` takes the cause from the kernel's stack";
+
+/// A finding, before it is tied to its process and its input.
+#[derive(Debug, Clone)]
+pub(super) struct Match {
+    pub(super) id: &'static str,
+    severity: Severity,
+    pub(super) summary: String,
+    pub(super) evidence: Vec<String>,
+    /// What public reports say to do. It comes before `remedy`.
+    advice: Option<Advice>,
+    /// Our own advice, which is always an experiment.
+    remedy: Option<String>,
+    /// Words for a stall's cause that say more than its name does.
+    pub(super) closer_cause: Option<&'static str>,
+    pub(super) pid: Option<Pid>,
+}
+
+impl Match {
+    pub(super) fn new(id: &'static str, severity: Severity, summary: impl Into<String>) -> Self {
+        Self {
+            id,
+            severity,
+            summary: summary.into(),
+            evidence: Vec::new(),
+            advice: None,
+            remedy: None,
+            closer_cause: None,
+            pid: None,
+        }
+    }
+
+    /// A match for the stalls of one cause. Its summary is written later, from all causes of the process.
+    pub(super) fn for_cause(id: &'static str) -> Self {
+        Self::new(id, Severity::Warning, "")
+    }
+
+    /// Adds the first few of these sentences.
+    pub(super) fn evidence(mut self, evidence: impl IntoIterator<Item = String>) -> Self {
+        self.evidence.extend(evidence.into_iter().take(MAX_EVIDENCE));
+        self
+    }
+
+    pub(super) fn advice(self, advice: Option<Advice>) -> Self {
+        Self { advice, ..self }
+    }
+
+    pub(super) fn remedy(self, remedy: impl Into<String>) -> Self {
+        Self { remedy: Some(remedy.into()), ..self }
+    }
+
+    pub(super) fn remedy_if(self, applies: bool, remedy: impl Into<String>) -> Self {
+        if applies { self.remedy(remedy) } else { self }
+    }
+
+    pub(super) fn closer_cause(self, words: &'static str) -> Self {
+        Self { closer_cause: Some(words), ..self }
+    }
+
+    /// What to try, the narrowest step first.
+    pub(super) fn steps(&self) -> Vec<String> {
+        let mut steps = self.advice.as_ref().map(|advice| advice.steps.clone()).unwrap_or_default();
+        let lead = if steps.is_empty() { "" } else { "otherwise, " };
+        steps.extend(self.remedy.as_ref().map(|remedy| format!("{lead}{remedy}")));
+        steps
+    }
+
+    pub(super) fn into_finding(self, cost_ns: u64) -> Finding {
+        let steps = self.steps();
+        let confidence = match &self.advice {
+            Some(advice) => Some(advice.confidence),
+            None => self.remedy.as_ref().map(|_| Confidence::Experiment),
+        };
+        Finding {
+            id: self.id,
+            severity: self.severity,
+            source: 0,
+            pid: self.pid,
+            summary: self.summary,
+            evidence: self.evidence,
+            remedy: confidence.map(|_| steps.join("; ")),
+            steps,
+            confidence,
+            cost_ns,
+        }
+    }
+}

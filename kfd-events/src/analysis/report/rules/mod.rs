@@ -1,0 +1,41 @@
+//! Turns the figures of one input into findings. A rule is one function with its test, its words and
+//! its remedy. Keep the tables in `docs/report.md` in step with the rules.
+
+// A rule that is missing from its list would never fire.
+#![deny(dead_code)]
+
+mod causes;
+mod devices;
+mod explain;
+mod inputs;
+mod matches;
+pub(crate) mod problems;
+mod processes;
+mod views;
+
+use super::figures::{Finding, GpuReport, ProcessReport, Source};
+use super::totals::finished::Digest;
+use views::InputView;
+
+/// `processes` are the figures of the summary's processes, in their order.
+pub(super) fn find(
+    digest: &Digest,
+    source: &Source,
+    processes: &[ProcessReport],
+    gpus: &[GpuReport],
+) -> Vec<Finding> {
+    let input = InputView { digest, source, processes, gpus };
+    let mut findings = Vec::new();
+    for process in input.process_views() {
+        for mut found in processes::RULES.iter().filter_map(|rule| rule(&process)) {
+            found.pid = process.report.pid;
+            findings.push(found.into_finding(process.report.stalls.stopped_ns));
+        }
+        findings.extend(explain::find(&process));
+    }
+    let others = devices::find(&input)
+        .into_iter()
+        .chain(inputs::RULES.iter().filter_map(|rule| rule(&input)));
+    findings.extend(others.map(|found| found.into_finding(0)));
+    findings
+}

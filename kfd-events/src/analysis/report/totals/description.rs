@@ -1,0 +1,44 @@
+//! What a report says about who a process is.
+
+use crate::analysis::track::processes::id::ProcessId;
+use crate::analysis::track::processes::record::Life;
+use crate::analysis::track::processes::table::ProcessTable;
+use crate::event::text::Text;
+use crate::event::units::{BootTime, Pid};
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Who {
+    pub(crate) name: Option<Text>,
+    pub(crate) namespace_pid: Option<Pid>,
+    pub(crate) cgroup: Option<Text>,
+    /// It did not exist outside these two times.
+    pub(crate) born: Option<BootTime>,
+    pub(crate) exited: Option<BootTime>,
+    /// When the driver told that it began and stopped using a GPU.
+    pub(crate) attached: Option<BootTime>,
+    pub(crate) detached: Option<BootTime>,
+    /// For a shared number, the watched processes that had it.
+    pub(crate) candidates: Vec<(ProcessId, Option<Text>)>,
+    pub(crate) has_unwatched_candidates: bool,
+    pub(crate) has_unknown_candidates: bool,
+}
+
+impl Who {
+    pub(super) fn new(life: &Life, table: &ProcessTable) -> Self {
+        let name_of = |id: ProcessId| table.life(id).and_then(|life| life.name.clone());
+        let watched = life.candidates.iter().filter(|(_, is_watched)| *is_watched);
+        let candidates: Vec<_> = watched.map(|&(id, _)| (id, name_of(id))).collect();
+        Self {
+            name: life.name.clone(),
+            namespace_pid: life.identity.as_ref().and_then(|identity| identity.namespace_pid),
+            cgroup: life.cgroup().cloned(),
+            born: life.born,
+            exited: life.exit.map(|exit| exit.noticed),
+            attached: life.attached,
+            detached: life.detached,
+            has_unwatched_candidates: candidates.len() < life.candidates.len(),
+            has_unknown_candidates: life.has_unknown_candidates,
+            candidates,
+        }
+    }
+}

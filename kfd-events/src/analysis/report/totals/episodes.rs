@@ -1,0 +1,137 @@
+//! Chains incidents into episodes, and adds up those of each device by how they began.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::analysis::track::incidents::incident::{
+    DeviceKey, Incident, IncidentCounts, IncidentKind, Trouble,
+};
+use crate::event::units::Pid;
+
+/// A finding tells this many episodes, and this many incidents of each.
+const MAX_EXAMPLES: usize = 3;
+const MAX_TOLD: usize = 6;
+const MAX_FAULTED: usize = 1024;
+const MAX_LIMIT_NAMES: usize = 64;
+
+/// Incidents of one device of which each follows from the one before, such as a fault and its reset.
+#[derive(Debug, Clone)]
+pub(crate) struct Episode {
+    /// The incident that it is named for. That is its first, unless a hardware error explains them all.
+    pub(crate) origin: Incident,
+    /// Its first few incidents.
+    pub(crate) told: Vec<Incident>,
+    pub(crate) counts: IncidentCounts,
+    latest: Incident,
+    /// The process of the incidents of its origin's kind, if they all name the same.
+    pid: Option<Pid>,
+    faulted: BTreeSet<Pid>,
+}
+
+impl Episode {
+    fn new(first: &Incident) -> Self {
+        Self {
+            origin: first.clone(),
+            told: Vec::new(),
+            counts: IncidentCounts::default(),
+            latest: first.clone(),
+            pid: first.pid,
+            faulted: BTreeSet::new(),
+        }
+    }
+
+    fn add(&mut self, incident: &Incident) {
+        let kind = incident.kind();
+        if kind == self.origin.kind() {
+            self.pid = self.pid.filter(|&pid| incident.pid == Some(pid));
+        } else if kind == IncidentKind::HardwareError {
+            (self.origin, self.pid) = (incident.clone(), incident.pid);
+        }
+        if kind == IncidentKind::VmFault && self.faulted.len() < MAX_FAULTED {
+            self.faulted.extend(incident.pid);
+        }
+        if self.told.len() < MAX_TOLD {
+            self.told.push(incident.clone());
+        }
+        self.counts[kind] += 1;
+        self.latest = incident.clone();
+    }
+}
+
+/// The episodes of one device that have the same kind of origin. They make one finding.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct EpisodeGroup {
+    pub(crate) counts: IncidentCounts,
+    /// The process, if they all name the same.
+    pub(crate) pid: Option<Pid>,
+    /// The first few. Those that ended in a reset come first, because the reader came for them.
+    pub(crate) examples: Vec<Episode>,
+    /// The processes that had a VM fault in them.
+    pub(crate) faulted: BTreeSet<Pid>,
+    pub(crate) limits: ThrottleLimits,
+}
+
+/// The limits that a device reached while it was throttled.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct ThrottleLimits {
+    pub(crate) names: Vec<String>,
+    pub(crate) has_thermal: bool,
+    pub(crate) has_power: bool,
+}
+
+impl ThrottleLimits {
+    fn add(&mut self, incident: &Incident) {
+        let Trouble::Throttle { limits, is_thermal, is_power } = &incident.detail else { return };
+        self.has_thermal |= is_thermal;
+        self.has_power |= is_power;
+        for name in limits.to_string().split(", ").flat_map(|names| names.split(" and ")) {
+            let is_new = !name.is_empty() && self.names.iter().all(|known| known != name);
+            if is_new && self.names.len() < MAX_LIMIT_NAMES {
+                self.names.push(name.to_owned());
+            }
+        }
+    }
+}
+
+impl EpisodeGroup {
+    fn add(&mut self, episode: Episode) {
+        self.pid = episode.pid.filter(|_| self.examples.is_empty() || self.pid == episode.pid);
+        for (kind, count) in episode.counts {
+            self.counts[kind] += count;
+        }
+        if self.faulted.len() < MAX_FAULTED {
+            self.faulted.extend(&episode.faulted);
+        }
+        self.limits.add(&episode.origin);
+        self.examples.push(episode);
+        self.examples.sort_by_key(|episode| episode.counts[IncidentKind::Reset] == 0);
+        self.examples.truncate(MAX_EXAMPLES);
+    }
+}
+
+#[derive(Debug, Clone, Default)]
+pub(super) struct Episodes {
+    /// Each device's latest episode, which the next incident may continue.
+    open: BTreeMap<DeviceKey, Episode>,
+    groups: BTreeMap<(DeviceKey, IncidentKind), EpisodeGroup>,
+}
+
+impl Episodes {
+    /// Takes the incidents in order.
+    pub(super) fn add(&mut self, device: DeviceKey, incident: &Incident) {
+        if self.open.get(&device).is_some_and(|open| !incident.follows(&open.latest)) {
+            self.close(device);
+        }
+        self.open.entry(device).or_insert_with(|| Episode::new(incident)).add(incident);
+    }
+
+    fn close(&mut self, device: DeviceKey) {
+        if let Some(episode) = self.open.remove(&device) {
+            self.groups.entry((device, episode.origin.kind())).or_default().add(episode);
+        }
+    }
+
+    pub(super) fn into_groups(mut self) -> BTreeMap<(DeviceKey, IncidentKind), EpisodeGroup> {
+        Vec::from_iter(self.open.keys().copied()).into_iter().for_each(|device| self.close(device));
+        self.groups
+    }
+}

@@ -1,0 +1,19 @@
+//! Folds a tracker's updates into totals, in bounded memory.
+
+pub(super) mod accumulator;
+mod bounces;
+pub(super) mod bounded_union;
+pub(super) mod buckets;
+mod buffers;
+pub(super) mod causes;
+pub(crate) mod charts;
+pub(super) mod description;
+pub(super) mod episodes;
+pub(super) mod finished;
+pub(super) mod host;
+pub(super) mod incidents;
+mod latency;
+pub(super) mod process;
+pub(super) mod regions;
+pub(super) mod rows;
+pub(crate) mod strip;

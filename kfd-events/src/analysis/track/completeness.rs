@@ -1,0 +1,387 @@
+//! Decides what an input shows completely: which processes, kinds, GPUs and stretch of time.
+//! Limits, clean verdicts, regions, `top` and the coverage of metrics all ask here.
+
+use std::fmt;
+
+use super::blind_spot::{BlindSpot, DEVICE_KINDS};
+use super::gap::StreamGap;
+use super::window::Window;
+use crate::event::cause::StackGap;
+use crate::event::coverage::{Gap, GapSubject, Processes};
+use crate::event::detail::Detail;
+use crate::event::header::{Format, Header};
+use crate::event::item::Item;
+use crate::event::kind::{EventKind, EventMask};
+use crate::event::note::{Fact, Note};
+use crate::event::segment::Unrecorded;
+use crate::event::text::Text;
+use crate::event::units::{BootTime, GpuId, Pid};
+
+/// Each list that a stream can add to holds this many.
+const MAX_LISTED: usize = 256;
+
+/// A descendant of the command whose events could not be seen.
+#[derive(Debug, Clone, PartialEq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct Unfollowed {
+    /// Its pid, as the watcher numbered it.
+    pub pid: Pid,
+    /// Its name.
+    pub name: Text,
+}
+
+/// How much of one kind an input holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum KindCoverage {
+    /// Every event that there was.
+    Complete,
+    /// Some are missing, or may be.
+    Lossy,
+    /// It was not subscribed to, or this host does not send it.
+    NotCollected,
+    /// The input or the host gives no way to tell.
+    #[default]
+    Unknown,
+}
+
+/// Why an input's count of some kinds may be too low.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Objection {
+    Blind(BlindSpot),
+    Kind(EventKind, KindCoverage),
+}
+
+impl fmt::Display for Objection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Blind(spot) => spot.fmt(f),
+            Self::Kind(kind, KindCoverage::Lossy) => write!(f, "{kind} events may have been lost"),
+            Self::Kind(kind, KindCoverage::NotCollected) => {
+                write!(f, "{kind} events were not collected")
+            }
+            Self::Kind(kind, _) => write!(f, "{kind} events may not arrive from every GPU"),
+        }
+    }
+}
+
+/// Knows when a stream's silence means that nothing happened.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub struct Trust {
+    pub(crate) header: Header,
+    pub(crate) kinds_seen: EventMask,
+    /// The pids that the stream is about, and that no item has named yet.
+    pub(super) unseen_pids: Vec<Pid>,
+    pub(super) is_window_empty: bool,
+    lossy: EventMask,
+    /// Kinds that were subscribed to only later.
+    added: EventMask,
+    removed_gpus: Vec<GpuId>,
+    told: Vec<BlindSpot>,
+    pub(crate) unfollowed: Vec<Unfollowed>,
+    /// The stretches inside the window that a flight recorder has no record of.
+    pub(crate) unrecorded: Vec<Unrecorded>,
+    /// Whether a flight recorder went on past the window, so that it needs no end.
+    outlasts_window: bool,
+    /// Each segment repeats the notes of added and removed GPUs.
+    hotplugs: Vec<Note>,
+    pub(crate) loss_items: u64,
+    /// As far as anyone counted them.
+    pub(crate) lost_events: u64,
+    pub(crate) malformed: u64,
+    pub(crate) unknown: u64,
+    pub(crate) gpus_added: u64,
+    pub(crate) gpus_removed: u64,
+    pub(crate) ended: bool,
+    /// Whether there was too much to follow, which leaves stall time without an upper bound.
+    pub(crate) forgot_stalls: bool,
+    /// Whether the stream tells of the causes of single stalls, by stacks or by clues.
+    pub(crate) follows_causes: bool,
+    /// Why stalls come without stacks, although those were asked for.
+    pub stack_gap: Option<StackGap>,
+}
+
+impl Trust {
+    pub(super) fn new(header: &Header) -> Self {
+        Self { header: header.clone(), unseen_pids: header.pids.clone(), ..Self::default() }
+    }
+
+    /// The kinds of which a process's silence means that it had none, unless a loss says otherwise.
+    pub fn subscribed_kinds(&self) -> EventMask {
+        let coverage = &self.header.coverage;
+        let says_what_it_sees =
+            self.header.format == Format::Recording && coverage.processes != Processes::Unknown;
+        if says_what_it_sees { coverage.events } else { EventMask::empty() }
+    }
+
+    /// The kinds for which silence from this GPU now means that nothing happened on it, in any
+    /// process, unless a loss item says otherwise.
+    pub fn vouches_for(&self, gpu: GpuId) -> EventMask {
+        let coverage = &self.header.coverage;
+        match coverage.processes {
+            _ if self.removed_gpus.contains(&gpu) => EventMask::empty(),
+            Processes::All => self.reliable_events(gpu),
+            _ => self.reliable_events(gpu) & DEVICE_KINDS,
+        }
+    }
+
+    /// One event of a kind that only the driver's version put in doubt removes the doubt.
+    fn reliable_events(&self, gpu: GpuId) -> EventMask {
+        self.header.coverage.reliable_events(gpu) | (self.kinds_seen & EventMask::PROCESS)
+    }
+
+    #[inline(never)]
+    pub(super) fn see_processes(&mut self, item: &Item) {
+        let pid = match item {
+            Item::Event(event) => event.pid,
+            Item::Note(note) => note.fact.pid(),
+            _ => None,
+        };
+        self.unseen_pids.retain(|&unseen| Some(unseen) != pid);
+    }
+
+    /// Takes any item but an event of a known kind. Returns the gap that it leaves in the window.
+    pub(super) fn on_item(
+        &mut self,
+        item: &Item,
+        time: BootTime,
+        gap: Option<StreamGap>,
+        window: Window,
+    ) -> Option<StreamGap> {
+        let since = gap.map_or(time, |gap| gap.since.unwrap_or(BootTime::BOOT));
+        if let Item::Note(note) = item {
+            match &note.fact {
+                Fact::Unrecorded(stretch) => {
+                    let is_inside = window.since < stretch.until && stretch.since <= window.until;
+                    if is_inside && self.unrecorded.len() < MAX_LISTED {
+                        self.unrecorded.push(**stretch);
+                    }
+                    let (since, until) =
+                        (stretch.since.max(window.since), stretch.until.min(window.until));
+                    let gap = gap.filter(|_| is_inside)?;
+                    return Some(StreamGap { since: Some(since), until, ..gap });
+                }
+                Fact::WallClockOffset(_) => {
+                    self.outlasts_window = self.header.segment.is_some() && window.until < time;
+                }
+                Fact::GpuAdded(_) | Fact::GpuRemoved(_) if self.is_repeated(note) => {}
+                fact => self.take_fact(fact),
+            }
+        } else if window.since <= time && since <= window.until {
+            self.count(item);
+        }
+        let mut gap = gap.filter(|_| since <= window.until)?;
+        if time < window.since && !matches!(item, Item::Note(_)) {
+            // A stall that began in a gap before the window can run on into it.
+            gap.events &= EventMask::QUEUES;
+        }
+        self.lossy |= gap.events;
+        Some(gap)
+    }
+
+    fn is_repeated(&mut self, hotplug: &Note) -> bool {
+        let is_repeated = self.hotplugs.contains(hotplug);
+        if !is_repeated && self.header.segment.is_some() && self.hotplugs.len() < MAX_LISTED {
+            self.hotplugs.push(hotplug.clone());
+        }
+        is_repeated
+    }
+
+    fn count(&mut self, item: &Item) {
+        let lost = match item {
+            Item::Loss(loss) => loss.count.unwrap_or(0),
+            Item::Event(event) => match event.detail {
+                Detail::Dropped { count: 0 } => return,
+                Detail::Dropped { count } => count,
+                _ => return self.unknown += 1,
+            },
+            Item::Malformed(_) => return self.malformed += 1,
+            _ => return,
+        };
+        self.loss_items += 1;
+        self.lost_events = self.lost_events.saturating_add(lost);
+    }
+
+    fn take_fact(&mut self, fact: &Fact) {
+        let spot = match *fact {
+            Fact::UnseenChildren => BlindSpot::UnseenChildren,
+            Fact::DescendantsRemain => BlindSpot::DescendantsRemain,
+            Fact::ChildrenLeftOut => BlindSpot::ChildrenLeftOut,
+            Fact::LinesMissing => BlindSpot::LinesMissing,
+            Fact::NoGpuUse => BlindSpot::NoGpuUse,
+            Fact::Unfollowed(pid, ref name) => {
+                if self.unfollowed.len() < MAX_LISTED {
+                    self.unfollowed.push(Unfollowed { pid, name: name.clone() });
+                }
+                BlindSpot::UnseenChildren
+            }
+            Fact::Subscribed(events) => return self.added |= events - self.header.coverage.events,
+            Fact::GpuAdded(_) => return self.gpus_added += 1,
+            Fact::End => return self.ended = true,
+            Fact::Culprit(_) | Fact::Clues(_) | Fact::CausesInferred => {
+                return self.follows_causes = true;
+            }
+            Fact::StacksMissing(gap) => {
+                return (self.follows_causes, self.stack_gap) = (true, Some(gap));
+            }
+            Fact::GpuRemoved(gpu) => {
+                let is_watched = self.header.coverage.gpus.iter().any(|watched| watched.id == gpu);
+                if is_watched && !self.removed_gpus.contains(&gpu) {
+                    self.removed_gpus.push(gpu);
+                }
+                return self.gpus_removed += 1;
+            }
+            _ => return,
+        };
+        if !self.told.contains(&spot) {
+            self.told.push(spot);
+        }
+    }
+
+    /// How much of one kind the input holds.
+    pub(crate) fn kind(&self, kind: EventKind) -> KindCoverage {
+        match self.kind_while_recorded(kind) {
+            KindCoverage::Complete if !self.unrecorded.is_empty() => KindCoverage::Unknown,
+            coverage => coverage,
+        }
+    }
+
+    fn kind_while_recorded(&self, kind: EventKind) -> KindCoverage {
+        match self.kind_but_for_loss(kind) {
+            KindCoverage::NotCollected if self.added.contains(kind.mask()) => KindCoverage::Lossy,
+            KindCoverage::NotCollected => KindCoverage::NotCollected,
+            _ if self.lossy.contains(kind.mask()) => KindCoverage::Lossy,
+            coverage => coverage,
+        }
+    }
+
+    fn kind_but_for_loss(&self, kind: EventKind) -> KindCoverage {
+        let (mask, coverage) = (kind.mask(), &self.header.coverage);
+        match self.header.format {
+            Format::KernelLines | Format::AmdSmi => return KindCoverage::Unknown,
+            Format::KernelLog if (DEVICE_KINDS | EventMask::VM_FAULT).contains(mask) => {
+                return KindCoverage::Unknown;
+            }
+            Format::RuntimeLog if (EventMask::MEMORY | EventMask::QUEUES).contains(mask) => {
+                return KindCoverage::Unknown;
+            }
+            _ => {}
+        }
+        let can_arrive = (self.kinds_seen | coverage.possible_events()).contains(mask);
+        if !(coverage.events.contains(mask) && can_arrive) {
+            return KindCoverage::NotCollected;
+        }
+        // A GPU without shared memory has no memory events to miss.
+        let is_reliable = EventMask::MEMORY.contains(mask)
+            || coverage.gpus.iter().all(|gpu| self.reliable_events(gpu.id).contains(mask));
+        match is_reliable && !self.misses_a_gpu() {
+            true => KindCoverage::Complete,
+            false => KindCoverage::Unknown,
+        }
+    }
+
+    fn has_gap(&self, subject: GapSubject) -> bool {
+        self.header.coverage.gaps.iter().any(|gap| gap.subject == subject)
+    }
+
+    fn misses_a_gpu(&self) -> bool {
+        self.gpus_added > 0 || self.has_gap(GapSubject::Gpu)
+    }
+
+    /// Everything that the input was meant to show and does not, the gravest first.
+    pub(crate) fn blind_spots(&self) -> Vec<BlindSpot> {
+        use BlindSpot::{Unrecorded, *};
+        let is_recording = self.header.format == Format::Recording;
+        let queues = |coverage| {
+            is_recording && EventMask::QUEUES.kinds().any(|kind| self.kind(kind) == coverage)
+        };
+        let told = |spot| (spot, self.told.contains(&spot));
+        let spots = [
+            (Unrecorded, !self.unrecorded.is_empty()),
+            (EmptyWindow, self.is_window_empty && self.unrecorded.is_empty()),
+            (ProcessNotSeen, !self.unseen_pids.is_empty()),
+            (NotARecording, !is_recording || self.header.coverage.processes == Processes::Unknown),
+            told(LinesMissing),
+            (Unfinished, is_recording && !self.ended && !self.outlasts_window),
+            (OtherProcesses, self.has_gap(GapSubject::OtherProcesses)),
+            told(NoGpuUse),
+            told(UnseenChildren),
+            told(DescendantsRemain),
+            told(ChildrenLeftOut),
+            (UnwatchedGpu, self.misses_a_gpu()),
+            (EvictionsNotCollected, queues(KindCoverage::NotCollected)),
+            (EvictionsLost, queues(KindCoverage::Lossy)),
+        ];
+        spots.into_iter().filter_map(|(spot, applies)| applies.then_some(spot)).collect()
+    }
+
+    fn objection_to(
+        &self,
+        events: EventMask,
+        excused: &[BlindSpot],
+        coverage: impl Fn(EventKind) -> KindCoverage,
+    ) -> Option<Objection> {
+        let counts = |spot: &BlindSpot| spot.hides().intersects(events) && !excused.contains(spot);
+        self.blind_spots().into_iter().find(counts).map(Objection::Blind).or_else(|| {
+            let mut kinds = events.kinds().map(|kind| (kind, coverage(kind)));
+            let (kind, coverage) = kinds.find(|kind| kind.1 != KindCoverage::Complete)?;
+            Some(Objection::Kind(kind, coverage))
+        })
+    }
+
+    /// Why the input's counts of these kinds may be too low, if they may.
+    pub(crate) fn objection(&self, events: EventMask) -> Option<Objection> {
+        self.objection_to(events, &[], |kind| self.kind(kind))
+    }
+
+    /// Why stall time has no upper bound, if it has none. Loss is no reason: it is part of the
+    /// possible figure.
+    pub(crate) fn objection_to_stalls(&self) -> Option<Objection> {
+        self.objection_to(EventMask::QUEUES, &[], |kind| self.kind_but_for_loss(kind))
+    }
+
+    /// Whether the stall time of a process whose events were seen has an upper bound.
+    pub(crate) fn bounds_seen_processes(&self) -> bool {
+        use BlindSpot::{DescendantsRemain, ProcessNotSeen, UnseenChildren};
+        let excused = [ProcessNotSeen, UnseenChildren, DescendantsRemain];
+        self.objection_to(EventMask::QUEUES, &excused, |kind| self.kind_but_for_loss(kind))
+            .is_none()
+    }
+
+    /// Whether a region that no gap touches has seen all of these kinds. A live stream has no end yet.
+    pub(crate) fn covers_regions(&self, events: EventMask, is_live: bool) -> bool {
+        let coverage = &self.header.coverage;
+        // Where no GPU can migrate, there are no migrations to miss.
+        let cannot_occur = (coverage.events - coverage.possible_events()) & EventMask::MEMORY;
+        let excused: &[BlindSpot] = if is_live { &[BlindSpot::Unfinished] } else { &[] };
+        self.objection_to(events - cannot_occur, excused, |kind| self.kind_but_for_loss(kind))
+            .is_none()
+    }
+
+    /// Whether an eviction with no restore can be taken to be still open.
+    pub(super) fn would_show_restores(header: &Header) -> bool {
+        header.format == Format::Recording && header.coverage.events.contains(EventMask::QUEUES)
+    }
+
+    /// Whether a gap can hide the stall of a process that no line names.
+    pub(crate) fn has_unlisted_processes(&self) -> bool {
+        self.header.pids.is_empty() && self.header.coverage.processes != Processes::Own
+    }
+
+    /// Whether the stream is about a command or the recording process, and not about the host.
+    pub(crate) fn is_about_a_job(header: &Header) -> bool {
+        let is_shut_out = |gap: &Gap| gap.subject == GapSubject::OtherProcesses;
+        match header.coverage.processes {
+            Processes::Command => true,
+            Processes::Own => !header.coverage.gaps.iter().any(is_shut_out),
+            _ => false,
+        }
+    }
+
+    /// Whether an event of an unknown process may be a stranger's.
+    pub(crate) fn may_show_strangers(header: &Header) -> bool {
+        matches!(header.coverage.processes, Processes::Command | Processes::Own)
+    }
+}

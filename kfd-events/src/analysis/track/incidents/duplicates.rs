@@ -1,0 +1,117 @@
+//! Joins two accounts of the same time, such as events and the log, so that each incident counts once.
+
+use std::collections::BTreeMap;
+
+use super::incident::{Incident, IncidentKind, SAME_MOMENT_NS, distance};
+use crate::event::units::BootTime;
+
+/// An incident's time and its place in the log. The place decides where dates are cut to whole seconds.
+type Rank = (BootTime, usize);
+
+/// Which of the incidents that only one account has are moved to the other.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum MergePolicy {
+    None,
+    /// Those in an episode of which the other account has a part.
+    SharedEpisodes,
+    All,
+}
+
+/// Takes the incidents that `other` has too out of `own`, and adds what they say to those of `other`,
+/// whose clock is `shift_ns` ahead. Returns copies of the incidents that `policy` has moved.
+pub(crate) fn merge_duplicates_into(
+    own: &mut Vec<Incident>,
+    other: &mut Vec<Incident>,
+    shift_ns: i128,
+    policy: MergePolicy,
+) -> Vec<Incident> {
+    let episodes = episode_numbers(own);
+    let mut is_episode_shared = vec![false; own.len()];
+    let mut ranks: Vec<Rank> = other.iter().map(|incident| (incident.time, 0)).collect();
+    for (index, incident) in own.iter_mut().enumerate() {
+        let shifted = incident.shifted(shift_ns);
+        for (twin, rank) in
+            other.iter_mut().zip(&mut ranks).filter(|(twin, _)| shifted.is_same_as(twin))
+        {
+            if shifted.event.is_none() && distance(shifted.time, twin.time) <= SAME_MOMENT_NS {
+                *rank = (shifted.time, index);
+            }
+            twin.learn_from(&shifted);
+            incident.is_duplicate = true;
+            is_episode_shared[episodes[index]] = true;
+        }
+    }
+
+    let mut moved = Vec::new();
+    for (index, incident) in std::mem::take(own).into_iter().enumerate() {
+        let is_moved = match policy {
+            MergePolicy::None => false,
+            MergePolicy::SharedEpisodes => is_episode_shared[episodes[index]],
+            MergePolicy::All => true,
+        };
+        if incident.is_duplicate {
+            continue;
+        }
+        if is_moved {
+            let incident = moved.push_mut(incident.shifted(shift_ns));
+            ranks.push((incident.time, index));
+        } else {
+            own.push(incident);
+        }
+    }
+    other.extend_from_slice(&moved);
+    // A log of several boots is in order only as it stands, so it is not sorted.
+    if other.iter().any(|incident| incident.event.is_some()) {
+        put_in_order(other, ranks);
+    }
+    moved
+}
+
+/// Adds what the log says to the events' incidents, and marks the log's as duplicates.
+pub(super) fn mark_duplicates(logged: &mut [Incident], of_events: &mut [Incident]) {
+    for incident in logged {
+        for twin in of_events.iter_mut() {
+            if incident.is_same_as(twin) {
+                twin.learn_from(incident);
+                incident.is_duplicate = true;
+            }
+        }
+    }
+}
+
+/// For each incident, the index of the first one of its episode.
+fn episode_numbers(incidents: &[Incident]) -> Vec<usize> {
+    let (mut numbers, mut latest) = (Vec::<usize>::new(), BTreeMap::new());
+    for (index, incident) in incidents.iter().enumerate() {
+        // Throttling goes on beside an episode, and does not end it.
+        let before =
+            latest.insert((incident.device(), incident.kind() == IncidentKind::Throttle), index);
+        let before = before.filter(|&before| incident.follows(&incidents[before]));
+        numbers.push(before.map_or(index, |before| numbers[before]));
+    }
+    numbers
+}
+
+/// The log knows best what came first, but its clock is a little off from that of events. So the
+/// incidents are ordered by the log, and those that only it has get times between their neighbours'.
+fn put_in_order(incidents: &mut Vec<Incident>, ranks: Vec<Rank>) {
+    let mut ranked: Vec<(Rank, Incident)> = ranks.into_iter().zip(incidents.drain(..)).collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    incidents.extend(ranked.into_iter().map(|(_, incident)| incident));
+
+    let (mut earliest, mut latest) = (BootTime::BOOT, BootTime::MAX);
+    for incident in incidents.iter_mut() {
+        if incident.event.is_none() {
+            incident.time = incident.time.max(earliest);
+            incident.last_time = incident.last_time.max(earliest);
+        }
+        earliest = incident.time;
+    }
+    for incident in incidents.iter_mut().rev() {
+        // An event is timed when it is read, which can be after a later one on another lane.
+        if incident.log_reports > 0 {
+            incident.time = incident.time.min(latest);
+        }
+        latest = incident.time;
+    }
+}

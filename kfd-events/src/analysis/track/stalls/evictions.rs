@@ -1,0 +1,351 @@
+//! The one definition of stall time: what an eviction amounts to, restored or not.
+//!
+//! Time is *certain* when the queues were provably stopped, and *possible* when that cannot be
+//! ruled out. `docs/report.md` has these rules as a table.
+
+use std::collections::BTreeSet;
+
+use crate::analysis::track::causes::blame::Blame;
+use crate::analysis::track::processes::id::ProcessId;
+use crate::analysis::track::processes::record::Departure;
+use crate::analysis::track::span::{Ending, Stall};
+use crate::event::cause::Cause;
+use crate::event::codes::EvictionTrigger;
+use crate::event::segment::OpenEviction;
+use crate::event::units::{BootTime, GpuId, Location, SECOND_NS};
+
+/// The driver retries every few milliseconds, but one attempt can block for seconds.
+const RETRY_PATIENCE_NS: u64 = 5 * SECOND_NS;
+/// A process that tears down its GPU state is gone within this long.
+const LONGEST_EXIT_NS: u64 = 5 * SECOND_NS;
+/// The driver resets a GPU within about this long of a hang.
+const HANG_TIMEOUT_NS: u64 = 15 * SECOND_NS;
+/// A reset is timed when its line is read, so it compares only roughly with stamps.
+const RESET_SLACK_NS: u64 = SECOND_NS;
+const MAX_RESETS: usize = 1024;
+/// Real evictions nest a few deep. Deeper ones are counted, but their times are not kept.
+const MAX_DEPTH: usize = 32;
+
+/// The resets in a stream, each with its GPU if that is known.
+#[derive(Debug, Clone, Default)]
+pub(super) struct Resets(BTreeSet<(BootTime, Option<GpuId>)>);
+
+impl Resets {
+    pub(super) fn add(&mut self, time: BootTime, gpu: Option<GpuId>) {
+        self.0.insert((time, gpu));
+        if self.0.len() > MAX_RESETS {
+            self.0.pop_first();
+        }
+    }
+
+    fn first_after(&self, time: BootTime, gpu: Option<GpuId>) -> Option<BootTime> {
+        let touches = |reset: Option<GpuId>| reset.is_none() || gpu.is_none() || reset == gpu;
+        self.0.range((time, None)..).find(|reset| touches(reset.1)).map(|reset| reset.0)
+    }
+
+    /// Whether any GPU was reset around this stall. A reset evicts processes on other GPUs too.
+    pub(super) fn is_near(&self, stall: &Stall) -> bool {
+        let earliest = stall.start.minus(HANG_TIMEOUT_NS);
+        self.first_after(earliest, None)
+            .is_some_and(|reset| reset <= stall.end.plus(RESET_SLACK_NS))
+    }
+}
+
+/// What is known when an eviction that has no restore must be judged.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Horizon<'a> {
+    pub(super) process: ProcessId,
+    pub(super) exit: Option<Departure>,
+    pub(super) now: BootTime,
+    /// Until when a restore would have been seen, had there been one.
+    pub(super) watched_until: BootTime,
+    pub(super) resets: &'a Resets,
+}
+
+/// An eviction that has not been undone.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Eviction {
+    pub(super) start: BootTime,
+    /// `None` if only a retry has shown that it is there, or for a VM fault.
+    pub(super) trigger: Option<EvictionTrigger>,
+    pub(super) blame: Blame,
+    retries: u64,
+    /// The retries of evictions that came and went inside this one.
+    inner_retries: u64,
+    last_retry: Option<BootTime>,
+    /// A restore names no trigger, so after one the eviction that is left may be another kind.
+    has_seen_restore: bool,
+    /// The state that this belongs to was dropped, unless `may_remain`.
+    departure: Option<Departure>,
+    /// The departure may have been that of another address space.
+    may_remain: bool,
+    /// The driver was suspended while this was open, as it is for a reset.
+    met_suspend: bool,
+    /// It is a VM fault that may be another process's.
+    is_unowned: bool,
+}
+
+impl Eviction {
+    pub(super) fn new(start: BootTime, trigger: Option<EvictionTrigger>) -> Self {
+        Self {
+            start,
+            trigger,
+            blame: Blame::of_trigger(trigger),
+            retries: 0,
+            inner_retries: 0,
+            last_retry: None,
+            has_seen_restore: false,
+            departure: None,
+            may_remain: false,
+            met_suspend: false,
+            is_unowned: false,
+        }
+    }
+
+    pub(super) fn of_vm_fault(start: BootTime, has_owner: bool) -> Self {
+        Self {
+            blame: Blame::inferred(Cause::VmFault),
+            is_unowned: !has_owner,
+            ..Self::new(start, None)
+        }
+    }
+
+    pub(super) fn is_vm_fault(&self) -> bool {
+        self.blame.cause == Cause::VmFault
+    }
+
+    /// Whether only retries would prove that it holds the process up.
+    fn needs_retries(&self) -> bool {
+        match self.trigger {
+            None => !self.is_vm_fault() || self.is_unowned,
+            trigger => trigger == Some(EvictionTrigger::Userptr),
+        }
+    }
+
+    pub(super) fn inherited(open: &OpenEviction, start: BootTime) -> Self {
+        let departure =
+            open.may_have_left.map(|(last_seen, noticed)| Departure { noticed, last_seen });
+        Self {
+            retries: open.retries,
+            last_retry: open.last_retry,
+            has_seen_restore: open.has_seen_restore,
+            departure,
+            may_remain: departure.is_some(),
+            ..if open.is_vm_fault {
+                Self::of_vm_fault(start, true)
+            } else {
+                Self::new(start, open.trigger)
+            }
+        }
+    }
+
+    pub(super) fn to_inherit(self, process: ProcessId, gpu: Option<GpuId>) -> OpenEviction {
+        OpenEviction {
+            pid: process.pid(),
+            namespace_pid: process.shared_number(),
+            gpu,
+            trigger: self.trigger,
+            is_vm_fault: self.is_vm_fault() && !self.is_unowned,
+            retries: self.retries + self.inner_retries,
+            last_retry: self.last_retry,
+            has_seen_restore: self.has_seen_restore,
+            may_have_left: self.departure.map(|gone| (gone.last_seen, gone.noticed)),
+        }
+    }
+
+    /// Notes that an address space went which this belongs to, or `may_remain` without.
+    pub(super) fn depart(&mut self, departure: Departure, may_remain: bool) {
+        if self.departure.is_none() && self.last_sign() <= departure.noticed {
+            // One from after the last sighting may be the new program's.
+            self.may_remain = may_remain || self.start > departure.last_seen;
+            self.departure = Some(departure);
+        }
+    }
+
+    pub(super) fn departure(&self) -> Option<Departure> {
+        self.departure.filter(|_| !self.may_remain)
+    }
+
+    pub(super) fn may_have_departed(&self) -> bool {
+        self.departure.is_some()
+    }
+
+    /// Whether this is an eviction that only retries would prove, with none since `time`.
+    pub(super) fn is_dormant_before(&self, time: BootTime) -> bool {
+        self.needs_retries() && self.last_sign() < time
+    }
+
+    fn last_sign(&self) -> BootTime {
+        self.last_retry.map_or(self.start, |retry| retry.max(self.start))
+    }
+
+    fn stall(&self, process: ProcessId, end: BootTime, ending: Ending, certain: BootTime) -> Stall {
+        let end = end.max(self.start);
+        Stall {
+            pid: process.pid(),
+            namespace_pid: process.shared_number(),
+            start: self.start,
+            end,
+            trigger: self.trigger,
+            retries: self.retries,
+            ending,
+            waited_until: certain.clamp(self.start, end),
+            blame: self.blame,
+            process,
+            is_ongoing: false,
+            is_retried: false,
+            reset: None,
+        }
+    }
+
+    /// An eviction and its restore are certain from end to end.
+    pub(super) fn restored(&self, process: ProcessId, time: BootTime) -> Stall {
+        let retries = self.retries + self.inner_retries;
+        Stall { retries, ..self.stall(process, time, Ending::Restored, time) }
+    }
+
+    /// The stall if no restore comes, and until when it possibly lasted.
+    pub(super) fn unrestored(&self, gpu: Option<Location>, horizon: &Horizon) -> (Stall, BootTime) {
+        use EvictionTrigger::{Suspend, Svm, Userptr};
+        let departure = self.departure.into_iter().chain(horizon.exit).min();
+        let certain_end = self.departure().into_iter().chain(horizon.exit).min();
+        let end = departure.map_or(horizon.now, |departure| departure.noticed);
+        let is_teardown = self.last_retry.is_none()
+            && departure.is_some()
+            && end.nanos_since(self.start) <= LONGEST_EXIT_NS;
+        let alive_until = departure.map_or(horizon.now, |departure| departure.last_seen);
+
+        let reset = horizon.resets.first_after(self.start, gpu.and_then(Location::gpu));
+        let reset = reset.filter(|&reset| {
+            reset <= end
+                && !self.is_vm_fault()
+                && reset.nanos_since(self.last_sign()) <= HANG_TIMEOUT_NS
+                && self.last_sign() <= reset.plus(RESET_SLACK_NS)
+        });
+        // The driver evicted the process again for the reset, so it had not left. A restore that came
+        // since has undone only one of the two evictions.
+        let is_held_by_reset = reset.is_some() && self.met_suspend;
+        let is_silent_kind = is_held_by_reset || !self.needs_retries();
+
+        let certain = match self.trigger {
+            // An exit or an `exec` that nobody saw leaves one of these, so only a retry proves it.
+            _ if !is_silent_kind => self.last_sign(),
+            // Freeing a queue's buffer on the way out leaves one of these.
+            Some(Svm) if is_teardown && !is_held_by_reset => self.start,
+            // A failing TTM restore is retried in silence, and nothing restores after a reset or a fault.
+            _ => alive_until.min(horizon.watched_until).max(self.last_sign()),
+        };
+        let possible = match self.trigger {
+            Some(Userptr) if is_teardown && !self.has_seen_restore && !is_held_by_reset => {
+                self.start
+            }
+            _ => certain_end.map_or(horizon.now, |departure| departure.noticed),
+        };
+
+        let ending = match departure {
+            _ if self.trigger == Some(Suspend) || reset.is_some() => Ending::Reset,
+            Some(_) => Ending::Exit,
+            None => Ending::Open,
+        };
+        let mut stall = Stall { reset, ..self.stall(horizon.process, end, ending, certain) };
+        if is_held_by_reset {
+            stall.blame = Blame::inferred(Cause::Suspend);
+        }
+        if stall.waited_until == stall.end {
+            stall.retries += self.inner_retries;
+        }
+        if departure.is_none() {
+            stall.is_retried =
+                self.last_retry.is_some_and(|retry| end.nanos_since(retry) <= RETRY_PATIENCE_NS);
+            stall.is_ongoing = stall.is_retried || (is_silent_kind && certain >= end);
+        }
+        (stall, possible)
+    }
+}
+
+/// One process's open evictions on one GPU. Its queues run again only when all have been undone.
+#[derive(Debug, Clone)]
+pub(super) struct Track {
+    pub(super) gpu: Option<Location>,
+    /// The oldest first. A restore is taken to undo the newest, which never overstates a stall.
+    pub(super) open: Vec<Eviction>,
+    beyond_depth: u64,
+    pub(super) last_line: BootTime,
+    /// Which run of a shared runtime log it belongs to.
+    pub(super) run: u64,
+}
+
+impl Track {
+    pub(super) fn new(gpu: Option<Location>, time: BootTime, run: u64) -> Self {
+        Self { gpu, open: Vec::with_capacity(1), beyond_depth: 0, last_line: time, run }
+    }
+
+    pub(super) fn evict(&mut self, eviction: Eviction) {
+        match self.open.len() < MAX_DEPTH {
+            true => self.open.push(eviction),
+            false => self.beyond_depth += 1,
+        }
+    }
+
+    /// Notes that the driver was suspended at `time`, for a reset or for the host's sleep.
+    pub(super) fn suspend(&mut self, time: BootTime, resets: &Resets) {
+        let earliest = time.minus(HANG_TIMEOUT_NS);
+        let is_for_sleep = resets.first_after(earliest, None).is_none();
+        for eviction in self
+            .open
+            .iter_mut()
+            .filter(|open| open.departure.is_none() && earliest <= open.last_sign())
+        {
+            eviction.met_suspend = true;
+            // Before the host sleeps, the driver empties VRAM.
+            if is_for_sleep
+                && eviction.trigger == Some(EvictionTrigger::Ttm)
+                && eviction.blame.is_open_question()
+            {
+                eviction.blame = Blame::inferred(Cause::Suspend);
+            }
+        }
+    }
+
+    /// An address space has one userptr eviction at most. So a second at `time` shows that the
+    /// first, which this returns, was left behind by an `exec` or an exit.
+    pub(super) fn take_orphan(&mut self, time: BootTime) -> Option<Eviction> {
+        let is_orphan = |eviction: &Eviction| {
+            eviction.trigger == Some(EvictionTrigger::Userptr)
+                && !eviction.has_seen_restore
+                && !eviction.met_suspend
+        };
+        let mut orphan = self.open.remove(self.open.iter().position(is_orphan)?);
+        if orphan.departure.is_none() {
+            let unseen = Departure { noticed: time, last_seen: orphan.start };
+            self.open.iter_mut().for_each(|eviction| eviction.depart(unseen, true));
+            // Since nobody saw it go, it may have held the process up until now.
+            (orphan.departure, orphan.has_seen_restore) = (Some(unseen), true);
+        }
+        orphan.may_remain = false;
+        Some(orphan)
+    }
+
+    pub(super) fn retry(&mut self, time: BootTime) {
+        if let Some(newest) = self.open.last_mut() {
+            (newest.retries, newest.last_retry) = (newest.retries + 1, Some(time));
+            newest.departure.take_if(|departure| departure.noticed < time);
+        }
+    }
+
+    /// The eviction that a restore at `time` undoes, if its start was kept.
+    pub(super) fn restore(&mut self, time: BootTime) -> Option<Eviction> {
+        if self.beyond_depth > 0 {
+            self.beyond_depth -= 1;
+            return None;
+        }
+        let undone = self.open.pop()?;
+        for left in &mut self.open {
+            left.has_seen_restore |= left.departure.is_none_or(|gone| time <= gone.noticed);
+        }
+        if let Some(outer) = self.open.last_mut() {
+            outer.inner_retries += undone.retries + undone.inner_retries;
+        }
+        Some(undone)
+    }
+}

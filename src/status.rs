@@ -1,0 +1,7 @@
+//! The tool's own exit statuses. Wrong usage gets 2, from clap.
+
+pub const DONE: u8 = 0;
+pub const FAILED: u8 = 1;
+pub const OVER_LIMIT: u8 = 3;
+/// `run` has a limit to prove and no way to collect, or the driver has made it leave early.
+pub const CANNOT_COLLECT: u8 = 125;
