@@ -29,7 +29,7 @@ pub enum Command {
     /// Print events as they happen
     Watch(watch::Options),
     /// Show which processes are stopped, and why, live or from a recording
-    Top(top::Options),
+    Top(top::options::Options),
     /// List the GPUs
     List(list::Options),
     /// Print a file's events, as `watch` would have
@@ -43,7 +43,7 @@ pub enum Command {
     /// Make a timeline for Perfetto, alone or inside a PyTorch trace
     Trace(trace::Options),
     /// Run a command and report on it, without root
-    Run(run::Options),
+    Run(run::options::Options),
     /// Say what this host can report, what is in the way and how to fix it
     Doctor(doctor::Options),
     /// Serve Prometheus metrics at /metrics

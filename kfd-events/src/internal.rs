@@ -15,3 +15,18 @@ pub use crate::analysis::track::update::{Context, TrackedEvent, Update};
 pub use crate::render::clock::Clock;
 #[cfg(feature = "render")]
 pub use crate::render::listing::{Entry, JsonLines, Listing, Subject};
+
+pub use crate::event::support::gpu_gaps;
+pub use crate::host::family::{Family, Member};
+pub use crate::host::kernel_log::{kernel_log, kernel_log_lag_ns};
+pub use crate::host::listing::{Totals, process_totals};
+pub use crate::host::process::{
+    ProcessStatus, children_of, number_in_proc, process_identity, process_status,
+};
+pub use crate::host::readings::host_readings;
+pub use crate::recording::unpacked::Unpacked;
+#[cfg(feature = "render")]
+pub use crate::render::tone::Tone;
+pub use crate::session::adopter::Adopter;
+pub use crate::stream::handover::Handover;
+pub use crate::sys::namespaces::{has_host_pids, has_host_users, is_privileged};

@@ -48,57 +48,47 @@
 //!
 //! The library never prints, exits, installs a signal handler or panics on input.
 
+#![cfg_attr(
+    not(feature = "analysis"),
+    allow(dead_code, reason = "the stream's types have helpers that only the analysis uses")
+)]
+
+#[cfg(feature = "analysis")]
 pub mod analysis;
 mod decode;
-mod event;
-pub mod host;
+mod driver;
+pub mod event;
+#[cfg(feature = "analysis")]
+mod host;
+#[cfg(feature = "analysis")]
 #[doc(hidden)]
 pub mod internal;
+#[cfg(feature = "analysis")]
 pub mod recording;
 #[cfg(feature = "render")]
 pub mod render;
+#[cfg(feature = "analysis")]
 mod session;
 #[cfg(feature = "simulator")]
 pub mod sim;
 mod stream;
 mod sys;
+mod topology;
 
+#[doc(no_inline)]
 pub use crossbeam_channel::Receiver;
 pub use decode::Decoder;
-pub use event::cause::{Cause, Culprit, StackGap};
-pub use event::codes::{
-    Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
-};
-pub use event::coverage::{Coverage, DriverVersion, Gap, GapSubject, Processes, Scope};
-pub use event::detail::{Detail, Event, Migration};
-pub use event::error::{Error, ParseError};
-pub use event::gap_cause::GapCause;
-pub use event::gpu::{Gpu, GpuSelector, PciAddress};
-pub use event::item::{FlushId, Item, Loss, LossCause, Malformed};
-pub use event::kind::{EventKind, EventMask};
-pub use event::lane::Lane;
-pub use event::line::Line;
-pub use event::log::LogEntry;
-pub use event::note::{Counters, Evidence, Fact, Note, PageCounters, RegionMark};
-pub use event::process::{Candidate, Identity, Namesakes};
-pub use event::segment::{Inherited, Unrecorded, UnrecordedReason};
-pub use event::text::Text;
-pub use event::throttle::ThrottleReasons;
-pub use event::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
-pub use event::workload::Workload;
-pub use event::xnack::Xnack;
-pub use host::family::{Family, Member};
-pub use host::observer::Observer;
-pub use host::topology::{SkippedNode, Topology};
-pub use session::Session;
-pub use session::builder::SessionBuilder;
+#[doc(no_inline)]
+pub use event::*;
+#[doc(inline)]
+pub use event::{Detail, Error, Event, EventMask, Item};
+#[cfg(feature = "analysis")]
 pub use session::profiler::{Profiler, ProfilerBuilder, Region, RegionId};
-pub use stream::adopter::Adopter;
+#[cfg(feature = "analysis")]
+pub use session::{Session, SessionBuilder};
 pub use stream::batches::Batch;
-pub use stream::builder::Builder;
-pub use stream::collector::Collector;
-pub use stream::handover::Handover;
 #[cfg(feature = "tokio")]
-pub use stream::item_stream::ItemStream;
+pub use stream::handles::ItemStream;
+pub use stream::handles::{Builder, Collector, Subscription};
 pub use stream::pollable::Pollable;
-pub use stream::subscription::Subscription;
+pub use topology::{SkippedNode, Topology};

@@ -3,16 +3,14 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use crossbeam_channel::Receiver;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-use kfd_events::recording::{Header, Reader, Stream, Unpacked};
-use kfd_events::{BootTime, Coverage, Gpu, Item, host};
+use kfd_events::internal::{Unpacked, kernel_log, kernel_log_lag_ns};
+use kfd_events::recording::{Header, Reader, Stream};
+use kfd_events::{BootTime, Coverage, Gpu, Item};
 use nix::time::{ClockId, clock_gettime};
 
 use super::file_id::FileId;
@@ -73,13 +71,6 @@ pub fn read_whole(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-/// Turns seconds since 1970 on this host's local clock into true ones.
-fn from_local(seconds: i64) -> i64 {
-    static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
-    let local = Timestamp::from_second(seconds).map(|time| TimeZone::UTC.to_datetime(time));
-    local.and_then(|local| ZONE.to_timestamp(local)).map_or(seconds, Timestamp::as_second)
-}
-
 /// Opens each input when its turn comes. A folder stands for the recordings in it, and the segments
 /// of one run of a flight recorder are one input.
 pub fn open_all(paths: &[PathBuf], wants_progress: bool) -> impl Iterator<Item = Result<Input>> {
@@ -108,8 +99,8 @@ impl Input {
             let bar = ProgressBar::with_draw_target(size, ProgressDrawTarget::hidden());
             let progress = bar.clone();
             let reader = match is_standard_stream(stream.name()) {
-                true => Reader::unpacking(bar.wrap_read(io::stdin()), from_local),
-                false => stream.open_in_zone(move |len| progress.inc(len), from_local),
+                true => Reader::new(Box::new(bar.wrap_read(io::stdin())) as Box<dyn Read + Send>),
+                false => stream.open(move |len| progress.inc(len)),
             };
             Ok((reader?, bar))
         };
@@ -123,7 +114,7 @@ impl Input {
 
     /// This host's kernel log, with what the host knows beside it.
     pub fn of_kernel_log(gpus: Vec<Gpu>) -> Result<Self> {
-        let log = host::kernel_log().map_err(|error| {
+        let log = kernel_log().map_err(|error| {
             anyhow!("cannot read the kernel's log: {error}; use sudo, or try `journalctl -k | kfd-watch report -`")
         })?;
         let reader = Reader::new(Box::new(io::Cursor::new(log)) as Box<dyn Read + Send>)?;
@@ -131,7 +122,7 @@ impl Input {
         let awake = Duration::from(clock_gettime(ClockId::CLOCK_MONOTONIC)?);
         let slept = Duration::from_nanos(BootTime::now().as_nanos()).saturating_sub(awake);
         header.wall_clock_offset =
-            host.wall_clock_offset.map(|offset| offset.saturating_add(host::kernel_log_lag_ns()));
+            host.wall_clock_offset.map(|offset| offset.saturating_add(kernel_log_lag_ns()));
         (header.host, header.kernel, header.coverage.gpus) = (host.host, host.kernel, gpus);
         let caveat = (slept > Duration::from_secs(1))
             .then_some("the host has slept, so lines from before that are dated too late; the journal has their true times");

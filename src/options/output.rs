@@ -9,7 +9,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use kfd_events::Coverage;
-use kfd_events::recording::{Format, Header, ReadError, Reader, Unpacked};
+use kfd_events::internal::Unpacked;
+use kfd_events::recording::{Format, Header, ReadError, Reader};
 use serde::Serialize;
 
 use super::file_id::FileId;

@@ -44,7 +44,7 @@ fn each_scenario_leads_to_its_finding() {
         ("healthy", 30, "no_evictions"),
         ("eviction-storm", 54, "compaction"),
         ("ping-pong", 60, "ping_pong"),
-        ("fault-reset", 15, "gpu_reset"),
+        ("fault-reset", 15, "vm_fault"),
     ] {
         let folder = tempfile::tempdir().unwrap();
         tool(&format!("--simulate={scenario} --count {count} --record r"))

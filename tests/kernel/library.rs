@@ -40,7 +40,9 @@ fn this_process_means_the_same_for_every_user_and_namespace() {
         "queue_eviction\nvmfault\nqueue_restore pid={stranger}\nvmfault pid={stranger}\nthermal_throttle"
     ));
     // Without the host's pids, a bare subscription cannot tell whose thread a fault names.
-    let faults = 1 + usize::from(series().shows_vm_faults_to_everyone() && !host::has_host_pids());
+    let faults = 1 + usize::from(
+        series().shows_vm_faults_to_everyone() && !kfd_events::internal::has_host_pids(),
+    );
     let expected = [vec!["thermal_throttle"], vec!["vm_fault"; faults], vec!["queue_eviction"]];
     assert_eq!(names(&drain(&mut own)), expected.concat());
     let unprivileged = 3 + usize::from(series().shows_vm_faults_to_everyone());

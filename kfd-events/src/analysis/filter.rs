@@ -5,13 +5,13 @@ use std::collections::HashSet;
 use super::track::incidents::incident::SAME_MOMENT_NS;
 use crate::event::detail::Detail;
 use crate::event::gpu::PciAddress;
-use crate::event::header::Header;
 use crate::event::item::Item;
 use crate::event::kind::EventMask;
 use crate::event::log::{LogEntry, Logged};
 use crate::event::note::Fact;
 use crate::event::segment::Earlier;
 use crate::event::units::{BootTime, GpuId, Location, Pid};
+use crate::recording::header::Header;
 
 /// Lets through part of a stream, and narrows its header so that nothing vouches for the rest.
 #[derive(Debug, Clone)]

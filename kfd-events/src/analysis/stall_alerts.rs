@@ -5,8 +5,8 @@ use std::time::Duration;
 use super::track::Tracker;
 use super::track::alerts::StallAlert;
 use super::track::update::Update;
-use crate::event::header::Header;
 use crate::event::item::Item;
+use crate::recording::header::Header;
 
 /// Announces each stall whose certain time passes a threshold, and then its end.
 ///

@@ -2,20 +2,20 @@
 
 use std::mem::ManuallyDrop;
 
-use kfd_sys as c;
-
 use super::cursor::Cursor;
 use crate::event::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
-use crate::event::detail::{Detail, Event, Migration};
-use crate::event::item::{Flaw, Item};
+use crate::event::detail::{Detail, Migration};
+use crate::event::driver_event::Event;
+use crate::event::item::{Flaw, Item, Malformed};
 use crate::event::kind::EventKind;
 use crate::event::lane::Lane;
 use crate::event::line::{Line, Origin, SHORT_LINE};
 use crate::event::text::{SmallBytes, Text};
 use crate::event::throttle::ThrottleReasons;
 use crate::event::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
+use kfd_sys as c;
 
 /// Masks have room for ids up to 63. A little more is tolerated, but not every hex word.
 const HIGHEST_ID: u32 = 0xff;
@@ -100,7 +100,7 @@ pub(crate) fn decode(line: &[u8], origin: &Origin, page_size: u64) -> Item {
                 is_adopted: false,
             })
         }
-        Err(reason) => super::malformed(line, *origin, reason),
+        Err(reason) => malformed(line, *origin, reason),
     }
 }
 
@@ -394,4 +394,9 @@ impl<'a> Parser<'a> {
     fn at_end(&self) -> bool {
         self.cursor.position() >= self.line.len()
     }
+}
+
+pub(crate) fn malformed(bytes: &[u8], origin: Origin, flaw: Flaw) -> Item {
+    let claimed_kind = claimed_kind(bytes);
+    Item::Malformed(Malformed { line: Line::new(bytes, origin), flaw, claimed_kind })
 }

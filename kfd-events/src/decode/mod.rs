@@ -1,50 +1,18 @@
 //! Bytes in, items out. Nothing here does I/O or reads a clock.
 
-pub(crate) mod amd_smi;
 pub(crate) mod cursor;
-pub(crate) mod encode;
 pub(crate) mod kernel_line;
-pub(crate) mod kernel_log;
-pub(crate) mod retries;
-pub(crate) mod runtime_log;
 pub(crate) mod split;
 
-use std::borrow::Cow;
-
-use crate::event::item::{Flaw, Item, Malformed};
+use crate::event::item::{Flaw, Item};
 use crate::event::lane::Lane;
-use crate::event::line::{Line, Origin};
+use crate::event::line::Origin;
 use crate::event::units::{BootTime, DEFAULT_PAGE_SIZE, GpuId};
+use kernel_line::malformed;
 use split::{LineSink, Splitter};
 
 /// The longest line that is decoded. Today's drivers stop at 95 bytes.
 pub(crate) const MAX_LINE: usize = 1024;
-
-pub(crate) fn malformed(bytes: &[u8], origin: Origin, flaw: Flaw) -> Item {
-    let claimed_kind = kernel_line::claimed_kind(bytes);
-    Item::Malformed(Malformed { line: Line::new(bytes, origin), flaw, claimed_kind })
-}
-
-/// Undoes the `\xNN` escapes of a recording or of the kernel's log.
-pub(crate) fn unescape(mut text: &[u8]) -> Cow<'_, [u8]> {
-    if !text.contains(&b'\\') {
-        return text.into();
-    }
-    let digit = |digit: u8| char::from(digit).to_digit(16);
-    let mut bytes = Vec::with_capacity(text.len());
-    while let [first, rest @ ..] = text {
-        if let [b'\\', b'x', high, low, after @ ..] = text
-            && let (Some(high), Some(low)) = (digit(*high), digit(*low))
-        {
-            bytes.push((high << 4 | low) as u8);
-            text = after;
-        } else {
-            bytes.push(*first);
-            text = rest;
-        }
-    }
-    bytes.into()
-}
 
 /// Turns the bytes of one event descriptor into items, however they are split over reads.
 ///

@@ -3,7 +3,8 @@
 use std::fmt::{self, Display, Formatter};
 
 use super::codes::Outcome;
-use super::detail::{Detail, Event, Migration};
+use super::detail::{Detail, Migration};
+use super::driver_event::Event;
 use super::item::{Item, Loss, Malformed};
 use super::note::{Counters, Fact};
 use super::text::Printable;
@@ -80,7 +81,7 @@ impl Display for Detail {
 impl Display for Event {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.detail.fmt(f)?;
-        if self.detail.has_unknown_code() {
+        if has_unknown_code(&self.detail) {
             write!(f, " [{}]", Printable(self.line.as_bytes()))
         } else if self.extra_len > 0 {
             write!(f, " [extra: {}]", Printable(self.extra()))
@@ -90,19 +91,17 @@ impl Display for Event {
     }
 }
 
-impl Detail {
-    fn has_unknown_code(&self) -> bool {
-        use crate::event::codes::{EvictionTrigger, MigrationTrigger, Resolution, UnmapTrigger};
-        match self {
-            Self::MigrateStart { migration, .. } | Self::MigrateEnd { migration, .. } => {
-                matches!(migration.trigger, MigrationTrigger::Unknown(_))
-            }
-            Self::Unknown { .. }
-            | Self::QueueEviction { trigger: EvictionTrigger::Unknown(_) }
-            | Self::UnmapFromGpu { trigger: UnmapTrigger::Unknown(_), .. }
-            | Self::PageFaultEnd { resolution: Resolution::Unknown(_), .. } => true,
-            _ => false,
+fn has_unknown_code(detail: &Detail) -> bool {
+    use crate::event::codes::{EvictionTrigger, MigrationTrigger, Resolution, UnmapTrigger};
+    match detail {
+        Detail::MigrateStart { migration, .. } | Detail::MigrateEnd { migration, .. } => {
+            matches!(migration.trigger, MigrationTrigger::Unknown(_))
         }
+        Detail::Unknown { .. }
+        | Detail::QueueEviction { trigger: EvictionTrigger::Unknown(_) }
+        | Detail::UnmapFromGpu { trigger: UnmapTrigger::Unknown(_), .. }
+        | Detail::PageFaultEnd { resolution: Resolution::Unknown(_), .. } => true,
+        _ => false,
     }
 }
 

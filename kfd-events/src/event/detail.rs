@@ -1,125 +1,10 @@
-//! One line of the driver's, typed.
+//! What each kind of event says.
 
 use super::codes::{Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger};
 use super::kind::EventKind;
-use super::line::Line;
 use super::text::Text;
 use super::throttle::ThrottleReasons;
-use super::units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
-
-/// Something that the driver reported.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Event {
-    /// The driver's stamp, or the moment of reading for the kinds that have none. `None` only for
-    /// those kinds in a file of bare lines.
-    pub time: Option<BootTime>,
-    /// The GPU that the line names, else the one whose descriptor delivered it. `None` only in a
-    /// file that does not say.
-    pub gpu: Option<GpuId>,
-    /// The process, as the line numbers it. An [`Observer`](crate::Observer) makes this the pid on
-    /// the host, also where the driver names only a thread, or `None` if it cannot tell which
-    /// process is meant.
-    pub pid: Option<Pid>,
-    /// What happened.
-    pub detail: Detail,
-    pub(crate) line: Line,
-    /// How many bytes at the end of the line were not understood.
-    pub(crate) extra_len: u16,
-    /// A runtime log's own number for the GPU.
-    pub(crate) local_gpu: Option<u16>,
-    /// Whether an observer has replaced the line's own number in `pid`.
-    pub(crate) is_renumbered: bool,
-    /// Whether it was read from an adopted descriptor, whose giver is then in `pid`.
-    pub(crate) is_adopted: bool,
-}
-
-impl Event {
-    /// The kind, or `None` for [`Detail::Dropped`] and [`Detail::Unknown`].
-    #[inline]
-    pub fn kind(&self) -> Option<EventKind> {
-        self.detail.kind()
-    }
-
-    /// The line that this was decoded from.
-    pub fn line(&self) -> &Line {
-        &self.line
-    }
-
-    /// Trailing fields from a driver that is newer than this crate. Normally empty.
-    pub fn extra(&self) -> &[u8] {
-        let line = self.line.as_bytes();
-        &line[line.len().saturating_sub(self.extra_len.into())..]
-    }
-
-    /// The GPU, also where only a runtime log's number for it is known.
-    #[inline]
-    pub fn location(&self) -> Option<Location> {
-        self.gpu.map(Location::Gpu).or(self.local_gpu.map(|n| Location::LocalGpu(n.into())))
-    }
-
-    /// The thread and its name, for the kinds that name one instead of a process.
-    pub fn task(&self) -> Option<(Tid, &Text)> {
-        match &self.detail {
-            Detail::VmFault { tid, task }
-            | Detail::ProcessStart { tid, task }
-            | Detail::ProcessEnd { tid, task } => Some((*tid, task)),
-            _ => None,
-        }
-    }
-
-    /// The line's own number for the process, where an [`Observer`](crate::Observer) found that it
-    /// is not, or may not be, the pid on the host.
-    #[inline]
-    pub fn namespace_pid(&self) -> Option<Pid> {
-        self.is_renumbered.then(|| self.number_in_line()).flatten()
-    }
-
-    #[inline(never)]
-    fn number_in_line(&self) -> Option<Pid> {
-        let word = self.line.as_bytes().split(|&byte| byte == b' ').nth(2)?;
-        Pid::new(str::from_utf8(word.strip_prefix(b"-")?).ok()?.parse().ok()?)
-    }
-
-    /// Says whose event this is. `None` means that it cannot be told.
-    pub(crate) fn set_owner(&mut self, owner: Option<Pid>) {
-        self.is_renumbered |= self.pid.is_some() && self.pid != owner && self.task().is_none();
-        self.pid = owner;
-    }
-
-    /// Puts the line's own number back in `pid`, and returns the giver that stood there.
-    #[inline]
-    pub(crate) fn take_giver(&mut self) -> Option<Pid> {
-        let giver = self.pid.filter(|_| std::mem::take(&mut self.is_adopted))?;
-        self.pid = self.namespace_pid().or(self.pid).filter(|_| self.task().is_none());
-        self.is_renumbered = false;
-        Some(giver)
-    }
-
-    /// A number that differs between the runs that wrote to one runtime log, and is otherwise 0.
-    /// It is the GPU's handle, which is a pointer.
-    pub(crate) fn run_tag(&self) -> u64 {
-        let handle = || {
-            let line = self.local_gpu.and_then(|_| str::from_utf8(self.line.as_bytes()).ok())?;
-            u64::from_str_radix(line.split_once("(0x")?.1.split_once(')')?.0, 16).ok()
-        };
-        handle().unwrap_or(0)
-    }
-
-    /// Whether this came from an `HSA_SVM_PROFILE` log, which drops some of the driver's fields.
-    pub(crate) fn is_from_runtime_log(&self) -> bool {
-        self.line.as_bytes().starts_with(b"ROCr")
-    }
-
-    /// A short name for what this is: the `event` key in JSON.
-    pub fn name(&self) -> &'static str {
-        match (self.kind(), &self.detail) {
-            (Some(kind), _) => kind.name(),
-            (None, Detail::Dropped { .. }) => "dropped",
-            (None, _) => "unknown",
-        }
-    }
-}
+use super::units::{AddressRange, Location, Tid};
 
 /// What an [`Event`] says. `Display` puts it in words.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -265,6 +150,75 @@ impl Detail {
             Self::Dropped { .. } | Self::Unknown { .. } => return None,
         })
     }
+
+    /// A [`Detail::VmFault`].
+    pub fn vm_fault(tid: Tid, task: impl AsRef<[u8]>) -> Self {
+        Self::VmFault { tid, task: Text::new(task) }
+    }
+
+    /// A [`Detail::ThermalThrottle`].
+    pub fn thermal_throttle(reasons: ThrottleReasons, interrupt_total: u64) -> Self {
+        Self::ThermalThrottle { reasons, interrupt_total }
+    }
+
+    /// A [`Detail::GpuPreReset`].
+    pub fn gpu_pre_reset(sequence: u32, cause: Option<&str>) -> Self {
+        Self::GpuPreReset { sequence, cause: cause.map(Text::new) }
+    }
+
+    /// A [`Detail::GpuPostReset`].
+    pub fn gpu_post_reset(sequence: u32) -> Self {
+        Self::GpuPostReset { sequence, cause: None }
+    }
+
+    /// A [`Detail::MigrateStart`].
+    pub fn migrate_start(
+        migration: Migration,
+        prefetch: Option<Location>,
+        preferred: Option<Location>,
+    ) -> Self {
+        Self::MigrateStart { migration, prefetch, preferred }
+    }
+
+    /// A [`Detail::MigrateEnd`].
+    pub fn migrate_end(migration: Migration, outcome: Outcome) -> Self {
+        Self::MigrateEnd { migration, outcome }
+    }
+
+    /// A [`Detail::PageFaultStart`].
+    pub fn page_fault_start(address: u64, access: Access) -> Self {
+        Self::PageFaultStart { address, access }
+    }
+
+    /// A [`Detail::PageFaultEnd`].
+    pub fn page_fault_end(address: u64, resolution: Resolution) -> Self {
+        Self::PageFaultEnd { address, resolution }
+    }
+
+    /// A [`Detail::QueueEviction`].
+    pub fn queue_eviction(trigger: EvictionTrigger) -> Self {
+        Self::QueueEviction { trigger }
+    }
+
+    /// A [`Detail::QueueRestore`].
+    pub fn queue_restore(rescheduled: bool) -> Self {
+        Self::QueueRestore { rescheduled }
+    }
+
+    /// A [`Detail::UnmapFromGpu`].
+    pub fn unmap_from_gpu(range: AddressRange, trigger: UnmapTrigger) -> Self {
+        Self::UnmapFromGpu { range, trigger }
+    }
+
+    /// A [`Detail::ProcessStart`].
+    pub fn process_start(tid: Tid, task: impl AsRef<[u8]>) -> Self {
+        Self::ProcessStart { tid, task: Text::new(task) }
+    }
+
+    /// A [`Detail::ProcessEnd`].
+    pub fn process_end(tid: Tid, task: impl AsRef<[u8]>) -> Self {
+        Self::ProcessEnd { tid, task: Text::new(task) }
+    }
 }
 
 /// A move of pages between the host and a GPU. From one GPU to another is two such moves.
@@ -285,5 +239,15 @@ impl Migration {
     /// Whether the pages go to a GPU, rather than to the host.
     pub fn is_to_gpu(&self) -> bool {
         self.to.is_some_and(|to| to != Location::System)
+    }
+
+    /// A move whose two ends are known.
+    pub fn new(
+        range: AddressRange,
+        from: Location,
+        to: Location,
+        trigger: MigrationTrigger,
+    ) -> Self {
+        Self { range, from: Some(from), to: Some(to), trigger }
     }
 }

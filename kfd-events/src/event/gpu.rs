@@ -59,7 +59,7 @@ pub(crate) struct Traits {
 
 #[cfg(feature = "serde")]
 fn as_hex<S: serde::Serializer>(id: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
-    serde::Serialize::serialize(&id.map(crate::event::json::Hex), serializer)
+    serde::Serialize::serialize(&id.map(crate::event::words::Hex), serializer)
 }
 
 impl Gpu {

@@ -1,6 +1,6 @@
 //! One element of the stream.
 
-use super::detail::Event;
+use super::driver_event::Event;
 use super::kind::{EventKind, EventMask};
 use super::lane::Lane;
 use super::line::Line;
@@ -118,6 +118,18 @@ impl Loss {
             until: self.until.max(other.until),
             ..self
         }
+    }
+
+    /// A loss of any of the lane's kinds. A `count` makes it certain.
+    pub fn new(
+        gpu: GpuId,
+        lane: Lane,
+        cause: LossCause,
+        count: Option<u64>,
+        since: BootTime,
+        until: BootTime,
+    ) -> Self {
+        Self { gpu, lane, events: lane.events(), cause, count, since, until }
     }
 }
 

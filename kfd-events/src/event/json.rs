@@ -3,7 +3,8 @@
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
 use super::codes::{Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger};
-use super::detail::{Detail, Event, Migration};
+use super::detail::{Detail, Migration};
+use super::driver_event::Event;
 use super::gpu::PciAddress;
 use super::item::Item;
 use super::kind::EventMask;
@@ -11,6 +12,7 @@ use super::log::Logged;
 use super::note::Fact;
 use super::text::Text;
 use super::units::{AddressRange, BootTime, Location};
+use super::words::Hex;
 
 /// Writes `key => value` pairs into a map.
 macro_rules! put {
@@ -49,15 +51,6 @@ impl Serialize for Text {
 impl Serialize for EventMask {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_seq(self.names())
-    }
-}
-
-/// A number as a `0x` string, which JavaScript cannot round.
-pub(crate) struct Hex(pub(crate) u64);
-
-impl Serialize for Hex {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_str(&format_args!("{:#x}", self.0))
     }
 }
 

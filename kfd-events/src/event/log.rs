@@ -186,7 +186,14 @@ impl LogEntry {
             Logged::Throttle { .. } => EventMask::POWER,
             Logged::BusyWorker(..) | Logged::Oversubscribed(_) => EventMask::QUEUES,
             Logged::KernelRelease(_) | Logged::DeviceId(_) | Logged::Overrun => EventMask::all(),
-            _ => EventMask::RESETS,
+            Logged::Hang(_)
+            | Logged::RingTimeout(..)
+            | Logged::RingRecovery(_)
+            | Logged::ResetBegun(_)
+            | Logged::ResetMode(_)
+            | Logged::VramLost
+            | Logged::ResetEnded { .. }
+            | Logged::HardwareError(_) => EventMask::RESETS,
         }
     }
 

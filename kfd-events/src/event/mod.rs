@@ -1,16 +1,18 @@
-//! What the stream carries: plain data, with no I/O.
+//! What the stream carries: plain data, with no I/O. Each of these types can also be named at the
+//! root of the crate.
 
-pub(crate) mod calendar;
 pub(crate) mod cause;
 pub(crate) mod codes;
-mod construct;
 pub(crate) mod coverage;
 mod describe;
 pub(crate) mod detail;
+pub(crate) mod driver_event;
+pub(crate) mod driver_version;
+pub(crate) mod encode;
 pub(crate) mod error;
+pub(crate) mod gap;
 pub(crate) mod gap_cause;
 pub(crate) mod gpu;
-pub(crate) mod header;
 pub(crate) mod item;
 #[cfg(feature = "serde")]
 pub(crate) mod json;
@@ -25,7 +27,28 @@ pub(crate) mod support;
 pub(crate) mod text;
 pub(crate) mod throttle;
 pub(crate) mod units;
-pub(crate) mod wall_clock;
 pub(crate) mod words;
-pub(crate) mod workload;
 pub(crate) mod xnack;
+
+pub use cause::{Cause, Culprit, StackGap};
+pub use codes::{Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger};
+pub use coverage::{Coverage, Processes, Scope};
+pub use detail::{Detail, Migration};
+pub use driver_event::Event;
+pub use driver_version::DriverVersion;
+pub use error::{Error, ParseError};
+pub use gap::{Gap, GapSubject};
+pub use gap_cause::GapCause;
+pub use gpu::{Gpu, GpuSelector, PciAddress};
+pub use item::{FlushId, Item, Loss, LossCause, Malformed};
+pub use kind::{EventKind, EventMask};
+pub use lane::Lane;
+pub use line::Line;
+pub use log::LogEntry;
+pub use note::{Counters, Evidence, Fact, Note, PageCounters, RegionMark};
+pub use process::{Candidate, Identity, Namesakes};
+pub use segment::{Inherited, Unrecorded, UnrecordedReason};
+pub use text::Text;
+pub use throttle::ThrottleReasons;
+pub use units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
+pub use xnack::Xnack;

@@ -25,6 +25,11 @@ impl Note {
     pub fn now(fact: Fact) -> Self {
         Self { time: BootTime::now(), fact }
     }
+
+    /// A fact that holds from `time`.
+    pub fn new(time: BootTime, fact: Fact) -> Self {
+        Self { time, fact }
+    }
 }
 
 /// What a [`Note`] says.
@@ -181,6 +186,14 @@ pub struct Counters {
     pub bytes_to_system: Option<u64>,
 }
 
+impl Counters {
+    /// A growth of stall time alone. The other fields can be set afterwards.
+    pub fn new(pid: Pid, since: BootTime, stalled_ns: u64) -> Self {
+        let (page_faults, bytes_to_gpu, bytes_to_system) = (None, None, None);
+        Self { pid, since, stalled_ns, page_faults, bytes_to_gpu, bytes_to_system }
+    }
+}
+
 /// How a process's `page_in` and `page_out` counters for one GPU grew between two readings.
 ///
 /// The first note for a process and GPU has no growth. It says that readings follow from its time on.
@@ -233,4 +246,11 @@ pub struct RegionMark {
     pub id: u64,
     /// The name that the program gave it.
     pub name: Arc<str>,
+}
+
+impl RegionMark {
+    /// An edge of the region with this id.
+    pub fn new(id: u64, name: impl Into<Arc<str>>) -> Self {
+        Self { id, name: name.into() }
+    }
 }

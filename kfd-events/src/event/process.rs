@@ -56,3 +56,11 @@ pub struct Candidate {
     /// How much the driver's count of its stopped time grew since then, if that could be read.
     pub stalled_ns: Option<u64>,
 }
+
+/// The one process whose descriptors are being read.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Subject {
+    /// As this process numbers it.
+    pub(crate) pid: Pid,
+    pub(crate) host_pid: Option<Pid>,
+}

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::calendar::rfc_3339;
 use super::codes::EvictionTrigger;
 use super::units::{BootTime, GpuId, Pid};
 
@@ -82,13 +81,19 @@ impl fmt::Display for UnrecordedReason {
 
 impl fmt::Display for Unrecorded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [since, until] = [self.since_unix_ns, self.until_unix_ns].map(rfc_3339);
-        write!(f, "no record from {since:.23}Z to {until:.23}Z: {}", self.reason)
+        f.write_str("no record")?;
+        // Only the code behind this feature makes one of these, and has a calendar.
+        #[cfg(feature = "analysis")]
+        {
+            let [since, until] =
+                [self.since_unix_ns, self.until_unix_ns].map(super::words::rfc_3339);
+            write!(f, " from {since:.23}Z to {until:.23}Z")?;
+        }
+        write!(f, ": {}", self.reason)
     }
 }
 
-/// Something from before a segment that bears on its stalls. A
-/// [`Pairer`](crate::analysis::Pairer) makes use of it.
+/// Something from before a segment that bears on its stalls. Reports make use of it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Inherited(pub(crate) Box<Earlier>);
 

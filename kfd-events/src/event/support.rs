@@ -1,124 +1,113 @@
 //! Which kinds a GPU and its driver can send. The driver accepts any mask, so it cannot be asked.
 //!
-//! Drivers are told apart by their interface version, because AMD's DKMS driver runs on any kernel.
+
 //! For a version between those whose source was read, a gap is marked as not certain.
 
-use super::coverage::{DriverVersion, Gap, GapSubject};
+use super::driver_version::DriverVersion;
+use super::gap::Gap;
 use super::gap_cause::GapCause;
 use super::gpu::Gpu;
 use super::kind::EventMask;
+use super::xnack::page_fault_gap;
 
 const SEND_THROTTLES: &[&str] =
     &["gfx908", "gfx90a", "gfx940", "gfx941", "gfx942", "gfx950", "gfx1250"];
 /// The other members of these families are known to send no throttle events.
 const FAMILIES_WITHOUT_THROTTLES: &[&str] = &["gfx7", "gfx8", "gfx90", "gfx10", "gfx11", "gfx120"];
 
-fn gap(events: EventMask, cause: GapCause, problem: impl Into<String>) -> Gap {
-    Gap::new(GapSubject::Events(events), cause, problem)
+/// The kinds that a GPU does not send, or may not, and why. Without the driver's version, some of the
+/// answers are not certain. `has_first_partition` says whether its device's first partition is watched.
+pub fn gpu_gaps(gpu: &Gpu, driver: Option<DriverVersion>, has_first_partition: bool) -> Vec<Gap> {
+    let memory = match gpu.traits.lacks_svm {
+        true => [Some(svm_gap()), None],
+        false => [migration_gap(gpu, driver), page_fault_gap(gpu, driver)],
+    };
+    let others = [vm_fault_gap(gpu, driver), throttle_gap(gpu, has_first_partition)];
+    memory.into_iter().chain(others).flatten().map(|gap| gap.on(gpu.id)).collect()
 }
 
-impl Gpu {
-    /// The kinds that this GPU does not send, or may not, and why.
-    ///
-    /// Some answers depend on the driver's version. Those are not certain here, and a
-    /// subscription's [`Coverage`](crate::Coverage) settles them.
-    pub fn gaps(&self) -> Vec<Gap> {
-        self.gaps_under(None, true)
+/// Whether the driver migrates pages into memory of this GPU's own; `None` if that is unknown.
+///
+/// Linux 6.1 treats every APU's carve-out as VRAM, and 6.12 never does. Linux 7.2 does so if
+/// the carve-out is at least as large as the GTT.
+pub(crate) fn has_vram(gpu: &Gpu, driver: Option<DriverVersion>) -> Option<bool> {
+    if !gpu.traits.is_apu {
+        return Some(true);
     }
-
-    /// The gaps under this driver, given whether the device's first partition is watched.
-    pub(crate) fn gaps_under(
-        &self,
-        driver: Option<DriverVersion>,
-        has_first_partition: bool,
-    ) -> Vec<Gap> {
-        let memory = match self.traits.lacks_svm {
-            true => [Some(svm_gap()), None],
-            false => [self.migration_gap(driver), self.page_fault_gap(driver)],
-        };
-        let others = [self.vm_fault_gap(driver), self.throttle_gap(has_first_partition)];
-        memory.into_iter().chain(others).flatten().map(|gap| gap.on(self.id)).collect()
+    let driver = driver?;
+    match gpu.traits.large_carve_out {
+        _ if driver <= DriverVersion::LINUX_6_1 => Some(true),
+        Some(true) if driver > DriverVersion::LINUX_6_16 => Some(true),
+        Some(false) if driver >= DriverVersion::LINUX_6_12 => Some(false),
+        _ => None,
     }
+}
 
-    /// Whether the driver migrates pages into memory of this GPU's own; `None` if that is unknown.
-    ///
-    /// Linux 6.1 treats every APU's carve-out as VRAM, and 6.12 never does. Linux 7.2 does so if
-    /// the carve-out is at least as large as the GTT.
-    pub(crate) fn has_vram(&self, driver: Option<DriverVersion>) -> Option<bool> {
-        if !self.traits.is_apu {
-            return Some(true);
-        }
-        let driver = driver?;
-        match self.traits.large_carve_out {
-            _ if driver <= DriverVersion::LINUX_6_1 => Some(true),
-            Some(true) if driver > DriverVersion::LINUX_6_16 => Some(true),
-            Some(false) if driver >= DriverVersion::LINUX_6_12 => Some(false),
-            _ => None,
-        }
+fn migration_gap(gpu: &Gpu, driver: Option<DriverVersion>) -> Option<Gap> {
+    let (problem, certain) = match has_vram(gpu, driver) {
+        Some(true) => return None,
+        Some(false) => ("an APU works in system memory, so pages have nowhere to move", true),
+        None => (
+            "an APU moves pages only under some drivers, and recent ones need its carve-out \
+             to be at least as large as its GTT",
+            false,
+        ),
+    };
+    Some(Gap::of_events(EventMask::MIGRATIONS, GapCause::NoVram, problem).certain_if(certain))
+}
+
+fn vm_fault_gap(gpu: &Gpu, driver: Option<DriverVersion>) -> Option<Gap> {
+    if gpu.traits.vm_faults_off {
+        let problem = "amdgpu.no_queue_eviction_on_vm_fault silences them";
+        let gap = Gap::of_events(EventMask::VM_FAULT, GapCause::TurnedOff, problem);
+        return Some(gap.with_remedy("boot with it set to 0"));
     }
-
-    fn migration_gap(&self, driver: Option<DriverVersion>) -> Option<Gap> {
-        let (problem, certain) = match self.has_vram(driver) {
-            Some(true) => return None,
-            Some(false) => ("an APU works in system memory, so pages have nowhere to move", true),
-            None => (
-                "an APU moves pages only under some drivers, and recent ones need its carve-out \
-                 to be at least as large as its GTT",
-                false,
-            ),
-        };
-        Some(gap(EventMask::MIGRATIONS, GapCause::NoVram, problem).certain_if(certain))
+    let sends_for_gfx10 = driver.is_some_and(|driver| driver <= DriverVersion::LINUX_6_1);
+    if sends_for_gfx10 || !gpu.is_in_family(&["gfx10"]) {
+        return None;
     }
+    let known_silent = DriverVersion::LINUX_6_12..=DriverVersion::LINUX_7_3;
+    let problem = "gfx10 sends them in Linux 6.1, but not in 6.12, 7.2 or 7.3";
+    let gap = Gap::of_events(EventMask::VM_FAULT, GapCause::Architecture, problem);
+    let certain = driver.is_some_and(|driver| known_silent.contains(&driver));
+    Some(gap.with_remedy("look for them in `dmesg`").certain_if(certain))
+}
 
-    fn vm_fault_gap(&self, driver: Option<DriverVersion>) -> Option<Gap> {
-        if self.traits.vm_faults_off {
-            let problem = "amdgpu.no_queue_eviction_on_vm_fault silences them";
-            let gap = gap(EventMask::VM_FAULT, GapCause::TurnedOff, problem);
-            return Some(gap.with_remedy("boot with it set to 0"));
-        }
-        let sends_for_gfx10 = driver.is_some_and(|driver| driver <= DriverVersion::LINUX_6_1);
-        if sends_for_gfx10 || !self.is_in_family(&["gfx10"]) {
-            return None;
-        }
-        let known_silent = DriverVersion::LINUX_6_12..=DriverVersion::LINUX_7_3;
-        let problem = "gfx10 sends them in Linux 6.1, but not in 6.12, 7.2 or 7.3";
-        let gap = gap(EventMask::VM_FAULT, GapCause::Architecture, problem);
-        let certain = driver.is_some_and(|driver| known_silent.contains(&driver));
-        Some(gap.with_remedy("look for them in `dmesg`").certain_if(certain))
-    }
-
-    fn throttle_gap(&self, has_first_partition: bool) -> Option<Gap> {
-        let gap =
-            |cause, problem, remedy| gap(EventMask::POWER, cause, problem).with_remedy(remedy);
-        if !self.is_one_of(SEND_THROTTLES) {
-            let problem = "only Instinct GPUs from MI100 on are known to report throttling";
-            let gap = gap(GapCause::Architecture, problem, "use `amd-smi metric`");
-            Some(gap.certain_if(self.is_in_family(FAMILIES_WITHOUT_THROTTLES)))
-        } else if self.traits.is_virtual_function {
-            let problem = "an SR-IOV virtual function does not get the throttling interrupt";
-            let remedy = "use `amd-smi metric`, or ask whoever runs the physical host";
-            // On MI100 the guest's driver does listen for it, so the host decides.
-            Some(
-                gap(GapCause::VirtualFunction, problem, remedy)
-                    .certain_if(!self.is_one_of(&["gfx908"])),
-            )
-        } else if self.traits.throttle_logging_off {
-            let remedy = "write 60 to the PCI device's thermal_throttling_logging";
-            Some(gap(GapCause::TurnedOff, "throttle logging is off", remedy))
-        } else if !has_first_partition {
-            let problem = "only a device's first partition reports throttling";
-            Some(gap(GapCause::FirstPartitionUnwatched, problem, "watch that partition too"))
-        } else {
-            None
-        }
+fn throttle_gap(gpu: &Gpu, has_first_partition: bool) -> Option<Gap> {
+    let gap = |cause, problem, remedy| {
+        Gap::of_events(EventMask::POWER, cause, problem).with_remedy(remedy)
+    };
+    if !gpu.is_one_of(SEND_THROTTLES) {
+        let problem = "only Instinct GPUs from MI100 on are known to report throttling";
+        let gap = gap(GapCause::Architecture, problem, "use `amd-smi metric`");
+        Some(gap.certain_if(gpu.is_in_family(FAMILIES_WITHOUT_THROTTLES)))
+    } else if gpu.traits.is_virtual_function {
+        let problem = "an SR-IOV virtual function does not get the throttling interrupt";
+        let remedy = "use `amd-smi metric`, or ask whoever runs the physical host";
+        // On MI100 the guest's driver does listen for it, so the host decides.
+        Some(
+            gap(GapCause::VirtualFunction, problem, remedy).certain_if(!gpu.is_one_of(&["gfx908"])),
+        )
+    } else if gpu.traits.throttle_logging_off {
+        let remedy = "write 60 to the PCI device's thermal_throttling_logging";
+        Some(gap(GapCause::TurnedOff, "throttle logging is off", remedy))
+    } else if !has_first_partition {
+        let problem = "only a device's first partition reports throttling";
+        Some(gap(GapCause::FirstPartitionUnwatched, problem, "watch that partition too"))
+    } else {
+        None
     }
 }
 
 fn svm_gap() -> Gap {
-    gap(EventMask::MEMORY, GapCause::NoSvm, "the driver has no shared virtual memory here")
-        .with_remedy(
-            "use a kernel built with CONFIG_HSA_AMD_SVM (Debian 12's is not), or AMD's DKMS driver",
-        )
+    Gap::of_events(
+        EventMask::MEMORY,
+        GapCause::NoSvm,
+        "the driver has no shared virtual memory here",
+    )
+    .with_remedy(
+        "use a kernel built with CONFIG_HSA_AMD_SVM (Debian 12's is not), or AMD's DKMS driver",
+    )
 }
 
 /// Whether a prefetch leaves memory on the host when XNACK is off and all of `gpus` are in use.
@@ -134,57 +123,11 @@ pub(crate) fn prefetch_needs_xnack(gpus: &[Gpu]) -> bool {
         && gpus.windows(2).any(|pair| !are_linked(&pair[0], &pair[1]))
 }
 
-impl DriverVersion {
-    const LINUX_5_10: Self = Self { major: 1, minor: 3 };
-    const LINUX_6_0: Self = Self { major: 1, minor: 10 };
-    const LINUX_6_1: Self = Self { major: 1, minor: 11 };
-    pub(super) const LINUX_6_12: Self = Self { major: 1, minor: 17 };
-    const LINUX_6_16: Self = Self { major: 1, minor: 18 };
-    const LINUX_7_3: Self = Self { major: 1, minor: 23 };
-
-    pub(crate) fn has_events(self) -> bool {
-        self >= Self::LINUX_5_10
-    }
-
-    /// Whether the kernel crashes on resuming from sleep if a process has opened the device and
-    /// attached no GPU.
-    pub(crate) fn crashes_on_resume(self) -> bool {
-        self <= Self::LINUX_6_1
-    }
-
-    /// Whether a process may be evicted when a child of it closes the inherited render node.
-    /// Linux 6.1 and 6.12 do that, and 7.2 does not.
-    pub(crate) fn may_evict_for_children(self) -> bool {
-        self < Self::LINUX_7_3
-    }
-
-    /// The same, for the versions that are known to do it.
-    pub(crate) fn surely_evicts_for_children(self) -> bool {
-        self <= Self::LINUX_6_12
-    }
-
-    /// The kinds that a driver of this version does not send, or may not, and why.
-    pub fn gaps(self) -> Vec<Gap> {
-        let mut gaps = Vec::new();
-        if self < Self::LINUX_6_0 {
-            let problem = format!("KFD interface {self} is too old");
-            let gap = gap(EventMask::MEMORY | EventMask::QUEUES, GapCause::OldDriver, problem);
-            gaps.push(gap.with_remedy("use Linux 6.0 or later"));
-        }
-        // The version was not raised for these two kinds, and vendors backport them.
-        if self < Self::LINUX_6_16 {
-            let problem = format!("they were added after KFD interface {self}");
-            let gap = gap(EventMask::PROCESS, GapCause::OldDriver, problem);
-            gaps.push(gap.with_remedy("use Linux 6.16 or ROCm 7's driver").certain_if(false));
-        }
-        gaps
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::event::coverage::Coverage;
+    use crate::event::gap::GapSubject;
     use crate::event::gpu::Traits;
 
     /// The coverage of one GPU under the driver with this minor version.

@@ -83,3 +83,21 @@ mod tests {
         );
     }
 }
+
+#[cfg(feature = "serde")]
+/// A number as a `0x` string, which JavaScript cannot round.
+pub(crate) struct Hex(pub(crate) u64);
+
+#[cfg(feature = "serde")]
+impl serde::Serialize for Hex {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{:#x}", self.0))
+    }
+}
+
+/// Such as `2026-03-03T10:10:10.000000000Z`.
+#[cfg(feature = "analysis")]
+pub(crate) fn rfc_3339(unix_ns: i64) -> String {
+    // Every `i64` of nanoseconds is within the calendar's range.
+    format!("{:.9}", jiff::Timestamp::from_nanosecond(unix_ns.into()).unwrap_or_default())
+}

@@ -1,6 +1,7 @@
 //! Which GPUs can have XNACK. The rules are those of the driver's `kfd_process_xnack_mode`.
 
-use super::coverage::{DriverVersion, Gap, GapSubject};
+use super::driver_version::DriverVersion;
+use super::gap::{Gap, GapSubject};
 use super::gap_cause::GapCause;
 use super::gpu::Gpu;
 use super::kind::EventMask;
@@ -44,7 +45,7 @@ impl Xnack {
         let modes: Vec<Self> = gpus
             .iter()
             .filter(|gpu| !gpu.is_in_family(IGNORED_FAMILIES))
-            .map(|gpu| if gpu.traits.xnack_blocked { Self::Unavailable } else { gpu.own_xnack() })
+            .map(|gpu| if gpu.traits.xnack_blocked { Self::Unavailable } else { own_xnack(gpu) })
             .collect();
         [Self::Unavailable, Self::Unknown, Self::OnRequest, Self::OnByDefault]
             .into_iter()
@@ -57,70 +58,61 @@ impl Xnack {
     pub(crate) fn mark_blocked(gpus: &mut [Gpu]) {
         let is_unavailable = Self::of(gpus) == Self::Unavailable;
         for gpu in gpus.iter_mut().filter(|gpu| !gpu.traits.lacks_svm) {
-            gpu.traits.xnack_blocked = is_unavailable && gpu.own_xnack() != Self::Unavailable;
+            gpu.traits.xnack_blocked = is_unavailable && own_xnack(gpu) != Self::Unavailable;
         }
     }
 }
 
-impl Gpu {
-    /// The answer for a process that has access to this GPU alone.
-    fn own_xnack(&self) -> Xnack {
-        if self.never_has_xnack() {
-            return Xnack::Unavailable;
-        }
-        if self.is_one_of(CHOOSE_PER_PROCESS) {
-            let is_default = self.traits.noretry == Some(0);
-            return if is_default { Xnack::OnByDefault } else { Xnack::OnRequest };
-        }
-        let follows_noretry = [RETRY_OFF_BY_DEFAULT, RETRY_ON_BY_DEFAULT, RETRY_DEFAULT_VARIES]
-            .iter()
-            .any(|architectures| self.is_one_of(architectures));
-        match self.traits.noretry.filter(|_| follows_noretry) {
-            Some(-1) if self.is_one_of(RETRY_OFF_BY_DEFAULT) => Xnack::Unavailable,
-            Some(-1) if self.is_one_of(RETRY_ON_BY_DEFAULT) => Xnack::OnByDefault,
-            Some(-1) | None => Xnack::Unknown,
-            Some(0) => Xnack::OnByDefault,
-            Some(_) => Xnack::Unavailable,
-        }
+/// The answer for a process that has access to this GPU alone.
+fn own_xnack(gpu: &Gpu) -> Xnack {
+    if never_has_xnack(gpu) {
+        return Xnack::Unavailable;
     }
-
-    fn never_has_xnack(&self) -> bool {
-        self.is_in_family(IGNORED_FAMILIES)
-            || self.is_in_family(FAMILIES_WITHOUT_XNACK)
-            || self.is_mi200_virtual_function()
+    if gpu.is_one_of(CHOOSE_PER_PROCESS) {
+        let is_default = gpu.traits.noretry == Some(0);
+        return if is_default { Xnack::OnByDefault } else { Xnack::OnRequest };
     }
-
-    fn is_mi200_virtual_function(&self) -> bool {
-        self.traits.is_virtual_function && self.is_one_of(&["gfx90a"])
+    let follows_noretry = [RETRY_OFF_BY_DEFAULT, RETRY_ON_BY_DEFAULT, RETRY_DEFAULT_VARIES]
+        .iter()
+        .any(|architectures| gpu.is_one_of(architectures));
+    match gpu.traits.noretry.filter(|_| follows_noretry) {
+        Some(-1) if gpu.is_one_of(RETRY_OFF_BY_DEFAULT) => Xnack::Unavailable,
+        Some(-1) if gpu.is_one_of(RETRY_ON_BY_DEFAULT) => Xnack::OnByDefault,
+        Some(-1) | None => Xnack::Unknown,
+        Some(0) => Xnack::OnByDefault,
+        Some(_) => Xnack::Unavailable,
     }
+}
 
-    /// Says why this GPU takes no recoverable page faults, if it takes none.
-    pub(super) fn page_fault_gap(&self, driver: Option<DriverVersion>) -> Option<Gap> {
-        let gap =
-            |cause, problem| Gap::new(GapSubject::Events(EventMask::PAGE_FAULTS), cause, problem);
-        if self.never_has_xnack() {
-            // Linux 6.1 does not yet refuse XNACK to a virtual function.
-            let certain =
-                !self.is_mi200_virtual_function() || driver >= Some(DriverVersion::LINUX_6_12);
-            let problem = "they need XNACK, which the driver does not offer on this model of GPU";
-            Some(gap(GapCause::NoXnack, problem).certain_if(certain))
-        } else if self.own_xnack() == Xnack::Unavailable {
-            let problem = "they need XNACK, which this model of GPU has only with amdgpu.noretry=0";
-            let remedy = "boot with that setting if the job needs them";
-            Some(gap(GapCause::RetryOff, problem).with_remedy(remedy))
-        } else if self.traits.xnack_blocked {
-            let problem = "they need XNACK, but another GPU here lacks it, which turns it off for \
-                           any process that has access to both";
-            let remedy =
-                "keep the other GPU's render node out of the job's device cgroup or container";
-            // A job may have a narrower device cgroup than this process.
-            Some(
-                gap(GapCause::XnackBlockedByOtherGpu, problem)
-                    .with_remedy(remedy)
-                    .certain_if(false),
-            )
-        } else {
-            None
-        }
+fn never_has_xnack(gpu: &Gpu) -> bool {
+    gpu.is_in_family(IGNORED_FAMILIES)
+        || gpu.is_in_family(FAMILIES_WITHOUT_XNACK)
+        || is_mi200_virtual_function(gpu)
+}
+
+fn is_mi200_virtual_function(gpu: &Gpu) -> bool {
+    gpu.traits.is_virtual_function && gpu.is_one_of(&["gfx90a"])
+}
+
+/// Says why this GPU takes no recoverable page faults, if it takes none.
+pub(super) fn page_fault_gap(gpu: &Gpu, driver: Option<DriverVersion>) -> Option<Gap> {
+    let gap = |cause, problem| Gap::new(GapSubject::Events(EventMask::PAGE_FAULTS), cause, problem);
+    if never_has_xnack(gpu) {
+        // Linux 6.1 does not yet refuse XNACK to a virtual function.
+        let certain = !is_mi200_virtual_function(gpu) || driver >= Some(DriverVersion::LINUX_6_12);
+        let problem = "they need XNACK, which the driver does not offer on this model of GPU";
+        Some(gap(GapCause::NoXnack, problem).certain_if(certain))
+    } else if own_xnack(gpu) == Xnack::Unavailable {
+        let problem = "they need XNACK, which this model of GPU has only with amdgpu.noretry=0";
+        let remedy = "boot with that setting if the job needs them";
+        Some(gap(GapCause::RetryOff, problem).with_remedy(remedy))
+    } else if gpu.traits.xnack_blocked {
+        let problem = "they need XNACK, but another GPU here lacks it, which turns it off for \
+                       any process that has access to both";
+        let remedy = "keep the other GPU's render node out of the job's device cgroup or container";
+        // A job may have a narrower device cgroup than this process.
+        Some(gap(GapCause::XnackBlockedByOtherGpu, problem).with_remedy(remedy).certain_if(false))
+    } else {
+        None
     }
 }

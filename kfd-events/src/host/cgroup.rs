@@ -1,9 +1,9 @@
 //! A process's control groups, as `/proc` lists them.
 
 use super::locked;
+use crate::analysis::workload::Workload;
 use crate::event::text::Text;
 use crate::event::units::Pid;
-use crate::event::workload::Workload;
 
 /// The controllers and the path of each hierarchy. That of version 2 comes last, and names none.
 fn hierarchies(listing: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {

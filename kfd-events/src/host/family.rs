@@ -1,6 +1,6 @@
 //! Which processes a live stream is about.
 
-use crate::event::process::Identity;
+use crate::event::process::{Identity, Subject};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Pid, Tid};
 
@@ -38,17 +38,23 @@ impl Member {
     }
 }
 
-/// The one process whose descriptors are being read.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Subject {
-    /// As this process numbers it.
-    pub(crate) pid: Pid,
-    pub(crate) host_pid: Option<Pid>,
-}
-
 pub(crate) enum Audience {
     /// These pids on the host, or with none every process.
     Pids(Vec<Pid>),
     Family(Box<dyn Family>),
     One(Subject),
+}
+
+impl Audience {
+    pub(super) fn member(&self, pid: Pid) -> Option<Member> {
+        if let Self::Family(family) = self { family.member(pid) } else { None }
+    }
+
+    pub(super) fn includes(&self, host_pid: Pid) -> bool {
+        match self {
+            Self::Pids(pids) => pids.is_empty() || pids.contains(&host_pid),
+            Self::Family(family) => family.member(host_pid).is_some(),
+            Self::One(subject) => subject.host_pid == Some(host_pid),
+        }
+    }
 }

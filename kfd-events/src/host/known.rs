@@ -2,7 +2,6 @@
 
 use super::family::Audience;
 use super::probe::{Presence, Probe};
-use super::roster::Notes;
 use crate::event::codes::EvictionTrigger;
 use crate::event::detail::Detail;
 use crate::event::note::{Fact, Note};
@@ -181,3 +180,6 @@ impl Known {
         }
     }
 }
+
+/// Where the notes for the stream go.
+pub(crate) type Notes<'a> = &'a mut dyn FnMut(Note);

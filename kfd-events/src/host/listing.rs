@@ -6,11 +6,12 @@ use std::path::Path;
 
 use nix::sys::statfs::{SYSFS_MAGIC, statfs};
 
-use super::namespaces::has_host_pids;
 use super::process::process_status;
-use super::release::has_safe_counters;
-use super::{page_size, read_value};
 use crate::event::units::{GpuId, Pid};
+use crate::sys::files::read_value;
+use crate::sys::namespaces::has_host_pids;
+use crate::sys::page_size;
+use crate::sys::release::has_safe_counters;
 
 /// A process in the list. A process that executes a program gets a new entry, with another inode.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,65 +1,23 @@
-//! What this host allows, and its processes, as sysfs and `/proc` show them.
+//! Looks up what the driver's lines leave out: whose they are, what caused them, and the counters of
+//! the host and the driver.
 
 mod attribution;
 mod cgroup;
 pub(crate) mod clues;
 pub(crate) mod family;
 pub(crate) mod givers;
-mod header;
 pub(crate) mod kernel_log;
 mod known;
 pub(crate) mod listing;
 mod locked;
-pub(crate) mod namespaces;
 pub(crate) mod observer;
+mod page_counters;
 pub(crate) mod probe;
 pub(crate) mod process;
 pub(crate) mod readings;
-pub(crate) mod release;
 mod roster;
 mod sampler;
 mod sharing;
+#[cfg(feature = "simulator")]
+mod simulated;
 pub(crate) mod stacks;
-pub(crate) mod topology;
-
-pub use kernel_log::{kernel_log, kernel_log_lag_ns};
-pub use listing::{Totals, process_totals};
-pub use namespaces::{has_host_pids, has_host_users, is_privileged};
-pub use process::{ProcessStatus, children_of, number_in_proc, process_identity, process_status};
-pub use readings::host_readings;
-
-use std::fs;
-use std::path::Path;
-use std::str::FromStr;
-
-/// The value of a one-line file, or `None` if it cannot be had.
-pub(crate) fn read_value<T: FromStr>(path: impl AsRef<Path>) -> Option<T> {
-    fs::read_to_string(path).ok()?.trim().parse().ok()
-}
-
-/// A file that holds names, which need not be UTF-8.
-pub(crate) fn read_lossy(path: impl AsRef<Path>) -> Option<String> {
-    fs::read(path).ok().map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
-}
-
-/// The entries of a folder whose names are numbers, in order.
-pub(crate) fn numbered_entries(folder: &Path) -> std::io::Result<Vec<u32>> {
-    let mut numbers: Vec<u32> = fs::read_dir(folder)?
-        .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok())
-        .collect();
-    numbers.sort_unstable();
-    Ok(numbers)
-}
-
-/// The number after `key` in a text of `key value` or `key: value unit` lines.
-pub(crate) fn keyed_number(text: &str, key: &str) -> Option<u64> {
-    text.lines().find_map(|line| {
-        let value = line.strip_prefix(key)?.strip_prefix([' ', ':'])?;
-        value.split_ascii_whitespace().next()?.parse().ok()
-    })
-}
-
-pub(crate) fn page_size() -> u64 {
-    let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE);
-    size.ok().flatten().map_or(crate::event::units::DEFAULT_PAGE_SIZE, |size| size as u64)
-}

@@ -1,17 +1,22 @@
 //! What an observer can ask about the host: the real one, or the simulator's.
 
+use std::any::Any;
 use std::fmt::Debug;
 use std::path::PathBuf;
 
 use nix::errno::Errno;
 
 use super::listing::{self, Entry, MovedBytes, Totals};
+use super::process;
 use super::readings::{self, Readings};
-use super::{namespaces, process, release};
+use crate::driver::Driver;
+use crate::driver::kernel::Kernel;
+use crate::event::cause::Culprit;
 use crate::event::gpu::Gpu;
 use crate::event::process::Identity;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid, Tid};
+use crate::sys::{namespaces, release};
 
 /// What has become of a process.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -83,11 +88,27 @@ pub(crate) trait Probe: Debug + Send {
         None
     }
 
+    /// Who raised the eviction with this stamp. Only the simulator knows that without a kernel probe.
+    fn culprit(&self, _time: BootTime) -> Option<Culprit> {
+        None
+    }
+
     /// Whether an unprivileged descriptor also shows processes that have its owner's pid in
     /// another namespace.
     fn shows_namesakes(&self) -> bool {
         false
     }
+}
+
+/// The probe of the host that a driver runs on.
+pub(crate) fn probe_for(driver: &dyn Driver) -> Box<dyn Probe> {
+    let driver: &dyn Any = driver;
+    #[cfg(feature = "simulator")]
+    if let Some(machine) = driver.downcast_ref::<crate::sim::machine::Machine>() {
+        return Box::new(machine.clone());
+    }
+    let sysfs = driver.downcast_ref::<Kernel>().map(|kernel| kernel.sysfs.clone());
+    Box::new(Procfs::new(sysfs.unwrap_or_default()))
 }
 
 #[derive(Debug)]

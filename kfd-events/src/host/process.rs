@@ -4,11 +4,12 @@ use std::fs;
 use std::os::fd::AsRawFd;
 use std::path::Path;
 
-use super::{cgroup, keyed_number, locked, numbered_entries, read_lossy};
+use super::{cgroup, locked};
 use crate::event::process::Identity;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Pid, Tid};
 use crate::sys;
+use crate::sys::files::{keyed_number, numbered_entries, read_lossy};
 
 /// `/proc` counts a process's start in hundredths of a second, on every architecture that has KFD.
 const TICK_NS: u64 = 10_000_000;

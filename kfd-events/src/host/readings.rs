@@ -3,10 +3,12 @@
 use std::fs;
 use std::path::Path;
 
+use super::locked;
 use super::process::{children_of, process_status};
-use super::{keyed_number, locked, read_lossy, read_value, topology};
 use crate::event::gpu::Gpu;
 use crate::event::units::Pid;
+use crate::sys::files::{keyed_number, read_lossy, read_value};
+use crate::topology;
 
 /// The `/proc/vmstat` counters that findings use. `allocstall` sums one for each memory zone.
 const VMSTAT: &[&str] = &[

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
+use super::known::Notes;
 use super::listing::Totals;
-use super::roster::{Notes, Roster};
+use super::roster::Roster;
 use crate::event::note::{Counters, Fact, Note};
 use crate::event::units::{BootTime, Pid};
 

@@ -3,7 +3,8 @@
 
 use std::collections::HashMap;
 
-use super::roster::{Notes, Roster};
+use super::known::Notes;
+use super::roster::Roster;
 use crate::event::note::{Fact, Note};
 use crate::event::process::{Candidate, Namesakes};
 use crate::event::units::{BootTime, Pid, SECOND_NS};

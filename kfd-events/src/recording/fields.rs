@@ -5,29 +5,12 @@ use std::fmt::Display;
 use std::io::Write;
 use std::str::FromStr;
 
-use crate::decode::unescape;
+use super::escapes::{escape, unescape};
 use crate::event::kind::EventMask;
 use crate::event::units::{BootTime, GpuId, Pid};
 
 /// Linux's own limit on an argument. Escaped, it still fits a line that the reader accepts.
 const LONGEST_VALUE: usize = 128 * 1024;
-
-/// Appends `bytes`, with `\xNN` for a backslash and for all that is not printable ASCII. A space
-/// that is kept is still escaped at the end, where editors trim it.
-pub(super) fn escape(out: &mut Vec<u8>, bytes: &[u8], keep_spaces: bool) {
-    let is_plain =
-        |byte: u8| (byte.is_ascii_graphic() && byte != b'\\') | (keep_spaces && byte == b' ');
-    if bytes.iter().fold(true, |plain, &byte| plain & is_plain(byte)) && !bytes.ends_with(b" ") {
-        return out.extend_from_slice(bytes);
-    }
-    for (index, &byte) in bytes.iter().enumerate() {
-        if is_plain(byte) && (byte != b' ' || index + 1 < bytes.len()) {
-            out.push(byte);
-        } else {
-            let _ = write!(out, "\\x{byte:02x}");
-        }
-    }
-}
 
 /// Builds one line, and ends it when dropped.
 pub(super) struct Tag<'a>(&'a mut Vec<u8>);

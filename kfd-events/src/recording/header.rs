@@ -1,190 +1,154 @@
-//! The lines of a recording's header, written and read side by side.
+//! What a stream says about where it was made.
 
-use super::fields::{Fields, Tag};
-use super::segment_tags::{read_segment, write_segment};
-use crate::event::coverage::{DriverVersion, Gap, GapSubject, Processes};
-use crate::event::gap_cause::GapCause;
-use crate::event::gpu::{Gpu, Traits};
-use crate::event::header::Header;
+use std::env;
+
+use crate::event::coverage::{Coverage, Processes};
+use crate::event::segment::Segment;
 use crate::event::text::Text;
-use crate::event::units::GpuId;
+use crate::event::units::{BootTime, DEFAULT_PAGE_SIZE, Pid};
+use crate::sys::clock::wall_clock_offset;
+use crate::sys::files::read_value;
+use crate::sys::page_size;
+
+/// The variables that remedies name, apart from `HSA_XNACK`. Any other could hold a secret.
+const TUNING_VARIABLES: &[&str] = &[
+    "GGML_CUDA_ENABLE_UNIFIED_MEMORY",
+    "GLIBC_TUNABLES",
+    "GPU_MAX_HW_QUEUES",
+    "GPU_PINNED_MIN_XFER_SIZE",
+    "HIP_LAUNCH_BLOCKING",
+    "HSA_ENABLE_SDMA",
+    "HSA_USERPTR_FOR_PAGED_MEM",
+    "HSA_USE_SVM",
+    "MALLOC_CONF",
+    "MALLOC_MMAP_THRESHOLD_",
+    "MALLOC_TRIM_THRESHOLD_",
+];
+
+/// Launchers' variables, the innermost first: torchrun runs inside srun.
+const RANK_VARIABLES: &[&str] =
+    &["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "FLUX_TASK_RANK", "SLURM_PROCID"];
+const JOB_VARIABLES: &[&str] =
+    &["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "TORCHELASTIC_RUN_ID"];
+
+/// A kind of input.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Format {
+    /// A recording, or a live stream.
+    Recording,
+    /// Lines copied from an event descriptor. They do not say what was subscribed to or lost.
+    #[default]
+    KernelLines,
+    /// A log that the ROCm runtime wrote for `HSA_SVM_PROFILE`. It has no pids, and shows a retry
+    /// as a restore.
+    RuntimeLog,
+    /// The kernel's log. It tells of faults, resets, timeouts and throttling, and of no stalls. If it
+    /// has dates, its times count from 1970.
+    KernelLog,
+    /// What `amd-smi event` printed. It does not say what was lost.
+    AmdSmi,
+}
+
+/// Where, when and how a stream was collected. Inputs other than recordings leave nearly all unset.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct Header {
+    /// The kind of input.
+    pub format: Format,
+    /// The host's name.
+    pub host: Option<String>,
+    /// The kernel's id for that boot. Times and pids compare only within one.
+    pub boot_id: Option<String>,
+    /// The kernel's release.
+    pub kernel: Option<String>,
+    /// The scheduler's id for the job.
+    pub job: Option<String>,
+    /// The rank within the job.
+    pub rank: Option<u32>,
+    /// The command that was watched, or else the one that watched.
+    pub command: Vec<Text>,
+    /// Of the environment, only `*_VISIBLE_DEVICES` and a few variables that tune ROCm or the allocator.
+    pub environment: Vec<(String, String)>,
+    /// What could be seen at the start.
+    pub coverage: Coverage,
+    /// When collection began.
+    pub started: Option<BootTime>,
+    /// `CLOCK_REALTIME` minus `CLOCK_BOOTTIME` at that moment, in nanoseconds.
+    pub wall_clock_offset: Option<i64>,
+    /// A process that only watches. A reset evicts it too, which reports leave out.
+    pub watcher: Option<Pid>,
+    /// The only processes that the stream is about. Empty if it is not limited to a list.
+    pub pids: Vec<Pid>,
+    /// What had to be assumed to read its dates.
+    pub(crate) assumption: Option<&'static str>,
+    pub(crate) page_size: Option<u64>,
+    /// Whether a recording ends with a count of its lines. The first release wrote none.
+    pub(crate) counts_lines: bool,
+    /// Set if a flight recorder wrote it.
+    pub(crate) segment: Option<Segment>,
+}
 
 impl Header {
-    pub(super) fn write(&self, out: &mut Vec<u8>) {
-        let coverage = &self.coverage;
-        self.segment.iter().for_each(|segment| write_segment(out, segment));
-        Tag::new(out, "host")
-            .text("name", self.host.as_ref())
-            .text("boot_id", self.boot_id.as_ref())
-            .text("kernel", self.kernel.as_ref())
-            .maybe("driver", coverage.driver)
-            .maybe("page_size", self.page_size)
-            .put("simulated", u8::from(coverage.simulated));
-        Tag::new(out, "job")
-            .text("id", self.job.as_ref())
-            .maybe("rank", self.rank)
-            .maybe("watcher", self.watcher);
-        for pid in &self.pids {
-            Tag::new(out, "only").put("pid", pid);
-        }
-        for word in &self.command {
-            Tag::new(out, "arg").text("value", Some(word.as_bytes()));
-        }
-        for (name, value) in &self.environment {
-            Tag::new(out, "env").text("name", Some(name)).text("value", Some(value));
-        }
-        coverage.gpus.iter().for_each(|gpu| write_gpu(out, gpu));
-        Tag::new(out, "coverage")
-            .put("processes", coverage.processes.name())
-            .hex("events", coverage.events.bits());
-        coverage.gaps.iter().for_each(|gap| write_gap(out, gap));
-        Tag::new(out, "begin")
-            .time("at", self.started)
-            .maybe("offset_ns", self.wall_clock_offset)
-            .maybe("counted", self.counts_lines.then_some(1));
+    /// The size of the pages that the raw lines count in; 4096 unless the input says otherwise.
+    pub fn page_size(&self) -> u64 {
+        self.page_size.unwrap_or(DEFAULT_PAGE_SIZE)
     }
 
-    /// Takes one line of a header. `Some(false)` for a tag of no header; `None` for a damaged line.
-    pub(super) fn read(&mut self, tag: &[u8], fields: Fields<'_>) -> Option<bool> {
-        let coverage = &mut self.coverage;
-        match tag {
-            b"host" => {
-                self.host = fields.string("name");
-                self.boot_id = fields.string("boot_id");
-                self.kernel = fields.string("kernel");
-                coverage.simulated = fields.flag("simulated");
-                coverage.driver = fields.word("driver").and_then(read_version);
-                if fields.word("page_size").is_some() {
-                    self.page_size =
-                        Some(fields.get("page_size").filter(|size: &u64| size.is_power_of_two())?);
-                }
-            }
-            b"job" => {
-                (self.job, self.rank) = (fields.string("id"), fields.get("rank"));
-                self.watcher = fields.pid("watcher");
-            }
-            b"segment" => self.segment = Some(read_segment(fields)?),
-            b"only" => self.pids.push(fields.pid("pid")?),
-            b"arg" => self.command.push(Text::new(fields.bytes("value")?)),
-            b"env" => self.environment.push((fields.string("name")?, fields.string("value")?)),
-            b"gpu" => coverage.gpus.push(read_gpu(fields)?),
-            b"gap" => coverage.gaps.push(read_gap(fields)?),
-            b"coverage" => {
-                coverage.events = fields.events()?;
-                coverage.processes = [Processes::All, Processes::Command, Processes::Own]
-                    .into_iter()
-                    .find(|processes| fields.word("processes") == Some(processes.name()))
-                    .unwrap_or_default();
-            }
-            b"begin" => {
-                self.counts_lines = fields.flag("counted");
-                (self.started, self.wall_clock_offset) =
-                    (fields.time("at"), fields.get("offset_ns"))
-            }
-            _ => return Some(false),
+    /// Describes this process and host, now.
+    pub fn capture(coverage: Coverage) -> Self {
+        let lossy = |text: &std::ffi::OsStr| text.to_string_lossy().into_owned();
+        let first_set = |names: &[&str]| {
+            names.iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
+        };
+        let current = Self { counts_lines: true, ..Self::default() };
+        let mut environment: Vec<(String, String)> = env::vars_os()
+            .map(|(name, value)| (lossy(&name), lossy(&value)))
+            .filter(|(name, _)| current.keeps_variable(name))
+            .collect();
+        environment.sort();
+        Self {
+            format: Format::Recording,
+            host: nix::unistd::gethostname().ok().map(|name| lossy(&name)),
+            boot_id: read_value("/proc/sys/kernel/random/boot_id"),
+            kernel: read_value("/proc/sys/kernel/osrelease"),
+            job: first_set(JOB_VARIABLES),
+            rank: RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok()),
+            command: env::args_os().map(|word| Text::new(word.as_encoded_bytes())).collect(),
+            environment,
+            started: Some(BootTime::now()),
+            wall_clock_offset: Some(wall_clock_offset()),
+            watcher: None,
+            pids: Vec::new(),
+            assumption: None,
+            counts_lines: true,
+            segment: None,
+            page_size: Some(if coverage.simulated { DEFAULT_PAGE_SIZE } else { page_size() }),
+            coverage,
         }
-        Some(true)
     }
-}
 
-fn read_version(text: &str) -> Option<DriverVersion> {
-    let (major, minor) = text.split_once('.')?;
-    Some(DriverVersion { major: major.parse().ok()?, minor: minor.parse().ok()? })
-}
+    /// Whether a variable is in `environment` if it was set. The first release kept fewer.
+    pub(crate) fn keeps_variable(&self, name: &str) -> bool {
+        name == "HSA_XNACK"
+            || name.ends_with("_VISIBLE_DEVICES")
+            || self.counts_lines && TUNING_VARIABLES.contains(&name)
+    }
 
-fn write_gpu(out: &mut Vec<u8>, gpu: &Gpu) {
-    let flag = |is_set: bool| is_set.then_some(1);
-    Tag::new(out, "gpu")
-        .put("index", gpu.index)
-        .put("node", gpu.node)
-        .put("id", gpu.id)
-        .put("pci", gpu.pci)
-        .put("partition", gpu.partition)
-        .text("gfx", gpu.gfx.as_ref())
-        .maybe("render_minor", gpu.render_minor)
-        .maybe("unique_id", gpu.unique_id)
-        .maybe("apu", flag(gpu.traits.is_apu))
-        .maybe("lacks_svm", flag(gpu.traits.lacks_svm))
-        .maybe("throttle_logging_off", flag(gpu.traits.throttle_logging_off))
-        .maybe("vm_faults_off", flag(gpu.traits.vm_faults_off))
-        .maybe("large_carve_out", gpu.traits.large_carve_out.map(u8::from))
-        .maybe("virtual_function", flag(gpu.traits.is_virtual_function))
-        .maybe("noretry", gpu.traits.noretry)
-        .maybe("xnack_blocked", flag(gpu.traits.xnack_blocked))
-        .maybe("hive", gpu.traits.hive)
-        .maybe("mes_firmware", gpu.traits.mes_firmware)
-        .maybe("dkms", gpu.traits.has_dkms.map(u8::from))
-        .maybe("iommu_translates", gpu.traits.iommu_translates.map(u8::from));
-}
+    /// When the stream begins, if that is in the middle of a flight recorder's run. Its first notes
+    /// and stalls can be older.
+    pub(crate) fn resumed(&self) -> Option<BootTime> {
+        self.started.filter(|&started| self.segment.is_some_and(|segment| segment.run < started))
+    }
 
-fn read_gpu(fields: Fields<'_>) -> Option<Gpu> {
-    Some(Gpu {
-        index: fields.get("index")?,
-        node: fields.get("node")?,
-        id: fields.gpu("id")?,
-        pci: fields.get("pci")?,
-        partition: fields.get("partition")?,
-        gfx: fields
-            .string("gfx")
-            .filter(|gfx| gfx.bytes().all(|byte| byte.is_ascii_alphanumeric())),
-        render_minor: fields.get("render_minor"),
-        unique_id: fields.get("unique_id"),
-        traits: Traits {
-            is_apu: fields.flag("apu"),
-            lacks_svm: fields.flag("lacks_svm"),
-            throttle_logging_off: fields.flag("throttle_logging_off"),
-            vm_faults_off: fields.flag("vm_faults_off"),
-            large_carve_out: fields.get("large_carve_out").map(|flag: u8| flag == 1),
-            is_virtual_function: fields.flag("virtual_function"),
-            noretry: fields.get("noretry"),
-            xnack_blocked: fields.flag("xnack_blocked"),
-            hive: fields.get("hive"),
-            mes_firmware: fields.get("mes_firmware"),
-            has_dkms: fields.get("dkms").map(|flag: u8| flag == 1),
-            iommu_translates: fields.get("iommu_translates").map(|flag: u8| flag == 1),
-        },
-    })
-}
-
-fn write_gap(out: &mut Vec<u8>, gap: &Gap) {
-    let gpus: Vec<String> = gap.gpus.iter().map(GpuId::to_string).collect();
-    let mut tag = Tag::new(out, "gap");
-    match gap.subject {
-        GapSubject::Events(events) => tag.put("subject", "events").hex("events", events.bits()),
-        GapSubject::Gpu => tag.put("subject", "gpu"),
-        GapSubject::ForbiddenGpu => tag.put("subject", "forbidden_gpu"),
-        GapSubject::OtherProcesses => tag.put("subject", "other_processes"),
-        GapSubject::RealTime => tag.put("subject", "real_time"),
-    };
-    tag.put("gpus", gpus.join(","))
-        .put("certain", u8::from(gap.certain))
-        .text("reason", Some(&gap.reason))
-        .maybe("cause", gap.cause.name())
-        // Without a remedy, the reason is the problem.
-        .text("problem", gap.remedy().map(|_| gap.problem()))
-        .text("remedy", gap.remedy());
-}
-
-fn read_gap(fields: Fields<'_>) -> Option<Gap> {
-    let subject = match fields.word("subject")? {
-        "events" => GapSubject::Events(fields.events()?),
-        "forbidden_gpu" => GapSubject::ForbiddenGpu,
-        "other_processes" => GapSubject::OtherProcesses,
-        "real_time" => GapSubject::RealTime,
-        // A gap that this release does not know must still rule out a clean verdict.
-        _ => GapSubject::Gpu,
-    };
-    let gpus = fields.word("gpus")?.split(',').filter_map(|id| GpuId::new(id.parse().ok()?));
-    let (reason, remedy) = (fields.string("reason")?, fields.string("remedy"));
-    // The problem is only a part of the reason, so without its remedy the whole is kept.
-    let problem = fields.string("problem").filter(|_| remedy.is_some());
-    Some(Gap {
-        subject,
-        gpus: gpus.collect(),
-        certain: fields.flag("certain"),
-        cause: fields.word("cause").map_or(GapCause::Unknown, GapCause::from_name),
-        problem: problem.unwrap_or_else(|| reason.clone()),
-        remedy,
-        reason,
-    })
+    /// Says that the stream is only about these pids. An empty list changes nothing.
+    pub(crate) fn limit_to(&mut self, pids: &[Pid]) {
+        if !pids.is_empty() {
+            self.pids = pids.to_vec();
+            if self.coverage.processes == Processes::All {
+                self.coverage.processes = Processes::Command;
+            }
+        }
+    }
 }

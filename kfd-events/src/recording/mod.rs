@@ -5,20 +5,14 @@
 //!
 //! ```
 //! use kfd_events::recording::{Header, Reader, Writer};
-//! use kfd_events::{Collector, Detail, EvictionTrigger, Pid, sim::Simulator};
+//! use kfd_events::{Collector, Detail, EvictionTrigger, Item, Pid, sim::Simulator};
 //!
 //! let simulator = Simulator::new();
 //! let collector = Collector::builder().simulator(&simulator).start()?;
-//! let mut observer = collector.observer();
 //! let mut writer = Writer::new(Vec::new(), &Header::capture(collector.coverage()))?;
 //! simulator.raise(0, Pid::this(), &Detail::queue_eviction(EvictionTrigger::Ttm));
 //!
-//! // A long-running program also ticks and flushes about once a second.
-//! let mut seen = Vec::new();
-//! for item in collector.stop() {
-//!     observer.observe(item, |item| seen.push(item));
-//! }
-//! observer.tick(|item| seen.push(item));
+//! let seen: Vec<Item> = collector.stop().into_iter().collect();
 //! for item in &seen {
 //!     writer.write(item)?;
 //! }
@@ -28,26 +22,31 @@
 //! assert_eq!(replayed[..seen.len()], seen);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A [`Session`](crate::Session) records for you, and adds the names of the processes.
 
+mod decoration;
+mod error;
+mod escapes;
 mod fields;
 #[cfg(feature = "files")]
 pub(crate) mod files;
-mod foreign;
+pub(crate) mod foreign;
 mod guess;
-mod header;
+pub(crate) mod header;
+mod header_tags;
 mod lines;
 mod reader;
 mod segment_tags;
 mod tags;
+pub(crate) mod unpacked;
+mod version;
+pub(crate) mod wall_clock;
 pub(crate) mod writer;
 
-pub use crate::event::header::{Format, Header};
+pub use error::ReadError;
 #[cfg(feature = "files")]
-pub use files::{Stream, Unpacked};
-pub use reader::{ReadError, Reader};
+pub use files::Stream;
+pub use header::{Format, Header};
+pub use reader::Reader;
 pub use writer::Writer;
-
-/// The first word of a recording.
-const MAGIC: &str = "kfd-recording";
-/// Changes only when a meaning does: readers skip the tags and keys that they do not know.
-const VERSION: u32 = 1;

@@ -3,63 +3,24 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use jiff::tz::TimeZone;
+
+use super::error::ReadError;
+use super::header::{Format, Header};
 use super::lines::{Feed, Lines};
+use super::unpacked::Unpacked;
 use crate::decode::split::Splitter;
-use crate::event::header::{Format, Header};
 use crate::event::item::Item;
 
 const BUFFER: usize = 64 * 1024;
 /// Room for the longest value that a writer keeps, with every byte escaped.
 const LONGEST_LINE: usize = 1 << 20;
 
-/// A file could not be read. The items before the fault were delivered.
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum ReadError {
-    /// The input failed.
-    #[error(transparent)]
-    Io(#[from] io::Error),
-    /// It has text, but no line that can be read.
-    #[error("no line holds an event: {advice}")]
-    #[non_exhaustive]
-    NotEvents {
-        /// What it seems to be, and what to do.
-        advice: String,
-    },
-    /// It is a recording in a later format.
-    #[error(
-        "the recording has format version {version}, and this release reads version {}: use a \
-         newer release",
-        super::VERSION
-    )]
-    #[non_exhaustive]
-    NewerVersion {
-        /// The version that it names.
-        version: String,
-    },
-    /// A recording's header cannot be read, so nothing in it can be trusted.
-    #[error("the recording's header is damaged at line {line}: copy the file again, or mend it")]
-    #[non_exhaustive]
-    DamagedHeader {
-        /// Counted from 1.
-        line: u64,
-    },
-    /// A recording starts in the middle of the input.
-    #[error("another recording starts at line {line}: pass each one as a file of its own")]
-    #[non_exhaustive]
-    Joined {
-        /// Counted from 1.
-        line: u64,
-    },
-    /// A folder was given, and no file in it is a recording.
-    #[error("the folder holds no recording: name logs and other inputs one by one")]
-    NoRecordings,
-}
-
 /// Reads an input of any [`Format`], which it tells by the content.
 ///
-/// CRLF, a byte-order mark, blank lines, spaces around a line and pasted prompts make no
-/// difference. It does its own buffering, and no decompression.
+/// Gzip, UTF-16, CRLF, a byte-order mark, blank lines, spaces around a line and pasted prompts make
+/// no difference. It does its own buffering.
 ///
 /// ```
 /// use kfd_events::recording::{Format, Reader};
@@ -73,43 +34,42 @@ pub enum ReadError {
 /// ```
 #[derive(Debug)]
 pub struct Reader<R> {
-    input: R,
+    input: DecodeReaderBytes<Unpacked<R>, Vec<u8>>,
     buffer: Box<[u8]>,
     splitter: Splitter,
     pub(super) lines: Lines,
     ready: VecDeque<Item>,
     at_end: bool,
-    /// Whether an input that ends too early is worth only a remark.
-    pub(super) may_be_cut_short: bool,
+    is_gzip: bool,
     pub(super) remarks: Vec<String>,
 }
 
 impl<R: Read> Reader<R> {
-    /// Reads far enough to know the format and the header. A log's dates are taken to be in UTC
-    /// unless they say otherwise.
+    /// Reads far enough to know the format and the header. A log's dates are taken to be in this
+    /// host's time zone, unless they say otherwise.
     pub fn new(input: R) -> Result<Self, ReadError> {
-        Self::in_zone(input, |seconds| seconds)
+        Self::unread(input)?.read_header()
     }
 
-    /// The same, for a log whose dates are local. `from_local` gets such a date as seconds since
-    /// 1970 as if it were in UTC, and returns the true number.
-    pub fn in_zone(input: R, from_local: fn(i64) -> i64) -> Result<Self, ReadError> {
-        Self::unread(input, from_local).read_header()
+    /// The same for a log from another time zone.
+    pub fn in_zone(input: R, zone: TimeZone) -> Result<Self, ReadError> {
+        let mut reader = Self::unread(input)?;
+        reader.lines.zone = Some(zone);
+        reader.read_header()
     }
 
-    pub(super) fn unread(input: R, from_local: fn(i64) -> i64) -> Self {
-        let mut reader = Self {
-            input,
+    pub(super) fn unread(input: R) -> io::Result<Self> {
+        let input = Unpacked::new(input)?;
+        Ok(Self {
+            is_gzip: input.is_gzip(),
+            input: DecodeReaderBytesBuilder::new().utf8_passthru(true).build(input),
             buffer: vec![0; BUFFER].into(),
             splitter: Splitter::new(LONGEST_LINE),
             lines: Lines::default(),
             ready: VecDeque::new(),
             at_end: false,
-            may_be_cut_short: false,
             remarks: Vec::new(),
-        };
-        reader.lines.from_local = Some(from_local);
-        reader
+        })
     }
 
     pub(super) fn read_header(mut self) -> Result<Self, ReadError> {
@@ -171,7 +131,7 @@ impl<R: Read> Reader<R> {
 
     fn is_only_cut_short(&self, error: &io::Error) -> bool {
         let is_understood = self.lines.knows_format() || self.header().format == Format::Recording;
-        self.may_be_cut_short && is_understood && error.kind() == io::ErrorKind::UnexpectedEof
+        self.is_gzip && is_understood && error.kind() == io::ErrorKind::UnexpectedEof
     }
 
     fn refill(&mut self) {

@@ -1,10 +1,10 @@
 //! The lines of a recording's body other than raw ones, written and read side by side.
 
+use super::escapes::unescape;
 use super::fields::{Fields, Tag};
+use super::foreign::kernel_log::recorded_entry;
 use super::segment_tags;
 use crate::decode::cursor::Cursor;
-use crate::decode::kernel_log::recorded_entry;
-use crate::decode::unescape;
 use crate::event::cause::{Cause, Culprit, StackGap};
 use crate::event::item::{Loss, LossCause};
 use crate::event::lane::Lane;

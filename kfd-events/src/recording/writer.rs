@@ -2,10 +2,13 @@
 
 use std::io::{self, Write};
 
-use super::fields::{Tag, escape};
-use super::{MAGIC, VERSION, tags};
+use super::escapes::escape;
+use super::fields::Tag;
+use super::header::Header;
+use super::header_tags::write_header;
+use super::tags;
+use super::version::{MAGIC, VERSION};
 use crate::event::detail::Detail;
-use crate::event::header::Header;
 use crate::event::item::{Flaw, Item};
 use crate::event::line::{Line, Origin};
 use crate::event::note::{Fact, Note};
@@ -32,7 +35,7 @@ impl<W: Write> Writer<W> {
     /// Writes the header, at once.
     pub fn new(output: W, header: &Header) -> io::Result<Self> {
         let mut buffer = format!("{MAGIC} {VERSION}\n").into_bytes();
-        header.write(&mut buffer);
+        write_header(header, &mut buffer);
         let mut writer = Self {
             output,
             buffer,

@@ -16,11 +16,11 @@ use crate::analysis::track::span::{Ending, Stall};
 use crate::analysis::track::update::{Context, Update};
 use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
-use crate::event::header::Header;
 use crate::event::item::Item;
 use crate::event::note::{Counters, Fact, Note};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid};
+use crate::recording::header::Header;
 
 #[derive(Debug, Clone, Copy)]
 pub enum Subject<'a> {

@@ -33,6 +33,7 @@ pub(crate) mod listing;
 mod spans;
 mod text;
 mod times;
+pub(crate) mod tone;
 mod trace;
 
 pub use crate::event::words::{Bytes, Count, Nanos};

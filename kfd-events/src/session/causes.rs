@@ -1,24 +1,27 @@
 //! How a session finds the causes of stalls: from stacks where it may, and otherwise from clues.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::Session;
 use super::outputs::Outputs;
+use crate::driver::Driver;
 use crate::event::cause::StackGap;
-use crate::event::coverage::{Coverage, Processes};
-use crate::event::detail::{Detail, Event};
-use crate::event::error::Error;
+use crate::event::coverage::Coverage;
+use crate::event::detail::Detail;
+use crate::event::driver_event::Event;
 use crate::event::item::Item;
 use crate::event::kind::EventMask;
 use crate::event::note::{Fact, Note};
 use crate::event::units::BootTime;
-use crate::host::clues::{Clues, YOUNG_WINDOW_NS, YOUTH_NS};
-use crate::host::namespaces::is_privileged;
+use crate::host::clues::Clues;
+use crate::host::probe::{Probe, probe_for};
 use crate::host::stacks::Stacks;
+use crate::sys::namespaces::is_privileged;
 
 pub(super) enum Causes {
-    /// The simulator's stalls have nothing to do with this host.
+    /// No evictions are collected.
     None,
+    /// The simulator says who raised each of its evictions.
+    Simulated(Box<dyn Probe>),
     Stacks {
         probe: Box<Stacks>,
         has_lost: bool,
@@ -28,9 +31,16 @@ pub(super) enum Causes {
 
 impl Causes {
     /// Also returns why there are no stacks, if they are wanted and privilege should have given them.
-    pub(super) fn start(coverage: &Coverage, wants_stacks: bool) -> (Self, Option<StackGap>) {
-        if coverage.simulated || !coverage.events.contains(EventMask::QUEUE_EVICTION) {
+    pub(super) fn start(
+        coverage: &Coverage,
+        driver: &dyn Driver,
+        wants_stacks: bool,
+    ) -> (Self, Option<StackGap>) {
+        if !coverage.events.contains(EventMask::QUEUE_EVICTION) {
             return (Self::None, None);
+        }
+        if coverage.simulated {
+            return (Self::Simulated(probe_for(driver)), None);
         }
         match (wants_stacks && is_privileged()).then(Stacks::attach) {
             Some(Ok(probe)) => (Self::Stacks { probe: probe.into(), has_lost: false }, None),
@@ -63,6 +73,12 @@ impl Causes {
         match (self, item) {
             (Self::Clues(clues), _) => clues.see(item),
             (
+                Self::Simulated(probe),
+                &Item::Event(Event {
+                    detail: Detail::QueueEviction { .. }, time: Some(time), ..
+                }),
+            ) => Some(Note { time, fact: Fact::Culprit(probe.culprit(time)?.into()) }),
+            (
                 Self::Stacks { probe, has_lost },
                 &Item::Event(Event {
                     detail: Detail::QueueEviction { trigger },
@@ -91,43 +107,4 @@ pub(super) enum Occasion {
     Batch,
     Tick,
     Report,
-}
-
-impl Session {
-    /// A command's first stall has clues only if its process was found and sampled before it.
-    pub(super) fn early_tick(&self) -> Option<Duration> {
-        let is_waiting = matches!(&self.causes, Causes::Clues(clues) if clues.has_no_process())
-            && self.header.coverage.processes == Processes::Command
-            && BootTime::now().nanos_since(self.header.started?) < YOUTH_NS;
-        is_waiting.then_some(Duration::from_nanos(YOUNG_WINDOW_NS / 2))
-    }
-
-    /// Takes the samples that are due, on the caller's thread like all look-ups.
-    pub(super) fn look_for_causes(
-        &mut self,
-        occasion: Occasion,
-        sink: &mut impl FnMut(&Item),
-    ) -> Result<(), Error> {
-        let must_catch_up = match &mut self.causes {
-            Causes::None => false,
-            Causes::Stacks { probe, .. } => {
-                probe.take_records();
-                false
-            }
-            Causes::Clues(clues) => {
-                let watched = (occasion == Occasion::Tick).then(|| self.observer.gpu_users());
-                clues.read(watched.as_deref(), occasion == Occasion::Report, |pid| {
-                    self.observer.in_proc(pid)
-                })
-            }
-        };
-        // A window's note has to follow the lines of its stalls.
-        if must_catch_up {
-            self.drain(sink)?;
-        }
-        if let Causes::Clues(clues) = &mut self.causes {
-            clues.tell(&mut |note| self.outputs.push(&Item::Note(note), sink));
-        }
-        Ok(())
-    }
 }

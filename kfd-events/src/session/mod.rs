@@ -1,32 +1,39 @@
 //! The one live pipeline, and the profiler on top of it.
 
-pub(crate) mod builder;
+pub(crate) mod adopter;
 mod causes;
-mod log;
+
 mod outputs;
 pub(crate) mod profiler;
 #[cfg(feature = "files")]
 mod recorder;
 
+use std::io::Write;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use crossbeam_channel::{Receiver, Select, TryRecvError};
 
 use crate::analysis::report::Report;
-use crate::event::coverage::Processes;
+use crate::event::coverage::{Processes, Scope};
 use crate::event::error::Error;
-use crate::event::header::Header;
 use crate::event::item::Item;
 use crate::event::note::{Fact, Note};
 use crate::event::process::Identity;
 use crate::event::text::Text;
-use crate::event::units::BootTime;
+use crate::event::units::{BootTime, Pid};
+use crate::host::clues::{YOUNG_WINDOW_NS, YOUTH_NS};
+use crate::host::family::{Audience, Family};
+use crate::host::givers::Arrivals;
 use crate::host::kernel_log::LogTail;
 use crate::host::observer::Observer;
+use crate::host::probe::probe_for;
+use crate::recording::header::Header;
 use crate::stream::batches::Batch;
-use crate::stream::collector::Collector;
-use builder::SessionBuilder;
+use crate::stream::handles::Collector;
+use crate::sys::namespaces::has_host_pids;
+use adopter::Adopter;
 use causes::{Causes, Occasion};
 use outputs::Outputs;
 
@@ -296,6 +303,57 @@ impl Session {
         }
         Ok(has_marker)
     }
+
+    /// A command's first stall has clues only if its process was found and sampled before it.
+    fn early_tick(&self) -> Option<Duration> {
+        let is_waiting = matches!(&self.causes, Causes::Clues(clues) if clues.has_no_process())
+            && self.header.coverage.processes == Processes::Command
+            && BootTime::now().nanos_since(self.header.started?) < YOUTH_NS;
+        is_waiting.then_some(Duration::from_nanos(YOUNG_WINDOW_NS / 2))
+    }
+
+    /// Takes the samples that are due, on the caller's thread like all look-ups.
+    fn look_for_causes(
+        &mut self,
+        occasion: Occasion,
+        sink: &mut impl FnMut(&Item),
+    ) -> Result<(), Error> {
+        let must_catch_up = match &mut self.causes {
+            Causes::None | Causes::Simulated(_) => false,
+            Causes::Stacks { probe, .. } => {
+                probe.take_records();
+                false
+            }
+            Causes::Clues(clues) => {
+                let watched = (occasion == Occasion::Tick).then(|| self.observer.gpu_users());
+                clues.read(watched.as_deref(), occasion == Occasion::Report, |pid| {
+                    self.observer.in_proc(pid)
+                })
+            }
+        };
+        // A window's note has to follow the lines of its stalls.
+        if must_catch_up {
+            self.drain(sink)?;
+        }
+        if let Causes::Clues(clues) = &mut self.causes {
+            clues.tell(&mut |note| self.outputs.push(&Item::Note(note), sink));
+        }
+        Ok(())
+    }
+
+    fn read_log(&mut self, is_last: bool, sink: &mut impl FnMut(&Item)) {
+        let Some(log) = &mut self.log else { return };
+        let coverage = &self.header.coverage;
+        log.read(is_last, &mut |item| {
+            let Item::Note(Note { fact: Fact::KernelLog(entry), .. }) = &item else { return };
+            if entry.related_events().intersects(coverage.events)
+                && entry.pci.is_none_or(|pci| coverage.gpus.iter().any(|gpu| gpu.pci == pci))
+                && entry.owner().is_none_or(|pid| self.observer.is_about(pid))
+            {
+                self.outputs.push(&item, sink);
+            }
+        });
+    }
 }
 
 fn wait<T>(items: &Receiver<Batch>, wake: &Receiver<T>, deadline: Instant) {
@@ -308,5 +366,199 @@ fn wait<T>(items: &Receiver<Batch>, wake: &Receiver<T>, deadline: Instant) {
 impl fmt::Debug for Session {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Session").field("header", &self.header).finish_non_exhaustive()
+    }
+}
+
+/// Chooses what a [`Session`] is about, and what it keeps.
+#[must_use]
+pub struct SessionBuilder {
+    collector: Collector,
+    header: Header,
+    observer: Observer,
+    adoptions: Arrivals,
+    recording: Option<Box<dyn Write + Send>>,
+    #[cfg(feature = "files")]
+    folder: Option<recorder::Claim>,
+    wants_report: bool,
+    wants_charts: bool,
+    wants_stacks: bool,
+    log: Option<LogTail>,
+    marks: Option<NoteSource>,
+}
+
+impl SessionBuilder {
+    fn new(collector: Collector) -> Self {
+        let (header, ports) = (Header::capture(collector.coverage()), &collector.ports);
+        let target = (ports.scope == Scope::ThisProcess).then_some(ports.subject);
+        let adoptions = Arrivals::default();
+        let observer =
+            Observer::new(probe_for(&*ports.driver), &header.coverage, target, adoptions.clone());
+        Self {
+            collector,
+            header,
+            observer,
+            adoptions,
+            recording: None,
+            #[cfg(feature = "files")]
+            folder: None,
+            wants_report: true,
+            wants_charts: false,
+            wants_stacks: false,
+            log: None,
+            marks: None,
+        }
+    }
+
+    /// Says that this process does no GPU work. A reset evicts it too, which is then no stall.
+    pub fn only_watching(mut self) -> Self {
+        let is_numbered_alike = has_host_pids() && !self.header.coverage.simulated;
+        self.header.watcher = is_numbered_alike.then(Pid::this);
+        self.observer.watcher = self.header.watcher;
+        self
+    }
+
+    /// Keeps only the events that are, or may be, of these pids on the host, and those of no
+    /// process. An empty list stands for all.
+    pub fn pids(mut self, pids: &[Pid]) -> Self {
+        self.header.limit_to(pids);
+        self.observer.limit_to(Audience::Pids(pids.to_vec()));
+        self
+    }
+
+    /// Says that the stream is about a command that the caller starts, and not about the host.
+    pub fn command(mut self, words: impl IntoIterator<Item = Text>) -> Self {
+        self.header.coverage.processes = Processes::Command;
+        self.header.command = words.into_iter().collect();
+        self
+    }
+
+    /// Like [`pids`](Self::pids), for processes that are not known in advance.
+    #[doc(hidden)]
+    pub fn follow(mut self, family: impl Family + 'static) -> Self {
+        if self.header.coverage.processes == Processes::All {
+            self.header.coverage.processes = Processes::Command;
+        }
+        self.observer.limit_to(Audience::Family(Box::new(family)));
+        self
+    }
+
+    /// A handle that adds other processes' own descriptors to the session.
+    #[doc(hidden)]
+    pub fn adopter(&self) -> Adopter {
+        Adopter::new(Arc::clone(&self.collector.ports), self.adoptions.clone())
+    }
+
+    /// Samples the driver's counters of the processes that `wanted` accepts. Without this call, those are
+    /// the processes whose events were asked for and refused.
+    #[doc(hidden)]
+    pub fn sample_counters(mut self, wanted: impl FnMut(Pid) -> bool + Send + 'static) -> Self {
+        self.observer.sample_counters(wanted);
+        self
+    }
+
+    /// Whether to probe the kernel for the task and stack behind each eviction, which proves its
+    /// cause. It needs `CAP_SYS_ADMIN`, and is off unless asked for.
+    ///
+    /// Without it, causes are inferred. If the kernel refuses a privileged caller, the stream says
+    /// why in a [`Fact::StacksMissing`]. The probe goes with the session or its process.
+    pub fn stacks(self, wants_stacks: bool) -> Self {
+        Self { wants_stacks, ..self }
+    }
+
+    /// Also follows the kernel's log, if this process may read it. Its messages come as
+    /// [`Fact::KernelLog`], up to two seconds late, and tell what no event does.
+    pub fn kernel_log(self) -> Self {
+        let log = if self.header.coverage.simulated { None } else { LogTail::open() };
+        Self { log, ..self }
+    }
+
+    /// Also writes a [recording](crate::recording).
+    pub fn record(self, output: impl Write + Send + 'static) -> Self {
+        Self { recording: Some(Box::new(output)), ..self }
+    }
+
+    /// Also runs a flight recorder: gzipped segments in `folder`, which never take more than `size`
+    /// bytes. The minutes around a reset, a VM fault or a long stall are deleted last. Read them
+    /// with a [`Stream`](crate::recording::Stream).
+    ///
+    /// If writing fails, the session goes on and tries again. `on_change` is given the error, and
+    /// `None` once writing works again.
+    ///
+    /// # Errors
+    /// If the folder cannot be made or written to, another recorder has it (`ResourceBusy`), or
+    /// `size` is under 64 KiB (`InvalidInput`).
+    #[cfg(feature = "files")]
+    pub fn keep(
+        self,
+        folder: impl AsRef<std::path::Path>,
+        size: u64,
+        on_change: impl FnMut(Option<&std::io::Error>) + Send + 'static,
+    ) -> std::io::Result<Self> {
+        let claim = recorder::Claim::new(folder.as_ref(), size, Box::new(on_change))?;
+        Ok(Self { folder: Some(claim), ..self })
+    }
+
+    /// Keeps no totals, so that reports are empty. It suits a caller that only wants the items.
+    pub fn skip_report(self) -> Self {
+        Self { wants_report: false, ..self }
+    }
+
+    /// See [`Summary::keep_charts`](crate::analysis::Summary::keep_charts).
+    pub fn keep_charts(self) -> Self {
+        Self { wants_charts: true, ..self }
+    }
+
+    /// Writes the recording's header and takes the first readings of the host.
+    pub fn start(self) -> Session {
+        let Self {
+            collector,
+            header,
+            mut observer,
+            adoptions: _,
+            recording,
+            #[cfg(feature = "files")]
+            folder,
+            wants_report,
+            wants_charts,
+            wants_stacks,
+            log,
+            marks,
+        } = self;
+        let mut outputs = Outputs::new(&header, recording, wants_report);
+        #[cfg(feature = "files")]
+        outputs.keep(folder, &header);
+        if !outputs.has_any() {
+            observer.skip_evidence();
+        }
+        if let Some(summary) = outputs.summary.as_mut().filter(|_| wants_charts) {
+            summary.keep_charts();
+        }
+        let (causes, gap) = Causes::start(&header.coverage, &*collector.ports.driver, wants_stacks);
+        let mut notes = Vec::from_iter(gap.map(|gap| (Note::now(Fact::StacksMissing(gap)), true)));
+        let is_busy = observer.tick(|item| {
+            if let Item::Note(note) = item {
+                notes.push((note, true));
+            }
+        });
+        let (last_tick, last_look) = (Instant::now(), Instant::now());
+        Session {
+            collector,
+            header,
+            observer,
+            causes,
+            log,
+            outputs,
+            notes,
+            marks,
+            last_tick,
+            last_look,
+            is_busy,
+        }
+    }
+}
+
+impl fmt::Debug for SessionBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SessionBuilder").field("header", &self.header).finish_non_exhaustive()
     }
 }

@@ -5,8 +5,8 @@ use std::panic::{self, AssertUnwindSafe};
 
 use crate::analysis::report::Report;
 use crate::analysis::report::summary::Summary;
-use crate::event::header::Header;
 use crate::event::item::Item;
+use crate::recording::header::Header;
 use crate::recording::writer::Writer;
 
 pub(super) struct Outputs {

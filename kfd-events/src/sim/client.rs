@@ -6,19 +6,15 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
 use kfd_sys::{KFD_SMI_EVENT_ALL_PROCESS, KFD_SMI_EVENT_MASK_FROM_INDEX};
-use nix::errno::Errno;
 use nix::fcntl::{self, FcntlArg, OFlag};
 use nix::sys::stat::Mode;
 use nix::unistd;
 
-use super::{Dialect, Simulator};
-use crate::event::coverage::{DriverVersion, Scope};
+use super::dialect::Dialect;
+use crate::driver::Port;
 use crate::event::detail::Detail;
-use crate::event::error::Error;
+use crate::event::kind::EventKind;
 use crate::event::units::{BootTime, GpuId, Pid};
-use crate::host::probe::Probe;
-use crate::host::topology::Topology;
-use crate::stream::driver::{Device, Driver, Port};
 use crate::sys;
 
 /// Enough for the largest buffer, and little enough that a user's allowance covers 64 GPUs.
@@ -29,8 +25,8 @@ pub(super) struct Client {
     pipe: OwnedFd,
     gpu: GpuId,
     dialect: Dialect,
-    pub(super) pid: Pid,
-    pub(super) privileged: bool,
+    pid: Pid,
+    privileged: bool,
     mask: AtomicU64,
     untold_drops: AtomicU64,
 }
@@ -46,12 +42,28 @@ fn two_way_pipe() -> nix::Result<OwnedFd> {
 }
 
 impl Client {
+    pub(super) fn new(gpu: GpuId, dialect: Dialect, privileged: bool) -> nix::Result<Self> {
+        let (mask, untold_drops) = Default::default();
+        Ok(Self {
+            pipe: two_way_pipe()?,
+            gpu,
+            dialect,
+            pid: Pid::this(),
+            privileged,
+            mask,
+            untold_drops,
+        })
+    }
+
     pub(super) fn wants(&self, id: u32) -> bool {
         self.mask.load(SeqCst) & KFD_SMI_EVENT_MASK_FROM_INDEX(id) != 0
     }
 
-    pub(super) fn wants_all_processes(&self) -> bool {
-        self.wants(KFD_SMI_EVENT_ALL_PROCESS)
+    /// Whether it may see this kind of event of process `pid`.
+    pub(super) fn sees(&self, kind: Option<EventKind>, pid: Pid) -> bool {
+        let asks_for_all =
+            self.dialect.shows_all_unasked() || self.wants(KFD_SMI_EVENT_ALL_PROCESS);
+        self.dialect.is_public(kind) || (self.privileged && asks_for_all) || self.pid == pid
     }
 
     /// Queues the bytes whole, or drops them whole and returns `false`.
@@ -89,59 +101,5 @@ impl Port for Arc<Client> {
             unistd::write(&self.pipe, &line)?;
         }
         Ok(len)
-    }
-}
-
-impl Driver for Simulator {
-    fn open(&self) -> nix::Result<Box<dyn Device>> {
-        if self.state().resetting { Err(Errno::EAGAIN) } else { Ok(Box::new(self.clone())) }
-    }
-
-    fn topology(&self) -> Result<Topology, Error> {
-        Ok(Simulator::topology(self))
-    }
-
-    fn generation(&self) -> Option<u64> {
-        Some(self.state().generation)
-    }
-
-    fn is_privileged(&self) -> bool {
-        self.privileged
-    }
-
-    fn is_simulated(&self) -> bool {
-        true
-    }
-
-    fn page_size(&self) -> u64 {
-        crate::event::units::DEFAULT_PAGE_SIZE
-    }
-
-    fn probe(&self) -> Box<dyn Probe> {
-        Box::new(self.clone())
-    }
-}
-
-impl Device for Simulator {
-    fn version(&self) -> nix::Result<DriverVersion> {
-        Ok(self.dialect.version())
-    }
-
-    fn subscribe(&self, gpu: GpuId, scope: Scope) -> nix::Result<Box<dyn Port>> {
-        let mut state = self.state();
-        let node = state.nodes.iter_mut().find(|node| node.present && node.gpu.id == gpu);
-        let clients = &mut node.ok_or(Errno::EINVAL)?.clients;
-        let client = Arc::new(Client {
-            pipe: two_way_pipe()?,
-            gpu,
-            dialect: self.dialect,
-            pid: Pid::this(),
-            privileged: self.privileged && scope == Scope::AllProcesses,
-            mask: AtomicU64::new(0),
-            untold_drops: AtomicU64::new(0),
-        });
-        clients.retain(|client| client.strong_count() > 0);
-        clients.push(Arc::downgrade(&client));
-        Ok(Box::new(client))
     }
 }

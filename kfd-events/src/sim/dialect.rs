@@ -1,14 +1,13 @@
 //! How each generation of the driver writes, queues and filters its lines.
 
-use kfd_sys as c;
+use Dialect::*;
 
-use super::client::Client;
-use super::names_a_task;
-use crate::decode::encode::{Wording, encode, usual_id};
-use crate::event::coverage::DriverVersion;
 use crate::event::detail::Detail;
+use crate::event::driver_version::DriverVersion;
+use crate::event::encode::{Wording, encode, usual_id};
 use crate::event::kind::EventKind;
 use crate::event::units::{BootTime, GpuId, Pid};
+use kfd_sys as c;
 
 /// A generation of the driver. The release numbers other than 6.1 and 6.12 are approximate.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,8 +36,6 @@ pub enum Dialect {
     /// A proposal in which id 14 is a rescheduled restore.
     Rescheduled14,
 }
-
-use Dialect::*;
 
 impl Dialect {
     /// Every dialect, oldest first.
@@ -86,15 +83,17 @@ impl Dialect {
         DriverVersion { major: 1, minor }
     }
 
-    /// Whether `client` may see this kind of event of process `pid`.
-    pub(super) fn shows(self, kind: Option<EventKind>, pid: Pid, client: &Client) -> bool {
-        let is_public = kind.is_none_or(|kind| match names_a_task(kind) {
+    /// Whether a privileged descriptor shows other processes' events without asking for them.
+    pub(super) fn shows_all_unasked(self) -> bool {
+        self.is_from(Linux6_16)
+    }
+
+    /// Whether every listener gets this kind of event, whichever process it is of.
+    pub(super) fn is_public(self, kind: Option<EventKind>) -> bool {
+        kind.is_none_or(|kind| match names_a_task(kind) {
             true => !matches!(self, Linux6_1 | Linux6_12),
             false => (kind as u32) < c::KFD_SMI_EVENT_MIGRATE_START,
-        });
-        let sees_all =
-            client.privileged && (self.is_from(Linux6_16) || client.wants_all_processes());
-        is_public || sees_all || client.pid == pid
+        })
     }
 
     pub(super) fn wire_id(self, detail: &Detail) -> u32 {
@@ -141,4 +140,9 @@ impl Dialect {
         };
         has_kind.then(|| [&encode(&wording, time, gpu, Some(pid), detail)[..], b"\n"].concat())
     }
+}
+
+/// Whether the kind names a thread where the others name a process.
+fn names_a_task(kind: EventKind) -> bool {
+    matches!(kind, EventKind::VmFault | EventKind::ProcessStart | EventKind::ProcessEnd)
 }

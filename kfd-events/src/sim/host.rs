@@ -1,33 +1,33 @@
-//! The simulated host's `/proc`, so that a simulated run never borrows the real one's story.
+//! The simulated host's processes and memory counters.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 
-use super::Simulator;
-use crate::event::gpu::Gpu;
+use crate::event::cause::Culprit;
 use crate::event::process::Identity;
 use crate::event::text::Text;
-use crate::event::units::{BootTime, Pid, Tid};
-use crate::host::probe::{Presence, Probe};
-use crate::host::readings::Readings;
+use crate::event::units::{BootTime, Pid};
 
 /// A process that has exited can be looked up until this many more have, as if its parent were slow
 /// to reap it.
 const UNREAPED: usize = 1024;
+const MAX_CULPRITS: usize = 1024;
 
 #[derive(Debug)]
-struct Process {
-    name: Text,
-    identity: Identity,
-    has_exited: bool,
+pub(crate) struct Process {
+    pub(crate) name: Text,
+    pub(crate) identity: Identity,
+    pub(crate) has_exited: bool,
 }
 
 #[derive(Debug)]
-pub(super) struct Host {
-    processes: HashMap<Pid, Process>,
+pub(crate) struct Host {
+    pub(crate) processes: HashMap<Pid, Process>,
     unreaped: VecDeque<Pid>,
     /// Whether a scenario makes up the pids, so that one without a name is a process that has gone.
-    pub(super) makes_up_pids: bool,
-    pub(super) readings: BTreeMap<&'static str, u64>,
+    pub(crate) makes_up_pids: bool,
+    pub(crate) readings: BTreeMap<&'static str, u64>,
+    /// Who raised each of the latest evictions, by their stamps.
+    culprits: BTreeMap<BootTime, Culprit>,
 }
 
 impl Default for Host {
@@ -39,12 +39,24 @@ impl Default for Host {
             processes: HashMap::new(),
             unreaped: VecDeque::new(),
             makes_up_pids: false,
+            culprits: BTreeMap::new(),
             readings: settings.into_iter().chain(counters).collect(),
         }
     }
 }
 
 impl Host {
+    pub(super) fn add_culprit(&mut self, time: BootTime, culprit: Culprit) {
+        self.culprits.insert(time, culprit);
+        if self.culprits.len() > MAX_CULPRITS {
+            self.culprits.pop_first();
+        }
+    }
+
+    pub(crate) fn culprit(&self, time: BootTime) -> Option<Culprit> {
+        self.culprits.get(&time).cloned()
+    }
+
     /// Starts a process unless it is running, and returns whether it did.
     pub(super) fn start(&mut self, pid: Pid, name: &str, cgroup: &str) -> bool {
         let is_new = self.processes.get(&pid).is_none_or(|process| process.has_exited);
@@ -68,33 +80,5 @@ impl Host {
         {
             self.processes.remove(&oldest);
         }
-    }
-}
-
-impl Probe for Simulator {
-    fn presence(&self, pid: Pid) -> Presence {
-        let host = &self.state().host;
-        match host.processes.get(&pid) {
-            Some(Process { name, has_exited: true, .. }) => Presence::Gone(Some(name.clone())),
-            Some(Process { name, identity, .. }) => Presence::Running {
-                name: name.clone(),
-                started: identity.started,
-                is_exiting: false,
-            },
-            None if host.makes_up_pids && pid != Pid::this() => Presence::Gone(None),
-            None => Presence::Hidden,
-        }
-    }
-
-    fn process_of(&self, thread: Tid) -> Option<Pid> {
-        Pid::new(thread.get()).filter(|pid| self.state().host.processes.contains_key(pid))
-    }
-
-    fn identity(&self, pid: Pid) -> Option<Identity> {
-        self.state().host.processes.get(&pid).map(|process| process.identity.clone())
-    }
-
-    fn host_readings(&self, _gpus: &[Gpu]) -> Readings {
-        self.state().host.readings.iter().map(|(&name, &value)| (name.into(), value)).collect()
     }
 }

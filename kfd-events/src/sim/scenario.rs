@@ -7,20 +7,23 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
-use super::{Simulator, cgroups};
+use super::cgroups;
+use super::machine::Machine;
+use crate::event::cause::{Cause, Culprit};
 use crate::event::codes::{
     Access, EvictionTrigger, MigrationTrigger, Outcome, Resolution, UnmapTrigger,
 };
 use crate::event::detail::{Detail, Migration};
 use crate::event::error::{Error, ParseError};
+use crate::event::text::Text;
 use crate::event::throttle::ThrottleReasons;
-use crate::event::units::{AddressRange, Location, Pid, Tid};
+use crate::event::units::{AddressRange, BootTime, Location, Pid, Tid};
 use crate::sys::threads::spawn;
 
 const MIB: u64 = 1 << 20;
 const HEAP: u64 = 0x7f3a_0000_0000;
 
-/// A workload that a simulator can [`play`](Simulator::play).
+/// A workload that a simulator can [`play`](super::Simulator::play).
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 #[non_exhaustive]
 pub enum Scenario {
@@ -96,15 +99,17 @@ impl Drop for Playback {
     }
 }
 
-impl Simulator {
-    /// Plays a scenario over and over, in real time, on a thread of its own. Its events belong to
-    /// `pid`, or with `None` to made-up processes.
-    pub fn play(&self, scenario: Scenario, pid: Option<Pid>) -> Result<Playback, Error> {
-        self.state().host.makes_up_pids |= pid.is_none();
+impl Playback {
+    pub(super) fn start(
+        machine: &Machine,
+        scenario: Scenario,
+        pid: Option<Pid>,
+    ) -> Result<Playback, Error> {
+        machine.state().host.makes_up_pids |= pid.is_none();
         let (stop, stopped) = crossbeam_channel::bounded(0);
-        let gpus = self.gpus().iter().map(|gpu| Location::Gpu(gpu.id)).collect();
+        let gpus = machine.gpus().iter().map(|gpu| Location::Gpu(gpu.id)).collect();
         let mut stage = Stage {
-            simulator: self.clone(),
+            machine: machine.clone(),
             gpus,
             stopped,
             fixed_pid: pid,
@@ -120,7 +125,7 @@ impl Simulator {
 
 /// Each script returns `None` as soon as playback is stopped.
 struct Stage {
-    simulator: Simulator,
+    machine: Machine,
     gpus: Vec<Location>,
     stopped: Receiver<()>,
     fixed_pid: Option<Pid>,
@@ -166,9 +171,9 @@ impl Stage {
         for retries in [0, 3, 1, 6] {
             self.bump("compact_daemon_wake", 1);
             self.bump("pgmigrate_success", 40_000 * (retries + 1));
-            self.everywhere(&Detail::queue_eviction(EvictionTrigger::Userptr));
+            self.evict_by_compaction(EvictionTrigger::Userptr);
             self.pause(2_000)?;
-            self.everywhere(&Detail::queue_eviction(EvictionTrigger::Svm));
+            self.evict_by_compaction(EvictionTrigger::Svm);
             self.pause(4_000)?;
             self.everywhere(&Detail::queue_restore(false));
             for _ in 0..retries {
@@ -245,14 +250,14 @@ impl Stage {
         if self.round.is_multiple_of(2) {
             self.leave(NAME);
         }
-        self.simulator.state().host.exit(self.pid);
+        self.machine.state().host.exit(self.pid);
         self.pause(100)
     }
 
     fn leave(&self, name: &str) {
         if self.fixed_pid.is_none() {
             self.everywhere(&Detail::process_end(Tid::new(self.pid.get()), name));
-            self.simulator.state().host.exit(self.pid);
+            self.machine.state().host.exit(self.pid);
         }
     }
 
@@ -260,7 +265,7 @@ impl Stage {
     fn enter(&mut self, made_up_pid: u32, name: &str, cgroup: &str) -> Option<()> {
         self.gpus.first()?;
         self.pid = self.fixed_pid.or(Pid::new(made_up_pid))?;
-        if self.fixed_pid.is_none() && self.simulator.state().host.start(self.pid, name, cgroup) {
+        if self.fixed_pid.is_none() && self.machine.state().host.start(self.pid, name, cgroup) {
             self.everywhere(&Detail::process_start(Tid::new(self.pid.get()), name));
         }
         Some(())
@@ -281,15 +286,32 @@ impl Stage {
     }
 
     fn raise(&self, gpu: usize, detail: &Detail) {
-        self.simulator.raise(gpu, self.pid, detail);
+        self.machine.raise(gpu, self.pid, detail);
     }
 
     fn everywhere(&self, detail: &Detail) {
         (0..self.gpus.len()).for_each(|gpu| self.raise(gpu, detail));
     }
 
+    /// Also tells the host who did it, as a probe in the kernel would see.
+    fn evict_by_compaction(&self, trigger: EvictionTrigger) {
+        let frames = ["compact_zone", "kcompactd"].map(String::from).into();
+        let culprit = Culprit {
+            pid: Some(self.pid),
+            cause: Cause::Compaction,
+            by: Text::new("kcompactd0"),
+            by_pid: None,
+            frames,
+        };
+        let time = BootTime::now();
+        self.machine.state().host.add_culprit(time, culprit);
+        for gpu in 0..self.gpus.len() {
+            self.machine.raise_at(time, gpu, self.pid, &Detail::queue_eviction(trigger));
+        }
+    }
+
     fn bump(&self, reading: &'static str, by: u64) {
-        *self.simulator.state().host.readings.entry(reading).or_default() += by;
+        *self.machine.state().host.readings.entry(reading).or_default() += by;
     }
 
     fn pause(&self, microseconds: u64) -> Option<()> {

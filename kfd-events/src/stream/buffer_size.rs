@@ -1,7 +1,7 @@
 //! How large the kernel's event buffers are. No request reports it, and assuming too much would
 //! hide a loss, so the larger size is used only where the driver has given a sign of it.
 
-use crate::event::coverage::DriverVersion;
+use crate::event::driver_version::DriverVersion;
 
 const SMALL: usize = 1024;
 pub(super) const LARGE: usize = 8192;

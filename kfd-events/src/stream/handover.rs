@@ -5,15 +5,16 @@ use std::sync::Mutex;
 
 use nix::errno::Errno;
 
-use super::builder::{Builder, Connection};
-use super::collector::Collector;
-use super::driver::{Device, Port};
+use super::connection::{Connection, Settings};
+use super::handles::{Builder, Collector};
 use super::ports::Ports;
-use crate::event::coverage::{DriverVersion, Processes, Scope};
+use crate::driver::{Device, Port};
+use crate::event::coverage::{Processes, Scope};
+use crate::event::driver_version::DriverVersion;
 use crate::event::error::Error;
 use crate::event::lane::Lane;
+use crate::event::process::Subject;
 use crate::event::units::{GpuId, Pid};
-use crate::host::family::Subject;
 use crate::sys::threads::lock;
 
 type Descriptor = (GpuId, OwnedFd);
@@ -28,15 +29,15 @@ type Descriptor = (GpuId, OwnedFd);
 /// there until the process's entry has gone from `proc/` in [`Topology::SYSFS`](crate::Topology::SYSFS).
 #[derive(Debug)]
 pub struct Handover {
-    builder: Builder,
+    settings: Settings,
     connection: Connection,
 }
 
 impl Handover {
     /// Opens the device.
     pub fn open(builder: Builder) -> Result<Self, Error> {
-        let builder = builder.scope(Scope::ThisProcess);
-        Ok(Self { connection: builder.connect()?, builder })
+        let Builder(settings) = builder.scope(Scope::ThisProcess);
+        Ok(Self { connection: settings.connect()?, settings })
     }
 
     /// The GPUs that the builder's choices come to.
@@ -46,7 +47,7 @@ impl Handover {
 
     /// The giving side: one descriptor for each GPU and lane. The device is closed on return.
     pub fn give(self) -> Result<Vec<(GpuId, OwnedFd)>, Error> {
-        let lanes = Lane::ALL.iter().filter(|lane| lane.events().intersects(self.builder.events));
+        let lanes = Lane::ALL.iter().filter(|lane| lane.events().intersects(self.settings.events));
         let (mut descriptors, mut failure) = (Vec::new(), None);
         for gpu in self.gpus() {
             let open = |_| {
@@ -76,7 +77,7 @@ impl Handover {
         self.connection.coverage.processes = Processes::Command;
         Collector::start(
             Ports::open(self.connection, Scope::ThisProcess, Subject { pid: giver, host_pid })?,
-            &self.builder,
+            &self.settings,
         )
     }
 }

@@ -1,8 +1,8 @@
 //! Notices added and removed GPUs in the topology. A removed GPU's descriptors only fall silent.
 
-use super::driver::Driver;
+use crate::driver::Driver;
 use crate::event::units::GpuId;
-use crate::host::topology::Topology;
+use crate::topology::Topology;
 
 #[derive(Debug)]
 pub(super) struct Hotplug {

@@ -7,12 +7,11 @@ use kfd_sys::KFD_SMI_EVENT_MSG_SIZE;
 use nix::errno::Errno;
 
 use super::buffer_size::{self, BufferSize};
-use super::driver::Port;
-use super::ports::Slot;
 use crate::decode::Decoder;
+use crate::driver::Port;
 use crate::event::codes::Outcome;
-use crate::event::coverage::DriverVersion;
 use crate::event::detail::Detail;
+use crate::event::driver_version::DriverVersion;
 use crate::event::item::{Item, Loss, LossCause};
 use crate::event::kind::EventMask;
 use crate::event::lane::Lane;
@@ -49,13 +48,13 @@ pub(super) struct LaneReader {
 }
 
 impl LaneReader {
-    pub(super) fn new(slot: &Slot, page_size: u64) -> Self {
+    pub(super) fn new(gpu: GpuId, lane: Lane, page_size: u64) -> Self {
         Self {
-            gpu: slot.gpu,
-            lane: slot.lane,
-            decoder: Decoder::new().gpu(slot.gpu).lane(slot.lane).page_size(page_size),
+            gpu,
+            lane,
+            decoder: Decoder::new().gpu(gpu).lane(lane).page_size(page_size),
             last_read: BootTime::now(),
-            longest_line: slot.lane.longest_line(),
+            longest_line: lane.longest_line(),
         }
     }
 

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use crossbeam_channel::Receiver;
 
-use super::builder::Builder;
 use super::channel_sender::ChannelSender;
+use super::connection::Settings;
 use super::delivery::{BACKLOG_RETRY, Delivery};
 use super::lane_reader::wanted_kinds;
 use super::pollable::Doorbell;
@@ -68,16 +68,16 @@ pub(super) struct Outbox {
 
 impl Outbox {
     pub(super) fn new(
-        builder: &Builder,
+        settings: &Settings,
         ports: Arc<Ports>,
         bell: Arc<Doorbell>,
     ) -> Result<(Self, Receiver<Item>), Error> {
-        let (capacity, step) = (builder.capacity, RESERVE + 2 * ports.slots.len());
+        let (capacity, step) = (settings.capacity, RESERVE + 2 * ports.slots.len());
         // The last step is kept for `close`, and even that never fills it. A sender that finds
         // the channel full spins, and at real-time priority it would starve the consumer.
         let room = capacity + 4 * step;
         let (mut sender, receiver) = ChannelSender::new(room, bell);
-        if builder.real_time {
+        if settings.real_time {
             sender.start_relay()?;
         }
         let outbox = Self {

@@ -1,6 +1,7 @@
 //! The open event descriptors. Callers change them, and the reader uses them without waiting for
 //! a lock.
 
+use std::os::fd::OwnedFd;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -8,19 +9,19 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use super::adopted::Descriptor;
-use super::builder::Connection;
-use super::driver::{Device, Driver, Port};
+use super::connection::Connection;
 use super::hotplug::Hotplug;
-use crate::event::coverage::{Coverage, Gap, GapSubject, Processes, Scope};
+use super::lane_reader::LaneReader;
+use crate::driver::{Device, Driver, Port};
+use crate::event::coverage::{Coverage, Processes, Scope};
 use crate::event::error::Error;
+use crate::event::gap::{Gap, GapSubject};
 use crate::event::gap_cause::GapCause;
 use crate::event::kind::EventMask;
 use crate::event::lane::Lane;
 use crate::event::note::{Fact, Note};
+use crate::event::process::Subject;
 use crate::event::units::{BootTime, GpuId, Pid};
-use crate::host::family::Subject;
-use crate::host::givers::Arrivals;
-use crate::host::observer::Observer;
 use crate::sys::origin::Origin;
 use crate::sys::threads::lock;
 
@@ -74,13 +75,13 @@ pub(crate) struct Ports {
     wanted: AtomicU64,
     commands: Mutex<Vec<Command>>,
     control: Mutex<Control>,
-    pub(super) driver: Arc<dyn Driver>,
+    pub(crate) driver: Arc<dyn Driver>,
     /// It stays open for the lanes that are subscribed to later.
     device: Box<dyn Device>,
-    pub(super) scope: Scope,
+    pub(crate) scope: Scope,
     /// The process whose events `Scope::ThisProcess` means.
-    pub(super) subject: Subject,
-    pub(super) arrivals: Arrivals,
+    pub(crate) subject: Subject,
+
     pub(crate) origin: Origin,
 }
 
@@ -125,7 +126,7 @@ impl Ports {
             device,
             scope,
             subject,
-            arrivals: Arrivals::default(),
+
             origin: Origin::new(),
         };
         let mut control = lock(&ports.control);
@@ -239,13 +240,6 @@ impl Ports {
         }
     }
 
-    pub(super) fn observer(&self) -> Observer {
-        let subject = (self.scope == Scope::ThisProcess).then_some(self.subject);
-        // After a `fork`, the lock on the arrivals may never be released.
-        let arrivals = if self.is_forked() { Arrivals::default() } else { self.arrivals.clone() };
-        Observer::new(self.driver.probe(), &self.coverage(), subject, arrivals)
-    }
-
     pub(super) fn add_gap(&self, gap: Gap) {
         lock(&self.control).coverage.add_gap(gap);
     }
@@ -276,6 +270,49 @@ impl Ports {
     #[inline]
     pub(crate) fn is_forked(&self) -> bool {
         self.origin.is_forked()
+    }
+
+    /// The slots that an adopted process needs descriptors for. Resets and throttling are read only once.
+    fn adoptable_slots(&self) -> impl Iterator<Item = (usize, &Slot)> {
+        self.slots
+            .iter()
+            .enumerate()
+            .filter(|(_, slot)| slot.lane != Lane::Device && slot.port.get().is_some())
+    }
+
+    /// The GPU of each descriptor that a process has to make in order to be adopted.
+    pub(crate) fn adoptable_gpus(&self) -> Vec<GpuId> {
+        self.adoptable_slots().map(|(_, slot)| slot.gpu).collect()
+    }
+
+    /// Subscribes another process's descriptors. `before_reading` is called once that has worked.
+    pub(crate) fn adopt(
+        &self,
+        owner: Pid,
+        mut descriptors: Vec<(GpuId, OwnedFd)>,
+        before_reading: impl FnOnce(),
+    ) -> Result<(), Error> {
+        let mut adopted = Vec::new();
+        for (index, slot) in self.adoptable_slots() {
+            let Some(place) = descriptors.iter().position(|(gpu, _)| *gpu == slot.gpu) else {
+                continue;
+            };
+            let (_, port) = descriptors.swap_remove(place);
+            let stream = LaneReader::new(slot.gpu, slot.lane, self.driver.page_size());
+            port.set_mask(slot.lane.kernel_mask(self.wanted()))
+                .map_err(Error::system("set the event mask"))?;
+            adopted.push(Descriptor { giver: owner, slot: index, port, stream });
+        }
+        before_reading();
+        self.post(Command::Adopt(adopted));
+        Ok(())
+    }
+
+    /// Reads an adopted process's last events, closes its descriptors and notes its exit.
+    pub(crate) fn release(&self, owner: Pid, exited: BootTime) {
+        if !self.is_forked() {
+            self.post(Command::Release(owner, exited));
+        }
     }
 }
 

@@ -4,17 +4,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nix::errno::Errno;
-use nix::sys::epoll::{EpollEvent, EpollTimeout};
+use nix::sys::epoll::{EpollEvent, EpollFlags, EpollTimeout};
 
-use super::adopted::Adopted;
+use super::adopted::{Adopted, Descriptor};
 use super::lane_reader::{LaneReader, Scratch};
 use super::ownership::Ownership;
 use super::ports::{Command, Ports, WAKE};
 use crate::event::coverage::Scope;
 use crate::event::item::Item;
 use crate::event::note::{Fact, Note};
-use crate::event::units::BootTime;
-use crate::host::namespaces;
+use crate::event::units::{BootTime, Pid};
+use crate::sys::namespaces;
+
+/// The driver has given a line to every listener within this long of the first.
+const DELIVERY: Duration = Duration::from_micros(500);
 
 /// Takes the items of a round.
 pub(super) trait Sink {
@@ -44,7 +47,11 @@ impl Pump {
         let page_size = ports.driver.page_size();
         let can_filter = ports.driver.is_simulated() || namespaces::has_host_pids();
         Self {
-            streams: ports.slots.iter().map(|slot| LaneReader::new(slot, page_size)).collect(),
+            streams: ports
+                .slots
+                .iter()
+                .map(|slot| LaneReader::new(slot.gpu, slot.lane, page_size))
+                .collect(),
             ready: vec![EpollEvent::empty(); ports.slots.len() + 1],
             scratch: Scratch::new(ports.coverage().driver),
             ownership: (ports.scope == Scope::ThisProcess && can_filter)
@@ -151,6 +158,101 @@ impl Pump {
                 }
             }
         }
+    }
+
+    pub(super) fn adopt(&mut self, descriptors: Vec<Descriptor>, sink: &mut impl Sink) {
+        for descriptor in descriptors {
+            let token = self.ports.slots.len() as u64 + self.adopted.count;
+            if self
+                .ports
+                .epoll
+                .add(&descriptor.port, EpollEvent::new(EpollFlags::EPOLLIN, token))
+                .is_err()
+            {
+                sink.note(Note::now(Fact::UnseenChildren));
+            }
+            self.adopted.count += 1;
+            self.adopted.descriptors.insert(token, descriptor);
+            // A flush that is under way has to include what this descriptor already holds.
+            self.drain_adopted(token, sink);
+        }
+        self.ready.resize(
+            self.ports.slots.len() + self.adopted.descriptors.len() + 1,
+            EpollEvent::empty(),
+        );
+    }
+
+    pub(super) fn release(&mut self, giver: Pid, exited: BootTime, sink: &mut impl Sink) {
+        let own =
+            self.adopted.descriptors.iter().filter(|(_, descriptor)| descriptor.giver == giver);
+        for token in own.map(|(token, _)| *token).collect::<Vec<u64>>() {
+            self.drain_adopted(token, sink);
+            if let Some(Descriptor { slot, port, .. }) = self.adopted.descriptors.remove(&token) {
+                let _ = self.ports.epoll.delete(&port);
+                self.ports.slots[slot].close(Box::new(port));
+            }
+        }
+        sink.note(Note { time: exited, fact: Fact::ProcessExit(giver) });
+    }
+
+    /// Closes the descriptors that are left, but not those of a GPU that has gone.
+    pub(super) fn close_adopted(&mut self) {
+        for Descriptor { slot, port, .. } in
+            std::mem::take(&mut self.adopted.descriptors).into_values()
+        {
+            self.ports.slots[slot].close(Box::new(port));
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn drain_adopted(&mut self, token: u64, sink: &mut impl Sink) {
+        let Some(Descriptor { giver, slot, port, stream }) =
+            self.adopted.descriptors.get_mut(&token)
+        else {
+            return;
+        };
+        let (giver, slot, wanted) = (*giver, *slot, self.ports.wanted());
+        let lane = self.ports.slots[slot].lane;
+        let mut with_names = Vec::new();
+        let drained = stream.drain(port, &mut self.scratch, wanted, |mut item| {
+            if let Item::Event(event) = &mut item {
+                let is_owned = event.pid.is_some() || event.task().is_some();
+                // A line of no process reaches every listener, and so the collector's own descriptor.
+                if event.kind().is_some_and(|kind| !is_owned || !wanted.contains(kind.mask())) {
+                    return;
+                }
+                if is_owned {
+                    event.set_owner(Some(giver));
+                    event.is_adopted = true;
+                }
+            }
+            if lane.has_names() { with_names.push(item) } else { sink.item(slot, item) }
+        });
+        if drained.is_err() {
+            let _ = self.ports.epoll.delete(&*port);
+            sink.note(Note::now(Fact::UnseenChildren));
+        }
+        if !with_names.is_empty() && !self.is_broadcast(slot, &with_names, sink) {
+            with_names.into_iter().for_each(|item| sink.item(slot, item));
+        }
+    }
+
+    /// Whether the collector's own descriptor gets these lines too, so that they are only copies.
+    fn is_broadcast(&mut self, slot: usize, items: &[Item], sink: &mut impl Sink) -> bool {
+        let lane = self.ports.slots[slot].lane;
+        if let Some(&is_broadcast) = self.adopted.is_broadcast.get(&lane) {
+            return is_broadcast;
+        }
+        let thread_of =
+            |item: &Item| if let Item::Event(event) = item { Some(event.task()?.0) } else { None };
+        let Some(thread) = items.iter().find_map(thread_of) else { return false };
+        std::thread::sleep(DELIVERY);
+        self.drain(slot, sink);
+        *self
+            .adopted
+            .is_broadcast
+            .entry(lane)
+            .or_insert(self.adopted.named_to_us.contains(&(lane, thread)))
     }
 }
 

@@ -102,11 +102,33 @@ fn a_damaged_log_loses_only_its_damaged_lines() {
 }
 
 #[test]
+fn utf_16_and_gzip_read_as_plain_text_does() {
+    let log = "[   10.000000] amdgpu 0000:05:00.0: amdgpu: GPU reset begin!\n";
+    for text in [BARE, LOG, RECORDING, log] {
+        let as_windows_saves_it = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+        for to_bytes in [u16::to_le_bytes, u16::to_be_bytes] {
+            let bytes: Vec<u8> = as_windows_saves_it.encode_utf16().flat_map(to_bytes).collect();
+            assert_eq!(read(&bytes), read(text));
+            let mut packed = flate2::write::GzEncoder::new(Vec::new(), Default::default());
+            std::io::Write::write_all(&mut packed, &bytes).unwrap();
+            assert_eq!(read(packed.finish().unwrap()), read(text));
+        }
+    }
+}
+
+#[test]
 fn what_is_not_events_is_refused_with_its_cause() {
     assert!(error("Dear all,\nmy job is slow.\n").contains("no line holds an event"));
     assert!(error("{\"event\":\"vm_fault\"}\n").contains("JSON"));
-    assert!(error(b"\xff\xfe9\0 \0").contains("UTF-16"));
-    assert!(error(b"\x28\xb5\x2f\xfd\0").contains("zstd"));
+    for packed in [
+        &b"\x28\xb5\x2f\xfd\0"[..],
+        b"\xfd7zXZ\0\0\x04",
+        b"BZh91AY&SY\xc1\n",
+        b"PK\x03\x04\x14\0",
+        b"9\0 \0",
+    ] {
+        assert!(error(packed).contains("neither text nor gzip"), "{packed:?}");
+    }
     assert!(error(BARE.replace('\n', "\r")).contains("CR alone"));
     assert!(error("k 9 1 -2 a 1\n").contains("without its first lines"));
     assert!(error(RECORDING.replace("kfd-recording 1", "kfd-recording 2")).contains("version 2"));

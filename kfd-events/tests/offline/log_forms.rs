@@ -5,6 +5,7 @@ use kfd_events::recording::{Format, ReadError, Reader};
 use proptest::prelude::*;
 
 use crate::support::*;
+use kfd_events::render::TimeZone;
 
 const GPU: &str = "amdgpu 0000:2d:00.0: amdgpu:";
 /// 2026-03-03 10:10:10 UTC.
@@ -132,7 +133,7 @@ fn a_date_without_a_year_is_of_the_last_twelve_months() {
 fn a_local_date_goes_through_the_callers_zone() {
     for (form, hours) in [("[Tue Mar  3 10:10:% 2026] $", 1), ("2026-03-03T10:10:%Z $", 0)] {
         let text = lines(form).join("\n");
-        let reader = Reader::in_zone(text.as_bytes(), |seconds| seconds - 3600).unwrap();
+        let reader = Reader::in_zone(text.as_bytes(), TimeZone::posix("CET-1").unwrap()).unwrap();
         let start = reader.header().started.unwrap().as_nanos() / SECOND;
         assert_eq!(start as i64, START - hours * 3600);
     }

@@ -8,6 +8,7 @@ use kfd_events::{Item, Pid, Processes};
 
 use crate::inputs::RECORDING;
 use crate::support::read;
+use kfd_events::internal::gpu_gaps;
 
 #[test]
 fn the_version_1_file_opens_whole() {
@@ -19,7 +20,7 @@ fn the_version_1_file_opens_whole() {
     );
     assert_eq!(header.command[1].as_bytes(), b"train a.py");
     assert_eq!(
-        (header.coverage.processes, header.coverage.gpus[1].gaps().len()),
+        (header.coverage.processes, gpu_gaps(&header.coverage.gpus[1], None, true).len()),
         (Processes::Command, 3)
     );
 
@@ -100,7 +101,11 @@ fn the_tags_that_came_after_the_first_release_are_read_and_written_alike() {
     let mut writer = Writer::new(Vec::new(), reader.header()).unwrap();
     let items = read(file);
     items.iter().for_each(|item| writer.write(item).unwrap());
-    assert_eq!(String::from_utf8(writer.finish().unwrap()).unwrap(), file);
+    // A gap's `reason` is not kept. It is written anew from the problem and the remedy.
+    assert_eq!(
+        String::from_utf8(writer.finish().unwrap()).unwrap(),
+        file.replace("guest:", "guest;")
+    );
 
     let names = "process queue_eviction namesakes queue_restore process_last_seen process_exec \
         descendants_remain children_left_out lines_missing end";

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::Path;
 
+use kfd_events::internal::gpu_gaps;
 use kfd_events::recording::{Header, Reader, Writer};
 use kfd_events::{Error, EventMask, GapCause, GapSubject, GpuSelector, Topology, Xnack};
 
@@ -87,7 +88,10 @@ fn a_gpu_says_which_kinds_it_cannot_send() {
 
     let gpus = Topology::read_from(&sysfs).unwrap().gpus;
     let gaps = |index: usize| {
-        gpus[index].gaps().iter().map(|gap| (gap.subject, gap.certain)).collect::<Vec<_>>()
+        gpu_gaps(&gpus[index], None, true)
+            .iter()
+            .map(|gap| (gap.subject, gap.certain))
+            .collect::<Vec<_>>()
     };
     let events = GapSubject::Events;
     // The gfx1030 rules out XNACK for a process that has access to the others too.
@@ -125,7 +129,7 @@ fn host(gpus: &[&str], files: &[(&str, &str)]) -> Topology {
 /// The cause of the first GPU's gap in `kind`, and whether it is certain.
 fn gap_in(kind: EventMask, topology: &Topology) -> Option<(GapCause, bool)> {
     let is_about_kind = |subject| matches!(subject, GapSubject::Events(all) if all.contains(kind));
-    let gaps = topology.gpus[0].gaps();
+    let gaps = gpu_gaps(&topology.gpus[0], None, true);
     gaps.iter().find(|gap| is_about_kind(gap.subject)).map(|gap| (gap.cause, gap.certain))
 }
 
@@ -217,7 +221,7 @@ fn a_recording_keeps_each_trait_and_the_cause_and_remedy_of_each_gap() {
         ];
         let gpus = host(&["90402, device_id 29877, hive_id 7", "110501"], &files).gpus;
         let mut header = Header::default();
-        header.coverage.gaps = gpus.iter().flat_map(|gpu| gpu.gaps()).collect();
+        header.coverage.gaps = gpus.iter().flat_map(|gpu| gpu_gaps(gpu, None, true)).collect();
         header.coverage.gpus = gpus;
         let file = Writer::new(Vec::new(), &header).unwrap().finish().unwrap();
         assert_eq!(Reader::new(&file[..]).unwrap().header().coverage, header.coverage);

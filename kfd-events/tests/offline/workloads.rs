@@ -1,8 +1,9 @@
 //! Whose job a process is, from the paths that each job manager makes.
 
+use kfd_events::analysis::Workload;
 use kfd_events::internal::{Tracker, Update};
 use kfd_events::recording::Reader;
-use kfd_events::{BootTime, Text, Workload};
+use kfd_events::{BootTime, Text};
 use proptest::prelude::*;
 
 use crate::support::*;

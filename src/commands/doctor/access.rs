@@ -4,11 +4,11 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use kfd_events::host::{has_host_pids, has_host_users, is_privileged};
+use kfd_events::internal::{has_host_pids, has_host_users, is_privileged};
 use kfd_events::{Coverage, Error, GapSubject, Processes};
 use nix::unistd::{Gid, Group, Uid, User};
 
-use super::Check;
+use super::check::Check;
 
 pub(super) fn checks(trial: &Result<Coverage, Error>, simulated: bool) -> Vec<Check> {
     let mut checks = Vec::new();

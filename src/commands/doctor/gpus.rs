@@ -7,7 +7,8 @@ use kfd_events::{
     Coverage, Error, EventMask, Gap, GapSubject, Gpu, PciAddress, SkippedNode, Topology,
 };
 
-use super::Check;
+use super::check::Check;
+use kfd_events::internal::gpu_gaps;
 
 /// The words for each group of kinds, and one kind that stands for the group.
 const GROUPS: [(&str, EventMask); 8] = [
@@ -42,7 +43,7 @@ fn gaps_of(gpu: &Gpu, coverage: Option<&Coverage>) -> Vec<Gap> {
         Some(coverage) => {
             coverage.gaps.iter().filter(|gap| gap.gpus.contains(&gpu.id)).cloned().collect()
         }
-        None => gpu.gaps(),
+        None => gpu_gaps(gpu, None, true),
     }
 }
 

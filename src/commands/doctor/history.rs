@@ -7,7 +7,7 @@ use kfd_events::internal::HostCheck;
 use kfd_events::recording::Header;
 use kfd_events::{Coverage, Gpu};
 
-use super::Check;
+use super::check::Check;
 use crate::options::input::Input;
 
 const ID: &str = "incidents";

@@ -1,6 +1,7 @@
 //! `doctor`: what this host can report, what is in the way, and how to fix it. It changes nothing.
 
 mod access;
+mod check;
 mod gpus;
 mod history;
 mod settings;
@@ -10,14 +11,15 @@ use std::io::{self, Write};
 
 use anyhow::Result;
 use clap::Args;
-use kfd_events::host::{has_host_pids, host_readings, process_status, process_totals};
+use kfd_events::internal::{Tone, has_host_pids, host_readings, process_status, process_totals};
 use kfd_events::render::Nanos;
-use kfd_events::{Error, Gap, Pid, Text};
+use kfd_events::{Pid, Text};
 use serde::Serialize;
 
 use crate::options::{DriverOptions, EventOptions, Format, FormatOption, output};
 use crate::status;
-use crate::terminal::style::{Style, Tone};
+use crate::terminal::style::Style;
+use check::{Check, Status};
 
 #[derive(Debug, Args)]
 pub struct Options {
@@ -25,59 +27,6 @@ pub struct Options {
     format: FormatOption,
     #[command(flatten)]
     driver: DriverOptions,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-enum Status {
-    Fine,
-    Warning,
-    /// Events cannot be collected until it is fixed.
-    Problem,
-}
-
-#[derive(Debug, Serialize)]
-struct Check {
-    id: &'static str,
-    status: Status,
-    summary: String,
-    fix: Option<String>,
-}
-
-impl Check {
-    fn fine(id: &'static str, summary: impl Into<String>) -> Self {
-        Self { id, status: Status::Fine, summary: summary.into(), fix: None }
-    }
-
-    fn warning(id: &'static str, summary: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { id, status: Status::Warning, summary: summary.into(), fix: Some(fix.into()) }
-    }
-
-    fn problem(id: &'static str, summary: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { status: Status::Problem, ..Self::warning(id, summary, fix) }
-    }
-
-    fn from_error(id: &'static str, error: &Error) -> Self {
-        Self::problem(id, error.problem(), error.remedy())
-    }
-
-    /// A warning with the gap's remedy. A gap without one is only how the GPU works, which is fine.
-    fn from_gap(id: &'static str, summary: impl Into<String>, gap: &Gap) -> Self {
-        match gap.remedy() {
-            Some(remedy) => Self::warning(id, summary, remedy),
-            None => Self::fine(id, summary),
-        }
-    }
-
-    /// A warning if `is_wrong`, and otherwise fine.
-    fn warning_if(
-        is_wrong: bool,
-        id: &'static str,
-        summary: impl Into<String>,
-        fix: impl Into<String>,
-    ) -> Self {
-        if is_wrong { Self::warning(id, summary, fix) } else { Self::fine(id, summary) }
-    }
 }
 
 #[derive(Debug, Serialize)]
@@ -161,8 +110,8 @@ fn write_text(diagnosis: &Diagnosis) -> io::Result<()> {
     for check in &diagnosis.checks {
         let label = match check.status {
             Status::Fine => style.paint(Tone::Good, "fine"),
-            Status::Warning => style.paint(Tone::Wary, "warning"),
-            Status::Problem => style.paint(Tone::Bad, "problem"),
+            Status::Warning => style.paint(Tone::Warning, "warning"),
+            Status::Problem => style.paint(Tone::Critical, "problem"),
         };
         writeln!(stdout, "{label:<7}  {}", Text::new(&check.summary))?;
         check

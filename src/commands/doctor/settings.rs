@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use kfd_events::Gpu;
 use kfd_events::render::Bytes;
 
-use super::Check;
+use super::check::Check;
 
 #[derive(Debug, Default)]
 pub(super) struct Host {

@@ -4,7 +4,7 @@ use std::env;
 
 use kfd_events::{Topology, Xnack};
 
-use super::Check;
+use super::check::Check;
 
 pub(super) fn checks(topology: &Topology) -> Vec<Check> {
     if topology.gpus.is_empty() {

@@ -8,8 +8,8 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use kfd_events::host::{process_identity, process_status};
-use kfd_events::{BootTime, Family, Identity, Member, Pid, Text, Tid};
+use kfd_events::internal::{Family, Member, process_identity, process_status};
+use kfd_events::{BootTime, Identity, Pid, Text, Tid};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, MsgFlags, NetlinkAddr, sockopt};

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use kfd_events::Topology;
-use kfd_events::host::has_host_pids;
+use kfd_events::internal::has_host_pids;
 use serde::{Deserialize, Serialize};
 
 /// A folder in the list.

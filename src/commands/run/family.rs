@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use kfd_events::host::{has_host_pids, process_status};
-use kfd_events::{Adopter, Fact, Pid, SessionBuilder};
+use kfd_events::internal::{Adopter, has_host_pids, process_status};
+use kfd_events::{Fact, Pid, SessionBuilder};
 
-use super::census::{Census, Outcome, Sentry, SharedCensus};
+use super::census::sentry::Sentry;
+use super::census::users::{Census, Outcome, SharedCensus};
 use super::child::Child;
 use super::descendants::Descendants;
 use super::lineage::Lineage;

@@ -5,17 +5,18 @@ use std::io;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use kfd_events::host::{has_host_pids, is_privileged};
+use kfd_events::internal::{Handover, has_host_pids, is_privileged};
 use kfd_events::sim::Simulator;
-use kfd_events::{Collector, Error, EventMask, Handover, Pid};
+use kfd_events::{Collector, Error, EventMask, Pid};
 
 use super::child::{self, Child};
 use super::descendants::Descendants;
 use super::family::warn_of_no_workers;
+use super::options::Options;
+use super::signals;
 use super::stages::{Stage, Variables};
 use super::wire::{Message, Wire};
 use super::workers::Invitation;
-use super::{Options, signals};
 use crate::terminal::startup;
 
 /// In a container, a child cannot tell its entry in the driver's list from those of other processes

@@ -2,7 +2,7 @@
 //! `/proc`, which in a pid namespace can differ from our own numbers.
 
 use kfd_events::Pid;
-use kfd_events::host::{children_of, number_in_proc, process_status};
+use kfd_events::internal::{children_of, number_in_proc, process_status};
 
 /// A bound on a walk up the process tree, which can change under it.
 const DEEPEST: usize = 256;

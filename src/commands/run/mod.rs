@@ -8,33 +8,30 @@ mod entries;
 mod family;
 mod launch;
 mod lineage;
+pub mod options;
 mod outputs;
 mod preload;
 mod signals;
 pub mod stages;
+mod wait;
 mod watch;
 mod wire;
 mod workers;
 
-use std::ffi::OsString;
 use std::panic::{self, AssertUnwindSafe};
-use std::path::PathBuf;
 
 use anyhow::Result;
-use clap::Args;
 use crossbeam_channel::Receiver;
 use kfd_events::recording::Header;
 use kfd_events::{Coverage, Session, Text};
 
-use crate::options::layout::LayoutOptions;
-use crate::options::limits::LimitOptions;
-use crate::options::{AlertOptions, DriverOptions, EventOptions, RecordOptions, StackOptions};
 use crate::status;
 use crate::terminal::{say, unbinding};
 use alerts::Alerts;
 use child::Child;
 use family::Family;
 use launch::{Interrupted, Route};
+use options::Options;
 use outputs::Outputs;
 use watch::Watch;
 
@@ -47,36 +44,6 @@ const SIZE_VARIABLES: &[&str] = &[
     "SLURM_NTASKS",
 ];
 
-#[derive(Debug, Args)]
-pub struct Options {
-    /// Write the report here instead of to standard error; expands as --record does. A name like *.html gives a page
-    #[arg(long, value_name = "FILE")]
-    report: Option<PathBuf>,
-    #[command(flatten)]
-    layout: LayoutOptions,
-    #[command(flatten)]
-    record: RecordOptions,
-    /// Report on the command's own process, and vouch for nothing else
-    #[arg(long)]
-    no_children: bool,
-    /// Load nothing into the job; without root, its workers' events then go unseen
-    #[arg(long)]
-    no_preload: bool,
-    #[command(flatten)]
-    alerts: AlertOptions,
-    #[command(flatten)]
-    events: EventOptions,
-    #[command(flatten)]
-    stacks: StackOptions,
-    #[command(flatten)]
-    driver: DriverOptions,
-    /// The command and its arguments. Under a launcher, put `kfd-watch run` innermost
-    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
-    command: Vec<OsString>,
-    #[command(flatten)]
-    limits: LimitOptions,
-}
-
 pub fn run(options: &Options) -> Result<u8> {
     let rank = rank_among_many(options);
     let _one_line = rank.map(|rank| say::OneLine::begin(format!("rank {rank}")));
@@ -87,16 +54,17 @@ pub fn run(options: &Options) -> Result<u8> {
         Ok(prepared) => prepared,
         Err(error) => return Ok(run_unwatched(options, &error, endings.as_ref())),
     };
+    let session = Session::builder(collector);
     let family = match &mut route {
         Route::Own { child, .. } if options.no_children => Family::command_alone(child.pid),
         Route::Own { child, invitation, .. } => {
-            Family::with_workers(child.pid, invitation.take(), || collector.adopter())
+            Family::with_workers(child.pid, invitation.take(), || session.adopter())
         }
         Route::Privileged(descendants) => Family::privileged(descendants.clone()),
         Route::Simulated(_) => Family::simulated(),
     };
     let words = options.command.iter().map(|word| Text::new(word.as_encoded_bytes()));
-    let session = family.configure(Session::builder(collector).command(words));
+    let session = family.configure(session.command(words));
     let (mut outputs, session) = Outputs::open(options, rank.is_some(), session);
     let session = session.stacks(options.stacks.are_wanted()).kernel_log().start();
 

@@ -7,7 +7,7 @@ use kfd_events::SessionBuilder;
 use kfd_events::analysis::Report;
 use kfd_events::render::{ReportText, TimeZone};
 
-use super::Options;
+use super::options::Options;
 use crate::options::layout::DocumentFormat;
 use crate::options::output;
 use crate::terminal::style::Style;

@@ -12,7 +12,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd, siginfo};
 use nix::unistd;
 use parking_lot::Mutex;
 
-use super::child;
+use super::wait;
 use crate::status;
 use crate::terminal::signals::{GRACE, give_up};
 use crate::terminal::{startup, unbinding};
@@ -124,7 +124,7 @@ fn status_if_stuck(stopped_by: Option<Signal>) -> Option<u8> {
     let as_killed = 128 + stopped_by? as u8;
     let status = match *TARGET.lock() {
         Target::Waiting(_) => as_killed,
-        Target::Child(pid) => child::status_if_ended(pid)?,
+        Target::Child(pid) => wait::status_if_ended(pid)?,
         Target::Reaped(status) => status,
     };
     // Success would claim that the limits were met.

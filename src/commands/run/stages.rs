@@ -14,7 +14,8 @@ use std::process::Command;
 use std::time::Duration;
 use std::{env, thread};
 
-use kfd_events::{Collector, EventMask, GpuId, GpuSelector, Handover};
+use kfd_events::internal::Handover;
+use kfd_events::{Collector, EventMask, GpuId, GpuSelector};
 use serde::{Deserialize, Serialize};
 
 use super::child;

@@ -11,7 +11,8 @@ use kfd_events::sim::Playback;
 use kfd_events::{Item, Session};
 
 use super::board::{Board, Snapshot};
-use super::{Feed, Input, Options};
+use super::feed::{Feed, Input};
+use super::options::Options;
 use crate::options::live::Prepared;
 use crate::options::{Countdown, output};
 use crate::terminal::{blindness, say};

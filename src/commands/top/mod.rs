@@ -1,67 +1,31 @@
 //! `top`: a table of the GPU processes, worst first, live or from a recording.
 
 mod board;
+mod feed;
 mod live;
+pub mod options;
 mod playback;
 mod recent;
 mod view;
 
-use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use clap::Args;
 use crossbeam_channel::Receiver;
-use kfd_events::analysis::Report;
 use ratatui::crossterm::event::{Event, KeyCode, KeyEventKind, KeyModifiers};
 
-use crate::options::live::LiveOptions;
-use crate::options::{AlertOptions, Countdown};
 use crate::terminal::screen::{self, Screen};
 use crate::terminal::{say, signals};
-use board::Snapshot;
+use feed::Feed;
 use live::Live;
+use options::Options;
 use playback::Playback;
 use view::View;
 
 const REFRESH: Duration = Duration::from_secs(1);
 /// A report costs more as the run grows, so it is renewed only as often as takes this part of a core.
 const REPORT_BUDGET: u32 = 300;
-
-#[derive(Debug, Args)]
-pub struct Options {
-    /// Play this recording, or the recordings in this folder
-    #[arg(conflicts_with_all = ["simulate", "record", "keep", "sysfs"])]
-    file: Option<PathBuf>,
-    #[command(flatten)]
-    countdown: Countdown,
-    #[command(flatten)]
-    alerts: AlertOptions,
-    #[command(flatten)]
-    live: LiveOptions,
-}
-
-/// A key or a resize, or `None` for a request to stop.
-type Input = Option<Event>;
-
-/// Where the items come from.
-trait Feed {
-    /// Takes items until `input` is ready, the deadline has passed or the feed is done.
-    fn follow(&mut self, input: &Receiver<Input>, deadline: Instant) -> Result<()>;
-    /// Whether it has taken as many events as `--count` asks for.
-    fn is_done(&self) -> bool;
-    fn snapshot(&mut self) -> Result<Snapshot>;
-    fn report(&mut self) -> Result<Report>;
-    /// Returns whether the key has moved the stream on, or changed its pace.
-    fn press(&mut self, _key: KeyCode) -> bool {
-        false
-    }
-    /// Whether the report is out of date in a way that cannot wait for its next turn.
-    fn has_jumped(&mut self) -> bool {
-        false
-    }
-}
 
 pub fn run(options: &Options) -> Result<u8> {
     screen::check()?;

@@ -14,8 +14,9 @@ use ratatui::crossterm::event::KeyCode;
 
 use super::board::process::State;
 use super::board::{Board, Snapshot};
+use super::feed::{Feed, Input};
+use super::options::Options;
 use super::recent::{KEPT_SECONDS, SECOND_NS};
-use super::{Feed, Input, Options};
 use crate::options::selection::FilterOptions;
 use crate::options::{Countdown, input};
 

@@ -5,12 +5,12 @@ use std::fmt::Display;
 use std::io::Write;
 
 use kfd_events::analysis::{Ending, Stall};
-use kfd_events::internal::{Clock, Context, Entry, Subject};
+use kfd_events::internal::{Clock, Context, Entry, Subject, Tone};
 use kfd_events::render::{Count, Nanos, TimeZone};
 use kfd_events::{Cause, Detail, Fact, GpuId, Item, Location, LogEntry, Note, Text};
 
 use crate::terminal::clock;
-use crate::terminal::style::{Style, Tone};
+use crate::terminal::style::Style;
 
 #[derive(Debug)]
 pub struct TextLines {
@@ -119,21 +119,21 @@ fn process(entry: &Entry<'_>) -> String {
 fn tone(item: &Item) -> Tone {
     match item {
         Item::Event(event) => match event.detail {
-            Detail::MigrateEnd { outcome, .. } if outcome.failed() => Tone::Bad,
+            Detail::MigrateEnd { outcome, .. } if outcome.failed() => Tone::Critical,
             Detail::VmFault { .. } | Detail::GpuPreReset { .. } | Detail::Dropped { .. } => {
-                Tone::Bad
+                Tone::Critical
             }
             Detail::ThermalThrottle { .. }
             | Detail::QueueEviction { .. }
-            | Detail::QueueRestore { rescheduled: true, .. } => Tone::Wary,
+            | Detail::QueueRestore { rescheduled: true, .. } => Tone::Warning,
             Detail::QueueRestore { .. } | Detail::GpuPostReset { .. } => Tone::Good,
-            Detail::MigrateStart { .. } | Detail::MigrateEnd { .. } => Tone::Cool,
+            Detail::MigrateStart { .. } | Detail::MigrateEnd { .. } => Tone::Info,
             _ => Tone::Plain,
         },
         Item::Note(note) if !matches!(note.fact, Fact::GpuRemoved(_) | Fact::KernelLog(_)) => {
             Tone::Strong
         }
-        _ => Tone::Bad,
+        _ => Tone::Critical,
     }
 }
 
@@ -152,14 +152,18 @@ fn describe_state(stall: &Stall) -> (Tone, String) {
     let cause = stall.trigger.map_or("its start was not seen", |trigger| trigger.meaning());
     match stall.ending {
         Ending::Open if stall.retries > 0 => {
-            (Tone::Bad, format!("stopped for {took} and still retrying ({retries}): {cause}"))
+            (Tone::Critical, format!("stopped for {took} and still retrying ({retries}): {cause}"))
         }
-        Ending::Open => (Tone::Bad, format!("stopped for {took} and not yet restored: {cause}")),
+        Ending::Open => {
+            (Tone::Critical, format!("stopped for {took} and not yet restored: {cause}"))
+        }
         Ending::Reset if stall.is_ongoing() => {
-            (Tone::Bad, format!("still stopped after a GPU reset, for {took} so far"))
+            (Tone::Critical, format!("still stopped after a GPU reset, for {took} so far"))
         }
         Ending::Restored => (Tone::Good, format!("running again after {took} and {retries}")),
-        Ending::Exit | Ending::Reset => (Tone::Wary, format!("exited while stopped, after {took}")),
-        _ => (Tone::Wary, format!("lost track of it after {took}")),
+        Ending::Exit | Ending::Reset => {
+            (Tone::Warning, format!("exited while stopped, after {took}"))
+        }
+        _ => (Tone::Warning, format!("lost track of it after {took}")),
     }
 }

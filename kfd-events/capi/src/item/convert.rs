@@ -1,37 +1,13 @@
-//! From the library's items to C's.
+//! Fills in the fields that belong to an item's kind.
 
-use kfd_events::{
-    BootTime, Detail, Fact, GpuId, Item, Location, LossCause, Migration, Outcome, Pid, Text,
-};
+use kfd_events::{Detail, Fact, Item, Location, LossCause, Migration, Outcome, Text};
 
-use super::kfd_events_item;
 use crate::codes::*;
 use crate::detail::*;
 use crate::owned::Arena;
 
-pub(super) fn item(item: &Item, arena: &mut Arena) -> kfd_events_item {
-    // SAFETY: every member is made of integers and raw pointers, for which zero is valid.
-    let mut detail: kfd_events_detail = unsafe { std::mem::zeroed() };
-    let kind = fill(&mut detail, item, arena);
-    let (pid, line, extra): (_, &[u8], &[u8]) = match item {
-        Item::Event(event) => (event.pid, event.line().as_bytes(), event.extra()),
-        Item::Malformed(malformed) => (None, malformed.line().as_bytes(), &[]),
-        _ => (None, &[], &[]),
-    };
-    kfd_events_item {
-        kind,
-        gpu_id: item.gpu().map_or(KFD_EVENTS_GPU_ID_NONE, GpuId::get),
-        pid: pid.map_or(KFD_EVENTS_PID_NONE, Pid::get),
-        time_ns: item.time().map_or(KFD_EVENTS_TIME_NONE, BootTime::as_nanos),
-        name: arena.string(item.name()),
-        detail: arena.one(detail),
-        line: bytes(line, arena),
-        extra: bytes(extra, arena),
-    }
-}
-
 /// Sets the item's member of `out`, and returns its kind.
-fn fill(out: &mut kfd_events_detail, item: &Item, arena: &mut Arena) -> u32 {
+pub(super) fn fill(out: &mut kfd_events_detail, item: &Item, arena: &mut Arena) -> u32 {
     match item {
         Item::Event(event) => {
             fill_event(out, &event.detail, arena);
@@ -155,7 +131,7 @@ fn location(location: Option<Location>) -> u32 {
     }
 }
 
-fn bytes(bytes: &[u8], arena: &mut Arena) -> kfd_events_bytes {
+pub(super) fn bytes(bytes: &[u8], arena: &mut Arena) -> kfd_events_bytes {
     let data = if bytes.is_empty() { c"".as_ptr() } else { arena.string(bytes) };
     kfd_events_bytes { data, length: bytes.len() }
 }

@@ -7,11 +7,12 @@ mod tests;
 use std::ffi::{CString, c_char};
 use std::sync::OnceLock;
 
-use kfd_events::Item;
+use kfd_events::{BootTime, GpuId, Item, Pid};
 
 use crate::boundary::guard;
+use crate::codes::{KFD_EVENTS_GPU_ID_NONE, KFD_EVENTS_PID_NONE, KFD_EVENTS_TIME_NONE};
 use crate::detail::{kfd_events_bytes, kfd_events_detail};
-use crate::owned::Owned;
+use crate::owned::{Arena, Owned};
 use crate::status::{Failure, KFD_EVENTS_OK};
 
 /// An event, a report of loss, or a marker.
@@ -44,9 +45,30 @@ struct Source {
 
 type OwnedItem = Owned<kfd_events_item, Source>;
 
+fn to_c(item: &Item, arena: &mut Arena) -> kfd_events_item {
+    // SAFETY: every member is made of integers and raw pointers, for which zero is valid.
+    let mut detail: kfd_events_detail = unsafe { std::mem::zeroed() };
+    let kind = convert::fill(&mut detail, item, arena);
+    let (pid, line, extra): (_, &[u8], &[u8]) = match item {
+        Item::Event(event) => (event.pid, event.line().as_bytes(), event.extra()),
+        Item::Malformed(malformed) => (None, malformed.line().as_bytes(), &[]),
+        _ => (None, &[], &[]),
+    };
+    kfd_events_item {
+        kind,
+        gpu_id: item.gpu().map_or(KFD_EVENTS_GPU_ID_NONE, GpuId::get),
+        pid: pid.map_or(KFD_EVENTS_PID_NONE, Pid::get),
+        time_ns: item.time().map_or(KFD_EVENTS_TIME_NONE, BootTime::as_nanos),
+        name: arena.string(item.name()),
+        detail: arena.one(detail),
+        line: convert::bytes(line, arena),
+        extra: convert::bytes(extra, arena),
+    }
+}
+
 pub(crate) fn lend(item: Item) -> *const kfd_events_item {
     let source = Source { item, description: OnceLock::new() };
-    OwnedItem::new(source, |source, arena| convert::item(&source.item, arena)).lend()
+    OwnedItem::new(source, |source, arena| to_c(&source.item, arena)).lend()
 }
 
 /// What the item says, in words that are safe for a terminal and may change between releases. The

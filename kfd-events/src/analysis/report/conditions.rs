@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::totals::finished::{Digest, Presence};
 use crate::analysis::track::completeness::{KindCoverage, Objection, Trust};
-use crate::event::header::{Format, Header};
 use crate::event::kind::EventMask;
+use crate::recording::header::{Format, Header};
 
 /// The readings of the host that are settings, and not counters.
 const HOST_SETTINGS: &[&str] = &[

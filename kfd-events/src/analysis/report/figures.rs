@@ -8,17 +8,17 @@ use crate::analysis::track::causes::blame::{Blame, CauseBasis};
 use crate::analysis::track::completeness::{KindCoverage, Unfollowed};
 use crate::analysis::track::incidents::incident::IncidentCounts;
 use crate::analysis::track::span::Ending;
+use crate::analysis::workload::Workload;
 use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
 use crate::event::coverage::Processes;
 use crate::event::gpu::PciAddress;
-use crate::event::header::Format;
 use crate::event::kind::EventKind;
 use crate::event::segment::Unrecorded;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid};
 use crate::event::words::Nanos;
-use crate::event::workload::Workload;
+use crate::recording::header::Format;
 
 /// Gives each part the same derives, and room to grow.
 macro_rules! parts {
@@ -375,7 +375,7 @@ impl Bounce {
 
 #[cfg(feature = "serde")]
 fn as_hex<S: serde::Serializer>(address: &u64, serializer: S) -> Result<S::Ok, S::Error> {
-    serde::Serialize::serialize(&crate::event::json::Hex(*address), serializer)
+    serde::Serialize::serialize(&crate::event::words::Hex(*address), serializer)
 }
 
 /// How much of the buffers of one name moved, in one input.
@@ -492,7 +492,7 @@ pub struct IncidentReport {
 
 #[cfg(feature = "serde")]
 fn as_date<S: serde::Serializer>(unix_ns: &Option<i64>, serializer: S) -> Result<S::Ok, S::Error> {
-    serde::Serialize::serialize(&unix_ns.map(crate::event::calendar::rfc_3339), serializer)
+    serde::Serialize::serialize(&unix_ns.map(crate::event::words::rfc_3339), serializer)
 }
 
 impl ProcessReport {

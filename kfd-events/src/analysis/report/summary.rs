@@ -6,9 +6,9 @@ use super::totals::finished::Digest;
 use crate::analysis::track::Tracker;
 use crate::analysis::track::update::{Context, Update};
 use crate::analysis::track::window::Window;
-use crate::event::header::Header;
 use crate::event::item::Item;
 use crate::event::units::BootTime;
+use crate::recording::header::Header;
 
 /// The totals of one stream so far. Push every item, then make a [`Report`](crate::analysis::Report).
 #[derive(Debug, Clone)]

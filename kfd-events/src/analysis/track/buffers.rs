@@ -1,10 +1,12 @@
 //! Which name an address had at a given time.
 
-use rangemap::RangeMap;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::event::detail::{Detail, Event};
+use rangemap::RangeMap;
+
+use crate::event::detail::Detail;
+use crate::event::driver_event::Event;
 use crate::event::units::{AddressRange, BootTime, DEFAULT_PAGE_SIZE};
 
 const MAX_CURRENT: usize = 65_536;

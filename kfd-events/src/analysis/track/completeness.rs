@@ -7,15 +7,16 @@ use super::blind_spot::{BlindSpot, DEVICE_KINDS};
 use super::gap::StreamGap;
 use super::window::Window;
 use crate::event::cause::StackGap;
-use crate::event::coverage::{Gap, GapSubject, Processes};
+use crate::event::coverage::Processes;
 use crate::event::detail::Detail;
-use crate::event::header::{Format, Header};
+use crate::event::gap::{Gap, GapSubject};
 use crate::event::item::Item;
 use crate::event::kind::{EventKind, EventMask};
 use crate::event::note::{Fact, Note};
 use crate::event::segment::Unrecorded;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid};
+use crate::recording::header::{Format, Header};
 
 /// Each list that a stream can add to holds this many.
 const MAX_LISTED: usize = 256;

@@ -1,6 +1,7 @@
 //! Which items mean that events may be missing, and which events.
 
-use crate::event::detail::{Detail, Event};
+use crate::event::detail::Detail;
+use crate::event::driver_event::Event;
 use crate::event::item::{Flaw, Item};
 use crate::event::kind::EventMask;
 use crate::event::lane::Lane;

@@ -23,13 +23,14 @@ use std::time::Duration;
 
 use crate::event::cause::Culprit;
 use crate::event::codes::Access;
-use crate::event::detail::{Detail, Event, Migration};
-use crate::event::header::Header;
+use crate::event::detail::{Detail, Migration};
+use crate::event::driver_event::Event;
 use crate::event::item::Item;
 use crate::event::kind::{EventKind, EventMask};
 use crate::event::log::LogEntry;
 use crate::event::note::{Counters, Fact, Note, RegionMark};
 use crate::event::units::{BootTime, Location};
+use crate::recording::header::Header;
 use alerts::{Alerts, LONGEST_DELAY_NS};
 use causes::blame::Blame;
 use causes::inference::Inference;

@@ -9,11 +9,12 @@ use super::gap::StreamGap;
 use super::processes::id::ProcessId;
 use crate::analysis::collections::Map;
 use crate::event::codes::Outcome;
-use crate::event::detail::{Event, Migration};
-use crate::event::header::Header;
+use crate::event::detail::Migration;
+use crate::event::driver_event::Event;
 use crate::event::kind::EventMask;
 use crate::event::note::PageCounters;
 use crate::event::units::{BootTime, GpuId, Location, Pid, SECOND_NS};
+use crate::recording::header::Header;
 
 /// With more migrations than this waiting for a reading, they are given out as upper bounds.
 const MAX_WAITING: usize = 16_384;

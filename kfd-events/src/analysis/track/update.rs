@@ -13,15 +13,15 @@ use super::regions::{EndedRegion, OpenRegions};
 use super::span::{MigrationSpan, PageFaultSpan, PossibleStall, Span, Stall, Unmatched};
 use super::window::Window;
 use crate::event::cause::Culprit;
-use crate::event::detail::Event;
-use crate::event::header::Header;
+use crate::event::driver_event::Event;
 use crate::event::item::Loss;
 use crate::event::line::Line;
 use crate::event::log::LogEntry;
 use crate::event::note::{Counters, Note};
 use crate::event::text::Text;
 use crate::event::units::BootTime;
-use crate::event::wall_clock::WallClock;
+use crate::recording::header::Header;
+use crate::recording::wall_clock::WallClock;
 
 /// One thing that the stream has shown. Apart from notes, losses, regions and the ends of
 /// processes, it lies inside the window.

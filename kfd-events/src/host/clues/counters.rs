@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use crate::event::cause::clue;
 use crate::event::units::{BootTime, Pid};
 use crate::host::process::children_of;
-use crate::host::{cgroup, keyed_number, locked, read_lossy, read_value};
+use crate::host::{cgroup, locked};
+use crate::sys::files::{keyed_number, read_lossy, read_value};
 
 /// The host's clues for a whole window and for its lead, and the counters in `/proc/vmstat` that
 /// they sum.

@@ -7,15 +7,15 @@ use std::collections::BTreeMap;
 
 use nix::time::ClockId;
 
-use super::known::{Known, Standing};
-use super::observer::Observer;
-use crate::event::detail::{Detail, Event};
+use crate::event::detail::Detail;
+use crate::event::driver_event::Event;
 use crate::event::item::Item;
 use crate::event::kind::EventMask;
 use crate::event::note::{Fact, Note};
 use crate::event::units::{BootTime, Pid, clock_nanos};
 use counters::Host;
 use window::Window;
+
 pub(crate) use window::{YOUNG_WINDOW_NS, YOUTH_NS};
 
 /// This many processes are sampled in case they stall, and as many again that have.
@@ -122,24 +122,5 @@ impl Clues {
     /// Tells of the windows that have been read.
     pub(crate) fn tell(&mut self, notes: &mut dyn FnMut(Note)) {
         self.windows.retain(|_, window| window.close(notes));
-    }
-}
-
-impl Observer {
-    /// The watched processes that are using a GPU.
-    pub(crate) fn gpu_users(&self) -> Vec<Pid> {
-        let is_user =
-            |known: &&Known| known.is_watched && matches!(known.standing, Standing::Listed(_));
-        let pids = self.roster().known.values().filter(is_user).map(|known| known.identity.pid);
-        pids.filter(|&pid| Some(pid) != self.watcher).collect()
-    }
-
-    /// What `/proc` calls a process of the stream, if it is surely the same one.
-    pub(crate) fn in_proc(&self, pid: Pid) -> Option<Pid> {
-        self.roster()
-            .known
-            .get(&pid)
-            .filter(|known| !known.is_nameless && known.exited.is_none())?
-            .in_proc
     }
 }

@@ -18,12 +18,12 @@ use std::path::Path;
 
 use nix::errno::Errno;
 
-use super::read_value;
-use super::topology::Topology;
 use crate::event::cause::{Cause, Culprit, StackGap};
 use crate::event::codes::EvictionTrigger;
 use crate::event::units::{BootTime, Pid};
 use crate::sys::bpf::{self, Place, Queue};
+use crate::sys::files::read_value;
+use crate::topology::Topology;
 use calls::{Calls, Inside};
 use program::{Hit, Kind, Record};
 use symbols::Symbols;

@@ -3,7 +3,6 @@
 pub(crate) mod name;
 mod run;
 pub(crate) mod text;
-mod unpacked;
 
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -11,10 +10,9 @@ use std::io::{self, Read};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 
-pub use unpacked::Unpacked;
-
-use super::reader::{ReadError, Reader};
-use crate::event::header::{Format, Header};
+use super::error::ReadError;
+use super::header::{Format, Header};
+use super::reader::Reader;
 use crate::event::words::Count;
 use run::{Found, Run};
 
@@ -104,19 +102,10 @@ impl Stream {
         Some(Self { run: Some(run.between(since_unix_ns, until_unix_ns)?), ..self })
     }
 
-    /// Opens it, plain or gzipped. `on_read` is told how many bytes each read took from the disk.
+    /// Opens it. `on_read` is told how many bytes each read took from the disk.
     pub fn open(
         &self,
         on_read: impl Fn(u64) + Clone + Send + 'static,
-    ) -> Result<Reader<Box<dyn Read + Send>>, ReadError> {
-        self.open_in_zone(on_read, |seconds| seconds)
-    }
-
-    /// The same, for a log whose dates are local: see [`Reader::in_zone`].
-    pub fn open_in_zone(
-        &self,
-        on_read: impl Fn(u64) + Clone + Send + 'static,
-        from_local: fn(i64) -> i64,
     ) -> Result<Reader<Box<dyn Read + Send>>, ReadError> {
         let mut reader = match &self.run {
             Some(run) => run.open(on_read)?,
@@ -124,7 +113,10 @@ impl Stream {
                 fs::read_dir(&self.name)?;
                 return Err(ReadError::NoRecordings);
             }
-            None => Reader::unpacking(text::Metered(File::open(&self.name)?, on_read), from_local)?,
+            None => {
+                let file = text::Metered(File::open(&self.name)?, on_read);
+                Reader::new(Box::new(file) as Box<dyn Read + Send>)?
+            }
         };
         reader.remarks.extend(self.remark.clone());
         Ok(reader)

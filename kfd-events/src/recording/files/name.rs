@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::Path;
 
-use crate::event::calendar::rfc_3339;
+use crate::event::words::rfc_3339;
 
 const PREFIX: &str = "kfd-";
 const EXTENSION: &str = ".kfd.gz";

@@ -11,13 +11,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use super::text::SegmentText;
-use crate::event::header::Header;
 use crate::event::item::Item;
 use crate::event::note::{Fact, Note};
 use crate::event::segment::{Segment, UnrecordedReason};
-use crate::event::wall_clock::WallClock;
+use crate::recording::error::ReadError;
+use crate::recording::header::Header;
 use crate::recording::lines::segments::Surroundings;
-use crate::recording::reader::{ReadError, Reader};
+use crate::recording::reader::Reader;
+use crate::recording::wall_clock::WallClock;
 use crate::recording::writer::Writer;
 
 /// Reading starts this long before a window, so that what ends inside it has its start.
@@ -155,7 +156,7 @@ impl Run {
 }
 
 fn read<R: Read>(text: R, surroundings: Surroundings) -> Result<Reader<R>, ReadError> {
-    let mut reader = Reader::unread(text, |seconds| seconds);
+    let mut reader = Reader::unread(text)?;
     reader.lines.joint.surroundings = surroundings;
     reader.read_header()
 }

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::name::{Label, SegmentName};
-use super::unpacked::Unpacked;
+use crate::recording::unpacked::Unpacked;
 
 const BLOCK: usize = 64 * 1024;
 /// No line of a recording is this long, so there is no need to wait for its end.

@@ -1,26 +1,36 @@
 //! Tells the formats apart by content, and turns each line of a file into items.
 
-mod recorded;
 pub(super) mod segments;
 
+use jiff::tz::TimeZone;
 use memchr::memmem;
 
-use super::foreign::Foreign;
-use super::guess::{advice, looks_like_a_prompt, other_format, without_decoration};
-use super::reader::ReadError;
-use super::{MAGIC, tags};
-use crate::decode::retries::Retries;
+use super::decoration::without_decoration;
+use super::error::ReadError;
+use super::escapes::unescape;
+use super::fields::Fields;
+use super::foreign::retries::{Retries, as_retry};
+use super::foreign::{Foreign, runtime_log};
+use super::guess::{advice, looks_like_a_prompt, other_format};
+use super::header::{Format, Header};
+use super::header_tags::read_header_line;
+use super::segment_tags::CARRIED;
+use super::tags;
+use super::version::{MAGIC, VERSION};
+use crate::decode::kernel_line::malformed;
 use crate::decode::split::LineSink;
-use crate::decode::{MAX_LINE, kernel_line, malformed, runtime_log};
-use crate::event::header::{Format, Header};
-use crate::event::item::{Flaw, Item};
+use crate::decode::{MAX_LINE, kernel_line};
+use crate::event::item::{Flaw, FlushId, Item};
 use crate::event::line::Origin;
+use crate::event::note::{Fact, Note};
 use crate::event::units::Pid;
 use crate::event::words::Count;
 use segments::Joint;
 
 /// How many unreadable lines may precede a recording's first line.
 const MAX_PREAMBLE: usize = 1000;
+const MAX_HEADER_BYTES: usize = 16 << 20;
+/// Joining files or pasting from one can leave this at the start of any line.
 const BOM: &[u8] = "\u{feff}".as_bytes();
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -50,8 +60,8 @@ pub(super) struct Lines {
     preamble: Vec<Item>,
     /// The same lines as they were, and the pasted text among them.
     first_lines: Vec<Vec<u8>>,
-    /// Turns seconds since 1970 on the local clock into true ones.
-    pub(super) from_local: Option<fn(i64) -> i64>,
+    /// The zone of a log's dates, unless that is this host's.
+    pub(super) zone: Option<TimeZone>,
     foreign: Option<Foreign>,
     has_other_input_inside: bool,
     retries: Retries,
@@ -160,7 +170,7 @@ impl Lines {
 
     /// Reads the lines so far once more, if they are another program's text. Returns whether they are.
     fn begin_foreign(&mut self, sink: &mut dyn FnMut(Item)) -> bool {
-        self.foreign = Foreign::of(&self.first_lines, self.from_local.unwrap_or(|seconds| seconds));
+        self.foreign = Foreign::of(&self.first_lines, self.zone.as_ref());
         if self.foreign.is_some() {
             (self.phase, self.preamble, self.has_event) = (Phase::Foreign, Vec::new(), false);
             (self.bad, self.first_bad, self.skipped) = (0, None, 0);
@@ -322,6 +332,148 @@ impl Lines {
         }
         remarks
     }
+
+    pub(super) fn begin_recording(&mut self, rest: &[u8]) {
+        let version = rest.split(|&byte| byte == b' ').next().unwrap_or_default();
+        let may_be_next_segment = self.phase == Phase::Recording && self.joint.is_in_use();
+        if self.phase != Phase::Preamble && !may_be_next_segment {
+            return self.fail(ReadError::Joined { line: self.number });
+        }
+        if str::from_utf8(version).ok().and_then(|text| text.parse().ok()) != Some(VERSION) {
+            let version =
+                crate::event::text::Text::new(&version[..version.len().min(20)]).to_string();
+            return self.fail(ReadError::NewerVersion { version });
+        }
+        if may_be_next_segment {
+            self.earlier_lines = self.lines_before();
+            (self.phase, self.next_header) = (Phase::Header, Some(Header::default()));
+            (self.header_bytes, self.origin, self.owner) = (0, Origin::default(), None);
+            return;
+        }
+        self.skipped += std::mem::take(&mut self.preamble).len() as u64;
+        (self.bad, self.first_bad) = (0, None);
+        (self.phase, self.header.format) = (Phase::Header, Format::Recording);
+    }
+
+    pub(super) fn recorded_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
+        let (line, is_carried) = line.strip_prefix(CARRIED).map_or((line, false), |it| (it, true));
+        let (tag, rest) = match memchr::memchr(b' ', line) {
+            Some(space) => (&line[..space], &line[space + 1..]),
+            None => (line, &[][..]),
+        };
+        if self.phase == Phase::Header {
+            self.header_bytes += line.len();
+            let header = self.next_header.as_mut().unwrap_or(&mut self.header);
+            match read_header_line(header, tag, Fields(rest))
+                .filter(|_| self.header_bytes <= MAX_HEADER_BYTES)
+            {
+                None => return self.fail(ReadError::DamagedHeader { line: self.number }),
+                Some(true) if tag == b"begin" => return self.end_header(sink),
+                Some(true) => return,
+                Some(false) if tag == b"k" => {
+                    return self.fail(ReadError::DamagedHeader { line: self.number });
+                }
+                Some(false) => {}
+            }
+        }
+        if tag == b"end" {
+            self.check_line_count(Fields(rest), sink);
+        }
+        match self.recorded_item(tag, rest) {
+            Some(Some(Item::Note(note))) if self.joint.is_in_use() => {
+                self.joint.take(note, is_carried, sink);
+            }
+            Some(Some(item)) => self.emit(item, sink),
+            Some(None) => {}
+            None if looks_like_a_prompt(line) => self.skipped += 1,
+            None => self.emit(
+                malformed(
+                    &line[..line.len().min(MAX_LINE)],
+                    Origin::default(),
+                    Flaw::DamagedRecording,
+                ),
+                sink,
+            ),
+        }
+    }
+
+    fn end_header(&mut self, sink: &mut dyn FnMut(Item)) {
+        (self.phase, self.ended) = (Phase::Recording, false);
+        let next = self.next_header.take();
+        let header = next.as_ref().unwrap_or(&self.header);
+        let run = |header: &Header| Some((header.boot_id.clone(), header.segment?.run));
+        if next.is_some() && (run(header) != run(&self.header) || !self.joint.can_go_on_to(header))
+        {
+            return self.fail(ReadError::Joined { line: self.number });
+        }
+        self.joint.begin(header, sink);
+    }
+
+    /// How many lines of the recording come before the one that is being read.
+    fn lines_before(&self) -> u64 {
+        (self.number - 1).saturating_sub(self.blank + self.skipped)
+    }
+
+    /// Tells if someone has cut lines out, since what is left would look like a quiet time.
+    fn check_line_count(&self, end: Fields<'_>, sink: &mut dyn FnMut(Item)) {
+        let found = self.lines_before().saturating_sub(self.earlier_lines);
+        if let (Some(written), Some(time)) = (end.get::<u64>("lines"), end.time("at"))
+            && found < written
+        {
+            sink(Item::Note(Note { time, fact: Fact::LinesMissing }));
+        }
+    }
+
+    /// `Some(None)` for a line that is not an item; `None` for a damaged one.
+    fn recorded_item(&mut self, tag: &[u8], rest: &[u8]) -> Option<Option<Item>> {
+        let (fields, owner) = (Fields(rest), self.owner.take());
+        let raw = || Some(unescape(rest)).filter(|raw| raw.len() <= MAX_LINE);
+        Some(Some(match tag {
+            b"read" => {
+                (self.origin, self.owner) = (tags::read_origin(fields), owner);
+                return Some(None);
+            }
+            b"owner" => {
+                self.owner = fields.pid("pid").map(Owner::OfThread);
+                return Some(None);
+            }
+            b"renumbered" => {
+                self.owner = Some(Owner::OfNumber(fields.pid("pid")));
+                return Some(None);
+            }
+            b"k" => {
+                let raw = raw()?;
+                let mut item = kernel_line::decode(&raw, &self.origin, self.header.page_size());
+                if let Item::Event(event) = &mut item {
+                    match (owner, event.task().is_some()) {
+                        (Some(Owner::OfThread(pid)), true) => event.set_owner(Some(pid)),
+                        (Some(Owner::OfNumber(pid)), false) => event.set_owner(pid),
+                        _ => {}
+                    }
+                }
+                item
+            }
+            b"log" => runtime_log::decode(&raw()?),
+            b"log_retry" => as_retry(runtime_log::decode(&raw()?)),
+            b"unread" => malformed(&raw()?, Origin::default(), Flaw::UnknownLogPrefix),
+            b"long" => malformed(&raw()?, self.origin, Flaw::TooLong),
+            b"cut" => malformed(&raw()?, self.origin, Flaw::Unfinished),
+            b"damaged" => malformed(&raw()?, Origin::default(), Flaw::DamagedRecording),
+            b"loss" => Item::Loss(tags::read_loss(fields)?),
+            b"flushed" => Item::Flushed(FlushId(fields.get("id")?)),
+            _ => match tags::read_note(tag, fields)? {
+                Some(note) => {
+                    self.ended = note.fact == Fact::End;
+                    Item::Note(note)
+                }
+                None if is_tag(tag) => {
+                    self.unknown_tags += 1;
+                    return Some(None);
+                }
+                None => return None,
+            },
+        }))
+    }
 }
 
 /// Lines, and where their items go.
@@ -340,4 +492,9 @@ impl<F: FnMut(Item)> LineSink for Feed<'_, F> {
     fn too_long(&mut self, start: &[u8]) {
         self.0.take(start, self.1);
     }
+}
+
+fn is_tag(word: &[u8]) -> bool {
+    word.first().is_some_and(u8::is_ascii_lowercase)
+        && word.iter().all(|&byte| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-'))
 }

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use crate::event::header::Header;
 use crate::event::item::Item;
 use crate::event::note::{Fact, Note};
 use crate::event::segment::{Segment, Unrecorded, UnrecordedReason};
 use crate::event::units::{BootTime, Pid};
+use crate::recording::header::Header;
 
 const MAX_TOLD: usize = 1 << 17;
 const MAX_REMARKS: usize = 16;

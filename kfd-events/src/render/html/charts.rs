@@ -1,9 +1,9 @@
 //! Lays out the charts, and shares the page's room among them.
 
-use super::Page;
 use super::addresses::{LEGEND, Plot};
 use super::axis::{Axis, HEIGHT, WIDTH, scaled, write_ruler};
 use super::frame::Html;
+use super::page::Page;
 use super::rows::{LOWEST_BAR, close_row, label, open_row};
 use super::timeline::Group;
 use crate::analysis::report::Report;
@@ -73,48 +73,46 @@ impl<'a> Chart<'a> {
     }
 }
 
-impl Page<'_> {
-    pub(super) fn charts(&mut self) {
-        let report = self.report;
-        if let Some(job) = report.job.as_ref().filter(|_| report.sources.len() > 1) {
-            write_job(&mut self.html, job);
-        }
-        let inputs = drawn_inputs(report);
-        let charts = inputs.iter().map(|&input| Chart::new(report, input, inputs.len()));
-        let charts: Vec<Chart<'_>> = charts.filter(|chart| !chart.groups.is_empty()).collect();
-
-        let rows = charts.iter().flat_map(|chart| &chart.groups).flat_map(|group| &group.rows);
-        let rows: Vec<usize> = rows.map(|row| row.strip.cells().len()).collect();
-        let bands: Vec<usize> =
-            charts.iter().flat_map(|chart| &chart.plots).flat_map(Plot::lengths).collect();
-        let limits = (fair_share(&rows, TIMELINE_MARKS), fair_share(&bands, PLOT_MARKS));
-        charts.into_iter().for_each(|chart| self.chart(chart, limits));
-        self.html.more(report.charts.0.iter().flatten().count() - inputs.len(), "timeline");
+pub(super) fn write_charts(page: &mut Page<'_>) {
+    let report = page.report;
+    if let Some(job) = report.job.as_ref().filter(|_| report.sources.len() > 1) {
+        write_job(&mut page.html, job);
     }
+    let inputs = drawn_inputs(report);
+    let charts = inputs.iter().map(|&input| Chart::new(report, input, inputs.len()));
+    let charts: Vec<Chart<'_>> = charts.filter(|chart| !chart.groups.is_empty()).collect();
 
-    fn chart(&mut self, chart: Chart<'_>, (row_limit, band_limit): (usize, usize)) {
-        let headings = ["Timeline", "Addresses over time"].map(|it| self.tagged(chart.source, it));
-        let (html, axis) = (&mut self.html, Axis { input: chart.input, times: &self.times });
-        let (nanos, start) = (axis.nanos(), axis.moment(chart.input.start));
-        html.markup(format_args!(
-            "<section class=\"chart zoomable\" data-width=\"{WIDTH}\" data-nanos=\"{nanos}\">\n"
-        ));
-        html.element("h2", &headings[0]);
-        let has_stalls = chart.input.processes.iter().any(|(one, _)| one.stalls.stopped_ns > 0);
-        let key = if has_stalls { KEY_TO_STALLS } else { "" };
-        html.element("p class=\"note\"", format_args!("{} from {start}.{key}", Nanos(nanos)));
-        html.markup(CONTROLS);
+    let rows = charts.iter().flat_map(|chart| &chart.groups).flat_map(|group| &group.rows);
+    let rows: Vec<usize> = rows.map(|row| row.strip.cells().len()).collect();
+    let bands: Vec<usize> =
+        charts.iter().flat_map(|chart| &chart.plots).flat_map(Plot::lengths).collect();
+    let limits = (fair_share(&rows, TIMELINE_MARKS), fair_share(&bands, PLOT_MARKS));
+    charts.into_iter().for_each(|chart| write_chart(page, chart, limits));
+    page.html.more(report.charts.0.iter().flatten().count() - inputs.len(), "timeline");
+}
+
+fn write_chart(page: &mut Page<'_>, chart: Chart<'_>, (row_limit, band_limit): (usize, usize)) {
+    let headings = ["Timeline", "Addresses over time"].map(|it| page.tagged(chart.source, it));
+    let (html, axis) = (&mut page.html, Axis { input: chart.input, times: &page.times });
+    let (nanos, start) = (axis.nanos(), axis.moment(chart.input.start));
+    html.markup(format_args!(
+        "<section class=\"chart zoomable\" data-width=\"{WIDTH}\" data-nanos=\"{nanos}\">\n"
+    ));
+    html.element("h2", &headings[0]);
+    let has_stalls = chart.input.processes.iter().any(|(one, _)| one.stalls.stopped_ns > 0);
+    let key = if has_stalls { KEY_TO_STALLS } else { "" };
+    html.element("p class=\"note\"", format_args!("{} from {start}.{key}", Nanos(nanos)));
+    html.markup(CONTROLS);
+    write_ruler(html, nanos);
+    chart.groups.into_iter().for_each(|group| group.write(html, axis, row_limit));
+    html.more(chart.undrawn_processes, "process");
+    if !chart.plots.is_empty() {
+        html.element("h2", &headings[1]);
+        html.markup(LEGEND);
         write_ruler(html, nanos);
-        chart.groups.into_iter().for_each(|group| group.write(html, axis, row_limit));
-        html.more(chart.undrawn_processes, "process");
-        if !chart.plots.is_empty() {
-            html.element("h2", &headings[1]);
-            html.markup(LEGEND);
-            write_ruler(html, nanos);
-            chart.plots.into_iter().for_each(|plot| plot.write(html, axis, band_limit));
-        }
-        html.markup("</section>\n");
+        chart.plots.into_iter().for_each(|plot| plot.write(html, axis, band_limit));
     }
+    html.markup("</section>\n");
 }
 
 /// Each input has its own clock and timeline. This puts the workers of all on one axis.

@@ -12,12 +12,12 @@ const MAX_PROSE_BYTES: usize = 1500;
 const MAX_TABLE_ROWS: usize = 100;
 
 /// Text that stays text inside an element or a quoted attribute. A long one ends in an ellipsis.
-pub(in crate::render) fn escaped(text: impl Display) -> String {
+pub(crate) fn escaped(text: impl Display) -> String {
     escaped_up_to(text, MAX_PROSE_BYTES)
 }
 
 /// Like [`escaped`], for the little room that a label or a table's cell has.
-pub(in crate::render) fn escaped_name(text: impl Display) -> String {
+pub(crate) fn escaped_name(text: impl Display) -> String {
     escaped_up_to(text, MAX_NAME_BYTES)
 }
 
@@ -39,16 +39,16 @@ fn escaped_up_to(text: impl Display, max_bytes: usize) -> String {
 
 /// What a page adds to the frame. The browser runs no script but the one with this hash.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::render) struct Assets {
-    pub(in crate::render) style: &'static str,
-    pub(in crate::render) script: &'static str,
+pub(crate) struct Assets {
+    pub(crate) style: &'static str,
+    pub(crate) script: &'static str,
     /// In base 64.
-    pub(in crate::render) script_sha256: &'static str,
+    pub(crate) script_sha256: &'static str,
 }
 
 /// A table's column. Only one of prose has room for whole sentences.
 #[derive(Debug, Clone, Copy)]
-pub(in crate::render) enum Column {
+pub(crate) enum Column {
     Name(&'static str),
     Prose(&'static str),
     Figure(&'static str),
@@ -67,22 +67,22 @@ impl Column {
 
 /// The body of a page so far. Every method but [`markup`](Self::markup) escapes its text.
 #[derive(Debug, Default)]
-pub(in crate::render) struct Html(String);
+pub(crate) struct Html(String);
 
 impl Html {
     /// Adds tags as they are. Any text in them must have been [`escaped`].
-    pub(in crate::render) fn markup(&mut self, markup: impl Display) {
+    pub(crate) fn markup(&mut self, markup: impl Display) {
         let _ = write!(self.0, "{markup}");
     }
 
     /// `tag` may go on with attributes, as `p class="note"` does.
-    pub(in crate::render) fn element(&mut self, tag: &'static str, text: impl Display) {
+    pub(crate) fn element(&mut self, tag: &'static str, text: impl Display) {
         let name = tag.split(' ').next().unwrap_or(tag);
         self.markup(format_args!("<{tag}>{}</{name}>\n", escaped(text)));
     }
 
     /// Lines as a terminal would show them. It adds nothing if there are none.
-    pub(in crate::render) fn preformatted(&mut self, lines: impl Iterator<Item = impl Display>) {
+    pub(crate) fn preformatted(&mut self, lines: impl Iterator<Item = impl Display>) {
         let lines: Vec<String> = lines.map(escaped).collect();
         if !lines.is_empty() {
             self.markup(format_args!("<pre>{}</pre>\n", lines.join("\n")));
@@ -90,7 +90,7 @@ impl Html {
     }
 
     /// Says how many entries were left out, if any were.
-    pub(in crate::render) fn more(&mut self, left: usize, noun: &str) {
+    pub(crate) fn more(&mut self, left: usize, noun: &str) {
         if left > 0 {
             let left = Count(left as u64, noun);
             self.element("p class=\"note\"", format_args!("Not shown: {left} more."));
@@ -98,7 +98,7 @@ impl Html {
     }
 
     /// A heading and the first rows, or nothing if there are none. Empty columns are left out.
-    pub(in crate::render) fn table<const N: usize>(
+    pub(crate) fn table<const N: usize>(
         &mut self,
         heading: &str,
         columns: [Column; N],
@@ -137,7 +137,7 @@ impl Html {
     }
 
     /// Writes the whole document. Its policy forbids the browser to load anything.
-    pub(in crate::render) fn write_document(
+    pub(crate) fn write_document(
         &self,
         f: &mut fmt::Formatter<'_>,
         title: &str,

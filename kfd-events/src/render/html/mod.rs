@@ -4,6 +4,7 @@ mod addresses;
 mod axis;
 mod charts;
 pub(super) mod frame;
+mod page;
 mod rows;
 mod tables;
 mod timeline;
@@ -17,7 +18,11 @@ use super::text::ReportText;
 use super::text::page::tags;
 use super::times::Times;
 use crate::analysis::report::Report;
+use charts::write_charts;
 use frame::{Assets, Html};
+use page::Page;
+use tables::write_tables;
+use verdict::{write_coverage, write_later_findings, write_opening, write_verdict};
 
 const ASSETS: Assets = Assets {
     style: include_str!("charts.css"),
@@ -72,33 +77,18 @@ impl<'a> ReportPage<'a> {
     }
 }
 
-/// The page so far, and what all its sections need.
-struct Page<'a> {
-    html: Html,
-    report: &'a Report,
-    times: Times,
-    /// For each input, the prefix that says that a text is about it.
-    tags: Vec<String>,
-}
-
-impl Page<'_> {
-    fn tagged(&self, source: usize, text: impl fmt::Display) -> String {
-        format!("{}{text}", self.tags.get(source).map_or("", String::as_str))
-    }
-}
-
 impl fmt::Display for ReportPage<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { report, zone, first_lines, last_lines } = self;
         let (times, tags) = (Times::new(report, zone), tags(&report.sources));
-        let mut page = Page { html: Html::default(), report, times, tags };
+        let page = &mut Page { html: Html::default(), report, times, tags };
         let text = ReportText::new(report, zone.clone());
-        page.opening(first_lines);
-        page.verdict(text.headline());
-        page.charts();
-        page.later_findings();
-        page.tables();
-        page.coverage();
+        write_opening(page, first_lines);
+        write_verdict(page, text.headline());
+        write_charts(page);
+        write_later_findings(page);
+        write_tables(page);
+        write_coverage(page);
         page.html.preformatted(last_lines.iter());
         page.html.markup("<details class=\"screen-only\"><summary>The report as text</summary>");
         page.html.preformatted(text.clone().first_lines(first_lines).to_string().lines());

@@ -7,9 +7,9 @@ pub(super) mod writer;
 
 use crate::analysis::report::Report;
 use crate::analysis::report::summary::Summary;
-use crate::event::header::Header;
 use crate::event::item::Item;
 use crate::event::units::BootTime;
+use crate::recording::header::Header;
 use omissions::Listed;
 use row::{RowMaker, SpanRow};
 

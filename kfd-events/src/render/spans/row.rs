@@ -7,13 +7,13 @@ use crate::analysis::track::moves::{Move, Moves};
 use crate::analysis::track::processes::id::ProcessId;
 use crate::analysis::track::span::{PageFaultSpan, Stall, Unmatched};
 use crate::analysis::track::update::{Context, Update};
-use crate::event::calendar::rfc_3339;
 use crate::event::cause::Cause;
 use crate::event::codes::Outcome;
-use crate::event::header::Format;
 use crate::event::kind::EventKind;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Location, Pid};
+use crate::event::words::rfc_3339;
+use crate::recording::header::Format;
 
 const UNPAIRED: &str = "unpaired";
 

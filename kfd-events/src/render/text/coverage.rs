@@ -2,28 +2,27 @@
 
 use std::collections::HashMap;
 
-use super::page::{Page, Tone, tags, with_commas};
+use super::page::{Page, tags, with_commas};
 use crate::analysis::report::figures::Source;
 use crate::analysis::track::blind_spot::BlindSpot;
 use crate::analysis::track::completeness::KindCoverage;
 use crate::event::coverage::Processes;
 use crate::event::kind::EventKind;
 use crate::event::text::Text;
+use crate::render::tone::Tone;
 
 /// How many notes fit on one screen.
 const NOTES: usize = 6;
 
-impl Page<'_> {
-    pub(super) fn coverage(&mut self) {
-        self.line(self.paint(Tone::Strong, "coverage"));
-        self.list(&notes(&self.report.sources), NOTES, "note", |page, note| {
-            page.line(format_args!("  {note}"));
-        });
-    }
+pub(super) fn write_coverage(page: &mut Page<'_>) {
+    page.line(page.paint(Tone::Strong, "coverage"));
+    page.list(&notes(&page.report.sources), NOTES, "note", |page, note| {
+        page.line(format_args!("  {note}"));
+    });
 }
 
 /// A note that several inputs share is given once.
-pub(in crate::render) fn notes(sources: &[Source]) -> Vec<String> {
+pub(crate) fn notes(sources: &[Source]) -> Vec<String> {
     let mut notes: Vec<(String, Vec<usize>)> = Vec::new();
     let mut places = HashMap::new();
     for (index, source) in sources.iter().enumerate() {

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::page::{Page, Tone, with_commas};
+use super::page::{Page, with_commas};
 use super::sections::bars;
 use crate::analysis::report::figures::{JobReport, WorkerReport};
 use crate::event::words::{Count, Nanos};
+use crate::render::tone::Tone;
 
 /// How many workers' strips fit on one screen.
 const WORKERS: usize = 16;
@@ -16,7 +17,7 @@ fn process_title(worker: &WorkerReport) -> Option<String> {
 }
 
 /// Names a worker by its rank if that is its alone, and otherwise by its process too.
-pub(in crate::render) fn titles(job: &JobReport) -> impl Fn(&WorkerReport) -> String {
+pub(crate) fn titles(job: &JobReport) -> impl Fn(&WorkerReport) -> String {
     let mut ranks = HashSet::new();
     let has_own_ranks = job.workers.iter().all(|one| one.rank.is_some_and(|n| ranks.insert(n)));
     let has_one_input = job.workers.iter().all(|one| one.source == job.workers[0].source);
@@ -36,11 +37,11 @@ fn stall_time(certain: u64, possible: Option<u64>) -> String {
 }
 
 /// Like [`stall_time`], but "at least 0 s" is put more plainly.
-pub(in crate::render) fn stall_time_or_unknown(certain: u64, possible: Option<u64>) -> String {
+pub(crate) fn stall_time_or_unknown(certain: u64, possible: Option<u64>) -> String {
     if (certain, possible) == (0, None) { "unknown".into() } else { stall_time(certain, possible) }
 }
 
-pub(in crate::render) fn headline(job: &JobReport) -> String {
+pub(crate) fn headline(job: &JobReport) -> String {
     let (workers, observed) = (Count(job.worker_count, "worker"), Nanos(job.observed_ns));
     let time = stall_time(job.any_stopped_ns, job.any_possible_ns);
     let verdict = match (job.any_stopped_ns, job.any_possible_ns) {
@@ -58,24 +59,22 @@ pub(in crate::render) fn headline(job: &JobReport) -> String {
     format!("job of {workers}: {verdict}{}", worst.unwrap_or_default())
 }
 
-impl Page<'_> {
-    pub(super) fn job(&mut self, job: &JobReport) {
-        self.line(self.paint(Tone::Strong, headline(job)));
-        // All strips have one scale, so that a higher bar is a longer stall in any row.
-        let highest = job.workers.iter().flat_map(|one| &one.stall_ns).copied().max().unwrap_or(0);
-        if highest > 0 {
-            let (title, mut workers) = (titles(job), Vec::from_iter(&job.workers));
-            if workers.len() <= self.room_for(WORKERS) {
-                workers.sort_by_key(|worker| (worker.rank, worker.pid));
-            }
-            let shown = workers.iter().take(self.room_for(WORKERS));
-            let width = shown.map(|worker| title(worker).chars().count()).max().unwrap_or(0);
-            self.list(&workers, WORKERS, "worker", |page, worker| {
-                let (title, strip) = (title(worker), bars(&worker.stall_ns, highest));
-                let time = stall_time_or_unknown(worker.stopped_ns, worker.possible_ns);
-                page.line(format_args!("  {title:<width$} {strip} {time}"));
-            });
+pub(super) fn write_job(page: &mut Page<'_>, job: &JobReport) {
+    page.line(page.paint(Tone::Strong, headline(job)));
+    // All strips have one scale, so that a higher bar is a longer stall in any row.
+    let highest = job.workers.iter().flat_map(|one| &one.stall_ns).copied().max().unwrap_or(0);
+    if highest > 0 {
+        let (title, mut workers) = (titles(job), Vec::from_iter(&job.workers));
+        if workers.len() <= page.room_for(WORKERS) {
+            workers.sort_by_key(|worker| (worker.rank, worker.pid));
         }
-        self.blank_line();
+        let shown = workers.iter().take(page.room_for(WORKERS));
+        let width = shown.map(|worker| title(worker).chars().count()).max().unwrap_or(0);
+        page.list(&workers, WORKERS, "worker", |page, worker| {
+            let (title, strip) = (title(worker), bars(&worker.stall_ns, highest));
+            let time = stall_time_or_unknown(worker.stopped_ns, worker.possible_ns);
+            page.line(format_args!("  {title:<width$} {strip} {time}"));
+        });
     }
+    page.blank_line();
 }

@@ -12,13 +12,20 @@ use std::fmt;
 
 use jiff::tz::TimeZone;
 
+use super::tone::Tone;
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{GpuReport, ProcessReport, Source};
 use crate::analysis::track::blind_spot::BlindSpot;
-use crate::event::header::Format;
 use crate::event::text::Text;
 use crate::event::words::{Count, Nanos};
-use page::{Page, Tone};
+use crate::recording::header::Format;
+use buffers::write_buffer;
+use coverage::write_coverage;
+use incidents::write_incidents;
+use job::write_job;
+use page::{Layout, Page};
+use process::write_process;
+use sections::{write_finding, write_gpu, write_heading, write_region, write_timeline};
 
 /// How many entries of each section fit on one screen.
 const FINDINGS: usize = 4;
@@ -32,9 +39,7 @@ const ROWS: usize = 5;
 pub struct ReportText<'a> {
     report: &'a Report,
     zone: TimeZone,
-    has_colour: bool,
-    shows_all: bool,
-    more_hint: Option<&'a str>,
+    layout: Layout<'a>,
     first_lines: &'a [String],
     last_lines: &'a [String],
 }
@@ -42,30 +47,22 @@ pub struct ReportText<'a> {
 impl<'a> ReportText<'a> {
     /// Plain text that shows the worst entries of each section, with times in `zone`.
     pub fn new(report: &'a Report, zone: TimeZone) -> Self {
-        Self {
-            report,
-            zone,
-            has_colour: false,
-            shows_all: false,
-            more_hint: None,
-            first_lines: &[],
-            last_lines: &[],
-        }
+        Self { report, zone, layout: Layout::default(), first_lines: &[], last_lines: &[] }
     }
 
     /// Whether to use a terminal's colour codes.
     pub fn colour(self, has_colour: bool) -> Self {
-        Self { has_colour, ..self }
+        Self { layout: Layout { has_colour, ..self.layout }, ..self }
     }
 
     /// Whether to show every entry of each section.
     pub fn show_all(self, shows_all: bool) -> Self {
-        Self { shows_all, ..self }
+        Self { layout: Layout { shows_all, ..self.layout }, ..self }
     }
 
     /// Words that tell the reader how to see the entries that were left out.
     pub fn more_hint(self, hint: &'a str) -> Self {
-        Self { more_hint: Some(hint), ..self }
+        Self { layout: Layout { more_hint: Some(hint), ..self.layout }, ..self }
     }
 
     /// Lines to put before everything else, such as a warning about how the events were collected.
@@ -136,20 +133,21 @@ pub(super) fn active_processes(report: &Report) -> Vec<&ProcessReport> {
 
 impl fmt::Display for ReportText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (report, mut page) = (self.report, Page::new(self));
+        let report = self.report;
+        let page = &mut Page::new(report, &self.zone, self.layout);
         for line in self.first_lines {
             page.line(page.paint(Tone::Warning, Text::new(line)));
         }
-        report.job.iter().for_each(|job| page.job(job));
-        page.list(&report.sources, ROWS, "input", Page::heading);
+        report.job.iter().for_each(|job| write_job(page, job));
+        page.list(&report.sources, ROWS, "input", write_heading);
 
         page.blank_line();
         if report.findings.is_empty() {
             page.line(self.without_findings());
         }
-        page.list(&report.findings, FINDINGS, "finding", Page::finding);
+        page.list(&report.findings, FINDINGS, "finding", write_finding);
         let active = active_processes(report);
-        page.list(&active, PROCESSES, "process", |page, process| page.process(process));
+        page.list(&active, PROCESSES, "process", |page, process| write_process(page, process));
 
         page.blank_line();
         let troubled: Vec<&GpuReport> = report
@@ -157,14 +155,16 @@ impl fmt::Display for ReportText<'_> {
             .iter()
             .filter(|gpu| gpu.raw_throttles + gpu.raw_vm_faults + gpu.raw_resets > 0)
             .collect();
-        page.list(&troubled, ROWS, "GPU", |page, gpu| page.gpu(gpu));
-        page.list(&report.regions, ROWS, "region", Page::region);
-        page.list(&report.buffers, ROWS, "buffer", Page::buffer);
-        page.incidents();
-        (0..report.sources.len()).take(page.room_for(1)).for_each(|source| page.timeline(source));
+        page.list(&troubled, ROWS, "GPU", |page, gpu| write_gpu(page, gpu));
+        page.list(&report.regions, ROWS, "region", write_region);
+        page.list(&report.buffers, ROWS, "buffer", write_buffer);
+        write_incidents(page);
+        (0..report.sources.len())
+            .take(page.room_for(1))
+            .for_each(|source| write_timeline(page, source));
 
         page.blank_line();
-        page.coverage();
+        write_coverage(page);
         if !self.last_lines.is_empty() {
             page.blank_line();
             self.last_lines.iter().for_each(|line| page.line(Text::new(line)));

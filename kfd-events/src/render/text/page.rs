@@ -1,40 +1,38 @@
 //! The text so far, and the ways to add to it that all sections share.
 
 use std::collections::HashMap;
-use std::fmt::{self, Display, Write};
+use std::fmt::{Display, Write};
 
-use super::ReportText;
+use jiff::tz::TimeZone;
+
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::Source;
 use crate::event::text::Text;
 use crate::event::words::Count;
 use crate::render::times::Times;
+use crate::render::tone::Tone;
 
-/// Each value is a terminal's code for a weight or a colour.
-#[derive(Debug, Clone, Copy)]
-pub(super) enum Tone {
-    Strong = 1,
-    Faint = 2,
-    Critical = 31,
-    Remedy = 32,
-    Warning = 33,
-    Info = 36,
+/// The caller's choices of how to show a report.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Layout<'a> {
+    pub(super) has_colour: bool,
+    pub(super) shows_all: bool,
+    pub(super) more_hint: Option<&'a str>,
 }
 
 pub(super) struct Page<'a> {
     pub(super) text: String,
     pub(super) report: &'a Report,
     pub(super) times: Times,
-    options: &'a ReportText<'a>,
+    layout: Layout<'a>,
     /// One for each input.
     tags: Vec<String>,
 }
 
 impl<'a> Page<'a> {
-    pub(super) fn new(options: &'a ReportText<'a>) -> Self {
-        let ReportText { report, zone, .. } = options;
+    pub(super) fn new(report: &'a Report, zone: &TimeZone, layout: Layout<'a>) -> Self {
         let (times, tags) = (Times::new(report, zone), tags(&report.sources));
-        Self { text: String::new(), report, times, options, tags }
+        Self { text: String::new(), report, times, layout, tags }
     }
 
     pub(super) fn line(&mut self, line: impl Display) {
@@ -56,7 +54,7 @@ impl<'a> Page<'a> {
 
     /// How many entries to show of a section that usually gets `usual`.
     pub(super) fn room_for(&self, usual: usize) -> usize {
-        if self.options.shows_all { usize::MAX } else { usual }
+        if self.layout.shows_all { usize::MAX } else { usual }
     }
 
     /// Shows the entries that there is room for, and says how many are left.
@@ -75,7 +73,7 @@ impl<'a> Page<'a> {
     /// Says how many entries were left out, if any were.
     pub(super) fn more(&mut self, left: Count) {
         if left.0 > 0 {
-            let hint = self.options.more_hint.map(|hint| format!("; {hint}")).unwrap_or_default();
+            let hint = self.layout.more_hint.map(|hint| format!("; {hint}")).unwrap_or_default();
             self.line(self.paint(Tone::Faint, format!("({left} more{hint})")));
         }
     }
@@ -85,22 +83,13 @@ impl<'a> Page<'a> {
         self.tags.get(source).cloned().unwrap_or_default()
     }
 
-    /// Width and alignment apply to the text, not to the escape codes.
     pub(super) fn paint<T: Display>(&self, tone: Tone, text: T) -> impl Display + use<T> {
-        let has_colour = self.options.has_colour;
-        fmt::from_fn(move |f| {
-            if !has_colour {
-                return text.fmt(f);
-            }
-            write!(f, "\x1b[{}m", tone as u8)?;
-            text.fmt(f)?;
-            f.write_str("\x1b[0m")
-        })
+        tone.paint(text, self.layout.has_colour)
     }
 }
 
 /// An input goes by its rank if no other has that rank, and otherwise by its file.
-pub(in crate::render) fn tags(sources: &[Source]) -> Vec<String> {
+pub(crate) fn tags(sources: &[Source]) -> Vec<String> {
     let mut inputs_by_rank = HashMap::new();
     for source in sources {
         *inputs_by_rank.entry(source.rank).or_insert(0) += 1;
@@ -123,6 +112,6 @@ pub(super) fn count_then(count: Option<u64>, words: &str) -> Option<String> {
     count.filter(|&count| count > 0).map(|count| format!("{count} {words}"))
 }
 
-pub(in crate::render) fn with_commas(parts: impl IntoIterator<Item = Option<String>>) -> String {
+pub(crate) fn with_commas(parts: impl IntoIterator<Item = Option<String>>) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

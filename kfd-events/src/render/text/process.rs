@@ -1,6 +1,6 @@
 //! The section about one process.
 
-use super::page::{Page, Tone, count_of, count_then, with_commas};
+use super::page::{Page, count_of, count_then, with_commas};
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{
     Basis, Bounce, IncidentReport, LongStall, Migrations, PageFaults, ProcessReport,
@@ -10,6 +10,7 @@ use crate::event::text::Text;
 use crate::event::words::{Bytes, ErrorNumber, Nanos};
 use crate::render::bytes::{is_exact, moved_to};
 use crate::render::times::Times;
+use crate::render::tone::Tone;
 
 /// Whether a process gets a section. One that only faulted does if that says whose job it was.
 pub(super) fn is_shown(process: &ProcessReport, report: &Report) -> bool {
@@ -33,134 +34,125 @@ fn has_figures(process: &ProcessReport) -> bool {
         || counts.iter().flatten().any(|&count| count > 0)
 }
 
-impl Page<'_> {
-    pub(super) fn process(&mut self, process: &ProcessReport) {
-        let basis = if process.basis == Basis::Counters { ", from counters" } else { "" };
-        self.blank_line();
-        self.line(self.paint(
-            Tone::Strong,
-            format!("{}{}{basis}", self.tag(process.source), process.title()),
-        ));
-        self.row("workload", &with_commas(process.workload.phrases(usize::MAX).map(Some)));
-        self.stalls(process);
-        self.page_faults(&process.page_faults);
-        self.migrations(&process.migrations);
-        self.bounces(&process.ping_pong);
-    }
+pub(super) fn write_process(page: &mut Page<'_>, process: &ProcessReport) {
+    let basis = if process.basis == Basis::Counters { ", from counters" } else { "" };
+    page.blank_line();
+    page.line(
+        page.paint(Tone::Strong, format!("{}{}{basis}", page.tag(process.source), process.title())),
+    );
+    page.row("workload", &with_commas(process.workload.phrases(usize::MAX).map(Some)));
+    write_stalls(page, process);
+    write_page_faults(page, &process.page_faults);
+    write_migrations(page, &process.migrations);
+    write_bounces(page, &process.ping_pong);
+}
 
-    /// The share of the process's own time, which can be a small part of a long watch.
-    fn share(&self, process: &ProcessReport) -> String {
-        let ProcessReport { stalls, observed_ns, .. } = process;
-        if *observed_ns == 0 || process.is_sum {
-            return String::new();
-        }
-        let percent = 100.0 * (stalls.stopped_ns as f64 / *observed_ns as f64).min(1.0);
-        match *observed_ns < self.report.sources[process.source].observed_ns / 10 * 9 {
-            true => format!(" ({percent:.1} % of its {})", Nanos(*observed_ns)),
-            false => format!(" ({percent:.1} %)"),
-        }
+/// The share of the process's own time, which can be a small part of a long watch.
+fn share(page: &Page<'_>, process: &ProcessReport) -> String {
+    let ProcessReport { stalls, observed_ns, .. } = process;
+    if *observed_ns == 0 || process.is_sum {
+        return String::new();
     }
+    let percent = 100.0 * (stalls.stopped_ns as f64 / *observed_ns as f64).min(1.0);
+    match *observed_ns < page.report.sources[process.source].observed_ns / 10 * 9 {
+        true => format!(" ({percent:.1} % of its {})", Nanos(*observed_ns)),
+        false => format!(" ({percent:.1} %)"),
+    }
+}
 
-    fn stalls(&mut self, process: &ProcessReport) {
-        let stalls = &process.stalls;
-        let stopped = (stalls.stopped_ns > 0 || process.basis == Basis::Counters).then(|| {
-            let bound = if stalls.lower_bound { "at least " } else { "" };
-            format!("{bound}{}{}", Nanos(stalls.stopped_ns), self.share(process))
-        });
-        let possible = stalls.possible_ns.filter(|&possible| possible > stalls.stopped_ns);
-        let has_slept = self.report.sources[process.source].slept_ns > 0;
-        let cut_short = if has_slept { "cut short by sleep or loss" } else { "cut short by loss" };
-        let open = stalls.open_ns.zip(stalls.open).filter(|open| open.1 > 0);
-        let stopped = with_commas([
-            stopped,
-            possible.map(|possible| format!("possibly up to {}", Nanos(possible))),
-            count_of(stalls.count, "stall"),
-            count_of(stalls.retries, "retry"),
-            open.map(|(nanos, _)| format!("one open for {}", Nanos(nanos))),
-            count_then(stalls.interrupted, cut_short),
-            count_then(stalls.left_by_exit, "left open by an exit or exec"),
-            count_then(stalls.left_by_reset, "left open by a reset"),
-            count_of(stalls.unpaired, "unpaired restore"),
-        ]);
-        self.row("stopped", &stopped);
-        let mut triggers: Vec<_> = stalls.stopped_ns_by_trigger.iter().collect();
-        triggers.sort_by_key(|(_, nanos)| std::cmp::Reverse(**nanos));
-        self.row(
-            "by trigger",
-            &with_commas(
-                triggers.iter().map(|(name, nanos)| Some(format!("{name} {}", Nanos(**nanos)))),
-            ),
+fn write_stalls(page: &mut Page<'_>, process: &ProcessReport) {
+    let stalls = &process.stalls;
+    let stopped = (stalls.stopped_ns > 0 || process.basis == Basis::Counters).then(|| {
+        let bound = if stalls.lower_bound { "at least " } else { "" };
+        format!("{bound}{}{}", Nanos(stalls.stopped_ns), share(page, process))
+    });
+    let possible = stalls.possible_ns.filter(|&possible| possible > stalls.stopped_ns);
+    let has_slept = page.report.sources[process.source].slept_ns > 0;
+    let cut_short = if has_slept { "cut short by sleep or loss" } else { "cut short by loss" };
+    let open = stalls.open_ns.zip(stalls.open).filter(|open| open.1 > 0);
+    let stopped = with_commas([
+        stopped,
+        possible.map(|possible| format!("possibly up to {}", Nanos(possible))),
+        count_of(stalls.count, "stall"),
+        count_of(stalls.retries, "retry"),
+        open.map(|(nanos, _)| format!("one open for {}", Nanos(nanos))),
+        count_then(stalls.interrupted, cut_short),
+        count_then(stalls.left_by_exit, "left open by an exit or exec"),
+        count_then(stalls.left_by_reset, "left open by a reset"),
+        count_of(stalls.unpaired, "unpaired restore"),
+    ]);
+    page.row("stopped", &stopped);
+    let mut triggers: Vec<_> = stalls.stopped_ns_by_trigger.iter().collect();
+    triggers.sort_by_key(|(_, nanos)| std::cmp::Reverse(**nanos));
+    page.row(
+        "by trigger",
+        &with_commas(
+            triggers.iter().map(|(name, nanos)| Some(format!("{name} {}", Nanos(**nanos)))),
+        ),
+    );
+    let is_explained = process.causes.iter().any(|part| !part.blame.is_open_question());
+    let causes = process.causes.iter().filter(|_| is_explained);
+    page.row("cause", &with_commas(causes.map(|part| Some(part.to_string()))));
+    let longest = stalls.longest.iter().take(page.room_for(3));
+    page.row("longest", &with_commas(longest.map(|stall| Some(long_stall(stall, &page.times)))));
+}
+
+fn write_page_faults(page: &mut Page<'_>, page_faults: &PageFaults) {
+    let latency =
+        |name: &str, nanos: Option<u64>| nanos.map(|nanos| format!("{name} {}", Nanos(nanos)));
+    let faults = with_commas([
+        page_faults.count.filter(|&count| count > 0).map(|count| count.to_string()),
+        latency("p50", page_faults.p50_ns),
+        latency("p99", page_faults.p99_ns),
+        latency("max", page_faults.max_ns),
+        count_then(page_faults.unpaired, "unpaired"),
+    ]);
+    page.row("page faults", &faults);
+}
+
+fn write_migrations(page: &mut Page<'_>, migrations: &Migrations) {
+    let has_moved_nothing = migrations.count > migrations.failed
+        && (migrations.bytes_to_gpu, migrations.bytes_to_system) == (Some(0), Some(0));
+    let moved = |place: &str, certain: Option<u64>, possible: Option<u64>, rate: Option<u64>| {
+        let bound = if is_exact(certain?, possible?) { "" } else { "up to " };
+        let rate = rate.map(|rate| format!(" at {bound}{}/s", Bytes(rate))).unwrap_or_default();
+        Some(moved_to(place, certain?, possible?)? + &rate)
+    };
+    let moved = with_commas([
+        migrations.count.filter(|&count| count > 0).map(|count| count.to_string()),
+        moved(
+            "GPU",
+            migrations.certain_bytes_to_gpu,
+            migrations.bytes_to_gpu,
+            migrations.bandwidth_to_gpu,
+        ),
+        moved(
+            "system",
+            migrations.certain_bytes_to_system,
+            migrations.bytes_to_system,
+            migrations.bandwidth_to_system,
+        ),
+        has_moved_nothing.then(|| "which moved no page".into()),
+        count_then(migrations.unpaired, "unpaired"),
+    ]);
+    page.row("migrations", &moved);
+    let failures = migrations.failed_by_errno.iter();
+    page.row(
+        "failed",
+        &with_commas(
+            failures.map(|(&errno, count)| Some(format!("{count} with {}", ErrorNumber(errno)))),
+        ),
+    );
+}
+
+fn write_bounces(page: &mut Page<'_>, bounces: &[Bounce]) {
+    for bounce in bounces.iter().take(page.room_for(2)) {
+        let name = bounce.name.as_ref().map(|name| format!("\"{}\"", Text::new(name)));
+        let range = format!("{} at {:#x}", Bytes(bounce.size_bytes), bounce.address);
+        page.row(
+            "bounces",
+            &with_commas([name, Some(range), count_of(Some(bounce.round_trips), "round trip")]),
         );
-        let is_explained = process.causes.iter().any(|part| !part.blame.is_open_question());
-        let causes = process.causes.iter().filter(|_| is_explained);
-        self.row("cause", &with_commas(causes.map(|part| Some(part.to_string()))));
-        let longest = stalls.longest.iter().take(self.room_for(3));
-        self.row(
-            "longest",
-            &with_commas(longest.map(|stall| Some(long_stall(stall, &self.times)))),
-        );
-    }
-
-    fn page_faults(&mut self, page_faults: &PageFaults) {
-        let latency =
-            |name: &str, nanos: Option<u64>| nanos.map(|nanos| format!("{name} {}", Nanos(nanos)));
-        let faults = with_commas([
-            page_faults.count.filter(|&count| count > 0).map(|count| count.to_string()),
-            latency("p50", page_faults.p50_ns),
-            latency("p99", page_faults.p99_ns),
-            latency("max", page_faults.max_ns),
-            count_then(page_faults.unpaired, "unpaired"),
-        ]);
-        self.row("page faults", &faults);
-    }
-
-    fn migrations(&mut self, migrations: &Migrations) {
-        let has_moved_nothing = migrations.count > migrations.failed
-            && (migrations.bytes_to_gpu, migrations.bytes_to_system) == (Some(0), Some(0));
-        let moved =
-            |place: &str, certain: Option<u64>, possible: Option<u64>, rate: Option<u64>| {
-                let bound = if is_exact(certain?, possible?) { "" } else { "up to " };
-                let rate =
-                    rate.map(|rate| format!(" at {bound}{}/s", Bytes(rate))).unwrap_or_default();
-                Some(moved_to(place, certain?, possible?)? + &rate)
-            };
-        let moved = with_commas([
-            migrations.count.filter(|&count| count > 0).map(|count| count.to_string()),
-            moved(
-                "GPU",
-                migrations.certain_bytes_to_gpu,
-                migrations.bytes_to_gpu,
-                migrations.bandwidth_to_gpu,
-            ),
-            moved(
-                "system",
-                migrations.certain_bytes_to_system,
-                migrations.bytes_to_system,
-                migrations.bandwidth_to_system,
-            ),
-            has_moved_nothing.then(|| "which moved no page".into()),
-            count_then(migrations.unpaired, "unpaired"),
-        ]);
-        self.row("migrations", &moved);
-        let failures = migrations.failed_by_errno.iter();
-        self.row(
-            "failed",
-            &with_commas(
-                failures
-                    .map(|(&errno, count)| Some(format!("{count} with {}", ErrorNumber(errno)))),
-            ),
-        );
-    }
-
-    fn bounces(&mut self, bounces: &[Bounce]) {
-        for bounce in bounces.iter().take(self.room_for(2)) {
-            let name = bounce.name.as_ref().map(|name| format!("\"{}\"", Text::new(name)));
-            let range = format!("{} at {:#x}", Bytes(bounce.size_bytes), bounce.address);
-            self.row(
-                "bounces",
-                &with_commas([name, Some(range), count_of(Some(bounce.round_trips), "round trip")]),
-            );
-        }
     }
 }
 

@@ -1,92 +1,91 @@
 //! The short sections: inputs, findings, GPUs, regions, and the bars that show when.
 
-use super::page::{Page, Tone, count_of, with_commas};
+use super::page::{Page, count_of, with_commas};
 use crate::analysis::report::figures::{
     Confidence, Finding, GpuReport, RegionReport, Severity, Source,
 };
-use crate::event::header::Format;
 use crate::event::text::Text;
 use crate::event::words::{Count, Nanos};
+use crate::recording::header::Format;
 use crate::render::bytes::moved_to;
 use crate::render::times::Times;
+use crate::render::tone::Tone;
 
-impl Page<'_> {
-    pub(super) fn heading(&mut self, source: &Source) {
-        self.line(self.paint(Tone::Strong, input_line(source, &self.times)));
+pub(super) fn write_heading(page: &mut Page<'_>, source: &Source) {
+    page.line(page.paint(Tone::Strong, input_line(source, &page.times)));
+}
+
+pub(super) fn write_finding(page: &mut Page<'_>, finding: &Finding) {
+    let label = match finding.severity {
+        Severity::Critical => page.paint(Tone::Critical, "critical"),
+        Severity::Warning => page.paint(Tone::Warning, "warning"),
+        _ => page.paint(Tone::Info, "info"),
+    };
+    page.line(format_args!("{label:<8}  {}{}", page.tag(finding.source), finding.summary));
+    for evidence in &finding.evidence {
+        page.line(format_args!("          - {evidence}"));
     }
-
-    pub(super) fn finding(&mut self, finding: &Finding) {
-        let label = match finding.severity {
-            Severity::Critical => self.paint(Tone::Critical, "critical"),
-            Severity::Warning => self.paint(Tone::Warning, "warning"),
-            _ => self.paint(Tone::Info, "info"),
-        };
-        self.line(format_args!("{label:<8}  {}{}", self.tag(finding.source), finding.summary));
-        for evidence in &finding.evidence {
-            self.line(format_args!("          - {evidence}"));
-        }
-        if let Some((remedy, later)) = finding.steps.split_first() {
-            let lead = remedy_lead(finding);
-            self.line(format_args!("          {} {remedy}", self.paint(Tone::Remedy, lead)));
-            later.iter().for_each(|step| self.line(format_args!("            {step}")));
-        }
+    if let Some((remedy, later)) = finding.steps.split_first() {
+        let lead = remedy_lead(finding);
+        page.line(format_args!("          {} {remedy}", page.paint(Tone::Good, lead)));
+        later.iter().for_each(|step| page.line(format_args!("            {step}")));
     }
+}
 
-    pub(super) fn gpu(&mut self, gpu: &GpuReport) {
-        let counted = |merged: u64, raw: u64, noun: &str| {
-            let reports =
-                if raw == merged { String::new() } else { format!(" ({})", Count(raw, "report")) };
-            (raw > 0).then(|| format!("{}{reports}", Count(merged, noun)))
-        };
-        let counts = with_commas([
-            counted(gpu.resets, gpu.raw_resets, "reset"),
-            counted(gpu.vm_faults, gpu.raw_vm_faults, "VM fault"),
-            counted(gpu.throttles, gpu.raw_throttles, "throttle"),
-        ]);
-        self.line(format_args!(
-            "{}{}: {counts}",
-            self.tag(gpu.source),
-            self.paint(Tone::Strong, gpu_title(gpu))
-        ));
-    }
+pub(super) fn write_gpu(page: &mut Page<'_>, gpu: &GpuReport) {
+    let counted = |merged: u64, raw: u64, noun: &str| {
+        let reports =
+            if raw == merged { String::new() } else { format!(" ({})", Count(raw, "report")) };
+        (raw > 0).then(|| format!("{}{reports}", Count(merged, noun)))
+    };
+    let counts = with_commas([
+        counted(gpu.resets, gpu.raw_resets, "reset"),
+        counted(gpu.vm_faults, gpu.raw_vm_faults, "VM fault"),
+        counted(gpu.throttles, gpu.raw_throttles, "throttle"),
+    ]);
+    page.line(format_args!(
+        "{}{}: {counts}",
+        page.tag(gpu.source),
+        page.paint(Tone::Strong, gpu_title(gpu))
+    ));
+}
 
-    pub(super) fn region(&mut self, region: &RegionReport) {
-        let figures = with_commas([
-            Some(format!("{} in {}", Nanos(region.total_ns), Count(region.count, "run"))),
-            Some(format!("stopped {}", Nanos(region.stall_ns))),
-            (region.possible_stall_ns.filter(|&possible| possible > region.stall_ns))
-                .map(|possible| format!("possibly up to {}", Nanos(possible))),
-            count_of(Some(region.page_faults), "page fault"),
-            moved_to("GPU", region.certain_bytes_to_gpu, region.bytes_to_gpu),
-            moved_to("system", region.certain_bytes_to_system, region.bytes_to_system),
-            (!region.complete).then(|| "incomplete".into()),
-        ]);
-        let name = self.paint(Tone::Strong, format!("region \"{}\"", Text::new(&region.name)));
-        self.line(format_args!("{}{name}: {figures}", self.tag(region.source)));
-    }
+pub(super) fn write_region(page: &mut Page<'_>, region: &RegionReport) {
+    let figures = with_commas([
+        Some(format!("{} in {}", Nanos(region.total_ns), Count(region.count, "run"))),
+        Some(format!("stopped {}", Nanos(region.stall_ns))),
+        (region.possible_stall_ns.filter(|&possible| possible > region.stall_ns))
+            .map(|possible| format!("possibly up to {}", Nanos(possible))),
+        count_of(Some(region.page_faults), "page fault"),
+        moved_to("GPU", region.certain_bytes_to_gpu, region.bytes_to_gpu),
+        moved_to("system", region.certain_bytes_to_system, region.bytes_to_system),
+        (!region.complete).then(|| "incomplete".into()),
+    ]);
+    let name = page.paint(Tone::Strong, format!("region \"{}\"", Text::new(&region.name)));
+    page.line(format_args!("{}{name}: {figures}", page.tag(region.source)));
+}
 
-    pub(super) fn timeline(&mut self, index: usize) {
-        let Source { timeline, observed_ns, .. } = &self.report.sources[index];
-        let strips = [
-            ("stopped", &timeline.stall_ns),
-            ("migrations", &timeline.migrated_bytes),
-            ("page faults", &timeline.page_faults),
-            ("GPU trouble", &timeline.device_events),
-            ("loss", &timeline.loss_ns),
-        ];
-        let strips: Vec<_> =
-            strips.iter().filter_map(|(label, amounts)| Some((label, strip(amounts)?))).collect();
-        if *observed_ns > 0 && !strips.is_empty() {
-            self.blank_line();
-            let title = format!("{}when, over {}", self.tag(index), Nanos(*observed_ns));
-            self.line(self.paint(Tone::Strong, title));
-            strips.iter().for_each(|(label, strip)| self.row(label, strip));
-        }
+pub(super) fn write_timeline(page: &mut Page<'_>, index: usize) {
+    let Source { timeline, observed_ns, .. } = &page.report.sources[index];
+    let strips = [
+        ("stopped", &timeline.stall_ns),
+        ("migrations", &timeline.migrated_bytes),
+        ("page faults", &timeline.page_faults),
+        ("GPU trouble", &timeline.device_events),
+        ("loss", &timeline.loss_ns),
+    ];
+    let strips: Vec<_> =
+        strips.iter().filter_map(|(label, amounts)| Some((label, strip(amounts)?))).collect();
+    if *observed_ns > 0 && !strips.is_empty() {
+        page.blank_line();
+        let title = format!("{}when, over {}", page.tag(index), Nanos(*observed_ns));
+        page.line(page.paint(Tone::Strong, title));
+        strips.iter().for_each(|(label, strip)| page.row(label, strip));
     }
 }
 
 /// What an input is, and how much it holds.
-pub(in crate::render) fn input_line(source: &Source, times: &Times) -> String {
+pub(crate) fn input_line(source: &Source, times: &Times) -> String {
     let text = |label: &str, value: &Option<String>| {
         value.as_ref().map(|value| format!("{label}{}", Text::new(value)))
     };
@@ -110,7 +109,7 @@ pub(in crate::render) fn input_line(source: &Source, times: &Times) -> String {
     )
 }
 
-pub(in crate::render) fn gpu_title(gpu: &GpuReport) -> String {
+pub(crate) fn gpu_title(gpu: &GpuReport) -> String {
     match (gpu.pci, gpu.gpu_id) {
         (Some(pci), _) => format!("GPU {pci}"),
         (None, Some(id)) => format!("GPU id {id}"),
@@ -119,7 +118,7 @@ pub(in crate::render) fn gpu_title(gpu: &GpuReport) -> String {
 }
 
 /// The words before a remedy, which say how far it can be trusted.
-pub(in crate::render) fn remedy_lead(finding: &Finding) -> &'static str {
+pub(crate) fn remedy_lead(finding: &Finding) -> &'static str {
     let is_confirmed = finding.confidence == Some(Confidence::Confirmed);
     if is_confirmed { "try (confirmed by a report):" } else { "try (an experiment):" }
 }

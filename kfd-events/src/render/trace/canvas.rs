@@ -9,9 +9,9 @@ use crate::analysis::collections::add;
 use crate::analysis::track::processes::id::ProcessId;
 use crate::analysis::track::update::Context;
 use crate::event::gpu::{Gpu, PciAddress};
-use crate::event::header::Header;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Location};
+use crate::recording::header::Header;
 
 /// What a group of rows belongs to. The trace format calls every such group a process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

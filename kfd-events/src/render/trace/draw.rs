@@ -11,11 +11,11 @@ use crate::analysis::track::span::{MigrationSpan, PageFaultSpan, PossibleStall, 
 use crate::analysis::track::update::{Context, TrackedEvent, Update};
 use crate::event::codes::Outcome;
 use crate::event::detail::{Detail, Migration};
-use crate::event::header::{Format, Header};
 use crate::event::item::{Item, Loss};
 use crate::event::log::Logged;
 use crate::event::note::{Fact, Note};
 use crate::event::units::BootTime;
+use crate::recording::header::{Format, Header};
 
 const MAX_UNDATED: usize = 4096;
 

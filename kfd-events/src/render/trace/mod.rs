@@ -11,9 +11,9 @@ use std::io::{self, Write};
 
 use crate::analysis::track::Tracker;
 use crate::analysis::track::window::Window;
-use crate::event::header::Header;
 use crate::event::item::Item;
 use crate::event::units::BootTime;
+use crate::recording::header::Header;
 use canvas::Canvas;
 use draw::Drawing;
 use other::OtherTrace;

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::event::units::{BootTime, Pid};
-use crate::event::wall_clock::WallClock;
+use crate::recording::wall_clock::WallClock;
 
 /// Ids for headings start above any real pid or thread id.
 const FIRST_MADE_UP_ID: u64 = 1 << 24;

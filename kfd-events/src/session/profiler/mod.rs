@@ -14,8 +14,7 @@ use crate::analysis::report::figures::RegionReport;
 use crate::event::coverage::{Coverage, Scope};
 use crate::event::error::Error;
 use crate::event::units::AddressRange;
-use crate::stream::builder::Builder;
-use crate::stream::collector::Collector;
+use crate::stream::handles::{Builder, Collector};
 use marks::Mark;
 use worker::Worker;
 

@@ -16,7 +16,7 @@ use crate::event::coverage::Coverage;
 use crate::event::error::Error;
 use crate::event::units::BootTime;
 use crate::session::{Session, wait};
-use crate::stream::collector::Collector;
+use crate::stream::handles::Collector;
 use crate::stream::ports::Ports;
 use crate::sys::origin::Origin;
 use crate::sys::threads::{lock, spawn};

@@ -5,14 +5,15 @@ use std::collections::{HashMap, HashSet};
 use crate::analysis::track::Tracker;
 use crate::analysis::track::span::Stall;
 use crate::analysis::track::update::{Context, Update};
-use crate::event::detail::{Detail, Event};
-use crate::event::header::Header;
+use crate::event::detail::Detail;
+use crate::event::driver_event::Event;
 use crate::event::item::Item;
 use crate::event::kind::EventMask;
 use crate::event::note::{Fact, Note};
 use crate::event::process::Namesakes;
 use crate::event::segment::Earlier;
 use crate::event::units::{BootTime, Pid, SECOND_NS};
+use crate::recording::header::Header;
 
 /// Idle processes are forgotten after this many items.
 const TIDYING_INTERVAL: u64 = 128;

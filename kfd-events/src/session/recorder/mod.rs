@@ -11,12 +11,12 @@ mod tests;
 use std::io;
 use std::path::Path;
 
-use crate::event::header::Header;
 use crate::event::item::Item;
 use crate::event::note::{Fact, Note};
 use crate::event::segment::Segment;
 use crate::event::units::{BootTime, SECOND_NS};
 use crate::recording::files::name::SegmentName;
+use crate::recording::header::Header;
 use crate::recording::writer::Writer;
 use carried::CarriedState;
 use disk::{Disk, Order, Outcome, Queue};

@@ -5,7 +5,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use kfd_events::Pid;
-use kfd_events::host::process_status;
+use kfd_events::internal::process_status;
 use nix::sys::stat::{major, minor};
 
 pub const DEVICE: &str = "/dev/kfd";

@@ -8,12 +8,13 @@ use std::time::Instant;
 
 use anyhow::Result;
 use kfd_events::Pid;
-use kfd_events::host::has_host_pids;
+use kfd_events::internal::has_host_pids;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 
-use super::{SharedCensus, holders};
+use super::holders;
+use super::users::SharedCensus;
 use crate::commands::run::entries::{self, Entry};
 use crate::commands::run::lineage::Lineage;
 

@@ -5,8 +5,8 @@ use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixListener;
 use std::time::{Duration, Instant};
 
-use kfd_events::host::{number_in_proc, process_status};
-use kfd_events::{Adopter, BootTime, Pid};
+use kfd_events::internal::{Adopter, number_in_proc, process_status};
+use kfd_events::{BootTime, Pid};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
@@ -14,7 +14,7 @@ use nix::sys::eventfd::EventFd;
 use nix::sys::socket::{getsockopt, sockopt};
 
 use super::handshake::{Handshake, show_life};
-use crate::commands::run::census::SharedCensus;
+use crate::commands::run::census::users::SharedCensus;
 use crate::commands::run::lineage::Lineage;
 use crate::terminal::{say, startup};
 

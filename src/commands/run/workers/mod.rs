@@ -11,11 +11,12 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result};
-use kfd_events::{Adopter, Pid};
+use kfd_events::Pid;
+use kfd_events::internal::Adopter;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr};
 
-use super::census::SharedCensus;
+use super::census::users::SharedCensus;
 use super::lineage::Lineage;
 use super::preload::Preload;
 use listener::Listener;

@@ -8,9 +8,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use kfd_events::analysis::Stall;
+use kfd_events::analysis::{Stall, Workload};
 use kfd_events::internal::{Life, Moves, ProcessId, ProcessTable};
-use kfd_events::{BootTime, Text, Workload};
+use kfd_events::{BootTime, Text};
 use prometheus::{CounterVec, Opts, Registry};
 
 use super::series::registered;

@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use kfd_events::analysis::{CauseBasis, Stall};
+use kfd_events::analysis::{CauseBasis, Stall, Workload};
 use kfd_events::internal::{Life, ProcessId};
-use kfd_events::{BootTime, Cause, Counters, EventMask, Identity, Text, Workload};
+use kfd_events::{BootTime, Cause, Counters, EventMask, Identity, Text};
 
 use crate::commands::top::recent::{KEPT_SECONDS, Recent, SECOND_NS, add};
 

@@ -8,9 +8,9 @@ use kfd_events::{Gpu, Text};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
+use super::fit::{cut, wrap};
 use super::status::{self, moment};
 use super::table::in_report;
-use super::{cut, wrap};
 use crate::commands::top::board::Snapshot;
 use crate::commands::top::board::process::{Row, State};
 

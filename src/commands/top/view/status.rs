@@ -7,7 +7,7 @@ use kfd_events::{BootTime, EventMask, Processes, Text};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
-use super::{cut, shorten, wrap};
+use super::fit::{cut, shorten, wrap};
 use crate::commands::top::board::Snapshot;
 use crate::terminal::clock;
 

@@ -10,7 +10,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 use ratatui::widgets::{self, Table, TableState};
 
-use super::cut;
+use super::fit::cut;
 use crate::commands::top::board::Snapshot;
 use crate::commands::top::board::process::{Row, State};
 use crate::commands::top::recent::KEPT_SECONDS;

@@ -7,7 +7,7 @@ use crate::analysis::report::totals::finished::Digest;
 use crate::analysis::report::totals::process::Totals;
 use crate::analysis::report::totals::strip::Tracks;
 use crate::event::units::BootTime;
-use crate::event::wall_clock::WallClock;
+use crate::recording::wall_clock::WallClock;
 
 /// One entry for each source. It is `None` if the summary kept no charts, or covers no time.
 #[derive(Debug, Clone, Default, PartialEq)]

@@ -6,8 +6,8 @@ use crate::analysis::report::figures::IncidentReport;
 use crate::analysis::report::totals::finished::Digest;
 use crate::analysis::track::incidents::duplicates::MergePolicy;
 use crate::analysis::track::incidents::incident::Incident;
-use crate::event::header::{Format, Header};
 use crate::event::units::BootTime;
+use crate::recording::header::{Format, Header};
 
 pub(crate) fn list(digest: &Digest) -> Vec<IncidentReport> {
     let report = |incident: &Incident| {

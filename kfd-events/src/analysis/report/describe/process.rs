@@ -8,10 +8,10 @@ use crate::analysis::report::totals::finished::Digest;
 use crate::analysis::report::totals::process::{Sum, Totals};
 use crate::analysis::track::completeness::Trust;
 use crate::analysis::track::span::Stall;
+use crate::analysis::workload::Workload;
 use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
 use crate::event::units::{BootTime, SECOND_NS};
-use crate::event::workload::Workload;
 
 const MAX_BOUNCES: usize = 16;
 

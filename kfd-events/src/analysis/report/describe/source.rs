@@ -5,11 +5,12 @@ use crate::analysis::report::totals::finished::Digest;
 use crate::analysis::report::totals::process::{Sum, Totals};
 use crate::analysis::track::blind_spot::BlindSpot;
 use crate::analysis::track::completeness::KindCoverage;
-use crate::event::coverage::{GapSubject, Processes};
-use crate::event::header::Format;
+use crate::event::coverage::Processes;
+use crate::event::gap::GapSubject;
 use crate::event::kind::EventMask;
 use crate::event::units::BootTime;
 use crate::event::words::{Bytes, Count, Nanos};
+use crate::recording::header::Format;
 
 pub(super) const TIMELINE_COLUMNS: usize = 60;
 

@@ -13,10 +13,10 @@ use crate::analysis::report::totals::process::Sum;
 use crate::analysis::track::causes::blame::CauseBasis;
 use crate::event::cause::{Cause, StackGap};
 use crate::event::codes::EvictionTrigger::{Svm, Userptr};
-use crate::event::header::Format;
 use crate::event::text::Text;
 use crate::event::units::SECOND_NS;
 use crate::event::words::{Bytes, Count, Nanos};
+use crate::recording::header::Format;
 
 pub(super) const FREE_VRAM: &str =
     "leave about 3 GiB of VRAM free, or move the desktop and other programs off this GPU";

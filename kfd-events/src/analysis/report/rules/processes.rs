@@ -98,8 +98,8 @@ fn remedy_for_hang(stall: &Stall) -> String {
 }
 
 fn eviction_before_reset(process: &ProcessView<'_>) -> Option<Match> {
-    let stall =
-        process.totals.unclosed.filter(|stall| stall.trigger != Some(EvictionTrigger::Suspend))?;
+    let stall = unclosed_eviction(process)
+        .filter(|stall| stall.trigger != Some(EvictionTrigger::Suspend))?;
     let took = Nanos(stall.reset?.nanos_since(stall.start));
     let summary =
         format!("an eviction of {} ended in a reset after {took}", process.report.title());
@@ -116,8 +116,8 @@ fn eviction_before_reset(process: &ProcessView<'_>) -> Option<Match> {
 fn stopped_by_reset(process: &ProcessView<'_>) -> Option<Match> {
     const ID: &str = "stopped_by_reset";
     let title = process.report.title();
-    if let Some(stall) =
-        process.totals.unclosed.filter(|stall| stall.ending == Ending::Reset && stall.is_ongoing())
+    if let Some(stall) = unclosed_eviction(process)
+        .filter(|stall| stall.ending == Ending::Reset && stall.is_ongoing())
     {
         let summary = format!(
             "{title} has not run since a reset, and has been stopped for {}",

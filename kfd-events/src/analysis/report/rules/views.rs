@@ -6,6 +6,7 @@ use crate::analysis::report::totals::finished::Digest;
 use crate::analysis::report::totals::process::{Sum, Totals};
 use crate::event::codes::EvictionTrigger;
 use crate::event::gpu::Gpu;
+use crate::event::support::has_vram;
 use crate::event::units::SECOND_NS;
 
 pub(super) const MILLISECOND: u64 = 1_000_000;
@@ -28,7 +29,7 @@ impl InputView<'_> {
     /// Whether the driver works in system memory on every GPU, so that no page can migrate.
     pub(super) fn lacks_vram(&self) -> bool {
         let coverage = &self.digest.header().coverage;
-        let lacks = |gpu: &Gpu| gpu.has_vram(coverage.driver) != Some(true);
+        let lacks = |gpu: &Gpu| has_vram(gpu, coverage.driver) != Some(true);
         !coverage.gpus.is_empty() && coverage.gpus.iter().all(lacks)
     }
 

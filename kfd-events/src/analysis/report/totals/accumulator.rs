@@ -26,12 +26,12 @@ use crate::analysis::track::window::Window;
 use crate::event::codes::{MigrationTrigger, UnmapTrigger};
 use crate::event::coverage::Processes;
 use crate::event::detail::Detail;
-use crate::event::header::{Format, Header};
 use crate::event::kind::{EventKind, EventMask};
 use crate::event::log::{LogEntry, Logged};
 use crate::event::note::{Counters, Fact, Note};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Location};
+use crate::recording::header::{Format, Header};
 
 /// The kinds that a region's counts rest on.
 const REGION_COUNTS: EventMask = EventMask::MIGRATIONS.union(EventMask::PAGE_FAULTS);

@@ -14,9 +14,9 @@ use crate::analysis::track::causes::inference::Inference;
 use crate::analysis::track::completeness::Trust;
 use crate::analysis::track::incidents::log::LogFacts;
 use crate::analysis::track::processes::id::ProcessId;
-use crate::event::header::Header;
 use crate::event::units::BootTime;
-use crate::event::wall_clock::WallClock;
+use crate::recording::header::Header;
+use crate::recording::wall_clock::WallClock;
 
 /// However many inputs a report has, each may keep this many cells.
 const FEWEST_CELLS: usize = 1024;

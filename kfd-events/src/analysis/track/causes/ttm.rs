@@ -7,9 +7,9 @@ use rangemap::RangeSet;
 
 use super::blame::Blame;
 use crate::event::cause::Cause::{ChildProcess, VramPressure};
-use crate::event::header::Header;
 use crate::event::note::Evidence;
 use crate::event::units::{BootTime, SECOND_NS};
+use crate::recording::header::Header;
 
 const NEARLY_FULL_PERCENT: u64 = 90;
 /// A reading speaks for this long before and after it, which is a little over the time between two.

@@ -1,7 +1,8 @@
 //! Makes incidents of events. A fault or reset counts once, however many dies or partitions report it.
 
 use super::incident::{Incident, IncidentKind, LONGEST_RESET_NS, REPEAT_NS, Reset, Trouble};
-use crate::event::detail::{Detail, Event};
+use crate::event::detail::Detail;
+use crate::event::driver_event::Event;
 use crate::event::gpu::PciAddress;
 use crate::event::log::{Fault, ResetCause};
 use crate::event::text::Text;

@@ -6,12 +6,12 @@ pub(crate) mod incident;
 pub(crate) mod log;
 
 use super::processes::id::ProcessId;
-use crate::event::detail::Event;
+use crate::event::driver_event::Event;
 use crate::event::gpu::PciAddress;
-use crate::event::header::Header;
 use crate::event::lane::Lane;
 use crate::event::log::LogEntry;
 use crate::event::units::{BootTime, GpuId};
+use crate::recording::header::Header;
 use duplicates::{MergePolicy, mark_duplicates, merge_duplicates_into};
 use incident::{Incident, IncidentKind, LONGEST_RESET_NS};
 use log::{LogFacts, LogIncidentBuilder, Message};

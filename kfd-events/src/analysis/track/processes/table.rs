@@ -3,7 +3,8 @@
 use super::id::ProcessId;
 use super::record::{Departure, Life, TEARDOWN_NS};
 use crate::analysis::collections::{Map, median};
-use crate::event::detail::{Detail, Event};
+use crate::event::detail::Detail;
+use crate::event::driver_event::Event;
 use crate::event::item::Item;
 use crate::event::note::{Fact, Note};
 use crate::event::process::{Identity, Namesakes};

@@ -1,0 +1,50 @@
+//! Adds more processes to a running session.
+
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use crate::event::error::Error;
+use crate::event::units::{BootTime, GpuId, Pid};
+use crate::host::givers::{Arrivals, Giver};
+use crate::host::probe::probe_for;
+use crate::stream::ports::Ports;
+
+/// Adopts event descriptors that other processes have made for themselves, which needs no
+/// privilege. It suits a collector from a `Handover`, and any thread may use it.
+///
+/// Their events carry their owner's pid as this process numbers it. They keep the kinds that were
+/// subscribed to when they were adopted.
+#[derive(Debug, Clone)]
+pub struct Adopter {
+    ports: Arc<Ports>,
+    pending: Arrivals,
+}
+
+impl Adopter {
+    pub(super) fn new(ports: Arc<Ports>, pending: Arrivals) -> Self {
+        pending.expect_some();
+        Self { ports, pending }
+    }
+
+    /// The GPU of each descriptor that a process has to make, without `CAP_SYS_ADMIN`.
+    pub fn wanted(&self) -> Vec<GpuId> {
+        self.ports.adoptable_gpus()
+    }
+
+    /// Subscribes `owner`'s descriptors; no event is missed once this returns. Leave out those of a
+    /// GPU that it may not use. With none, this looks up its new name after an `exec`.
+    ///
+    /// # Errors
+    /// If one is not an event descriptor, or after a `fork`. None of them is then adopted.
+    pub fn adopt(&self, owner: Pid, descriptors: Vec<(GpuId, OwnedFd)>) -> Result<(), Error> {
+        self.ports.origin.check()?;
+        let process = Giver::look_up(owner, &*probe_for(&*self.ports.driver));
+        self.ports.adopt(owner, descriptors, || self.pending.push(process))
+    }
+
+    /// Reads a process's last events, closes its descriptors and notes its exit. Call it soon after
+    /// the exit, because the descriptors would show the pid's next owner.
+    pub fn release(&self, owner: Pid, exited: BootTime) {
+        self.ports.release(owner, exited);
+    }
+}
