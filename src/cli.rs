@@ -14,7 +14,7 @@ use crate::commands::{diff, doctor, list, replay, report, run, serve, spans, top
     version = env!("KFD_WATCH_VERSION"),
     args_conflicts_with_subcommands = true,
     after_help = "With no command, it watches. To try it without a GPU: kfd-watch --simulate\n\n\
-                  Exit status: 0 done, 1 failed, 2 wrong usage, 3 a --max-* limit was broken or \
+                  Exit status: 0 done, 1 failed, 2 wrong usage, 3 a --max-* limit was exceeded or \
                   could not be proved; `run` passes on its command's."
 )]
 pub struct Cli {

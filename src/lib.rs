@@ -1,5 +1,6 @@
 //! `kfd-watch`: arguments and presentation over the `kfd-events` library.
 
+mod advice;
 mod cli;
 mod commands;
 mod options;

@@ -3,11 +3,11 @@
 pub use crate::analysis::filter::Filter;
 pub use crate::analysis::report::rules::problems::HostCheck;
 pub use crate::analysis::track::Tracker;
-pub use crate::analysis::track::completeness::Trust;
+pub use crate::analysis::track::completeness::Completeness;
 pub use crate::analysis::track::incidents::incident::IncidentKind;
 pub use crate::analysis::track::moves::Moves;
 pub use crate::analysis::track::processes::id::ProcessId;
-pub use crate::analysis::track::processes::record::Life;
+pub use crate::analysis::track::processes::record::ProcessRecord;
 pub use crate::analysis::track::processes::table::ProcessTable;
 pub use crate::analysis::track::span::Span;
 pub use crate::analysis::track::update::{Context, TrackedEvent, Update};
@@ -17,13 +17,13 @@ pub use crate::render::clock::Clock;
 pub use crate::render::listing::{Entry, JsonLines, Listing, Subject};
 
 pub use crate::event::support::gpu_gaps;
-pub use crate::host::family::{Family, Member};
 pub use crate::host::kernel_log::{kernel_log, kernel_log_lag_ns};
 pub use crate::host::listing::{Totals, process_totals};
 pub use crate::host::process::{
     ProcessStatus, children_of, number_in_proc, process_identity, process_status,
 };
 pub use crate::host::readings::host_readings;
+pub use crate::host::scope::{Family, Member};
 pub use crate::recording::unpacked::Unpacked;
 #[cfg(feature = "render")]
 pub use crate::render::tone::Tone;

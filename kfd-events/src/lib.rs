@@ -30,11 +30,14 @@
 //! | Decode bytes that you read yourself | [`Decoder`] |
 //! | Learn what happened during a stretch of your own work | [`Profiler`] |
 //! | Write or read a file | [`recording`] |
-//! | Read gzip and folders, or run a flight recorder | the `files` feature |
+//! | Read or keep a flight recorder's folder | the `files` feature |
 //! | Get stall times, totals and findings | [`analysis`] |
 //! | Show a report as text, or write a trace | `render`, with the `render` feature |
 //! | Test without a GPU | `sim`, with the `simulator` feature |
 //! | Serialise items and reports | the `serde` feature |
+//!
+//! With `default-features = false` the crate is the typed stream alone. [`Session`], [`Profiler`],
+//! [`recording`] and [`analysis`] need the default feature, `analysis`.
 //!
 //! # The driver's traps
 //!

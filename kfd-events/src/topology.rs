@@ -132,7 +132,7 @@ impl Topology {
 
     /// Whether a process that has access to all of these GPUs can have XNACK.
     pub fn xnack(&self) -> Xnack {
-        Xnack::of(&self.gpus)
+        Xnack::for_gpus(&self.gpus)
     }
 
     /// Whether, with XNACK off, a process that uses all of these GPUs cannot prefetch managed

@@ -39,10 +39,10 @@ struct Source {
 }
 
 impl Source {
-    fn parse(text: &str) -> Self {
+    fn parse(text: &str) -> syn::Result<Self> {
         let mut source = Self::default();
-        source.visit_file(&syn::parse_file(text).unwrap());
-        source
+        source.visit_file(&syn::parse_file(text)?);
+        Ok(source)
     }
 
     fn add_import(&mut self, mut path: Names, tree: &syn::UseTree) {
@@ -116,10 +116,8 @@ impl Crate {
             let name = file.strip_prefix(&root).unwrap().to_str().unwrap();
             if let Some(name) = name.strip_suffix(".rs").filter(|name| !name.ends_with("tests")) {
                 let module = name.split('/').filter(|step| !["mod", "lib"].contains(step));
-                sources.insert(
-                    module.map(String::from).collect(),
-                    Source::parse(&fs::read_to_string(&file).unwrap()),
-                );
+                let source = Source::parse(&fs::read_to_string(&file).unwrap()).expect(name);
+                sources.insert(module.map(String::from).collect(), source);
             }
         }
         assert!(sources.len() > 5, "{folder}");
@@ -212,8 +210,9 @@ fn a_circle_is_found_inside_a_folder_and_after_test_code() {
         ("a/c", "#[cfg(test)] fn helper() {} fn call() { crate::a::b::work() }"),
         ("a/d", "#[cfg(test)] mod tests { use crate::a::b; }"),
     ];
-    let files = files
-        .map(|(name, text)| (name.split('/').map(String::from).collect(), Source::parse(text)));
+    let files = files.map(|(name, text)| {
+        (name.split('/').map(String::from).collect(), Source::parse(text).unwrap())
+    });
     assert_eq!(Crate(files.into()).cycle(), ["a::b", "a::c"]);
 }
 
@@ -246,7 +245,9 @@ fn decoding_analysis_and_rendering_touch_no_file_clock_or_thread() {
 fn the_tools_shared_parts_use_no_command() {
     let tool = Crate::read("../src");
     for module in tool.0.keys().filter(|module| {
-        module.first().is_some_and(|part| ["options", "terminal"].contains(&part.as_str()))
+        module
+            .first()
+            .is_some_and(|part| ["advice", "options", "terminal"].contains(&part.as_str()))
     }) {
         let used =
             tool.imports_of(module).into_iter().find(|used| used.contains(&"commands".into()));

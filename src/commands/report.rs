@@ -43,7 +43,7 @@ pub fn run(options: &Options) -> Result<u8> {
         format,
         Style::for_stream(&io::stdout()),
     );
-    // A closed pipe must not hide a broken limit.
+    // A closed pipe must not hide an exceeded limit.
     let status = options.limits.judge(&report);
     match written {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -54,7 +54,8 @@ pub fn run(options: &Options) -> Result<u8> {
 }
 
 fn open_kernel_log() -> Result<Input> {
-    let input = Input::of_kernel_log(Topology::read().map(|found| found.gpus).unwrap_or_default())?;
+    let input =
+        Input::from_kernel_log(Topology::read().map(|found| found.gpus).unwrap_or_default())?;
     say::note(
         "this log is of the present boot; for the one before: journalctl -k -b -1 | kfd-watch report -",
     );

@@ -7,12 +7,13 @@ use anyhow::{Context, Result};
 use clap::Args;
 use kfd_events::render::{ReportText, TimeZone};
 
+use crate::advice::coverage_advice;
 use crate::options::live::{LiveOptions, Prepared};
 use crate::options::output;
 use crate::status;
 use crate::terminal::print::{PrintOptions, Printer};
 use crate::terminal::spool::Spool;
-use crate::terminal::{announce, blindness, say, signals};
+use crate::terminal::{announce, say, signals};
 
 #[derive(Debug, Args)]
 #[group(skip)]
@@ -65,7 +66,7 @@ pub fn run(Options { print, live: options }: &Options) -> Result<u8> {
     else {
         signals::give_up(if recorded.is_ok() { status::DONE } else { status::FAILED })
     };
-    let first_lines = blindness::first_lines(&report);
+    let first_lines = coverage_advice::first_lines(&report);
     let summary = ReportText::new(&report, TimeZone::system()).first_lines(&first_lines);
     summary.brief().into_iter().for_each(say::plain);
     recorded?;

@@ -18,11 +18,11 @@ impl FileId {
         file.is_file().then(|| Self { device: file.dev(), inode: file.ino() })
     }
 
-    pub fn of_path(path: &Path) -> Option<Self> {
+    pub fn from_path(path: &Path) -> Option<Self> {
         Self::new(&fs::metadata(path).ok()?)
     }
 
-    pub fn of_stream(stream: impl AsFd) -> Option<Self> {
+    pub fn from_stream(stream: impl AsFd) -> Option<Self> {
         Self::new(&File::from(stream.as_fd().try_clone_to_owned().ok()?).metadata().ok()?)
     }
 }

@@ -25,7 +25,7 @@ pub fn is_standard_stream(path: &Path) -> bool {
 }
 
 fn refuse_if_output(input: Option<FileId>) -> Result<()> {
-    if input.is_some() && input == FileId::of_stream(io::stdout()) {
+    if input.is_some() && input == FileId::from_stream(io::stdout()) {
         bail!("standard output is redirected into it; redirect that to another file");
     }
     Ok(())
@@ -34,41 +34,42 @@ fn refuse_if_output(input: Option<FileId>) -> Result<()> {
 /// Checks that an input is not also the output, and returns its size if it is a regular file.
 fn check(path: &Path) -> Result<Option<u64>> {
     if is_standard_stream(path) {
-        return refuse_if_output(FileId::of_stream(io::stdin())).map(|()| None);
+        return refuse_if_output(FileId::from_stream(io::stdin())).map(|()| None);
     }
-    refuse_if_output(FileId::of_path(path))?;
+    refuse_if_output(FileId::from_path(path))?;
     Ok(path.metadata().ok().filter(|file| file.is_file()).map(|file| file.len()))
 }
 
 /// All of an input, unpacked, or `None` if that is more than `limit` bytes.
 pub fn read_whole(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
-    let read = || -> Result<_> {
-        let size = check(path)?;
-        let raw: Box<dyn Read> = match is_standard_stream(path) {
-            true => Box::new(io::stdin()),
-            false => Box::new(File::open(path)?),
-        };
-        if size > Some(limit) {
-            return Ok(None);
-        }
-        let mut bytes = Vec::with_capacity(size.unwrap_or(0) as usize);
-        if raw.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
-            return Ok(None);
-        }
-        if !Unpacked::new(&bytes[..])?.is_gzip() {
-            return Ok(Some(bytes));
-        }
-        // A small file can unpack to any size, so measure it before giving it memory.
-        let unpack = || Unpacked::new(&bytes[..]).map(|whole| whole.take(limit + 1));
-        let size = io::copy(&mut unpack()?, &mut io::sink())?;
-        if size > limit {
-            return Ok(None);
-        }
-        let mut whole = Vec::with_capacity(size as usize);
-        unpack()?.read_to_end(&mut whole)?;
-        Ok(Some(whole))
+    read_unpacked(path, limit).with_context(|| format!("cannot read {}", path.display()))
+}
+
+fn read_unpacked(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
+    let size = check(path)?;
+    let raw: Box<dyn Read> = match is_standard_stream(path) {
+        true => Box::new(io::stdin()),
+        false => Box::new(File::open(path)?),
     };
-    read().with_context(|| format!("cannot read {}", path.display()))
+    if size > Some(limit) {
+        return Ok(None);
+    }
+    let mut bytes = Vec::with_capacity(size.unwrap_or(0) as usize);
+    if raw.take(limit + 1).read_to_end(&mut bytes)? as u64 > limit {
+        return Ok(None);
+    }
+    if !Unpacked::new(&bytes[..])?.is_gzip() {
+        return Ok(Some(bytes));
+    }
+    // A small file can unpack to any size, so measure it before giving it memory.
+    let unpack = || Unpacked::new(&bytes[..]).map(|whole| whole.take(limit + 1));
+    let size = io::copy(&mut unpack()?, &mut io::sink())?;
+    if size > limit {
+        return Ok(None);
+    }
+    let mut whole = Vec::with_capacity(size as usize);
+    unpack()?.read_to_end(&mut whole)?;
+    Ok(Some(whole))
 }
 
 /// Opens each input when its turn comes. A folder stands for the recordings in it, and the segments
@@ -93,18 +94,8 @@ pub struct Input {
 impl Input {
     pub fn open(stream: Stream, wants_progress: bool) -> Result<Self> {
         let name = stream.name().to_string_lossy().into_owned();
-        let open = || -> Result<_> {
-            let sizes = stream.files().into_iter().map(check).collect::<Result<Vec<_>>>()?;
-            let size = sizes.into_iter().flatten().reduce(u64::saturating_add);
-            let bar = ProgressBar::with_draw_target(size, ProgressDrawTarget::hidden());
-            let progress = bar.clone();
-            let reader = match is_standard_stream(stream.name()) {
-                true => Reader::new(Box::new(bar.wrap_read(io::stdin())) as Box<dyn Read + Send>),
-                false => stream.open(move |len| progress.inc(len)),
-            };
-            Ok((reader?, bar))
-        };
-        let (reader, bar) = open().with_context(|| format!("cannot read {name}"))?;
+        let (reader, bar) =
+            open_with_bar(&stream).with_context(|| format!("cannot read {name}"))?;
         let show_bar_at = wants_progress.then(|| Instant::now() + BAR_DELAY);
         let is_pipe = is_standard_stream(stream.name())
             || stream.name().metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
@@ -113,7 +104,7 @@ impl Input {
     }
 
     /// This host's kernel log, with what the host knows beside it.
-    pub fn of_kernel_log(gpus: Vec<Gpu>) -> Result<Self> {
+    pub fn from_kernel_log(gpus: Vec<Gpu>) -> Result<Self> {
         let log = kernel_log().map_err(|error| {
             anyhow!("cannot read the kernel's log: {error}; use sudo, or try `journalctl -k | kfd-watch report -`")
         })?;
@@ -170,6 +161,18 @@ impl Input {
             crate::terminal::say::warning(format_args!("{}: {remark}", self.name));
         }
     }
+}
+
+fn open_with_bar(stream: &Stream) -> Result<(Reader<Box<dyn Read + Send>>, ProgressBar)> {
+    let sizes = stream.files().into_iter().map(check).collect::<Result<Vec<_>>>()?;
+    let size = sizes.into_iter().flatten().reduce(u64::saturating_add);
+    let bar = ProgressBar::with_draw_target(size, ProgressDrawTarget::hidden());
+    let progress = bar.clone();
+    let reader = match is_standard_stream(stream.name()) {
+        true => Reader::new(Box::new(bar.wrap_read(io::stdin())) as Box<dyn Read + Send>),
+        false => stream.open(move |len| progress.inc(len)),
+    };
+    Ok((reader?, bar))
 }
 
 impl Drop for Input {

@@ -9,8 +9,8 @@ use kfd_events::analysis::Report;
 use kfd_events::render::{ReportPage, ReportText, TimeZone};
 
 use super::output;
+use crate::advice::{coverage_advice, next_steps};
 use crate::terminal::style::Style;
-use crate::terminal::{blindness, experiment};
 
 /// The forms of a command's one document.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
@@ -59,8 +59,8 @@ impl LayoutOptions {
         format: DocumentFormat,
         style: Style,
     ) -> io::Result<()> {
-        let first_lines = blindness::first_lines(report);
-        let last_lines = experiment::last_lines(report, recording);
+        let first_lines = coverage_advice::first_lines(report);
+        let last_lines = next_steps::last_lines(report, recording);
         let document = match format {
             DocumentFormat::Json => return output::json_document(output, report),
             DocumentFormat::Html => ReportPage::new(report, TimeZone::system())

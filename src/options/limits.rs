@@ -10,7 +10,7 @@ use crate::status;
 use crate::terminal::say;
 
 #[derive(Debug, Args)]
-#[command(next_help_heading = "Limits (status 3 if one is broken, or cannot be proved)")]
+#[command(next_help_heading = "Limits (status 3 if one is exceeded, or cannot be proved)")]
 pub struct LimitOptions {
     /// The most that any process may be stopped, in total
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
@@ -57,7 +57,7 @@ impl LimitOptions {
         for (flag, limit) in self.limits() {
             match report.check(limit) {
                 Verdict::Met => continue,
-                Verdict::Broken(reason) => say::note(format_args!("{flag} is broken: {reason}")),
+                Verdict::Broken(reason) => say::note(format_args!("{flag} exceeded: {reason}")),
                 Verdict::Unproved(reason) => {
                     say::note(format_args!("{flag} cannot be proved: {reason}"))
                 }

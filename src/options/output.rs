@@ -67,14 +67,14 @@ pub fn refuse_if_in_use<'a>(
     path: &Path,
     other_files: impl IntoIterator<Item = &'a PathBuf>,
 ) -> Result<()> {
-    let Some(target) = FileId::of_path(path).filter(|_| !is_standard_stream(path)) else {
+    let Some(target) = FileId::from_path(path).filter(|_| !is_standard_stream(path)) else {
         return Ok(());
     };
-    if FileId::of_stream(io::stdin()) == Some(target) {
+    if FileId::from_stream(io::stdin()) == Some(target) {
         bail!("{} is also an input, as standard input: choose another name", path.display());
     }
     let mut named = other_files.into_iter().filter(|other| !is_standard_stream(other));
-    if named.any(|other| FileId::of_path(other) == Some(target)) {
+    if named.any(|other| FileId::from_path(other) == Some(target)) {
         bail!("{} is also an input or output of this command: choose another name", path.display());
     }
     Ok(())
@@ -118,29 +118,14 @@ pub fn create(path: &Path, force: bool) -> Result<Box<dyn Write>> {
 pub fn create_recording(pattern: &Path, force: bool) -> Result<(PathBuf, Box<dyn Write + Send>)> {
     let path = expand(pattern);
     let is_redirected_here =
-        FileId::of_path(&path).is_some_and(|id| Some(id) == FileId::of_stream(io::stdout()));
+        FileId::from_path(&path).is_some_and(|id| Some(id) == FileId::from_stream(io::stdout()));
     if is_standard_stream(&path) || is_redirected_here {
         bail!(
             "a recording cannot share standard output: give it a file or a named pipe of its own"
         );
     }
     refuse_if_in_use(&path, [])?;
-    let open = || -> io::Result<File> {
-        // A pipe or a device has no content to lose.
-        let is_stream = path.exists() && !path.is_file();
-        let file = File::options()
-            .write(true)
-            .create(!is_stream)
-            .create_new(!is_stream && !force)
-            .truncate(true)
-            .mode(ownership::OWNER_ONLY)
-            .open(&path)?;
-        if file.metadata()?.is_file() {
-            ownership::make_private(&file, &path)?;
-        }
-        Ok(file)
-    };
-    let file = open().map_err(|error| match error.kind() {
+    let file = open_private(&path, force).map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => {
             anyhow!(
                 "{} exists: choose another name, or pass --force to overwrite it",
@@ -151,6 +136,22 @@ pub fn create_recording(pattern: &Path, force: bool) -> Result<(PathBuf, Box<dyn
     })?;
     let is_packed = gzip::is_wanted_for(&path);
     Ok((path, if is_packed { Box::new(gzip::stream(file)) } else { Box::new(file) }))
+}
+
+fn open_private(path: &Path, force: bool) -> io::Result<File> {
+    // A pipe or a device has no content to lose.
+    let is_stream = path.exists() && !path.is_file();
+    let file = File::options()
+        .write(true)
+        .create(!is_stream)
+        .create_new(!is_stream && !force)
+        .truncate(true)
+        .mode(ownership::OWNER_ONLY)
+        .open(path)?;
+    if file.metadata()?.is_file() {
+        ownership::make_private(&file, path)?;
+    }
+    Ok(file)
 }
 
 pub fn json_document(output: impl Write, document: &impl Serialize) -> io::Result<()> {

@@ -18,7 +18,7 @@ pub struct FilterOptions {
 }
 
 impl FilterOptions {
-    /// Also narrows `header` to what gets through, so that nothing vouches for the rest.
+    /// Also narrows `header` to what gets through, so that the rest is not taken to be quiet.
     pub fn filter(&self, header: &mut Header) -> Result<Filter> {
         if header.format == Format::KernelLog && header.coverage.gpus.is_empty() {
             let devices = self.events.gpu.iter().map(|selector| match selector {

@@ -52,7 +52,7 @@ pub fn add_dates([since, until]: [Option<Moment>; 2], input: &Input) -> Result<[
     if times == [None; 2] {
         return Ok(edges);
     }
-    let calendar = folder.map(Calendar::of_folder).or_else(|| Calendar::of(input));
+    let calendar = folder.map(Calendar::for_folder).or_else(|| Calendar::for_input(input));
     let calendar = calendar.with_context(|| {
         format!("{} does not say when it starts: give --since and --until a date too", input.name)
     })?;
@@ -93,7 +93,7 @@ struct Calendar {
 impl Calendar {
     /// A recorder that died last night must not make 03:00 mean the night before, so a folder that
     /// was written in the last day is taken to reach up to now.
-    fn of_folder(period: RangeInclusive<i64>) -> Self {
+    fn for_folder(period: RangeInclusive<i64>) -> Self {
         let (start, end) = (i128::from(*period.start()), i128::from(*period.end()));
         let now = Timestamp::now().as_nanosecond();
         Self {
@@ -105,7 +105,7 @@ impl Calendar {
         }
     }
 
-    fn of(input: &Input) -> Option<Self> {
+    fn for_input(input: &Input) -> Option<Self> {
         let unix_ns =
             |time: BootTime, offset: i64| i128::from(time.as_nanos()) + i128::from(offset);
         let (zone, mut offset) = (TimeZone::system(), input.header().wall_clock_offset?);

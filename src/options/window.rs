@@ -10,6 +10,7 @@ use super::input::Input;
 use super::time_of_day::{self, clock_step};
 use super::values::{self, Edge, Moment};
 use crate::terminal::say;
+use std::ops::RangeInclusive;
 
 #[derive(Debug, Default, Args)]
 pub struct WindowOptions {
@@ -29,30 +30,41 @@ impl WindowOptions {
         inputs: impl Iterator<Item = Result<Input>>,
     ) -> impl Iterator<Item = Result<Input>> {
         let mut last_folder = None;
-        let mut narrow = move |mut input: Input| {
-            let stream = input.stream().filter(|_| self.since.or(self.until).is_some()).cloned();
-            let Some((period, stream)) = stream.and_then(|it| Some((it.period()?, it))) else {
-                return Ok(Some(input));
-            };
-            let edges = match last_folder.take().filter(|(last, _)| *last == period) {
-                Some((_, edges)) => edges,
-                None => time_of_day::add_dates([self.since, self.until], &input)?,
-            };
-            (last_folder, input.edges) = (Some((period, edges)), Some(edges));
-            // This refuses edges in the wrong order, between which there would be no run.
-            Window::new(self, &input)?;
-            let [since, until] = edges.map(|edge| match edge? {
-                Edge::Wall(unix_ns) => Some(unix_ns.clamp(i64::MIN.into(), i64::MAX.into()) as i64),
-                Edge::FromStart(_) => None,
-            });
-            let Some(stream) = stream.between(since, until) else { return Ok(None) };
-            let mut narrowed = Input::open(stream, input.show_bar_at.is_some())?;
-            narrowed.edges = Some(edges);
-            Ok(Some(narrowed))
+        inputs.filter_map(move |input| {
+            input.and_then(|input| self.narrow_one(input, &mut last_folder)).transpose()
+        })
+    }
+
+    /// `last_folder` keeps the edges of the last folder, so that all its runs get the same days.
+    fn narrow_one(
+        &self,
+        mut input: Input,
+        last_folder: &mut Option<FolderEdges>,
+    ) -> Result<Option<Input>> {
+        let stream = input.stream().filter(|_| self.since.or(self.until).is_some()).cloned();
+        let Some((period, stream)) = stream.and_then(|it| Some((it.period()?, it))) else {
+            return Ok(Some(input));
         };
-        inputs.filter_map(move |input| input.and_then(&mut narrow).transpose())
+        let edges = match last_folder.take().filter(|(last, _)| *last == period) {
+            Some((_, edges)) => edges,
+            None => time_of_day::add_dates([self.since, self.until], &input)?,
+        };
+        (*last_folder, input.edges) = (Some((period, edges)), Some(edges));
+        // This refuses edges in the wrong order, between which there would be no run.
+        Window::new(self, &input)?;
+        let [since, until] = edges.map(|edge| match edge? {
+            Edge::Wall(unix_ns) => Some(unix_ns.clamp(i64::MIN.into(), i64::MAX.into()) as i64),
+            Edge::FromStart(_) => None,
+        });
+        let Some(stream) = stream.between(since, until) else { return Ok(None) };
+        let mut narrowed = Input::open(stream, input.show_bar_at.is_some())?;
+        narrowed.edges = Some(edges);
+        Ok(Some(narrowed))
     }
 }
+
+/// The time that a folder covers, and the window in it.
+type FolderEdges = (RangeInclusive<i64>, [Option<Edge>; 2]);
 
 /// The window on the boot clock. Its edges move when the file says that the wall clock was set, so
 /// read them again after each [`advance`](Self::advance).

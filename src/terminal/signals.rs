@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use crossbeam_channel::{Receiver, Sender};
 use nix::sys::signal::{SigSet, Signal};
 
-use super::{say, screen, startup, unbinding};
+use super::{say, screen, sigbus, startup};
 use crate::status;
 
 /// How long an orderly end may take. It can be stuck behind a pipe that nobody reads or writes.
@@ -39,13 +39,13 @@ pub fn screen_stop_requests() -> Result<Receiver<()>> {
 fn live_stop_requests_and(others: SigSet) -> Result<(Sender<()>, Receiver<()>)> {
     let (sender, receiver) = crossbeam_channel::bounded(1);
     send_stop_requests(sender.clone(), status::DONE, others)?;
-    unbinding::relay_as(Signal::SIGTERM)?;
+    sigbus::relay_as(Signal::SIGTERM)?;
     Ok((sender, receiver))
 }
 
 /// The status of a live command that has ended in good order.
 pub fn live_status() -> Result<u8> {
-    ensure!(!unbinding::has_begun(), unbinding::MESSAGE);
+    ensure!(!sigbus::has_begun(), sigbus::MESSAGE);
     Ok(status::DONE)
 }
 
@@ -60,7 +60,7 @@ fn send_stop_requests(sender: Sender<()>, stuck_status: u8, others: SigSet) -> R
         while signals.wait().is_err() {}
         let _ = sender.try_send(());
         thread::sleep(GRACE);
-        give_up(if unbinding::has_begun() { status::FAILED } else { stuck_status })
+        give_up(if sigbus::has_begun() { status::FAILED } else { stuck_status })
     };
     let thread = thread::Builder::new().name("kfd-signals".into()).spawn(wait);
     thread.map(drop).context("cannot start a thread")

@@ -73,24 +73,25 @@ pub fn raise_file_limit() -> u64 {
 
 /// Makes `command` start as this process did, with `passed` as its one extra descriptor.
 pub fn restore_for(command: &mut Command, passed: Option<RawFd>) {
-    let restore = move || {
-        if let Some(fd) = passed {
-            // SAFETY: `F_SETFD` touches no memory.
-            Errno::result(unsafe { libc::fcntl(fd, libc::F_SETFD, 0) })?;
-        }
-        let Some(inherited) = INHERITED.get() else { return Ok(()) };
-        for signal in [Signal::SIGPIPE, Signal::SIGCHLD, Signal::SIGBUS] {
-            set_ignored(signal, inherited.ignored.contains(signal))?;
-        }
-        for fd in (0..3).filter(|&fd| inherited.closed_streams[fd as usize]) {
-            // SAFETY: this is the runtime's `/dev/null`, and the process is about to be replaced.
-            unsafe { libc::close(fd) };
-        }
-        if let Some((soft, hard)) = inherited.open_files {
-            let _ = setrlimit(Resource::RLIMIT_NOFILE, soft, hard);
-        }
-        Ok(inherited.mask.thread_set_mask()?)
-    };
     // SAFETY: `restore` makes only calls that are safe after a fork, and does not allocate.
-    unsafe { command.pre_exec(restore) };
+    unsafe { command.pre_exec(move || restore(passed)) };
+}
+
+fn restore(passed: Option<RawFd>) -> std::io::Result<()> {
+    if let Some(fd) = passed {
+        // SAFETY: `F_SETFD` touches no memory.
+        Errno::result(unsafe { libc::fcntl(fd, libc::F_SETFD, 0) })?;
+    }
+    let Some(inherited) = INHERITED.get() else { return Ok(()) };
+    for signal in [Signal::SIGPIPE, Signal::SIGCHLD, Signal::SIGBUS] {
+        set_ignored(signal, inherited.ignored.contains(signal))?;
+    }
+    for fd in (0..3).filter(|&fd| inherited.closed_streams[fd as usize]) {
+        // SAFETY: this is the runtime's `/dev/null`, and the process is about to be replaced.
+        unsafe { libc::close(fd) };
+    }
+    if let Some((soft, hard)) = inherited.open_files {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft, hard);
+    }
+    Ok(inherited.mask.thread_set_mask()?)
 }

@@ -29,6 +29,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("report", files::report),
     ("page", page::size_and_memory),
     ("spans", files::spans),
+    ("trace", files::trace),
     ("top", top::in_a_storm),
     ("journal", journal::against_grep),
     ("serve", processes::serve_memory),

@@ -199,7 +199,7 @@ fn a_limit_gives_status_3_and_its_reason() {
     tool(&format!("report {FIXTURE} --max-stall 299ms"))
         .finish()
         .expect(3)
-        .says("--max-stall is broken");
+        .says("--max-stall exceeded");
     tool(&format!("report {CAPTURE} --max-resets 99"))
         .finish()
         .expect(3)

@@ -67,7 +67,7 @@ fn every_command_names_a_reboot_in_its_window() {
     let run = |args: &str| {
         tool(&format!("{args} {window}")).arg(folder.path()).env("TZ", "XXX-2").finish()
     };
-    let first_line = "partly blind: there is no record from 2023-11-15 14:00:00 to 2023-11-15 \
+    let first_line = "incomplete: there is no record from 2023-11-15 14:00:00 to 2023-11-15 \
                       16:00:00 (the host was rebooted)\n";
     assert!(run("report --max-resets 0").expect(3).stdout.starts_with(first_line));
 

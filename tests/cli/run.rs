@@ -85,7 +85,7 @@ fn a_broken_limit_is_status_3_unless_the_command_failed() {
             "--simulate=eviction-storm --record r --max-stall 1ms",
             &format!("{wait_for_a_stall} {own}"),
         );
-        command.current_dir(&folder).finish().expect(expected).says("--max-stall is broken");
+        command.current_dir(&folder).finish().expect(expected).says("--max-stall exceeded");
     }
     run("--simulate=healthy --max-stall 1ms --max-resets 0", "true").finish().expect(0);
 }
@@ -154,7 +154,7 @@ fn sigbus_ends_the_tool_and_leaves_the_command_running() {
     let mut line = String::new();
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();
     send(child.id(), Signal::SIGBUS);
-    outcome(child).expect(125).says("still running").says("partly blind");
+    outcome(child).expect(125).says("still running").says("incomplete:");
     let command = line.trim().parse().unwrap();
     assert!(is_running(command));
     send(command, Signal::SIGKILL);

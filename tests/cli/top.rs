@@ -120,7 +120,7 @@ fn the_next_owner_of_a_pid_does_not_inherit_its_stalls_or_findings() {
 fn a_file_that_is_cut_short_says_so_and_a_name_stays_text() {
     let whole = recording(&(named(42, r"\x1b[2Jx") + &stall(42, MS, MS)), SECOND);
     let top = ended(whole.split("end at").next().unwrap());
-    top.shows(&["PARTLY BLIND", "no end"]);
+    top.shows(&["INCOMPLETE", "no end"]);
     top.shows(&[r"42 \x1b[2Jx"]);
 }
 

@@ -28,7 +28,7 @@ fn assert_unproved(args: &str) -> Outcome {
 
 #[track_caller]
 fn assert_broken(file: &str, stopped: &str) {
-    let reason = format!("--max-stall is broken: pid 42 was stopped for {stopped}");
+    let reason = format!("--max-stall exceeded: pid 42 was stopped for {stopped}");
     on_cases(&format!("report {file} --max-stall 1s")).expect(3).says(&reason);
 }
 

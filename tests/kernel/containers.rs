@@ -55,7 +55,7 @@ fn two_containers_keep_their_own_names_and_stalls() {
         assert_has(row, &json!({"name": name, "pid": job.host_pid, "namespace_pid": 1}));
         assert!(stopped_ms(row) >= least && row["stalls"]["count"] == 1, "{row}");
     }
-    report(&format!("--pid {} --max-stall 1900ms", slow.host_pid)).expect(3).says("is broken");
+    report(&format!("--pid {} --max-stall 1900ms", slow.host_pid)).expect(3).says("exceeded");
     report(&format!("--pid {} --max-stall 1900ms", quick.host_pid)).expect(0);
 }
 
@@ -69,7 +69,7 @@ fn a_host_pid_picks_a_containers_process_and_never_clears_it_wrongly() {
         let is_certain = user == User::Root || !series().prints_container_pids();
         for options in [String::new(), format!("--pid {}", job.host_pid)] {
             let verdict = report(&format!("--max-stall 200ms {options}")).expect(3);
-            verdict.says(if is_certain { "is broken" } else { "cannot be proved" });
+            verdict.says(if is_certain { "exceeded" } else { "cannot be proved" });
         }
     }
 }
@@ -80,7 +80,7 @@ fn a_privileged_run_sees_the_containers_that_it_starts() {
     let script = "exec 3<>/dev/kfd; echo -n inner >/proc/self/comm; echo queue_eviction >/dev/kfd-inject; \
                   sleep 0.3; echo queue_restore >/dev/kfd-inject";
     let mut command = tool("run --format json --report - --max-stall 200ms -- unshare -p -f sh -c");
-    let report = command.arg(script).finish().expect(3).says("is broken").document();
+    let report = command.arg(script).finish().expect(3).says("exceeded").document();
     assert_has(&report["processes"][0], &json!({"name": "inner", "namespace_pid": 1}));
 }
 
@@ -107,7 +107,7 @@ fn an_idle_command_is_not_blamed_for_a_namesakes_stall_or_fault() {
         let can_tell =
             !series().shows_vm_faults_to_everyone() || matches!(user, User::Root | User::Nobody);
         assert!(
-            !ended.stderr.contains("is broken") && (ended.status == Some(0) || !can_tell),
+            !ended.stderr.contains("exceeded") && (ended.status == Some(0) || !can_tell),
             "{user:?}: {ended:#?}"
         );
     }

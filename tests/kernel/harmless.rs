@@ -58,7 +58,7 @@ fn the_jobs_own_preload_keeps_working() {
     command.arg(format!(
         "LD_PRELOAD=/job/clients/other-preload.so:$LD_PRELOAD {WORKER} {STALL}; exit"
     ));
-    assert_eq!(command.finish().expect(3).says("is broken").stdout, "wrapped\n");
+    assert_eq!(command.finish().expect(3).says("exceeded").stdout, "wrapped\n");
 
     let mut command = User::Nobody.tool("run -- sh -c");
     command.arg("echo $LD_PRELOAD").env("LD_PRELOAD", "/job/clients/other-preload.so");

@@ -44,7 +44,7 @@ fn the_first_and_last_events_are_caught_and_nobody_elses() {
             &report["sources"][0]["coverage"],
             &json!({"processes": "command", "unseen_children": false}),
         );
-        run(user, "--max-stall 1ns", STALL).finish().expect(3).says("is broken");
+        run(user, "--max-stall 1ns", STALL).finish().expect(3).says("exceeded");
     }
 }
 

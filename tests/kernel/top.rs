@@ -35,7 +35,7 @@ fn without_privilege_it_shows_the_counters_and_says_what_they_miss() {
     fs::create_dir_all(counter.parent().unwrap()).unwrap();
     fs::write(&counter, "0\n").unwrap();
     let top = start(User::Nobody.tool("top --sysfs .").current_dir(&sysfs));
-    top.shows(&["PARTLY BLIND without root"]);
+    top.shows(&["INCOMPLETE without root"]);
     top.shows(&["1 init", "unseen", "≥0%"]);
     fs::write(&counter, "3000\n").unwrap();
     top.shows(&["1 init", "unseen", "█"]);

@@ -182,7 +182,7 @@ for seconds in [0.5, 2, 0.5]:
     if seconds == 2: print(pid, file=sys.stderr)
 for _ in range(3): os.wait()"#;
     let (folder, mut command) = python(User::Nobody, "--max-stall 1900ms --record r", main);
-    let ended = command.finish().expect(3).says("is broken");
+    let ended = command.finish().expect(3).says("exceeded");
     let slowest: u32 = ended.stderr.lines().find_map(|line| line.parse().ok()).unwrap();
     let report = ended.document();
     assert_has(&report["job"], &json!({"worker_count": 3}));

@@ -13,7 +13,7 @@ use crate::event::segment::Earlier;
 use crate::event::units::{BootTime, GpuId, Location, Pid};
 use crate::recording::header::Header;
 
-/// Lets through part of a stream, and narrows its header so that nothing vouches for the rest.
+/// Lets through part of a stream, and narrows its header so that the rest is not taken to be quiet.
 #[derive(Debug, Clone)]
 pub struct Filter {
     events: EventMask,
@@ -119,18 +119,18 @@ impl Filter {
             Item::Note(note) => match &mut note.fact {
                 Fact::Counters(_) if self.omits_a_gpu => false,
                 Fact::PageCounters(_) if !has_any(EventMask::MIGRATE_END) => false,
-                Fact::Namesakes(namesakes) => {
-                    for candidate in &mut namesakes.candidates {
+                Fact::AmbiguousPid(ambiguous) => {
+                    for candidate in &mut ambiguous.candidates {
                         candidate.stalled_ns.take_if(|_| self.omits_a_gpu);
                         candidate.watched &= self.has_pid(Some(candidate.pid));
                         if candidate.watched && !self.pids.is_empty() {
-                            self.shared_numbers.insert(namesakes.namespace_pid);
+                            self.shared_numbers.insert(ambiguous.namespace_pid);
                         }
                     }
-                    if namesakes.has_unknown {
-                        self.shared_numbers.insert(namesakes.namespace_pid);
+                    if ambiguous.has_unknown {
+                        self.shared_numbers.insert(ambiguous.namespace_pid);
                     }
-                    self.pids.is_empty() || self.shared_numbers.contains(&namesakes.namespace_pid)
+                    self.pids.is_empty() || self.shared_numbers.contains(&ambiguous.namespace_pid)
                 }
                 Fact::Inherited(inherited) => match *inherited.0 {
                     Earlier::Eviction(open) => {

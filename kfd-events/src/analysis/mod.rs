@@ -25,7 +25,6 @@ pub(crate) mod filter;
 pub(crate) mod report;
 mod stall_alerts;
 pub(crate) mod track;
-pub(crate) mod workload;
 
 pub use report::Report;
 pub use report::compare::chance::Effect;
@@ -44,5 +43,3 @@ pub use track::blind_spot::BlindSpot;
 pub use track::causes::blame::{Blame, CauseBasis};
 pub use track::completeness::{KindCoverage, Unfollowed};
 pub use track::span::{Ending, Stall};
-
-pub use workload::Workload;

@@ -127,7 +127,7 @@ impl<'a> Cursor<'a> {
     /// `%d`.
     #[inline(always)]
     pub(crate) fn signed(&mut self) -> Option<i32> {
-        if let Some(&[digit @ b'0'..=b'9', ..b'0']) = self.ahead() {
+        if let Some(&[digit @ b'0'..=b'9', (..b'0')]) = self.ahead() {
             self.at += 1;
             return Some((digit - b'0').into());
         }

@@ -82,7 +82,7 @@ causes! {
 
 impl Cause {
     /// The cause, if the trigger leaves only one.
-    pub(crate) fn of_trigger(trigger: EvictionTrigger) -> Option<Self> {
+    pub(crate) fn from_trigger(trigger: EvictionTrigger) -> Option<Self> {
         match trigger {
             EvictionTrigger::Suspend => Some(Self::Suspend),
             EvictionTrigger::CriuCheckpoint | EvictionTrigger::CriuRestore => {
@@ -94,7 +94,7 @@ impl Cause {
 
     /// Whether what the process and the host did to their memory can explain such an eviction.
     pub(crate) fn shows_in_clues(trigger: EvictionTrigger) -> bool {
-        trigger != EvictionTrigger::Ttm && Self::of_trigger(trigger).is_none()
+        trigger != EvictionTrigger::Ttm && Self::from_trigger(trigger).is_none()
     }
 
     /// Whether this is something that a program does, rather than the kernel.
@@ -193,7 +193,7 @@ pub(crate) mod clue {
     /// It is given only for a process that has a file mapped for writing.
     pub(crate) const WRITTEN: &str = "written";
 
-    // The kernel counts these before it touches a page, so they cover only the window's lead.
+    // The kernel counts these before it touches a page, so they cover the window only up to its last eviction.
     pub(crate) const COMPACTING: &str = "compacting";
     pub(crate) const SCANNING: &str = "scanning";
     pub(crate) const COLLAPSING: &str = "collapsing";

@@ -172,8 +172,8 @@ impl Display for Fact {
             Self::ProcessIdentity(identity) => write!(f, "process {} was looked up", identity.pid),
             Self::ProcessLastSeen(pid) => write!(f, "process {pid} was last seen running"),
             Self::ProcessExec(pid) => write!(f, "process {pid} let go of the GPU"),
-            Self::Namesakes(namesakes) => {
-                write!(f, "pid {} cannot be tied to one process", namesakes.namespace_pid)
+            Self::AmbiguousPid(ambiguous) => {
+                write!(f, "pid {} cannot be tied to one process", ambiguous.namespace_pid)
             }
             Self::DescendantsRemain => f.write_str("descendants of the command are still running"),
             Self::ChildrenLeftOut => f.write_str("the command's children were left out"),

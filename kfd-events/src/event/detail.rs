@@ -77,7 +77,7 @@ pub enum Detail {
         resolution: Resolution,
     },
     /// The driver stopped a process's queues. Evictions nest, and every GPU of the process reports
-    /// each one: use a [`Pairer`](crate::analysis::Pairer) to get stall times.
+    /// each one: a report gives the stall times.
     #[non_exhaustive]
     QueueEviction {
         /// Why.

@@ -32,7 +32,7 @@ pub struct Event {
     pub(crate) local_gpu: Option<u16>,
     /// Whether an observer has replaced the line's own number in `pid`.
     pub(crate) is_renumbered: bool,
-    /// Whether it was read from an adopted descriptor, whose giver is then in `pid`.
+    /// Whether it was read from an adopted descriptor, whose owner is then in `pid`.
     pub(crate) is_adopted: bool,
 }
 
@@ -89,13 +89,13 @@ impl Event {
         self.pid = owner;
     }
 
-    /// Puts the line's own number back in `pid`, and returns the giver that stood there.
+    /// Puts the line's own number back in `pid`, and returns the adopted process that stood there.
     #[inline]
-    pub(crate) fn take_giver(&mut self) -> Option<Pid> {
-        let giver = self.pid.filter(|_| std::mem::take(&mut self.is_adopted))?;
+    pub(crate) fn take_adoptee(&mut self) -> Option<Pid> {
+        let adoptee = self.pid.filter(|_| std::mem::take(&mut self.is_adopted))?;
         self.pid = self.namespace_pid().or(self.pid).filter(|_| self.task().is_none());
         self.is_renumbered = false;
-        Some(giver)
+        Some(adoptee)
     }
 
     /// A number that differs between the runs that wrote to one runtime log, and is otherwise 0.

@@ -52,14 +52,17 @@ impl DriverVersion {
         let mut gaps = Vec::new();
         if self < Self::LINUX_6_0 {
             let problem = format!("KFD interface {self} is too old");
-            let gap =
-                Gap::of_events(EventMask::MEMORY | EventMask::QUEUES, GapCause::OldDriver, problem);
+            let gap = Gap::for_events(
+                EventMask::MEMORY | EventMask::QUEUES,
+                GapCause::OldDriver,
+                problem,
+            );
             gaps.push(gap.with_remedy("use Linux 6.0 or later"));
         }
         // The version was not raised for these two kinds, and vendors backport them.
         if self < Self::LINUX_6_16 {
             let problem = format!("they were added after KFD interface {self}");
-            let gap = Gap::of_events(EventMask::PROCESS, GapCause::OldDriver, problem);
+            let gap = Gap::for_events(EventMask::PROCESS, GapCause::OldDriver, problem);
             gaps.push(gap.with_remedy("use Linux 6.16 or ROCm 7's driver").certain_if(false));
         }
         gaps

@@ -88,7 +88,7 @@ impl Gap {
     }
 
     /// The same for some kinds of event.
-    pub(super) fn of_events(
+    pub(super) fn for_events(
         events: EventMask,
         cause: GapCause,
         problem: impl Into<String>,

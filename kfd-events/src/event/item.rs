@@ -96,7 +96,7 @@ pub struct Loss {
 impl Loss {
     /// The loss of `item`, for a consumer that has no room for it. `None` if the item was not read
     /// from a live descriptor.
-    pub fn of_discarded(item: &Item) -> Option<Self> {
+    pub fn from_discarded(item: &Item) -> Option<Self> {
         let (line, kind) = match item {
             Item::Loss(loss) => return Some(*loss),
             Item::Event(event) => (&event.line, event.kind()),

@@ -194,10 +194,10 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
             "parent" => identity.parent,
             "cgroup" => identity.cgroup,
         ),
-        Fact::Namesakes(namesakes) => put!(map:
-            "namespace_pid" => namesakes.namespace_pid,
-            "candidates" => namesakes.candidates,
-            "has_unknown" => namesakes.has_unknown,
+        Fact::AmbiguousPid(ambiguous) => put!(map:
+            "namespace_pid" => ambiguous.namespace_pid,
+            "candidates" => ambiguous.candidates,
+            "has_unknown" => ambiguous.has_unknown,
         ),
         Fact::KernelLog(entry) => {
             let (pid, name) = entry.process().unzip();

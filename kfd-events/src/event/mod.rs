@@ -28,6 +28,8 @@ pub(crate) mod text;
 pub(crate) mod throttle;
 pub(crate) mod units;
 pub(crate) mod words;
+#[cfg(feature = "analysis")]
+pub(crate) mod workload;
 pub(crate) mod xnack;
 
 pub use cause::{Cause, Culprit, StackGap};
@@ -46,9 +48,11 @@ pub use lane::Lane;
 pub use line::Line;
 pub use log::LogEntry;
 pub use note::{Counters, Evidence, Fact, Note, PageCounters, RegionMark};
-pub use process::{Candidate, Identity, Namesakes};
+pub use process::{AmbiguousPid, Candidate, Identity};
 pub use segment::{Inherited, Unrecorded, UnrecordedReason};
 pub use text::Text;
 pub use throttle::ThrottleReasons;
 pub use units::{AddressRange, BootTime, GpuId, Location, Pid, Tid};
+#[cfg(feature = "analysis")]
+pub use workload::Workload;
 pub use xnack::Xnack;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::cause::{Culprit, StackGap};
 use super::kind::EventMask;
 use super::log::LogEntry;
-use super::process::{Identity, Namesakes};
+use super::process::{AmbiguousPid, Identity};
 use super::segment::{Earlier, Inherited, Unrecorded};
 use super::text::Text;
 use super::units::{AddressRange, BootTime, GpuId, Pid};
@@ -73,7 +73,7 @@ pub enum Fact {
     /// The driver has dropped its state of a process that lives on, as it does after `exec`.
     ProcessExec(Pid),
     /// Events with this number could not be tied to one process.
-    Namesakes(Namesakes),
+    AmbiguousPid(AmbiguousPid),
     /// Descendants of the watched command were still running when it ended.
     DescendantsRemain,
     /// The watched command had children, which were left out on request.
@@ -125,7 +125,7 @@ impl Fact {
             Self::ProcessIdentity(_) => "process",
             Self::ProcessLastSeen(_) => "process_last_seen",
             Self::ProcessExec(_) => "process_exec",
-            Self::Namesakes(_) => "namesakes",
+            Self::AmbiguousPid(_) => "namesakes",
             Self::DescendantsRemain => "descendants_remain",
             Self::ChildrenLeftOut => "children_left_out",
             Self::LinesMissing => "lines_missing",

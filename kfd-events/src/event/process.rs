@@ -33,7 +33,7 @@ impl Identity {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
-pub struct Namesakes {
+pub struct AmbiguousPid {
     /// The number.
     pub namespace_pid: Pid,
     /// The processes that are known to have it.
@@ -42,7 +42,7 @@ pub struct Namesakes {
     pub has_unknown: bool,
 }
 
-/// One of several [`Namesakes`].
+/// One of several [`AmbiguousPid`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
@@ -59,7 +59,7 @@ pub struct Candidate {
 
 /// The one process whose descriptors are being read.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Subject {
+pub(crate) struct TargetProcess {
     /// As this process numbers it.
     pub(crate) pid: Pid,
     pub(crate) host_pid: Option<Pid>,

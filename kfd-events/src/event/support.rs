@@ -53,13 +53,13 @@ fn migration_gap(gpu: &Gpu, driver: Option<DriverVersion>) -> Option<Gap> {
             false,
         ),
     };
-    Some(Gap::of_events(EventMask::MIGRATIONS, GapCause::NoVram, problem).certain_if(certain))
+    Some(Gap::for_events(EventMask::MIGRATIONS, GapCause::NoVram, problem).certain_if(certain))
 }
 
 fn vm_fault_gap(gpu: &Gpu, driver: Option<DriverVersion>) -> Option<Gap> {
     if gpu.traits.vm_faults_off {
         let problem = "amdgpu.no_queue_eviction_on_vm_fault silences them";
-        let gap = Gap::of_events(EventMask::VM_FAULT, GapCause::TurnedOff, problem);
+        let gap = Gap::for_events(EventMask::VM_FAULT, GapCause::TurnedOff, problem);
         return Some(gap.with_remedy("boot with it set to 0"));
     }
     let sends_for_gfx10 = driver.is_some_and(|driver| driver <= DriverVersion::LINUX_6_1);
@@ -68,14 +68,14 @@ fn vm_fault_gap(gpu: &Gpu, driver: Option<DriverVersion>) -> Option<Gap> {
     }
     let known_silent = DriverVersion::LINUX_6_12..=DriverVersion::LINUX_7_3;
     let problem = "gfx10 sends them in Linux 6.1, but not in 6.12, 7.2 or 7.3";
-    let gap = Gap::of_events(EventMask::VM_FAULT, GapCause::Architecture, problem);
+    let gap = Gap::for_events(EventMask::VM_FAULT, GapCause::Architecture, problem);
     let certain = driver.is_some_and(|driver| known_silent.contains(&driver));
     Some(gap.with_remedy("look for them in `dmesg`").certain_if(certain))
 }
 
 fn throttle_gap(gpu: &Gpu, has_first_partition: bool) -> Option<Gap> {
     let gap = |cause, problem, remedy| {
-        Gap::of_events(EventMask::POWER, cause, problem).with_remedy(remedy)
+        Gap::for_events(EventMask::POWER, cause, problem).with_remedy(remedy)
     };
     if !gpu.is_one_of(SEND_THROTTLES) {
         let problem = "only Instinct GPUs from MI100 on are known to report throttling";
@@ -100,7 +100,7 @@ fn throttle_gap(gpu: &Gpu, has_first_partition: bool) -> Option<Gap> {
 }
 
 fn svm_gap() -> Gap {
-    Gap::of_events(
+    Gap::for_events(
         EventMask::MEMORY,
         GapCause::NoSvm,
         "the driver has no shared virtual memory here",

@@ -35,7 +35,7 @@ pub enum Xnack {
 
 impl Xnack {
     /// The answer for a process that has access to all of `gpus`.
-    pub(crate) fn of(gpus: &[Gpu]) -> Self {
+    pub(crate) fn for_gpus(gpus: &[Gpu]) -> Self {
         if gpus.is_empty() {
             return Self::Unknown;
         }
@@ -56,7 +56,7 @@ impl Xnack {
     /// Marks the GPUs that could have XNACK if it were not for another one. The mark keeps the
     /// answer right when only some of the host's GPUs are watched or recorded.
     pub(crate) fn mark_blocked(gpus: &mut [Gpu]) {
-        let is_unavailable = Self::of(gpus) == Self::Unavailable;
+        let is_unavailable = Self::for_gpus(gpus) == Self::Unavailable;
         for gpu in gpus.iter_mut().filter(|gpu| !gpu.traits.lacks_svm) {
             gpu.traits.xnack_blocked = is_unavailable && own_xnack(gpu) != Self::Unavailable;
         }

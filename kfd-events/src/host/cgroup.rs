@@ -1,9 +1,9 @@
 //! A process's control groups, as `/proc` lists them.
 
 use super::locked;
-use crate::analysis::workload::Workload;
 use crate::event::text::Text;
 use crate::event::units::Pid;
+use crate::event::workload::Workload;
 
 /// The controllers and the path of each hierarchy. That of version 2 comes last, and names none.
 fn hierarchies(listing: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
@@ -21,8 +21,8 @@ pub(super) fn listing(pid: Pid) -> Option<Vec<u8>> {
 
 /// The path that says most about whose job a process is. Under version 1 each controller has its
 /// own, and a job manager moves the process only in those that it was set up to use.
-pub(super) fn of_workload(listing: &[u8], is_exiting: bool) -> Option<Text> {
-    let workloads = hierarchies(listing).map(|(_, path)| Workload::of_cgroup(&Text::new(path)));
+pub(super) fn workload_path(listing: &[u8], is_exiting: bool) -> Option<Text> {
+    let workloads = hierarchies(listing).map(|(_, path)| Workload::from_cgroup(&Text::new(path)));
     let best = workloads.max_by_key(|workload| {
         let length = workload.cgroup.as_ref().map(|path| path.as_bytes().len());
         (workload.managed_parts(), workload.unit.is_some(), length)
@@ -37,7 +37,7 @@ pub(super) fn of_workload(listing: &[u8], is_exiting: bool) -> Option<Text> {
 
 /// The path of the group that limits a process's memory, unless that lies outside this process's
 /// cgroup namespace, where its files cannot be reached.
-pub(super) fn of_memory(pid: Pid) -> Option<String> {
+pub(super) fn memory_path(pid: Pid) -> Option<String> {
     let listing = listing(pid)?;
     let has_memory = |names: &[u8]| names.split(|&byte| byte == b',').any(|name| name == b"memory");
     let memory = hierarchies(&listing).find(|(controllers, _)| has_memory(controllers));
@@ -48,7 +48,7 @@ pub(super) fn of_memory(pid: Pid) -> Option<String> {
 #[cfg(test)]
 mod tests {
     fn chosen(listing: &str, is_exiting: bool) -> Option<String> {
-        super::of_workload(listing.as_bytes(), is_exiting).map(|path| path.to_string())
+        super::workload_path(listing.as_bytes(), is_exiting).map(|path| path.to_string())
     }
 
     #[test]

@@ -3,15 +3,15 @@
 use std::fmt;
 use std::time::Duration;
 
+use super::adopted::PendingAdoptions;
+use super::ambiguous_pids::AmbiguousPids;
 use super::attribution::{Attribution, Numbering, Owner};
-use super::family::Audience;
-use super::givers::Arrivals;
-use super::known::{Known, Notes, Standing};
+use super::host_process::{HostProcess, ListState, Notes};
 use super::page_counters::PageCounterReader;
 use super::probe::{Presence, Probe};
-use super::roster::Roster;
-use super::sampler::{Recovery, Sampler};
-use super::sharing::Sharing;
+use super::processes::HostProcesses;
+use super::sampler::{CountersAfterLoss, Sampler};
+use super::scope::WatchScope;
 use crate::event::codes::EvictionTrigger;
 use crate::event::coverage::{Coverage, Processes};
 use crate::event::detail::Detail;
@@ -21,7 +21,7 @@ use crate::event::gpu::Gpu;
 use crate::event::item::Item;
 use crate::event::kind::EventMask;
 use crate::event::note::{Evidence, Fact, Note};
-use crate::event::process::{Identity, Subject};
+use crate::event::process::{Identity, TargetProcess};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid, SECOND_NS};
 use crate::sys::clock::wall_clock_offset;
@@ -36,7 +36,7 @@ const SHORTEST_PAUSE: Duration = Duration::from_millis(25);
 /// time since the last look is only possible stall time.
 const LOOKS_PER_AGE: u32 = 20;
 
-/// A line's number and GPU, and the giver of the descriptor that it was read from.
+/// A line's number and GPU, and the adopted owner of the descriptor that it was read from.
 type Source = (Option<Pid>, Option<GpuId>, Option<Pid>);
 
 /// Ties a live stream's events to their processes, and adds [`Note`]s: who those are and when they
@@ -47,17 +47,17 @@ type Source = (Option<Pid>, Option<GpuId>, Option<Pid>);
 /// side, so a recording of its output replays without any.
 pub(crate) struct Observer {
     attribution: Attribution,
-    sharing: Sharing,
-    recovery: Recovery,
+    ambiguous_pids: AmbiguousPids,
+    counters_after_loss: CountersAfterLoss,
     gpus: Vec<Gpu>,
     /// Where the last line came from, its owner, and up to which stamp that holds.
     latest: Option<(Source, Option<Pid>, BootTime)>,
     events_flow: bool,
     has_begun: bool,
     /// Whether other processes' events were asked for and refused.
-    is_shut_out: bool,
-    is_idle_onlooker: bool,
-    has_told_settings: bool,
+    lacks_privilege: bool,
+    counters_only_and_idle: bool,
+    has_emitted_settings: bool,
     /// The wall clock's offset, as it was last told.
     offset: i64,
     /// A process that only watches. Nobody waits for it to be restored.
@@ -73,35 +73,35 @@ pub(crate) struct Observer {
 }
 
 impl Observer {
-    /// `subject` is the process that the kernel's own filter limits the stream to, if any.
+    /// `target` is the process that the kernel's own filter limits the stream to, if any.
     pub(crate) fn new(
         probe: Box<dyn Probe>,
         coverage: &Coverage,
-        subject: Option<Subject>,
-        arrivals: Arrivals,
+        target: Option<TargetProcess>,
+        pending: PendingAdoptions,
     ) -> Self {
-        let audience = match subject.filter(|_| !coverage.simulated) {
-            Some(subject) if probe.has_host_pids() => {
-                Audience::One(Subject { host_pid: Some(subject.pid), ..subject })
+        let scope = match target.filter(|_| !coverage.simulated) {
+            Some(target) if probe.has_host_pids() => {
+                WatchScope::One(TargetProcess { host_pid: Some(target.pid), ..target })
             }
-            Some(subject) => Audience::One(subject),
-            None => Audience::Pids(Vec::new()),
+            Some(target) => WatchScope::One(target),
+            None => WatchScope::Pids(Vec::new()),
         };
         let this = probe.has_host_pids().then(Pid::this);
         let mut observer = Self {
             attribution: Attribution::new(
-                Roster::new(probe, audience),
+                HostProcesses::new(probe, scope),
                 Numbering::expected(coverage),
             ),
-            sharing: Sharing::default(),
-            recovery: Recovery::default(),
+            ambiguous_pids: AmbiguousPids::default(),
+            counters_after_loss: CountersAfterLoss::default(),
             gpus: coverage.gpus.clone(),
             latest: None,
             events_flow: false,
             has_begun: false,
-            is_shut_out: false,
-            is_idle_onlooker: false,
-            has_told_settings: false,
+            lacks_privilege: false,
+            counters_only_and_idle: false,
+            has_emitted_settings: false,
             offset: wall_clock_offset(),
             watcher: None,
             baseline: None,
@@ -112,10 +112,11 @@ impl Observer {
                 && coverage.possible_events().contains(EventMask::MIGRATE_END),
             wants_evidence: true,
         };
-        observer.attribution.roster.givers.arrivals = arrivals;
-        let is_shut_out = coverage.gaps.iter().any(|gap| gap.subject == GapSubject::OtherProcesses);
-        if coverage.processes == Processes::Own && is_shut_out {
-            observer.is_shut_out = true;
+        observer.attribution.processes.adopted.pending = pending;
+        let lacks_privilege =
+            coverage.gaps.iter().any(|gap| gap.subject == GapSubject::OtherProcesses);
+        if coverage.processes == Processes::Own && lacks_privilege {
+            observer.lacks_privilege = true;
             observer.sample_counters(move |pid| Some(pid) != this);
         }
         observer
@@ -133,21 +134,21 @@ impl Observer {
         self.wants_evidence = false;
     }
 
-    pub(super) fn roster(&self) -> &Roster {
-        &self.attribution.roster
+    pub(super) fn processes(&self) -> &HostProcesses {
+        &self.attribution.processes
     }
 
     /// Whether the stream is about the process with this pid on the host.
     pub(crate) fn is_about(&self, pid: Pid) -> bool {
-        let roster = &self.attribution.roster;
-        roster.audience.includes(pid)
-            || roster.known.get(&pid).is_some_and(|known| known.is_watched)
+        let processes = &self.attribution.processes;
+        processes.scope.includes(pid)
+            || processes.known.get(&pid).is_some_and(|known| known.is_watched)
     }
 
     /// The other processes in the driver's list that can be looked up, and whose evictions would
     /// show. One that a container confines to an unwatched GPU is left out.
     pub(crate) fn gpu_processes(&self) -> Vec<(Identity, Text)> {
-        let probe = &self.attribution.roster.probe;
+        let probe = &self.attribution.processes.probe;
         let is_in_view = |pid: &Pid| {
             let is_watched = |id: &GpuId| self.gpus.iter().any(|gpu| gpu.id == *id);
             probe.has_host_pids()
@@ -168,9 +169,9 @@ impl Observer {
     }
 
     /// Narrows a stream of every process. It has to be called before the first item.
-    pub(crate) fn limit_to(&mut self, audience: Audience) {
-        if matches!(self.attribution.roster.audience, Audience::Pids(_)) {
-            self.attribution.roster.audience = audience;
+    pub(crate) fn limit_to(&mut self, scope: WatchScope) {
+        if matches!(self.attribution.processes.scope, WatchScope::Pids(_)) {
+            self.attribution.processes.scope = scope;
         }
     }
 
@@ -178,17 +179,17 @@ impl Observer {
     /// process that the stream is not about is left out.
     #[inline]
     pub(crate) fn observe(&mut self, mut item: Item, mut sink: impl FnMut(Item)) {
-        let mut giver = None;
+        let mut adoptee = None;
         if let Item::Event(event) = &mut item {
-            giver = event.take_giver();
+            adoptee = event.take_adoptee();
             if !std::mem::replace(&mut self.events_flow, true) {
                 let time = event.time.unwrap_or_else(BootTime::now);
-                self.tell_offset(time, false, &mut |note| sink(Item::Note(note)));
+                self.emit_offset(time, false, &mut |note| sink(Item::Note(note)));
             }
             let is_queue_line =
                 matches!(event.detail, Detail::QueueEviction { .. } | Detail::QueueRestore { .. });
             if let Some((source, owner, until)) = self.latest
-                && source == (event.pid, event.gpu, giver)
+                && source == (event.pid, event.gpu, adoptee)
                 && event.time <= Some(until)
                 && !is_queue_line
             {
@@ -196,7 +197,7 @@ impl Observer {
                 return self.pass_on(item, &mut sink);
             }
         }
-        if self.look_into(&mut item, giver, &mut |note| sink(Item::Note(note))) {
+        if self.look_into(&mut item, adoptee, &mut |note| sink(Item::Note(note))) {
             self.pass_on(item, &mut sink);
         }
     }
@@ -212,7 +213,7 @@ impl Observer {
                     ..
                 }) => {
                     let notes: Notes = &mut |note| sink(Item::Note(note));
-                    counters.on_migration((*pid, *gpu), *end, &self.attribution.roster, notes);
+                    counters.on_migration((*pid, *gpu), *end, &self.attribution.processes, notes);
                 }
                 Item::Loss(loss) if loss.events.contains(EventMask::MIGRATE_END) => {
                     counters.on_loss(loss.gpu, loss.until);
@@ -230,40 +231,44 @@ impl Observer {
 
     /// The notes have to enter the stream after every event that was raised before this call.
     pub(crate) fn read_page_counters(&mut self) -> Vec<Note> {
-        let roster = &self.attribution.roster;
-        self.page_counters.as_mut().map(|counters| counters.read(roster)).unwrap_or_default()
+        let processes = &self.attribution.processes;
+        self.page_counters.as_mut().map(|counters| counters.read(processes)).unwrap_or_default()
     }
 
     /// Returns whether to pass the item on.
     #[inline(never)]
-    fn look_into(&mut self, item: &mut Item, giver: Option<Pid>, notes: Notes) -> bool {
+    fn look_into(&mut self, item: &mut Item, adoptee: Option<Pid>, notes: Notes) -> bool {
         self.begin(notes);
-        let roster = &mut self.attribution.roster;
-        if roster.take_givers(notes) {
+        let processes = &mut self.attribution.processes;
+        if processes.add_pending_adoptions(notes) {
             self.latest = None;
         }
-        match (item, &roster.audience) {
-            (Item::Event(event), _) => return self.attribute(event, giver, notes),
+        match (item, &processes.scope) {
+            (Item::Event(event), _) => return self.attribute(event, adoptee, notes),
             (Item::Loss(loss), _) if loss.events.intersects(EventMask::QUEUES) => {
                 // A report gives up the open evictions here, since their restores may be lost.
-                roster.known.values_mut().for_each(|known| known.activity.forget_evictions());
-                let is_listed = |known: &Known| {
-                    known.is_watched && matches!(known.standing, Standing::Listed(_))
+                processes.known.values_mut().for_each(|known| known.activity.forget_evictions());
+                let is_listed = |known: &HostProcess| {
+                    known.is_watched && matches!(known.list_state, ListState::Listed(_))
                 };
-                self.recovery.doubt(
-                    roster.known.iter().filter(|(_, known)| is_listed(known)).map(|(pid, _)| *pid),
+                self.counters_after_loss.watch(
+                    processes
+                        .known
+                        .iter()
+                        .filter(|(_, known)| is_listed(known))
+                        .map(|(pid, _)| *pid),
                 );
             }
-            // The caller knows the subject by another pid than the stream may.
-            (Item::Note(Note { time, fact: Fact::ProcessExit(pid) }), &Audience::One(subject))
-                if subject.pid == *pid =>
+            // The caller knows the target by another pid than the stream may.
+            (Item::Note(Note { time, fact: Fact::ProcessExit(pid) }), &WatchScope::One(target))
+                if target.pid == *pid =>
             {
-                subject.host_pid.into_iter().for_each(|pid| roster.exited(pid, *time, notes));
+                target.host_pid.into_iter().for_each(|pid| processes.exited(pid, *time, notes));
                 return false;
             }
             (Item::Note(Note { time, fact: Fact::ProcessExit(pid) }), _) => {
                 self.latest = None;
-                return !roster.giver_exited(*pid, *time, notes);
+                return !processes.on_adoptee_exit(*pid, *time, notes);
             }
             _ => {}
         }
@@ -275,25 +280,26 @@ impl Observer {
         if std::mem::replace(&mut self.has_begun, true) {
             return;
         }
-        let roster = &mut self.attribution.roster;
-        self.page_counters = self.can_migrate.then(|| PageCounterReader::new(roster, &self.gpus));
-        roster.read_list(notes);
-        roster.take_givers(notes);
-        if roster.awaits_subject() {
+        let processes = &mut self.attribution.processes;
+        self.page_counters =
+            self.can_migrate.then(|| PageCounterReader::new(processes, &self.gpus));
+        processes.read_list(notes);
+        processes.add_pending_adoptions(notes);
+        if processes.awaits_target() {
             return;
         }
-        let expected = match &roster.audience {
-            Audience::Pids(pids) => {
-                pids.iter().copied().filter(|pid| roster.known.contains_key(pid)).collect()
+        let expected = match &processes.scope {
+            WatchScope::Pids(pids) => {
+                pids.iter().copied().filter(|pid| processes.known.contains_key(pid)).collect()
             }
-            Audience::One(subject) => Vec::from_iter(subject.host_pid),
-            Audience::Family(_) => Vec::new(),
+            WatchScope::One(target) => Vec::from_iter(target.host_pid),
+            WatchScope::Family(_) => Vec::new(),
         };
         for pid in expected {
-            let last_seen = roster.at(pid, BootTime::now()).last_seen;
+            let last_seen = processes.at(pid, BootTime::now()).last_seen;
             // This makes the pid known to the stream even where nothing else can be told of it.
-            roster.announce(pid, notes);
-            if roster
+            processes.announce(pid, notes);
+            if processes
                 .known
                 .get(&pid)
                 .is_some_and(|known| known.name.is_none() && known.exited.is_none())
@@ -303,53 +309,56 @@ impl Observer {
         }
     }
 
-    fn attribute(&mut self, event: &mut Event, giver: Option<Pid>, notes: Notes) -> bool {
+    fn attribute(&mut self, event: &mut Event, adoptee: Option<Pid>, notes: Notes) -> bool {
         let time = event.time.unwrap_or_else(BootTime::now);
-        let listed_at = self.attribution.roster.listed_at;
+        let listed_at = self.attribution.processes.listed_at;
         let (number, mut holds_until) = (event.pid, BootTime::BOOT);
         let owner = match (number, event.task()) {
-            _ if let Some(giver) = giver => {
+            _ if let Some(adoptee) = adoptee => {
                 let owner;
-                (owner, holds_until) = self.attribution.of_giver(giver, event, time, notes);
+                (owner, holds_until) =
+                    self.attribution.owner_of_adopted_line(adoptee, event, time, notes);
                 Some(owner)
             }
             (Some(number), None) => {
                 let owner;
-                (owner, holds_until) = self.attribution.of_number(number, event, time, notes);
+                (owner, holds_until) = self.attribution.owner_of_number(number, event, time, notes);
                 Some(owner)
             }
-            (None, Some((thread, _))) => self.attribution.of_thread(thread, event, time, notes),
+            (None, Some((thread, _))) => {
+                self.attribution.owner_of_thread(thread, event, time, notes)
+            }
             _ => None,
         };
-        let roster = &mut self.attribution.roster;
-        if roster.listed_at != listed_at {
+        let processes = &mut self.attribution.processes;
+        if processes.listed_at != listed_at {
             self.latest = None;
-            self.sharing.review(false, roster, notes);
+            self.ambiguous_pids.review(false, processes, notes);
         }
         let owner = match (owner, number) {
             (Some(Owner::Stranger), _) => return false,
             (Some(Owner::Process(pid)), _) => {
-                roster.announce(pid, notes);
+                processes.announce(pid, notes);
                 // A reset or a suspend evicts every process that has opened the device.
                 let evicts_all =
                     event.detail == Detail::QueueEviction { trigger: EvictionTrigger::Suspend };
                 if Some(pid) != self.watcher
-                    && !(evicts_all && roster.tell_if_no_queues(pid, time, notes))
+                    && !(evicts_all && processes.emit_if_no_queues(pid, time, notes))
                 {
-                    roster.note_line(pid, &event.detail, time);
+                    processes.on_line(pid, &event.detail, time);
                 }
                 Some(pid)
             }
             (Some(Owner::OneOf { candidates, has_unknown }), Some(number)) => {
-                candidates.iter().for_each(|&pid| roster.announce(pid, notes));
-                candidates.iter().for_each(|&pid| roster.note_line(pid, &event.detail, time));
+                candidates.iter().for_each(|&pid| processes.announce(pid, notes));
+                candidates.iter().for_each(|&pid| processes.on_line(pid, &event.detail, time));
                 let is_queue_line =
                     event.kind().is_some_and(|kind| EventMask::QUEUES.contains(kind.mask()));
-                self.sharing.note_line(
+                self.ambiguous_pids.on_line(
                     number,
                     (&candidates, has_unknown),
                     (time, is_queue_line),
-                    roster,
+                    processes,
                     notes,
                 );
                 None
@@ -357,34 +366,34 @@ impl Observer {
             _ => return true,
         };
         event.set_owner(owner);
-        self.latest = number.map(|_| ((number, event.gpu, giver), owner, holds_until));
+        self.latest = number.map(|_| ((number, event.gpu, adoptee), owner, holds_until));
         true
     }
 
     /// How long to wait, at the most, between two calls of [`look`](Self::look).
     pub(crate) fn longest_pause(&self) -> Option<Duration> {
         let now = BootTime::now();
-        if self.sharing.wants_a_look(now) || self.recovery.lacks_baselines() {
+        if self.ambiguous_pids.wants_a_look(now) || self.counters_after_loss.lacks_baselines() {
             return Some(SHORTEST_PAUSE);
         }
-        let youngest = self.attribution.roster.silent_stalls().max()?;
+        let youngest = self.attribution.processes.silent_stalls().max()?;
         Some((now.duration_since(youngest) / LOOKS_PER_AGE).max(SHORTEST_PAUSE))
     }
 
     /// Whether it only reads other processes' counters, and no event has come since they last stood still.
-    pub(crate) fn is_idle_onlooker(&self) -> bool {
-        self.is_idle_onlooker && !self.events_flow
+    pub(crate) fn counters_only_and_idle(&self) -> bool {
+        self.counters_only_and_idle && !self.events_flow
     }
 
     /// Takes the readings that cannot wait for a tick. Every event up to now must have been observed.
     pub(crate) fn look(&mut self, notes: Notes) {
         self.review(|known| known.activity.silent_since.is_some(), notes);
-        self.tell_offset(BootTime::now(), self.has_silent_stall(), notes);
+        self.emit_offset(BootTime::now(), self.has_silent_stall(), notes);
     }
 
     /// Tells the wall clock if it has been stepped, or in any case if `is_due`.
     #[inline(never)]
-    pub(super) fn tell_offset(&mut self, time: BootTime, is_due: bool, notes: Notes) {
+    pub(super) fn emit_offset(&mut self, time: BootTime, is_due: bool, notes: Notes) {
         let offset = wall_clock_offset();
         if is_due || offset.abs_diff(self.offset) >= CLOCK_STEP_NS {
             self.offset = offset;
@@ -393,19 +402,19 @@ impl Observer {
     }
 
     fn has_silent_stall(&self) -> bool {
-        self.attribution.roster.silent_stalls().next().is_some()
+        self.attribution.processes.silent_stalls().next().is_some()
     }
 
-    fn review(&mut self, is_picked: impl Fn(&Known) -> bool, notes: Notes) {
+    fn review(&mut self, is_picked: impl Fn(&HostProcess) -> bool, notes: Notes) {
         self.begin(notes);
         self.latest = None;
-        let roster = &mut self.attribution.roster;
-        roster.take_givers(notes);
-        roster.read_list(notes);
-        roster.announce_listed_subject(notes);
-        roster.review(is_picked, notes);
-        self.sharing.review(true, roster, notes);
-        self.recovery.check(roster, notes);
+        let processes = &mut self.attribution.processes;
+        processes.add_pending_adoptions(notes);
+        processes.read_list(notes);
+        processes.announce_listed_target(notes);
+        processes.review(is_picked, notes);
+        self.ambiguous_pids.review(true, processes, notes);
+        self.counters_after_loss.check(processes, notes);
     }
 
     /// Takes the periodic readings. Call it at the start, about once a second, and at the end.
@@ -417,47 +426,47 @@ impl Observer {
         self.begin(notes);
         let has_grown = self.sample(now, notes);
         self.review(|_| true, notes);
-        self.attribution.roster.follow_moves(notes);
-        self.attribution.roster.tell_new_queues(notes);
+        self.attribution.processes.follow_moves(notes);
+        self.attribution.processes.emit_new_queues(notes);
         if let Some(counters) = &mut self.page_counters {
-            counters.forget_departed(&self.attribution.roster);
+            counters.forget_departed(&self.attribution.processes);
         }
-        self.attribution.roster.forget(now);
+        self.attribution.processes.forget(now);
         let has_events = std::mem::take(&mut self.events_flow) || has_grown;
         // These notes are also the clock of alerts, and show that the host was awake.
         let is_busy = has_events || self.has_silent_stall();
-        self.tell_offset(now, is_busy, notes);
+        self.emit_offset(now, is_busy, notes);
         if self.wants_evidence {
             self.inspect(now, notes);
-            let readings = self.attribution.roster.probe.host_readings(&self.gpus);
+            let readings = self.attribution.processes.probe.host_readings(&self.gpus);
             let host = Note { time: now, fact: Fact::Evidence(Evidence { pid: None, readings }) };
             // A run in which nothing happens still has settings to compare.
-            match has_events || !std::mem::replace(&mut self.has_told_settings, true) {
+            match has_events || !std::mem::replace(&mut self.has_emitted_settings, true) {
                 true => self.baseline.take().into_iter().chain([host]).for_each(notes),
                 false => self.baseline = Some(host),
             }
         }
-        self.is_idle_onlooker = self.is_shut_out && !is_busy;
+        self.counters_only_and_idle = self.lacks_privilege && !is_busy;
         is_busy || self.sampled.is_some()
     }
 
     /// Tells how the sampled processes' counters grew, and returns whether any is new or has grown.
     fn sample(&mut self, now: BootTime, notes: Notes) -> bool {
-        let (Some(wanted), roster) = (&mut self.sampled, &mut self.attribution.roster) else {
+        let (Some(wanted), processes) = (&mut self.sampled, &mut self.attribution.processes) else {
             return false;
         };
         let is_asked = |pid: &Pid| {
-            !matches!(roster.audience, Audience::Pids(_)) || roster.audience.includes(*pid)
+            !matches!(processes.scope, WatchScope::Pids(_)) || processes.scope.includes(*pid)
         };
-        let pids = roster.probe.entries().into_iter().map(|entry| entry.pid).filter(is_asked);
+        let pids = processes.probe.entries().into_iter().map(|entry| entry.pid).filter(is_asked);
         let totals =
-            pids.filter(|&pid| wanted(pid)).filter_map(|pid| Some((pid, roster.totals(pid)?)));
+            pids.filter(|&pid| wanted(pid)).filter_map(|pid| Some((pid, processes.totals(pid)?)));
         let grown = self.sampler.sample(now, totals.collect());
         for &counters in &grown {
-            let known = roster.at(counters.pid, now);
+            let known = processes.at(counters.pid, now);
             known.is_watched = true;
             known.activity.was_evicted |= counters.stalled_ns > 0;
-            roster.announce(counters.pid, notes);
+            processes.announce(counters.pid, notes);
             notes(Note { time: now, fact: Fact::Counters(counters) });
         }
         !grown.is_empty()
@@ -465,19 +474,12 @@ impl Observer {
 
     /// Takes readings of a few of the processes that were evicted.
     fn inspect(&mut self, now: BootTime, notes: Notes) {
-        let Roster { known, probe, .. } = &mut self.attribution.roster;
-        let is_due = |known: &&mut Known| {
-            let is_rested = known
-                .activity
-                .inspected
-                .is_none_or(|last| now.nanos_since(last) >= INSPECTION_INTERVAL_NS);
-            known.activity.was_evicted
-                && is_rested
-                && known.name.is_some()
-                && known.is_watched
-                && !known.has_left()
-        };
-        for known in known.values_mut().filter(is_due).take(INSPECTIONS_A_TICK) {
+        let HostProcesses { known, probe, .. } = &mut self.attribution.processes;
+        for known in known
+            .values_mut()
+            .filter(|known| is_due_for_inspection(known, now))
+            .take(INSPECTIONS_A_TICK)
+        {
             (known.activity.was_evicted, known.activity.inspected) = (false, Some(now));
             if let Some(readings) = known.in_proc.map(|pid| probe.process_readings(pid)) {
                 let evidence = Evidence { pid: Some(known.identity.pid), readings };
@@ -488,15 +490,16 @@ impl Observer {
 
     /// The watched processes that are using a GPU.
     pub(crate) fn gpu_users(&self) -> Vec<Pid> {
-        let is_user =
-            |known: &&Known| known.is_watched && matches!(known.standing, Standing::Listed(_));
-        let pids = self.roster().known.values().filter(is_user).map(|known| known.identity.pid);
+        let is_user = |known: &&HostProcess| {
+            known.is_watched && matches!(known.list_state, ListState::Listed(_))
+        };
+        let pids = self.processes().known.values().filter(is_user).map(|known| known.identity.pid);
         pids.filter(|&pid| Some(pid) != self.watcher).collect()
     }
 
     /// What `/proc` calls a process of the stream, if it is surely the same one.
     pub(crate) fn in_proc(&self, pid: Pid) -> Option<Pid> {
-        self.roster()
+        self.processes()
             .known
             .get(&pid)
             .filter(|known| !known.is_nameless && known.exited.is_none())?
@@ -504,10 +507,20 @@ impl Observer {
     }
 }
 
+fn is_due_for_inspection(known: &HostProcess, now: BootTime) -> bool {
+    let is_rested =
+        known.activity.inspected.is_none_or(|last| now.nanos_since(last) >= INSPECTION_INTERVAL_NS);
+    known.activity.was_evicted
+        && is_rested
+        && known.name.is_some()
+        && known.is_watched
+        && !known.has_left()
+}
+
 impl fmt::Debug for Observer {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Observer")
-            .field("probe", &self.attribution.roster.probe)
+            .field("probe", &self.attribution.processes.probe)
             .finish_non_exhaustive()
     }
 }

@@ -2,10 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::known::Notes;
+use super::host_process::Notes;
 use super::listing::MovedBytes;
 use super::probe::Presence;
-use super::roster::Roster;
+use super::processes::HostProcesses;
 use crate::event::gpu::Gpu;
 use crate::event::note::{Fact, Note, PageCounters};
 use crate::event::units::{BootTime, GpuId, Pid};
@@ -39,14 +39,14 @@ pub(super) struct PageCounterReader {
 
 impl PageCounterReader {
     /// Notes where the counters of the watched processes stand at the start.
-    pub(super) fn new(roster: &Roster, gpus: &[Gpu]) -> Self {
-        let (began, entries) = (BootTime::now(), roster.probe.entries());
+    pub(super) fn new(processes: &HostProcesses, gpus: &[Gpu]) -> Self {
+        let (began, entries) = (BootTime::now(), processes.probe.entries());
         let mut readings = HashMap::new();
         for pid in
-            entries.iter().map(|entry| entry.pid).filter(|&pid| roster.audience.includes(pid))
+            entries.iter().map(|entry| entry.pid).filter(|&pid| processes.scope.includes(pid))
         {
             for gpu in gpus {
-                if let Some(moved) = roster.probe.moved_bytes(pid, gpu.id) {
+                if let Some(moved) = processes.probe.moved_bytes(pid, gpu.id) {
                     readings.insert((pid, gpu.id), Reading::new(BootTime::now(), moved));
                 }
             }
@@ -65,11 +65,11 @@ impl PageCounterReader {
         &mut self,
         (pid, gpu): (Pid, GpuId),
         end: BootTime,
-        roster: &Roster,
+        processes: &HostProcesses,
         notes: Notes,
     ) {
         if !self.readings.contains_key(&(pid, gpu)) {
-            let Some(first) = self.first_reading(pid, gpu, roster) else { return };
+            let Some(first) = self.first_reading(pid, gpu, processes) else { return };
             self.readings.insert((pid, gpu), first);
         }
         let Some(reading) = self.readings.get_mut(&(pid, gpu)) else { return };
@@ -80,12 +80,17 @@ impl PageCounterReader {
         self.due = self.due.max(Some(end.plus(COUNTING_DELAY_NS)));
     }
 
-    fn first_reading(&mut self, pid: Pid, gpu: GpuId, roster: &Roster) -> Option<Reading> {
-        let is_host_pid = roster.is_host_pid(pid) || roster.givers.has_host_pid(pid);
+    fn first_reading(
+        &mut self,
+        pid: Pid,
+        gpu: GpuId,
+        processes: &HostProcesses,
+    ) -> Option<Reading> {
+        let is_host_pid = processes.is_host_pid(pid) || processes.adopted.has_host_pid(pid);
         if !is_host_pid || self.unreadable.contains(&(pid, gpu)) {
             return None;
         }
-        let Some(moved) = roster.probe.moved_bytes(pid, gpu) else {
+        let Some(moved) = processes.probe.moved_bytes(pid, gpu) else {
             self.unreadable.insert((pid, gpu));
             return None;
         };
@@ -108,13 +113,13 @@ impl PageCounterReader {
     }
 
     /// Reads the counters of the processes that have migrated since their last reading.
-    pub(super) fn read(&mut self, roster: &Roster) -> Vec<Note> {
+    pub(super) fn read(&mut self, processes: &HostProcesses) -> Vec<Note> {
         let mut notes = Vec::new();
         self.due.take_if(|due| *due <= BootTime::now());
         self.readings.retain(|&(pid, gpu), reading| {
             let Some(uncounted) = reading.uncounted else { return true };
-            let counted_until = counted_until(pid, roster);
-            let Some(moved) = roster.probe.moved_bytes(pid, gpu) else {
+            let counted_until = counted_until(pid, processes);
+            let Some(moved) = processes.probe.moved_bytes(pid, gpu) else {
                 self.last_departure = BootTime::now();
                 return false;
             };
@@ -141,11 +146,11 @@ impl PageCounterReader {
 
     /// Forgets the entries that the driver has dropped. One that is still there must be kept,
     /// because a later first reading would count it from zero again.
-    pub(super) fn forget_departed(&mut self, roster: &Roster) {
+    pub(super) fn forget_departed(&mut self, processes: &HostProcesses) {
         self.unreadable.clear();
         self.readings.retain(|&(pid, gpu), reading| {
-            let is_there = roster.known.get(&pid).is_some_and(|known| !known.has_left())
-                || roster
+            let is_there = processes.known.get(&pid).is_some_and(|known| !known.has_left())
+                || processes
                     .probe
                     .moved_bytes(pid, gpu)
                     .is_some_and(|moved| moved.inode == reading.moved.inode);
@@ -158,9 +163,10 @@ impl PageCounterReader {
 }
 
 /// A reading that is taken next includes every migration that had ended by this time.
-fn counted_until(pid: Pid, roster: &Roster) -> BootTime {
-    let (now, in_proc) = (BootTime::now(), roster.known.get(&pid).and_then(|known| known.in_proc));
-    match in_proc.map(|pid| roster.probe.presence(pid)) {
+fn counted_until(pid: Pid, processes: &HostProcesses) -> BootTime {
+    let (now, in_proc) =
+        (BootTime::now(), processes.known.get(&pid).and_then(|known| known.in_proc));
+    match in_proc.map(|pid| processes.probe.presence(pid)) {
         Some(Presence::Gone(_)) => now,
         _ => BootTime::from_nanos(now.as_nanos().saturating_sub(COUNTING_DELAY_NS)),
     }

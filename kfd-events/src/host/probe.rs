@@ -95,7 +95,7 @@ pub(crate) trait Probe: Debug + Send {
 
     /// Whether an unprivileged descriptor also shows processes that have its owner's pid in
     /// another namespace.
-    fn shows_namesakes(&self) -> bool {
+    fn shows_equal_pids(&self) -> bool {
         false
     }
 }
@@ -189,7 +189,7 @@ impl Probe for Procfs {
 
     /// Only Linux 7.2 does. Its lines and its interface version are those of 7.3, so nothing that
     /// can be seen tells the two apart.
-    fn shows_namesakes(&self) -> bool {
+    fn shows_equal_pids(&self) -> bool {
         release::kernel_series() == Some((7, 2))
     }
 }

@@ -86,7 +86,7 @@ pub fn process_identity(pid: Pid) -> Option<Identity> {
         namespace_pid: pids.get(1..).and_then(<[Pid]>::last).copied(),
         started: status.started,
         parent: status.parent,
-        cgroup: cgroups.and_then(|listing| cgroup::of_workload(&listing, status.is_exiting)),
+        cgroup: cgroups.and_then(|listing| cgroup::workload_path(&listing, status.is_exiting)),
     })
 }
 

@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::known::Notes;
+use super::host_process::Notes;
 use super::listing::Totals;
-use super::roster::Roster;
+use super::processes::HostProcesses;
 use crate::event::note::{Counters, Fact, Note};
 use crate::event::units::{BootTime, Pid};
 
@@ -48,13 +48,13 @@ impl Sampler {
 /// After a loss, waits for each process's counter to grow. That shows that its queues ran again,
 /// which no line can: a lost eviction may stay open in silence.
 #[derive(Debug, Default)]
-pub(super) struct Recovery {
-    /// For each process in doubt, its total since the last loss, once that has been read.
+pub(super) struct CountersAfterLoss {
+    /// For each process that may be stopped, its total since the last loss, once that has been read.
     baselines: HashMap<Pid, Option<(BootTime, u64)>>,
 }
 
-impl Recovery {
-    pub(super) fn doubt(&mut self, processes: impl Iterator<Item = Pid>) {
+impl CountersAfterLoss {
+    pub(super) fn watch(&mut self, processes: impl Iterator<Item = Pid>) {
         self.baselines = processes.map(|pid| (pid, None)).collect();
     }
 
@@ -62,16 +62,17 @@ impl Recovery {
         self.baselines.values().any(Option::is_none)
     }
 
-    pub(super) fn check(&mut self, roster: &mut Roster, notes: Notes) {
+    pub(super) fn check(&mut self, processes: &mut HostProcesses, notes: Notes) {
         self.baselines.retain(|&pid, baseline| {
-            let Some(known) = roster.known.get_mut(&pid).filter(|known| !known.has_left()) else {
+            let Some(known) = processes.known.get_mut(&pid).filter(|known| !known.has_left())
+            else {
                 return false;
             };
             if !std::mem::take(&mut known.activity.was_restored) && baseline.is_some() {
                 return true;
             }
             let before = BootTime::now();
-            let Some(Totals { evicted_ms, .. }) = roster.totals(pid) else { return false };
+            let Some(Totals { evicted_ms, .. }) = processes.totals(pid) else { return false };
             let (since, earlier_ms) = *baseline.get_or_insert((before, evicted_ms));
             let stalled_ns = evicted_ms.saturating_sub(earlier_ms).saturating_mul(1_000_000);
             if stalled_ns > 0 {

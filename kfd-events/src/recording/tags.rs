@@ -11,7 +11,7 @@ use crate::event::lane::Lane;
 use crate::event::line::Origin;
 use crate::event::log::{LogEntry, Logged};
 use crate::event::note::{Counters, Evidence, Fact, Note, PageCounters, RegionMark};
-use crate::event::process::{Candidate, Identity, Namesakes};
+use crate::event::process::{AmbiguousPid, Candidate, Identity};
 use crate::event::segment::Earlier;
 use crate::event::text::Text;
 use crate::event::units::{AddressRange, BootTime, GpuId, Pid};
@@ -98,9 +98,9 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
             .time("started", identity.started)
             .maybe("parent", identity.parent)
             .text("cgroup", identity.cgroup.as_ref().map(Text::as_bytes)),
-        Fact::Namesakes(namesakes) => namesakes.candidates.iter().fold(
-            tag.put("namespace_pid", namesakes.namespace_pid)
-                .put("unknown", u8::from(namesakes.has_unknown)),
+        Fact::AmbiguousPid(ambiguous) => ambiguous.candidates.iter().fold(
+            tag.put("namespace_pid", ambiguous.namespace_pid)
+                .put("unknown", u8::from(ambiguous.has_unknown)),
             write_candidate,
         ),
         Fact::KernelLog(entry) => {
@@ -170,7 +170,7 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
             parent: fields.pid("parent"),
             cgroup: fields.bytes("cgroup").map(Text::new),
         }),
-        b"namesakes" => Fact::Namesakes(Namesakes {
+        b"namesakes" => Fact::AmbiguousPid(AmbiguousPid {
             namespace_pid: fields.pid("namespace_pid")?,
             has_unknown: fields.flag("unknown"),
             candidates: fields

@@ -11,7 +11,7 @@ use super::clock::Clock;
 use crate::analysis::track::Tracker;
 use crate::analysis::track::alerts::StallAlert;
 use crate::analysis::track::causes::blame::CauseBasis;
-use crate::analysis::track::processes::record::Life;
+use crate::analysis::track::processes::record::ProcessRecord;
 use crate::analysis::track::span::{Ending, Stall};
 use crate::analysis::track::update::{Context, Update};
 use crate::event::cause::Cause;
@@ -45,7 +45,9 @@ pub struct Entry<'a> {
 impl<'a> Entry<'a> {
     pub fn for_item(item: &'a Item, context: &'a Context) -> Self {
         let (pid, namespace_pid, buffer) = match item {
-            Item::Event(event) => (event.pid, event.namespace_pid(), context.buffers.of(event)),
+            Item::Event(event) => {
+                (event.pid, event.namespace_pid(), context.buffers.label_for(event))
+            }
             Item::Note(Note { fact: Fact::Counters(counters), .. }) => {
                 (Some(counters.pid), None, None)
             }
@@ -69,7 +71,7 @@ impl<'a> Entry<'a> {
             unix_ns: context.wall_clock.unix_nanos(stall.end),
             pid: stall.pid,
             namespace_pid: stall.namespace_pid,
-            process: context.processes.life(stall.process).and_then(Life::own_name),
+            process: context.processes.record(stall.process).and_then(ProcessRecord::own_name),
             buffer: None,
         }
     }
@@ -202,7 +204,7 @@ impl JsonLines {
             pid: stall.pid,
             namespace_pid: stall.namespace_pid,
             since_ns: stall.start,
-            duration_ns: stall.waited_ns(),
+            duration_ns: stall.certain_ns(),
             trigger: stall.trigger,
             retries: stall.retries,
             ending: stall.ending,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::event::error::Error;
 use crate::event::units::{BootTime, GpuId, Pid};
-use crate::host::givers::{Arrivals, Giver};
+use crate::host::adopted::{AdoptedProcess, PendingAdoptions};
 use crate::host::probe::probe_for;
 use crate::stream::ports::Ports;
 
@@ -17,11 +17,11 @@ use crate::stream::ports::Ports;
 #[derive(Debug, Clone)]
 pub struct Adopter {
     ports: Arc<Ports>,
-    pending: Arrivals,
+    pending: PendingAdoptions,
 }
 
 impl Adopter {
-    pub(super) fn new(ports: Arc<Ports>, pending: Arrivals) -> Self {
+    pub(super) fn new(ports: Arc<Ports>, pending: PendingAdoptions) -> Self {
         pending.expect_some();
         Self { ports, pending }
     }
@@ -38,7 +38,7 @@ impl Adopter {
     /// If one is not an event descriptor, or after a `fork`. None of them is then adopted.
     pub fn adopt(&self, owner: Pid, descriptors: Vec<(GpuId, OwnedFd)>) -> Result<(), Error> {
         self.ports.origin.check()?;
-        let process = Giver::look_up(owner, &*probe_for(&*self.ports.driver));
+        let process = AdoptedProcess::look_up(owner, &*probe_for(&*self.ports.driver));
         self.ports.adopt(owner, descriptors, || self.pending.push(process))
     }
 

@@ -71,7 +71,7 @@ impl Causes {
     #[inline(never)]
     fn note_before(&mut self, item: &Item) -> Option<Note> {
         match (self, item) {
-            (Self::Clues(clues), _) => clues.see(item),
+            (Self::Clues(clues), _) => clues.on_item(item),
             (
                 Self::Simulated(probe),
                 &Item::Event(Event {

@@ -23,12 +23,12 @@ use crate::event::note::{Fact, Note};
 use crate::event::process::Identity;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Pid};
-use crate::host::clues::{YOUNG_WINDOW_NS, YOUTH_NS};
-use crate::host::family::{Audience, Family};
-use crate::host::givers::Arrivals;
+use crate::host::adopted::PendingAdoptions;
+use crate::host::clues::{STARTUP_NS, STARTUP_WINDOW_NS};
 use crate::host::kernel_log::LogTail;
 use crate::host::observer::Observer;
 use crate::host::probe::probe_for;
+use crate::host::scope::{Family, WatchScope};
 use crate::recording::header::Header;
 use crate::stream::batches::Batch;
 use crate::stream::handles::Collector;
@@ -119,7 +119,7 @@ impl Session {
     /// After a `fork`, or if the reading thread has stopped.
     pub fn advance(&mut self, mut sink: impl FnMut(&Item)) -> Result<(), Error> {
         self.collector.check_process()?;
-        self.take_batch(None, &mut sink)?;
+        self.push_batch(None, &mut sink)?;
         let now = Instant::now();
         let is_tick = now >= self.next_tick();
         if is_tick || self.page_counters_due().is_some_and(|due| now >= due) {
@@ -127,13 +127,13 @@ impl Session {
         }
         if now >= self.next_observation() {
             // An idle host has nothing on its way, so it is spared a second wake-up.
-            if self.is_busy && !self.observer.is_idle_onlooker() {
+            if self.is_busy && !self.observer.counters_only_and_idle() {
                 self.drain(&mut sink)?;
             }
-            self.take_readings(is_tick, &mut sink);
+            self.push_readings(is_tick, &mut sink);
         }
         self.look_for_causes(if is_tick { Occasion::Tick } else { Occasion::Batch }, &mut sink)?;
-        self.take_notes(true, &mut sink);
+        self.push_notes(true, &mut sink);
         self.outputs.flush();
         Ok(())
     }
@@ -157,9 +157,9 @@ impl Session {
         let whole_until = self.drain(&mut sink)?;
         self.read_page_counters(&mut sink)?;
         if self.observer.longest_pause().is_some() {
-            self.take_readings(false, &mut sink);
+            self.push_readings(false, &mut sink);
         }
-        self.take_notes(true, &mut sink);
+        self.push_notes(true, &mut sink);
         self.outputs.flush();
         Ok(whole_until)
     }
@@ -172,7 +172,7 @@ impl Session {
         self.collector.check_process()?;
         self.look_for_causes(Occasion::Report, &mut sink)?;
         let end = Note { time: self.catch_up(&mut sink)?, fact: Fact::End };
-        self.take_readings(true, &mut sink);
+        self.push_readings(true, &mut sink);
         self.outputs.flush();
         let mut summary = self.outputs.summary.clone();
         summary.iter_mut().for_each(|summary| summary.push(&Item::Note(end.clone())));
@@ -186,14 +186,14 @@ impl Session {
             return (Report::default(), Err(io::Error::other(error)));
         }
         self.collector.check_topology();
-        // If the reader has died, events went unread. With no end, the stream vouches for nothing.
+        // If the reader has died, events went unread. The stream then gets no end, which marks it as incomplete.
         let last_drain = self.drain(&mut sink);
         let _ = self.read_page_counters(&mut sink);
         let _ = self.look_for_causes(Occasion::Report, &mut sink);
         self.collector.shut_down();
-        while self.take_batch(None, &mut sink).is_ok() {}
-        self.take_notes(true, &mut sink);
-        self.take_readings(true, &mut sink);
+        while self.push_batch(None, &mut sink).is_ok() {}
+        self.push_notes(true, &mut sink);
+        self.push_readings(true, &mut sink);
         self.read_log(true, &mut sink);
         match last_drain {
             Ok(_) => self.outputs.push(&Item::Note(Note::now(Fact::End)), &mut sink),
@@ -235,7 +235,7 @@ impl Session {
         next_look.map_or(self.next_tick(), |look| look.min(self.next_tick()))
     }
 
-    fn take_readings(&mut self, is_tick: bool, sink: &mut impl FnMut(&Item)) {
+    fn push_readings(&mut self, is_tick: bool, sink: &mut impl FnMut(&Item)) {
         if is_tick {
             self.collector.check_topology();
             self.is_busy =
@@ -250,7 +250,7 @@ impl Session {
     }
 
     /// Takes the program's marks, the notes from the start and, if `are_all_due`, the caller's.
-    fn take_notes(&mut self, are_all_due: bool, sink: &mut impl FnMut(&Item)) {
+    fn push_notes(&mut self, are_all_due: bool, sink: &mut impl FnMut(&Item)) {
         for (note, is_observed) in self.notes.extract_if(.., |note| note.1 || are_all_due) {
             match is_observed {
                 true => self.causes.push(&Item::Note(note), &mut self.outputs, sink),
@@ -267,7 +267,7 @@ impl Session {
     /// Takes items up to a flush marker, and returns the time of that flush.
     fn drain(&mut self, sink: &mut impl FnMut(&Item)) -> Result<BootTime, Error> {
         let (now, marker) = (BootTime::now(), Item::Flushed(self.collector.flush()?));
-        while !self.take_batch(Some(&marker), sink)? {
+        while !self.push_batch(Some(&marker), sink)? {
             let mut select = Select::new();
             select.recv(self.collector.batch_receiver());
             select.ready();
@@ -276,14 +276,14 @@ impl Session {
     }
 
     /// Returns whether it came to `marker`, which it keeps out of the stream.
-    fn take_batch(
+    fn push_batch(
         &mut self,
         marker: Option<&Item>,
         sink: &mut impl FnMut(&Item),
     ) -> Result<bool, Error> {
         let next = self.collector.batch_receiver().try_recv();
         // Taking the batch first means that every mark that is older than one of its items is found.
-        self.take_notes(false, sink);
+        self.push_notes(false, sink);
         let mut batch = match next {
             Ok(batch) => batch,
             Err(TryRecvError::Empty) => return Ok(false),
@@ -308,8 +308,8 @@ impl Session {
     fn early_tick(&self) -> Option<Duration> {
         let is_waiting = matches!(&self.causes, Causes::Clues(clues) if clues.has_no_process())
             && self.header.coverage.processes == Processes::Command
-            && BootTime::now().nanos_since(self.header.started?) < YOUTH_NS;
-        is_waiting.then_some(Duration::from_nanos(YOUNG_WINDOW_NS / 2))
+            && BootTime::now().nanos_since(self.header.started?) < STARTUP_NS;
+        is_waiting.then_some(Duration::from_nanos(STARTUP_WINDOW_NS / 2))
     }
 
     /// Takes the samples that are due, on the caller's thread like all look-ups.
@@ -321,7 +321,7 @@ impl Session {
         let must_catch_up = match &mut self.causes {
             Causes::None | Causes::Simulated(_) => false,
             Causes::Stacks { probe, .. } => {
-                probe.take_records();
+                probe.read_records();
                 false
             }
             Causes::Clues(clues) => {
@@ -336,7 +336,7 @@ impl Session {
             self.drain(sink)?;
         }
         if let Causes::Clues(clues) = &mut self.causes {
-            clues.tell(&mut |note| self.outputs.push(&Item::Note(note), sink));
+            clues.emit_notes(&mut |note| self.outputs.push(&Item::Note(note), sink));
         }
         Ok(())
     }
@@ -375,7 +375,7 @@ pub struct SessionBuilder {
     collector: Collector,
     header: Header,
     observer: Observer,
-    adoptions: Arrivals,
+    adoptions: PendingAdoptions,
     recording: Option<Box<dyn Write + Send>>,
     #[cfg(feature = "files")]
     folder: Option<recorder::Claim>,
@@ -389,8 +389,8 @@ pub struct SessionBuilder {
 impl SessionBuilder {
     fn new(collector: Collector) -> Self {
         let (header, ports) = (Header::capture(collector.coverage()), &collector.ports);
-        let target = (ports.scope == Scope::ThisProcess).then_some(ports.subject);
-        let adoptions = Arrivals::default();
+        let target = (ports.scope == Scope::ThisProcess).then_some(ports.target);
+        let adoptions = PendingAdoptions::default();
         let observer =
             Observer::new(probe_for(&*ports.driver), &header.coverage, target, adoptions.clone());
         Self {
@@ -421,7 +421,7 @@ impl SessionBuilder {
     /// process. An empty list stands for all.
     pub fn pids(mut self, pids: &[Pid]) -> Self {
         self.header.limit_to(pids);
-        self.observer.limit_to(Audience::Pids(pids.to_vec()));
+        self.observer.limit_to(WatchScope::Pids(pids.to_vec()));
         self
     }
 
@@ -438,7 +438,7 @@ impl SessionBuilder {
         if self.header.coverage.processes == Processes::All {
             self.header.coverage.processes = Processes::Command;
         }
-        self.observer.limit_to(Audience::Family(Box::new(family)));
+        self.observer.limit_to(WatchScope::Family(Box::new(family)));
         self
     }
 

@@ -12,7 +12,7 @@ const REMEMBERED_THREADS: usize = 256;
 
 #[derive(Debug)]
 pub(super) struct Descriptor {
-    pub(super) giver: Pid,
+    pub(super) adoptee: Pid,
     /// The slot of the same GPU and lane, under which its items and losses are counted.
     pub(super) slot: usize,
     pub(super) port: OwnedFd,
@@ -32,7 +32,7 @@ pub(super) struct Adopted {
 }
 
 impl Adopted {
-    pub(super) fn note_own_line(&mut self, lane: Lane, thread: Tid) {
+    pub(super) fn record_own_line(&mut self, lane: Lane, thread: Tid) {
         if self.named_to_us.len() == REMEMBERED_THREADS {
             self.named_to_us.pop_front();
         }

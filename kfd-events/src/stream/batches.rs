@@ -14,7 +14,7 @@ use crate::sys::origin::Origin;
 
 /// A batch with this many items is sent at once. It still fits a core's cache.
 const FULL: usize = 1024;
-/// After one batch, memory events wait this long for company.
+/// The longest delay before a partial batch of memory events is sent.
 pub(super) const LINGER: Duration = Duration::from_millis(2);
 /// With this many batches unread, the next one grows instead of being sent.
 const MAX_UNREAD: usize = 16;

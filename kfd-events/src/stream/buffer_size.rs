@@ -27,7 +27,7 @@ impl BufferSize {
     }
 
     /// One read cannot return more than the buffer holds.
-    pub(super) fn note_read(&mut self, len: usize) {
+    pub(super) fn on_read(&mut self, len: usize) {
         if len > self.proved {
             self.proved = len.next_power_of_two().max(LARGE);
         }
@@ -36,7 +36,7 @@ impl BufferSize {
     /// The driver gained a migration's error field just before the larger buffer. A line without
     /// the field therefore comes from older event code, under a backported version number. A line
     /// with it proves nothing, because that patch can be backported alone.
-    pub(super) fn note_migration_without_error_field(&mut self) {
+    pub(super) fn on_migration_without_error_field(&mut self) {
         self.is_newer_driver = false;
     }
 }

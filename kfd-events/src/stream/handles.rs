@@ -28,7 +28,7 @@ use crate::event::gpu::GpuSelector;
 use crate::event::item::{FlushId, Item};
 use crate::event::kind::EventMask;
 use crate::event::note::Note;
-use crate::event::process::Subject;
+use crate::event::process::TargetProcess;
 use crate::event::units::Pid;
 use crate::sys::origin::Origin;
 use crate::sys::threads::spawn;
@@ -124,7 +124,11 @@ impl Builder {
     }
 
     fn ports(&self) -> Result<Arc<Ports>, Error> {
-        Ports::open(self.0.connect()?, self.0.scope, Subject { pid: Pid::this(), host_pid: None })
+        Ports::open(
+            self.0.connect()?,
+            self.0.scope,
+            TargetProcess { pid: Pid::this(), host_pid: None },
+        )
     }
 }
 

@@ -13,7 +13,7 @@ use crate::event::coverage::{Processes, Scope};
 use crate::event::driver_version::DriverVersion;
 use crate::event::error::Error;
 use crate::event::lane::Lane;
-use crate::event::process::Subject;
+use crate::event::process::TargetProcess;
 use crate::event::units::{GpuId, Pid};
 use crate::sys::threads::lock;
 
@@ -64,11 +64,11 @@ impl Handover {
         failure.filter(|_| descriptors.is_empty()).map_or(Ok(descriptors), Err)
     }
 
-    /// The taking side: collects from descriptors that `giver` opened with the same choices.
+    /// The taking side: collects from descriptors that `adoptee` opened with the same choices.
     /// Inside a pid namespace, also pass its pid on the host if that is known.
     pub fn take(
         mut self,
-        giver: Pid,
+        adoptee: Pid,
         host_pid: Option<Pid>,
         descriptors: Vec<(GpuId, OwnedFd)>,
     ) -> Result<Collector, Error> {
@@ -76,7 +76,11 @@ impl Handover {
         self.connection.device = Box::new(device);
         self.connection.coverage.processes = Processes::Command;
         Collector::start(
-            Ports::open(self.connection, Scope::ThisProcess, Subject { pid: giver, host_pid })?,
+            Ports::open(
+                self.connection,
+                Scope::ThisProcess,
+                TargetProcess { pid: adoptee, host_pid },
+            )?,
             &self.settings,
         )
     }

@@ -93,7 +93,7 @@ impl LaneReader {
                             if let Detail::MigrateEnd { outcome: Outcome::NotReported, .. } =
                                 event.detail
                             {
-                                kernel_size.note_migration_without_error_field();
+                                kernel_size.on_migration_without_error_field();
                             }
                             let is_known = !matches!(event.detail, Detail::Unknown { .. });
                             (event.line.as_bytes().len() + 1, is_known && event.extra_len == 0)
@@ -112,7 +112,7 @@ impl LaneReader {
                 },
             );
             total += len;
-            scratch.kernel_size.note_read(len);
+            scratch.kernel_size.on_read(len);
             if len != OLDEST_READ && len < scratch.buffer.len() {
                 break true;
             }

@@ -119,7 +119,7 @@ impl Outbox {
     fn discard(&mut self, slot: usize, item: Item) {
         let lane = self.ports.slots[slot].lane;
         self.overflowing[tier(lane)] = true;
-        let Some(mut loss) = Loss::of_discarded(&item) else { return };
+        let Some(mut loss) = Loss::from_discarded(&item) else { return };
         if loss.events == lane.events() {
             loss.events = wanted_kinds(lane, self.ports.wanted());
         }

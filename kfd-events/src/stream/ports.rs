@@ -20,7 +20,7 @@ use crate::event::gap_cause::GapCause;
 use crate::event::kind::EventMask;
 use crate::event::lane::Lane;
 use crate::event::note::{Fact, Note};
-use crate::event::process::Subject;
+use crate::event::process::TargetProcess;
 use crate::event::units::{BootTime, GpuId, Pid};
 use crate::sys::origin::Origin;
 use crate::sys::threads::lock;
@@ -62,7 +62,7 @@ pub(super) enum Command {
     /// Some GPU was replugged, so any descriptor may have stopped receiving events.
     ReportPossibleLoss,
     Adopt(Vec<Descriptor>),
-    /// This giver exited at this time.
+    /// This adopted process exited at this time.
     Release(Pid, BootTime),
 }
 
@@ -80,7 +80,7 @@ pub(crate) struct Ports {
     device: Box<dyn Device>,
     pub(crate) scope: Scope,
     /// The process whose events `Scope::ThisProcess` means.
-    pub(crate) subject: Subject,
+    pub(crate) target: TargetProcess,
 
     pub(crate) origin: Origin,
 }
@@ -96,7 +96,7 @@ impl Ports {
     pub(crate) fn open(
         connection: Connection,
         scope: Scope,
-        subject: Subject,
+        target: TargetProcess,
     ) -> Result<Arc<Self>, Error> {
         let Connection { driver, device, topology, coverage } = connection;
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)
@@ -125,7 +125,7 @@ impl Ports {
             driver,
             device,
             scope,
-            subject,
+            target,
 
             origin: Origin::new(),
         };
@@ -301,7 +301,7 @@ impl Ports {
             let stream = LaneReader::new(slot.gpu, slot.lane, self.driver.page_size());
             port.set_mask(slot.lane.kernel_mask(self.wanted()))
                 .map_err(Error::system("set the event mask"))?;
-            adopted.push(Descriptor { giver: owner, slot: index, port, stream });
+            adopted.push(Descriptor { adoptee: owner, slot: index, port, stream });
         }
         before_reading();
         self.post(Command::Adopt(adopted));

@@ -55,7 +55,7 @@ impl Pump {
             ready: vec![EpollEvent::empty(); ports.slots.len() + 1],
             scratch: Scratch::new(ports.coverage().driver),
             ownership: (ports.scope == Scope::ThisProcess && can_filter)
-                .then(|| Ownership::new(ports.subject.pid)),
+                .then(|| Ownership::new(ports.target.pid)),
             adopted: Adopted::default(),
             ports,
         }
@@ -92,7 +92,7 @@ impl Pump {
         let slot = &self.ports.slots[index];
         let Some(port) = slot.port.get() else { return };
         let wanted = self.ports.wanted();
-        // With givers, a thread of another process may still be a watched one's.
+        // With adopted processes, a thread of another process may still be a watched one's.
         let mut adopted =
             Some(&mut self.adopted).filter(|adopted| adopted.count > 0 && slot.lane.has_names());
         let mut ownership =
@@ -108,7 +108,7 @@ impl Pump {
                     if let Some(adopted) = &mut adopted
                         && let Some((thread, _)) = event.task()
                     {
-                        adopted.note_own_line(slot.lane, thread);
+                        adopted.record_own_line(slot.lane, thread);
                     }
                     let is_wanted = event.kind().is_none_or(|kind| wanted.contains(kind.mask()));
                     if !is_wanted || ownership.as_mut().is_some_and(|o| !o.admits(&event.detail)) {
@@ -148,7 +148,7 @@ impl Pump {
                     sink.note(note);
                 }
                 Command::Adopt(descriptors) => self.adopt(descriptors, sink),
-                Command::Release(giver, exited) => self.release(giver, exited, sink),
+                Command::Release(adoptee, exited) => self.release(adoptee, exited, sink),
                 Command::ReportPossibleLoss => {
                     for (index, ..) in open() {
                         let loss =
@@ -182,9 +182,9 @@ impl Pump {
         );
     }
 
-    pub(super) fn release(&mut self, giver: Pid, exited: BootTime, sink: &mut impl Sink) {
+    pub(super) fn release(&mut self, adoptee: Pid, exited: BootTime, sink: &mut impl Sink) {
         let own =
-            self.adopted.descriptors.iter().filter(|(_, descriptor)| descriptor.giver == giver);
+            self.adopted.descriptors.iter().filter(|(_, descriptor)| descriptor.adoptee == adoptee);
         for token in own.map(|(token, _)| *token).collect::<Vec<u64>>() {
             self.drain_adopted(token, sink);
             if let Some(Descriptor { slot, port, .. }) = self.adopted.descriptors.remove(&token) {
@@ -192,7 +192,7 @@ impl Pump {
                 self.ports.slots[slot].close(Box::new(port));
             }
         }
-        sink.note(Note { time: exited, fact: Fact::ProcessExit(giver) });
+        sink.note(Note { time: exited, fact: Fact::ProcessExit(adoptee) });
     }
 
     /// Closes the descriptors that are left, but not those of a GPU that has gone.
@@ -206,12 +206,12 @@ impl Pump {
 
     #[inline(never)]
     pub(super) fn drain_adopted(&mut self, token: u64, sink: &mut impl Sink) {
-        let Some(Descriptor { giver, slot, port, stream }) =
+        let Some(Descriptor { adoptee, slot, port, stream }) =
             self.adopted.descriptors.get_mut(&token)
         else {
             return;
         };
-        let (giver, slot, wanted) = (*giver, *slot, self.ports.wanted());
+        let (adoptee, slot, wanted) = (*adoptee, *slot, self.ports.wanted());
         let lane = self.ports.slots[slot].lane;
         let mut with_names = Vec::new();
         let drained = stream.drain(port, &mut self.scratch, wanted, |mut item| {
@@ -222,7 +222,7 @@ impl Pump {
                     return;
                 }
                 if is_owned {
-                    event.set_owner(Some(giver));
+                    event.set_owner(Some(adoptee));
                     event.is_adopted = true;
                 }
             }

@@ -31,8 +31,11 @@ fn a_faults_remedy_goes_by_the_gpu_its_firmware_and_the_kernel() {
         ("gfx=gfx942 dkms=1", "6.18.3", &[], Experiment),
     ] {
         let tape = Tape::on(traits).edit("6.12.0", kernel).raw(SECOND, 10, "vm_faults", "1 2a:job");
-        let (found, trust) = sources(finding(tape, "vm_fault"));
-        assert!(found == links && trust == confidence, "{traits} {kernel}: {found:?} {trust:?}");
+        let (found, completeness) = sources(finding(tape, "vm_fault"));
+        assert!(
+            found == links && completeness == confidence,
+            "{traits} {kernel}: {found:?} {completeness:?}"
+        );
     }
 }
 

@@ -120,7 +120,7 @@ fn past_1024_processes_each_is_still_judged_alone() {
 }
 
 /// Pids 70 and 80 are both 1 in their containers, and one of them is stopped from 2 s to 3 s.
-fn namesakes(growth: [&str; 2]) -> Tape {
+fn ambiguous(growth: [&str; 2]) -> Tape {
     let note = |at: u64, [first, second]: [&str; 2]| {
         format!(
             "namesakes at={at} namespace_pid=1 unknown=0 \
@@ -137,7 +137,7 @@ fn namesakes(growth: [&str; 2]) -> Tape {
 
 #[test]
 fn the_counter_that_grew_tells_namesakes_apart() {
-    let tape = namesakes(["0", "996000000"]);
+    let tape = ambiguous(["0", "996000000"]);
     let report = tape.clone().report();
     assert_eq!(times(&report), [(Some(80), SECOND, Some(SECOND))]);
     assert_eq!(report.processes[0].title(), "two (pid 80, 1 in its container)");
@@ -147,7 +147,7 @@ fn the_counter_that_grew_tells_namesakes_apart() {
 
 #[test]
 fn without_counters_a_stall_is_one_of_the_namesakes() {
-    let tape = namesakes(["", ""]);
+    let tape = ambiguous(["", ""]);
     let report = tape.clone().report();
     assert_eq!(times(&report), [(None, SECOND, Some(SECOND))]);
     assert_eq!(report.processes[0].title(), "one of one (pid 70) and two (pid 80)");

@@ -1,6 +1,6 @@
 //! Whose job a process is, from the paths that each job manager makes.
 
-use kfd_events::analysis::Workload;
+use kfd_events::Workload;
 use kfd_events::internal::{Tracker, Update};
 use kfd_events::recording::Reader;
 use kfd_events::{BootTime, Text};
@@ -21,7 +21,7 @@ fn filled(text: &str) -> String {
 }
 
 fn read_path(path: &str) -> Workload {
-    Workload::of_cgroup(&Text::new(filled(path)))
+    Workload::from_cgroup(&Text::new(filled(path)))
 }
 
 /// Each line has a path, and then all that it tells.
@@ -148,7 +148,7 @@ fn a_title_is_short_and_safe_for_a_terminal() {
     ] {
         assert_eq!(read_path(path).title().as_deref(), title);
     }
-    let not_utf8 = Workload::of_cgroup(&Text::new(b"/\xff.scope"));
+    let not_utf8 = Workload::from_cgroup(&Text::new(b"/\xff.scope"));
     assert_eq!(not_utf8.title().unwrap(), r"\xff.scope");
 }
 
@@ -178,7 +178,7 @@ fn the_process_of_a_settled_stall_can_be_looked_up_long_after_its_exit() {
     reader.for_each(|item| tracker.push(&item.unwrap(), |_, _| {}));
     tracker.settle(BootTime::from_nanos(100 * SECOND), |update, context| {
         if let Update::Stall(stall) = update {
-            cgroups.extend(context.processes.life(stall.process).unwrap().cgroup().cloned());
+            cgroups.extend(context.processes.record(stall.process).unwrap().cgroup().cloned());
         }
     });
     let [first, second] = [7, 8].map(|job| Text::new(format!("/slurm/uid_1/job_{job}")));

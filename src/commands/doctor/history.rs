@@ -22,7 +22,7 @@ pub(super) fn known_problems(gpus: &[Gpu]) -> impl Iterator<Item = Check> {
 }
 
 fn report_on_log(gpus: &[Gpu]) -> anyhow::Result<Report> {
-    let mut log = Input::of_kernel_log(gpus.to_vec())?;
+    let mut log = Input::from_kernel_log(gpus.to_vec())?;
     let mut summary = Summary::new(log.header());
     while log.read(&crossbeam_channel::never(), |item| summary.push(&item))? {}
     Ok(Report::new([summary]))
@@ -38,8 +38,8 @@ pub(super) fn incidents(gpus: &[Gpu]) -> Vec<Check> {
     let when = latest.map(|time| {
         time.to_zoned_datetime(TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
     });
-    let troubles = report.findings.iter().filter(|finding| finding.severity > Severity::Info);
-    let mut checks: Vec<Check> = troubles
+    let warnings = report.findings.iter().filter(|finding| finding.severity > Severity::Info);
+    let mut checks: Vec<Check> = warnings
         .take(MOST_FINDINGS)
         .map(|finding| {
             let fix = finding.remedy.as_deref().unwrap_or("see `kfd-watch report --kernel-log`");

@@ -39,7 +39,7 @@ pub struct Child {
 impl Child {
     pub fn spawn(command: &mut Command) -> io::Result<Self> {
         let pid = Pid::new(command.spawn()?.id()).ok_or(io::ErrorKind::InvalidData)?;
-        signals::aim_at(pid);
+        signals::forward_to(pid);
         Ok(Self { pid, reaped_an_orphan: false })
     }
 
@@ -58,7 +58,7 @@ impl Child {
     pub fn reap(self) -> u8 {
         let status =
             wait(Some(self.pid), libc::WNOWAIT).map_or(crate::status::FAILED, |(_, status)| status);
-        signals::stop_aiming(status);
+        signals::stop_forwarding(status);
         wait(Some(self.pid), 0);
         status
     }

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use kfd_events::internal::{Adopter, has_host_pids, process_status};
 use kfd_events::{Fact, Pid, SessionBuilder};
 
-use super::census::sentry::Sentry;
-use super::census::users::{Census, Outcome, SharedCensus};
 use super::child::Child;
 use super::descendants::Descendants;
+use super::device_users::open_watcher::OpenWatcher;
+use super::device_users::users::{DeviceUsers, Outcome, SharedDeviceUsers};
 use super::lineage::Lineage;
 use super::workers::{Invitation, Workers};
 use crate::terminal::say;
@@ -17,8 +17,8 @@ use crate::terminal::say;
 pub struct Family {
     reach: Reach,
     lineage: Option<Lineage>,
-    census: SharedCensus,
-    sentry: Option<Sentry>,
+    device_users: SharedDeviceUsers,
+    open_watcher: Option<OpenWatcher>,
 }
 
 /// Whose events can be seen.
@@ -37,14 +37,20 @@ impl Family {
     fn watching_opens(reach: Reach, command: Option<Pid>) -> Self {
         let lineage =
             nix::sys::prctl::set_child_subreaper(true).ok().and_then(|()| Lineage::of(command));
-        let census = Census::new(lineage.and_then(|lineage| lineage.command));
-        // Without one, the census knows that it cannot vouch for any child.
-        let sentry = lineage.and_then(|lineage| Sentry::start(Arc::clone(&census), lineage).ok());
-        Self { reach, lineage, census, sentry }
+        let device_users = DeviceUsers::new(lineage.and_then(|lineage| lineage.command));
+        // Without one, any child may have used a GPU unseen.
+        let open_watcher =
+            lineage.and_then(|lineage| OpenWatcher::start(Arc::clone(&device_users), lineage).ok());
+        Self { reach, lineage, device_users, open_watcher }
     }
 
     pub fn simulated() -> Self {
-        Self { reach: Reach::Simulated, lineage: None, census: Census::new(None), sentry: None }
+        Self {
+            reach: Reach::Simulated,
+            lineage: None,
+            device_users: DeviceUsers::new(None),
+            open_watcher: None,
+        }
     }
 
     pub fn privileged(descendants: Descendants) -> Self {
@@ -63,7 +69,7 @@ impl Family {
         let mut family = Self::watching_opens(Reach::Workers(None), Some(command));
         if let Some((invitation, lineage)) = invitation.zip(family.lineage) {
             let workers =
-                Workers::follow(invitation, adopter(), lineage, Arc::clone(&family.census));
+                Workers::follow(invitation, adopter(), lineage, Arc::clone(&family.device_users));
             family.reach = Reach::Workers(workers.inspect_err(warn_of_no_workers).ok());
         }
         family
@@ -76,12 +82,13 @@ impl Family {
             (Reach::Tree(descendants), _) => session.follow(descendants.clone()),
             (Reach::Command, Some(lineage)) => session.pids(lineage.command.as_slice()),
             (Reach::Workers(workers), Some(lineage)) => {
-                let (census, is_preloading) = (Arc::clone(&self.census), workers.is_some());
+                let (device_users, is_preloading) =
+                    (Arc::clone(&self.device_users), workers.is_some());
                 session.sample_counters(move |pid| {
-                    let is_followed = census.lock().followed.contains(&pid);
+                    let is_followed = device_users.lock().followed.contains(&pid);
                     !is_followed
                         && lineage.includes(pid) == Some(true)
-                        && census.lock().needs_counters(pid, is_preloading)
+                        && device_users.lock().needs_counters(pid, is_preloading)
                 })
             }
             _ => session,
@@ -119,14 +126,14 @@ impl Family {
         if let Reach::Workers(Some(workers)) = &mut self.reach {
             workers.stop();
         }
-        self.sentry.into_iter().for_each(Sentry::stop);
+        self.open_watcher.into_iter().for_each(OpenWatcher::stop);
         let Outcome {
             escapers,
             may_have_missed,
             was_used_by_command,
             was_used_by_descendants,
             was_used_by_unknown,
-        } = self.census.lock().outcome();
+        } = self.device_users.lock().outcome();
         let had_children = child.reaped_an_orphan || self.lineage.is_none_or(Lineage::had_children);
         let mut was_used = has_events || was_used_by_command || was_used_by_unknown;
         match self.reach {

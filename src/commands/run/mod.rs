@@ -1,9 +1,9 @@
 //! `run`: runs a command and reports on it. No failure here may end the command.
 
 mod alerts;
-mod census;
 mod child;
 mod descendants;
+mod device_users;
 mod entries;
 mod family;
 mod launch;
@@ -26,7 +26,7 @@ use kfd_events::recording::Header;
 use kfd_events::{Coverage, Session, Text};
 
 use crate::status;
-use crate::terminal::{say, unbinding};
+use crate::terminal::{say, sigbus};
 use alerts::Alerts;
 use child::Child;
 use family::Family;
@@ -125,10 +125,10 @@ fn run_unwatched(options: &Options, error: &anyhow::Error, endings: Option<&Rece
 /// Returns the command's status, unless the driver makes this process leave before it has one.
 fn wait_for(mut child: Child, endings: Option<&Receiver<()>>) -> u8 {
     while let Some(endings) = endings.filter(|_| !child.has_ended()) {
-        if unbinding::has_begun() {
+        if sigbus::has_begun() {
             say::error(format_args!(
                 "{}; the command is still running, as pid {}",
-                unbinding::MESSAGE,
+                sigbus::MESSAGE,
                 child.pid
             ));
             return status::CANNOT_COLLECT;

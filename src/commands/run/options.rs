@@ -18,7 +18,7 @@ pub struct Options {
     pub(super) layout: LayoutOptions,
     #[command(flatten)]
     pub(super) record: RecordOptions,
-    /// Report on the command's own process, and vouch for nothing else
+    /// Report on the command's own process, and leave its children out
     #[arg(long)]
     pub(super) no_children: bool,
     /// Load nothing into the job; without root, its workers' events then go unseen

@@ -8,10 +8,11 @@ use kfd_events::analysis::Report;
 use kfd_events::render::{ReportText, TimeZone};
 
 use super::options::Options;
+use crate::advice::coverage_advice;
 use crate::options::layout::DocumentFormat;
 use crate::options::output;
+use crate::terminal::say;
 use crate::terminal::style::Style;
-use crate::terminal::{blindness, say};
 
 /// Where a rank records when it was given no file.
 const RANK_RECORDING: &str = "kfd-watch.%j.%r.%p.kfd";
@@ -81,7 +82,7 @@ impl Outputs {
             Some(path)
         });
         if is_rank {
-            blindness::first_lines(report).into_iter().for_each(say::note);
+            coverage_advice::first_lines(report).into_iter().for_each(say::note);
             let text = ReportText::new(report, TimeZone::UTC);
             let files: Vec<String> = written
                 .iter()

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::wait;
 use crate::status;
 use crate::terminal::signals::{GRACE, give_up};
-use crate::terminal::{startup, unbinding};
+use crate::terminal::{sigbus, startup};
 
 pub const STOPPING: [Signal; 4] =
     [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM];
@@ -46,12 +46,12 @@ pub fn forward() -> Result<Receiver<()>> {
         .spawn(move || listen(&source, &sender))
         .inspect_err(|_| _ = signals.thread_unblock())
         .context("cannot start a thread")?;
-    unbinding::relay_as(Signal::SIGCHLD)?;
+    sigbus::relay_as(Signal::SIGCHLD)?;
     Ok(receiver)
 }
 
 /// Sends this child the signals that have waited, and all from now on.
-pub fn aim_at(child: Pid) {
+pub fn forward_to(child: Pid) {
     let mut target = TARGET.lock();
     if let Target::Waiting(signals) = std::mem::replace(&mut *target, Target::Child(child)) {
         signals.into_iter().for_each(|signal| _ = signal::kill(raw(child), signal));
@@ -59,7 +59,7 @@ pub fn aim_at(child: Pid) {
 }
 
 /// Call it before the child is reaped, so that no signal can reach its pid's next owner.
-pub fn stop_aiming(status: u8) {
+pub fn stop_forwarding(status: u8) {
     *TARGET.lock() = Target::Reaped(status);
 }
 
@@ -75,7 +75,7 @@ fn raw(pid: Pid) -> unistd::Pid {
 fn listen(source: &SignalFd, endings: &Sender<()>) -> ! {
     let (mut stopped_by, mut stuck_since) = (None, None);
     loop {
-        let is_ending = stopped_by.is_some() || unbinding::has_begun();
+        let is_ending = stopped_by.is_some() || sigbus::has_begun();
         let timeout = if is_ending { PollTimeout::from(100u8) } else { PollTimeout::NONE };
         let _ = poll(&mut [PollFd::new(source.as_fd(), PollFlags::POLLIN)], timeout);
         while let Ok(Some(info)) = source.read_signal() {
@@ -118,7 +118,7 @@ fn pass_on(signal: Signal, info: &siginfo) {
 
 /// The status to exit with, if this process ought to be ending and only an output can be keeping it.
 fn status_if_stuck(stopped_by: Option<Signal>) -> Option<u8> {
-    if unbinding::has_begun() {
+    if sigbus::has_begun() {
         return Some(status::CANNOT_COLLECT);
     }
     let as_killed = 128 + stopped_by? as u8;

@@ -11,7 +11,7 @@ use super::alerts::Alerts;
 use super::child::Child;
 use super::family::Family;
 use super::outputs::Outputs;
-use crate::terminal::unbinding;
+use crate::terminal::sigbus;
 
 /// A helper of the command, such as Python's resource tracker, can take this long to follow it.
 const LINGER: Duration = Duration::from_secs(2);
@@ -68,7 +68,7 @@ impl Watch<'_> {
         if let Some(error) = self.session.recording_error() {
             self.outputs.recording_failed(error);
         }
-        advanced.is_ok() && !unbinding::has_begun()
+        advanced.is_ok() && !sigbus::has_begun()
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kfd_events::analysis::{Ending, Stall};
-use kfd_events::internal::{Moves, Trust};
+use kfd_events::internal::{Completeness, Moves};
 use kfd_events::recording::Header;
 use kfd_events::{
     Cause, DriverVersion, EventKind, EventMask, GpuId, Location, LossCause, Processes,
@@ -216,13 +216,13 @@ impl Series {
         })
     }
 
-    pub fn add_devices(&mut self, header: &Header, trust: &Trust) {
+    pub fn add_devices(&mut self, header: &Header, completeness: &Completeness) {
         let coverage = &header.coverage;
         let mut devices = BTreeMap::new();
         for gpu in &coverage.gpus {
             let place = devices.len();
             let (place, events) = devices.entry(gpu.pci).or_insert((place, EventMask::all()));
-            *events &= trust.vouches_for(gpu.id);
+            *events &= completeness.complete_kinds(gpu.id);
             self.places.insert(gpu.id, *place);
         }
         self.devices.resize_with(devices.len(), Device::default);
@@ -247,10 +247,12 @@ impl Series {
     }
 
     /// A device's silence means something only if that of all its partitions does.
-    pub fn set_coverage(&self, trust: &Trust) {
-        let mut vouched = vec![EventMask::all(); self.devices.len()];
-        self.places.iter().for_each(|(&gpu, &place)| vouched[place] &= trust.vouches_for(gpu));
-        for (device, events) in self.devices.iter().zip(vouched) {
+    pub fn set_coverage(&self, completeness: &Completeness) {
+        let mut complete = vec![EventMask::all(); self.devices.len()];
+        self.places
+            .iter()
+            .for_each(|(&gpu, &place)| complete[place] &= completeness.complete_kinds(gpu));
+        for (device, events) in self.devices.iter().zip(complete) {
             for kind in EventMask::all().kinds() {
                 let gauge = self.coverage.with_label_values(&[&*device.pci, kind.name()]);
                 gauge.set(events.contains(kind.mask()).into());
@@ -339,10 +341,10 @@ impl Series {
     pub fn add_stall(&mut self, stall: &Stall) {
         self.by_trigger.add_settled(stall);
         self.by_cause.add_settled(stall);
-        if stall.ending == Ending::Restored || self.sees_stalls && stall.waited_ns() > 0 {
+        if stall.ending == Ending::Restored || self.sees_stalls && stall.certain_ns() > 0 {
             self.stall_durations
                 .with_label_values(NO_LABELS)
-                .observe(stall.waited_ns() as f64 / 1e9);
+                .observe(stall.certain_ns() as f64 / 1e9);
         }
     }
 

@@ -34,14 +34,14 @@ impl StallMeter {
     }
 
     pub fn add_settled(&mut self, stall: &Stall) {
-        add(&mut self.settled, (self.label)(stall), stall, stall.waited_until);
+        add(&mut self.settled, (self.label)(stall), stall, stall.certain_until);
     }
 
     /// Brings the counters up to `now`.
     pub fn advance(&mut self, unsettled: &[Stall], now: BootTime) {
         let mut totals = self.settled.clone();
         for stall in unsettled {
-            add(&mut totals, (self.label)(stall), stall, stall.waited_until.min(now));
+            add(&mut totals, (self.label)(stall), stall, stall.certain_until.min(now));
         }
         // Time can move to another label, when a stall turns out to be part of an earlier one or
         // its cause is found. Bounding the growth of the sum keeps it from being counted under both.

@@ -13,25 +13,26 @@ use kfd_events::{Item, Session};
 use super::board::{Board, Snapshot};
 use super::feed::{Feed, Input};
 use super::options::Options;
+use crate::advice::coverage_advice;
 use crate::options::live::Prepared;
 use crate::options::{Countdown, output};
-use crate::terminal::{blindness, say};
+use crate::terminal::say;
 
 pub struct Live<'a> {
     options: &'a Options,
     session: Session,
-    intake: Intake,
+    consumers: Consumers,
     recording: Option<PathBuf>,
     scenario: Option<Playback>,
 }
 
 /// What takes the session's items.
-struct Intake {
+struct Consumers {
     board: Board,
     countdown: Countdown,
 }
 
-impl Intake {
+impl Consumers {
     fn push(&mut self, item: &Item) {
         self.board.push(item);
         self.countdown.push(item);
@@ -46,16 +47,16 @@ impl<'a> Live<'a> {
             return Err(output::recording_failed(recording.as_deref(), error));
         }
         let board = Board::new(session.header(), options.alerts.stall_threshold);
-        let intake = Intake { board, countdown: options.countdown };
+        let consumers = Consumers { board, countdown: options.countdown };
         let scenario = options.live.driver.play(simulator, None)?;
-        Ok(Self { options, session, intake, recording, scenario })
+        Ok(Self { options, session, consumers, recording, scenario })
     }
 
     /// Ends the recording, and leaves the findings on the terminal.
     pub fn finish(self) -> Result<()> {
         drop(self.scenario);
         let (report, recorded) = self.session.finish(|_| {});
-        let first_lines = blindness::first_lines(&report);
+        let first_lines = coverage_advice::first_lines(&report);
         ReportText::new(&report, TimeZone::system())
             .first_lines(&first_lines)
             .brief()
@@ -73,18 +74,18 @@ impl Feed for Live<'_> {
             if !input.is_empty() || Instant::now() >= deadline {
                 break;
             }
-            self.session.advance(|item| self.intake.push(item))?;
+            self.session.advance(|item| self.consumers.push(item))?;
         }
         Ok(())
     }
 
     fn is_done(&self) -> bool {
-        self.intake.countdown.is_done()
+        self.consumers.countdown.is_done()
     }
 
     fn snapshot(&mut self) -> Result<Snapshot> {
-        let now = self.session.catch_up(|item| self.intake.push(item))?;
-        let mut snapshot = self.intake.board.snapshot(now, self.session.gpu_processes());
+        let now = self.session.catch_up(|item| self.consumers.push(item))?;
+        let mut snapshot = self.consumers.board.snapshot(now, self.session.gpu_processes());
         snapshot.source = "live".into();
         let failure = self.session.recording_error();
         snapshot.warnings.extend(
@@ -99,6 +100,6 @@ impl Feed for Live<'_> {
     }
 
     fn report(&mut self) -> Result<Report> {
-        Ok(self.session.report(|item| self.intake.push(item))?)
+        Ok(self.session.report(|item| self.consumers.push(item))?)
     }
 }

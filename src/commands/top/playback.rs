@@ -26,19 +26,19 @@ const FASTEST: u64 = 1024;
 const LONGEST_SILENCE_NS: u64 = KEPT_SECONDS * SECOND_NS;
 
 /// A pipe can pause for ever, so a thread reads the file and sends these.
-enum Piece {
+enum Message {
     Begin(String, Box<Header>),
     Items(Vec<Item>),
     Remarks(Vec<String>),
 }
 
-fn read(path: &Path, filter: &FilterOptions, pieces: &Sender<Result<Piece>>) -> Result<()> {
-    let send = |piece: Piece| pieces.send(Ok(piece)).ok().context("nobody is watching");
+fn read(path: &Path, filter: &FilterOptions, messages: &Sender<Result<Message>>) -> Result<()> {
+    let send = |message: Message| messages.send(Ok(message)).ok().context("nobody is watching");
     for input in input::open_all(slice::from_ref(&path.into()), false) {
         let mut input = input?;
         let mut header = input.header().clone();
         let mut filter = filter.filter(&mut header)?;
-        send(Piece::Begin(input.name.clone(), header.into()))?;
+        send(Message::Begin(input.name.clone(), header.into()))?;
         let mut has_more = true;
         while has_more {
             let mut items = Vec::new();
@@ -47,16 +47,16 @@ fn read(path: &Path, filter: &FilterOptions, pieces: &Sender<Result<Piece>>) -> 
                     items.push(item);
                 }
             });
-            send(Piece::Items(items))?;
+            send(Message::Items(items))?;
             has_more = read?;
         }
-        send(Piece::Remarks(input.remarks()))?;
+        send(Message::Remarks(input.remarks()))?;
     }
     Ok(())
 }
 
 /// One input of those that a folder can hold.
-struct Reel {
+struct PlayedInput {
     name: String,
     board: Board,
     summary: Summary,
@@ -66,7 +66,7 @@ struct Reel {
     is_over: bool,
 }
 
-impl Reel {
+impl PlayedInput {
     fn new(name: String, header: &Header, threshold: Duration) -> Self {
         let (board, summary) = (Board::new(header, threshold), Summary::new(header));
         Self {
@@ -81,9 +81,9 @@ impl Reel {
 }
 
 pub struct Playback {
-    pieces: Receiver<Result<Piece>>,
+    messages: Receiver<Result<Message>>,
     waiting: VecDeque<Item>,
-    reel: Reel,
+    played: PlayedInput,
     countdown: Countdown,
     threshold: Duration,
     picks_gpus: bool,
@@ -99,7 +99,7 @@ pub struct Playback {
 
 impl Playback {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
-        let (sender, pieces) = crossbeam_channel::bounded(2);
+        let (sender, messages) = crossbeam_channel::bounded(2);
         let (file, filter) = (path.to_owned(), options.live.filter.clone());
         let reader =
             move || read(&file, &filter, &sender).map_err(|error| sender.send(Err(error)).is_ok());
@@ -107,14 +107,14 @@ impl Playback {
             .name("kfd-file".into())
             .spawn(reader)
             .context("cannot start a thread")?;
-        let Some(Piece::Begin(name, header)) = pieces.recv().ok().transpose()? else {
+        let Some(Message::Begin(name, header)) = messages.recv().ok().transpose()? else {
             bail!("{} holds no recording", path.display());
         };
         let threshold = options.alerts.stall_threshold;
         Ok(Self {
-            pieces,
+            messages,
             waiting: VecDeque::new(),
-            reel: Reel::new(name, &header, threshold),
+            played: PlayedInput::new(name, &header, threshold),
             countdown: options.countdown,
             threshold,
             picks_gpus: !options.live.filter.events.gpu.is_empty(),
@@ -128,45 +128,46 @@ impl Playback {
         })
     }
 
-    fn take(&mut self, piece: Result<Piece>) {
-        match piece {
-            Ok(Piece::Items(items)) => self.waiting = items.into(),
-            Ok(Piece::Begin(name, header)) => {
-                (self.reel, self.has_jumped) = (Reel::new(name, &header, self.threshold), true);
+    fn on_message(&mut self, message: Result<Message>) {
+        match message {
+            Ok(Message::Items(items)) => self.waiting = items.into(),
+            Ok(Message::Begin(name, header)) => {
+                (self.played, self.has_jumped) =
+                    (PlayedInput::new(name, &header, self.threshold), true);
                 self.warnings.clear();
             }
-            Ok(Piece::Remarks(remarks)) => {
+            Ok(Message::Remarks(remarks)) => {
                 self.warnings.extend(remarks);
-                self.reel.is_over = true;
+                self.played.is_over = true;
             }
             Err(error) => {
                 self.warnings.push(format!("{error:#}"));
-                self.reel.is_over = true;
+                self.played.is_over = true;
             }
         }
     }
 
     /// Pushes the waiting items that are due, and returns whether it has run out of them.
     fn play_waiting(&mut self) -> bool {
-        let reel = &mut self.reel;
+        let played = &mut self.played;
         while let Some(item) = self.waiting.front() {
             if let Some(time) = item.time() {
-                let position = reel.position.unwrap_or(time).as_nanos();
-                let quiet_until = reel.latest.map_or(position, |latest| {
+                let position = played.position.unwrap_or(time).as_nanos();
+                let quiet_until = played.latest.map_or(position, |latest| {
                     latest.as_nanos().saturating_add(LONGEST_SILENCE_NS)
                 });
                 let ahead_ns = time.as_nanos().min(quiet_until).saturating_sub(position);
                 if ahead_ns > self.owed_ns {
-                    reel.position =
+                    played.position =
                         Some(BootTime::from_nanos(position + std::mem::take(&mut self.owed_ns)));
                     return false;
                 }
                 self.owed_ns -= ahead_ns;
-                (reel.position, reel.latest) =
-                    (reel.position.max(Some(time)), reel.latest.max(Some(time)));
+                (played.position, played.latest) =
+                    (played.position.max(Some(time)), played.latest.max(Some(time)));
             }
-            reel.board.push(item);
-            reel.summary.push(item);
+            played.board.push(item);
+            played.summary.push(item);
             self.countdown.push(item);
             self.waiting.pop_front();
         }
@@ -180,8 +181,8 @@ impl Playback {
         self.owed_ns =
             self.owed_ns.saturating_add((elapsed.as_nanos() as u64).saturating_mul(pace));
         while self.play_waiting() && !self.has_ended && !self.is_done() {
-            match self.pieces.try_recv() {
-                Ok(piece) => self.take(piece),
+            match self.messages.try_recv() {
+                Ok(message) => self.on_message(message),
                 Err(TryRecvError::Empty) => return true,
                 Err(TryRecvError::Disconnected) => (self.has_ended, self.has_jumped) = (true, true),
             }
@@ -199,7 +200,7 @@ impl Playback {
     }
 
     fn now(&self) -> BootTime {
-        self.reel.position.unwrap_or(BootTime::from_nanos(0))
+        self.played.position.unwrap_or(BootTime::from_nanos(0))
     }
 }
 
@@ -214,7 +215,7 @@ impl Feed for Playback {
             let mut select = Select::new();
             select.recv(input);
             if awaits_file {
-                select.recv(&self.pieces);
+                select.recv(&self.messages);
             }
             let _ = select.ready_deadline(deadline);
         }
@@ -225,7 +226,7 @@ impl Feed for Playback {
     }
 
     fn snapshot(&mut self) -> Result<Snapshot> {
-        let mut snapshot = self.reel.board.snapshot(self.now(), Vec::new());
+        let mut snapshot = self.played.board.snapshot(self.now(), Vec::new());
         if self.picks_gpus {
             // A process that is silent on these GPUs may be stopped on one that was left out.
             snapshot.rows.retain(|row| row.has_events || row.state >= State::MaybeStopped);
@@ -236,15 +237,15 @@ impl Feed for Playback {
             1 => "playing".into(),
             speed => format!("playing at {speed}x"),
         };
-        snapshot.source = format!("{pace}: {}", self.reel.name);
+        snapshot.source = format!("{pace}: {}", self.played.name);
         snapshot.warnings.clone_from(&self.warnings);
         Ok(snapshot)
     }
 
     fn report(&mut self) -> Result<Report> {
-        let mut summary = self.reel.summary.clone();
+        let mut summary = self.played.summary.clone();
         // Only at its end does a file show whether it was cut short.
-        if !self.reel.is_over && self.reel.position.is_some() {
+        if !self.played.is_over && self.played.position.is_some() {
             summary.push(&Item::Note(Note::new(self.now(), Fact::End)));
         }
         Ok(Report::new([summary]))

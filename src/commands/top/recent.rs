@@ -13,7 +13,7 @@ pub const KEPT_SECONDS: u64 = 60;
 pub struct Second {
     pub stopped_ns: u64,
     /// Possible stall time beyond that.
-    pub doubtful_ns: u64,
+    pub uncertain_ns: u64,
     pub faults: u64,
     pub bytes: u64,
     pub causes: BTreeMap<(Cause, CauseBasis), u64>,
@@ -54,7 +54,7 @@ impl Recent {
         let mut sum = Second::default();
         for (_, second) in self.0.range(time_ns / SECOND_NS..) {
             add(&mut sum.stopped_ns, second.stopped_ns);
-            add(&mut sum.doubtful_ns, second.doubtful_ns);
+            add(&mut sum.uncertain_ns, second.uncertain_ns);
             add(&mut sum.faults, second.faults);
             add(&mut sum.bytes, second.bytes);
             second

@@ -151,7 +151,7 @@ impl Output {
             self.print_skipped(context);
             return true;
         }
-        let Some(loss) = Loss::of_discarded(item) else { return backlog < 2 * BACKLOG };
+        let Some(loss) = Loss::from_discarded(item) else { return backlog < 2 * BACKLOG };
         let room = if EventMask::MEMORY.contains(loss.events) { BACKLOG } else { 2 * BACKLOG };
         let key = |loss: &Loss| (loss.gpu, loss.lane, loss.cause);
         match self.skipped.iter_mut().find(|earlier| key(earlier) == key(&loss)) {

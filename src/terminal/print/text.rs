@@ -147,7 +147,7 @@ pub fn describe_stall(stall: &Stall) -> (Tone, String) {
 }
 
 fn describe_state(stall: &Stall) -> (Tone, String) {
-    let took = Nanos(stall.waited_ns());
+    let took = Nanos(stall.certain_ns());
     let retries = Count(stall.retries, "retry");
     let cause = stall.trigger.map_or("its start was not seen", |trigger| trigger.meaning());
     match stall.ending {

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::totals::finished::{Digest, Presence};
-use crate::analysis::track::completeness::{KindCoverage, Objection, Trust};
+use super::totals::finished::{FinishedSummary, Presence};
+use crate::analysis::track::completeness::{Completeness, IncompleteReason, KindCoverage};
 use crate::event::kind::EventMask;
 use crate::recording::header::{Format, Header};
 
@@ -23,17 +23,17 @@ const HOST_SETTINGS: &[&str] = &[
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) struct Conditions {
     settings: BTreeMap<String, String>,
-    trust: Trust,
+    completeness: Completeness,
     pub(super) presence: Presence,
 }
 
 impl Conditions {
-    pub(super) fn new(digest: &Digest) -> Self {
-        let header = digest.header();
+    pub(super) fn new(finished: &FinishedSummary) -> Self {
+        let header = finished.header();
         let mut settings: BTreeMap<String, String> = header.environment.iter().cloned().collect();
         for &name in HOST_SETTINGS {
             let values: Vec<String> =
-                digest.host.changes(name).iter().map(u64::to_string).collect();
+                finished.host.changes(name).iter().map(u64::to_string).collect();
             settings.extend((!values.is_empty()).then(|| (name.into(), values.join(" then "))));
         }
         let words: Vec<_> = header.command.iter().map(|word| word.to_string_lossy()).collect();
@@ -48,11 +48,15 @@ impl Conditions {
         ];
         settings
             .extend(described.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
-        Self { settings, trust: digest.trust.clone(), presence: digest.presence.clone() }
+        Self {
+            settings,
+            completeness: finished.completeness.clone(),
+            presence: finished.presence.clone(),
+        }
     }
 
     pub(super) fn header(&self) -> &Header {
-        &self.trust.header
+        &self.completeness.header
     }
 
     pub(super) fn setting_names(&self) -> impl Iterator<Item = &str> {
@@ -74,16 +78,16 @@ impl Conditions {
     }
 
     /// Why the input's count of these kinds may be too low, if it may.
-    pub(super) fn objection(&self, events: EventMask) -> Option<Objection> {
-        self.trust.objection(events)
+    pub(super) fn why_incomplete(&self, events: EventMask) -> Option<IncompleteReason> {
+        self.completeness.why_incomplete(events)
     }
 
     /// Whether it was subscribed to these kinds, on a host that can send them.
     pub(super) fn collects(&self, events: EventMask) -> bool {
-        events.kinds().all(|kind| self.trust.kind(kind) != KindCoverage::NotCollected)
+        events.kinds().all(|kind| self.completeness.kind(kind) != KindCoverage::NotCollected)
     }
 }
 
 fn is_of_a_command(header: &Header) -> bool {
-    Trust::is_about_a_job(header) && header.pids.is_empty()
+    Completeness::is_about_a_job(header) && header.pids.is_empty()
 }

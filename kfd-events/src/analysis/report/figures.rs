@@ -8,7 +8,6 @@ use crate::analysis::track::causes::blame::{Blame, CauseBasis};
 use crate::analysis::track::completeness::{KindCoverage, Unfollowed};
 use crate::analysis::track::incidents::incident::IncidentCounts;
 use crate::analysis::track::span::Ending;
-use crate::analysis::workload::Workload;
 use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
 use crate::event::coverage::Processes;
@@ -18,6 +17,7 @@ use crate::event::segment::Unrecorded;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid};
 use crate::event::words::Nanos;
+use crate::event::workload::Workload;
 use crate::recording::header::Format;
 
 /// Gives each part the same derives, and room to grow.
@@ -338,7 +338,7 @@ pub(super) incidents: IncidentCounts,
         pub certain_bytes_to_gpu: u64,
         /// The same, to the host.
         pub certain_bytes_to_system: u64,
-        /// Whether every kind that these rest on was collected, and no event or stall is in doubt.
+        /// Whether every kind that these rest on was collected, and no event or stall may be missing.
         pub complete: bool,
     }
 }

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use super::figures::{GpuReport, ProcessReport};
-use super::totals::finished::Digest;
-use super::totals::process::{Sum, Totals};
+use super::totals::finished::FinishedSummary;
+use super::totals::process::{ProcessTotals, Sum};
 use crate::analysis::track::blind_spot::BlindSpot;
-use crate::analysis::track::completeness::{KindCoverage, Objection, Trust};
+use crate::analysis::track::completeness::{Completeness, IncompleteReason, KindCoverage};
 use crate::analysis::track::incidents::incident::IncidentKind;
 use crate::event::kind::{EventKind, EventMask};
 use crate::event::words::{Bytes, Count, Nanos};
@@ -44,17 +44,17 @@ pub enum Verdict {
 #[derive(Debug, Clone, Copy, PartialEq)]
 struct Bounds {
     certain: u64,
-    possible: Result<u64, Objection>,
+    possible: Result<u64, IncompleteReason>,
 }
 
 /// The bounds of every figure that a limit can be set on, for one input.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Proof {
+pub(super) struct LimitBounds {
     /// Of the worst process.
     stall: Bounds,
     most_stopped: String,
     /// Why the possible stall time is more than the certain.
-    stall_doubt: Option<Objection>,
+    why_stalls_are_uncertain: Option<IncompleteReason>,
     migrated: Bounds,
     page_faults: Bounds,
     vm_faults: Bounds,
@@ -62,46 +62,53 @@ pub(super) struct Proof {
     resets: Bounds,
 }
 
-impl Proof {
-    /// `processes` are the figures of the digest's rows, in their order.
-    pub(super) fn new(digest: &Digest, processes: &[ProcessReport], gpus: &[GpuReport]) -> Self {
-        let trust = &digest.trust;
+impl LimitBounds {
+    /// `processes` are the figures of the summary's rows, in their order.
+    pub(super) fn new(
+        finished: &FinishedSummary,
+        processes: &[ProcessReport],
+        gpus: &[GpuReport],
+    ) -> Self {
+        let completeness = &finished.completeness;
         let bounds = |events: EventMask, certain: u64, doubtful: u64| Bounds {
             certain,
-            possible: trust.objection(events).map_or(Ok(certain.saturating_add(doubtful)), Err),
+            possible: completeness
+                .why_incomplete(events)
+                .map_or(Ok(certain.saturating_add(doubtful)), Err),
         };
-        let of_rows = |may_be_stranger: bool, figure: fn(&Totals) -> u64| {
-            let rows = digest.processes.iter().zip(processes);
+        let of_rows = |may_be_stranger: bool, figure: fn(&ProcessTotals) -> u64| {
+            let rows = finished.processes.iter().zip(processes);
             let rows = rows.filter(|row| row.1.may_be_stranger == may_be_stranger).map(|row| row.0);
-            let rest = digest.rest.iter().filter(|_| !may_be_stranger).map(|rest| &rest.sum);
+            let rest = finished.rest.iter().filter(|_| !may_be_stranger).map(|rest| &rest.sum);
             rows.chain(rest).map(figure).fold(0, u64::saturating_add)
         };
         let of_gpus = |figure: fn(&GpuReport) -> u64| gpus.iter().map(figure).sum::<u64>();
 
-        let faults = |totals: &Totals| totals.best_of(Sum::PageFaults, Sum::CountedPageFaults);
+        let faults =
+            |totals: &ProcessTotals| totals.best_of(Sum::PageFaults, Sum::CountedPageFaults);
         let certain_bytes = of_rows(false, |totals| totals.bytes_both_ways().certain);
-        let possible_bytes =
-            of_rows(false, Totals::bytes_moved).saturating_add(of_rows(true, Totals::bytes_moved));
+        let possible_bytes = of_rows(false, ProcessTotals::bytes_moved)
+            .saturating_add(of_rows(true, ProcessTotals::bytes_moved));
         // A fault stops its process, and only its event tells when.
         let has_untimed_fault = gpus.iter().any(|gpu| gpu.vm_faults > 0)
-            && !trust.kinds_seen.contains(EventMask::VM_FAULT);
-        let possibly_stopped = match most_possibly_stopped(digest, processes) {
+            && !completeness.kinds_seen.contains(EventMask::VM_FAULT);
+        let possibly_stopped = match most_possibly_stopped(finished, processes) {
             Ok(_) if has_untimed_fault => {
-                Err(Objection::Kind(EventKind::VmFault, KindCoverage::NotCollected))
+                Err(IncompleteReason::Kind(EventKind::VmFault, KindCoverage::NotCollected))
             }
             bound => bound,
         };
-        let unmatched = digest.incidents.possible_duplicates();
+        let unmatched = finished.incidents.possible_duplicates();
         let vm_faults = of_gpus(|gpu| gpu.vm_faults);
-        let unowned = match Trust::may_show_strangers(digest.header()) {
-            true => digest.incidents.unowned_faults().min(vm_faults),
+        let unowned = match Completeness::may_show_strangers(finished.header()) {
+            true => finished.incidents.unowned_faults().min(vm_faults),
             false => 0,
         };
-        let (certain, most_stopped) = most_stopped(digest, processes);
+        let (certain, most_stopped) = most_stopped(finished, processes);
         Self {
             stall: Bounds { certain, possible: possibly_stopped },
             most_stopped,
-            stall_doubt: trust.objection(EventMask::QUEUES),
+            why_stalls_are_uncertain: completeness.why_incomplete(EventMask::QUEUES),
             migrated: bounds(EventMask::MIGRATE_END, certain_bytes, possible_bytes - certain_bytes),
             page_faults: bounds(
                 EventMask::PAGE_FAULT_START,
@@ -128,26 +135,18 @@ impl Proof {
 }
 
 /// The longest that some one process was certainly stopped, and who that is.
-fn most_stopped(digest: &Digest, processes: &[ProcessReport]) -> (u64, String) {
+fn most_stopped(finished: &FinishedSummary, processes: &[ProcessReport]) -> (u64, String) {
     // Without the lines between them, an eviction and a restore need not belong together.
-    if digest.trust.blind_spots().contains(&BlindSpot::LinesMissing) {
+    if finished.completeness.blind_spots().contains(&BlindSpot::LinesMissing) {
         return Default::default();
     }
-    let of_row = |(totals, process): (&Totals, &ProcessReport)| {
-        let summed_earlier = digest.rest.as_ref().and_then(|rest| rest.stalls.get(&totals.id));
-        let stopped =
-            process.stalls.stopped_ns.saturating_add(summed_earlier.map_or(0, |times| times.0));
-        // Of several processes that shared a figure, one had at least an even part of it.
-        let even_part = match &totals.who {
-            Some(who) if who.has_unknown_candidates => 0,
-            _ => stopped / process.candidates.len().max(1) as u64,
-        };
-        let counted = process.candidates.iter().filter_map(|candidate| candidate.counted_ns).max();
-        counted.unwrap_or(0).min(stopped).max(even_part)
-    };
-    let rows = digest.processes.iter().zip(processes).map(|row| (of_row(row), row.1));
+    let rows = finished
+        .processes
+        .iter()
+        .zip(processes)
+        .map(|row| (least_stopped(finished, row.0, row.1), row.1));
     let listed = rows.max_by_key(|row| row.0).map(|(nanos, process)| (nanos, process.title()));
-    let unlisted = digest
+    let unlisted = finished
         .rest
         .iter()
         .flat_map(|rest| &rest.stalls)
@@ -155,78 +154,107 @@ fn most_stopped(digest: &Digest, processes: &[ProcessReport]) -> (u64, String) {
     listed.max(unlisted.max().map(|(nanos, pid)| (nanos, format!("pid {pid}")))).unwrap_or_default()
 }
 
-fn most_possibly_stopped(digest: &Digest, processes: &[ProcessReport]) -> Result<u64, Objection> {
-    if let Some(objection) = digest.trust.objection_to_stalls() {
-        return Err(objection);
+/// For how long one process of this row was certainly stopped.
+fn least_stopped(
+    finished: &FinishedSummary,
+    totals: &ProcessTotals,
+    process: &ProcessReport,
+) -> u64 {
+    let summed_earlier = finished.rest.as_ref().and_then(|rest| rest.stalls.get(&totals.id));
+    let stopped =
+        process.stalls.stopped_ns.saturating_add(summed_earlier.map_or(0, |times| times.0));
+    // Of several processes that shared a figure, one had at least an even part of it.
+    let even_part = match &totals.who {
+        Some(who) if who.has_unknown_candidates => 0,
+        _ => stopped / process.candidates.len().max(1) as u64,
+    };
+    let counted = process.candidates.iter().filter_map(|candidate| candidate.counted_ns).max();
+    counted.unwrap_or(0).min(stopped).max(even_part)
+}
+
+fn most_possibly_stopped(
+    finished: &FinishedSummary,
+    processes: &[ProcessReport],
+) -> Result<u64, IncompleteReason> {
+    if let Some(why_incomplete) = finished.completeness.why_stalls_are_unbounded() {
+        return Err(why_incomplete);
     }
     // A process that has no bound of its own was still stopped for no longer than it was watched.
-    let observed_ns = digest.observed.map_or(0, |(first, last)| last.nanos_since(first));
+    let observed_ns = finished.observed.map_or(0, |(first, last)| last.nanos_since(first));
     let listed = processes.iter().map(|process| process.stalls.possible_ns.unwrap_or(observed_ns));
-    let unlisted = digest.rest.iter().map(|rest| {
+    let unlisted = finished.rest.iter().map(|rest| {
         let most = rest.stalls.values().map(|times| times.1).max().unwrap_or(0);
         most.saturating_add(rest.forgotten_ns).min(observed_ns)
     });
-    Ok(listed.chain(unlisted).fold(digest.unnamed_possible_ns, u64::max))
+    Ok(listed.chain(unlisted).fold(finished.unnamed_possible_ns, u64::max))
 }
 
 /// Judges one limit, from the bounds of each input.
-pub(super) fn check(proofs: &[Proof], limit: Limit) -> Verdict {
+pub(super) fn check(limit_bounds: &[LimitBounds], limit: Limit) -> Verdict {
     let count = |noun: &'static str| move |count: u64| Count(count, noun).to_string();
     match limit {
-        _ if proofs.is_empty() => Verdict::Unproved("there is no input".into()),
+        _ if limit_bounds.is_empty() => Verdict::Unproved("there is no input".into()),
         Limit::Stall(most) => {
-            check_stall(proofs, u64::try_from(most.as_nanos()).unwrap_or(u64::MAX))
+            check_stall(limit_bounds, u64::try_from(most.as_nanos()).unwrap_or(u64::MAX))
         }
         Limit::MigratedBytes(most) => check_sum(
-            proofs,
+            limit_bounds,
             most,
-            |proof| proof.migrated,
+            |bounds| bounds.migrated,
             |bytes| format!("{} migrated", Bytes(bytes)),
         ),
         Limit::PageFaults(most) => {
-            check_sum(proofs, most, |proof| proof.page_faults, count("page fault"))
+            check_sum(limit_bounds, most, |bounds| bounds.page_faults, count("page fault"))
         }
         Limit::VmFaults(most) => {
-            check_sum(proofs, most, |proof| proof.vm_faults, count("VM fault"))
+            check_sum(limit_bounds, most, |bounds| bounds.vm_faults, count("VM fault"))
         }
         Limit::Throttles(most) => {
-            check_sum(proofs, most, |proof| proof.throttles, count("throttle"))
+            check_sum(limit_bounds, most, |bounds| bounds.throttles, count("throttle"))
         }
-        Limit::Resets(most) => check_sum(proofs, most, |proof| proof.resets, count("reset")),
+        Limit::Resets(most) => {
+            check_sum(limit_bounds, most, |bounds| bounds.resets, count("reset"))
+        }
     }
 }
 
-fn check_stall(proofs: &[Proof], most: u64) -> Verdict {
-    if let Some(Proof { stall, most_stopped, .. }) = proofs
-        .iter()
-        .max_by_key(|proof| proof.stall.certain)
-        .filter(|proof| proof.stall.certain > most)
-    {
-        let (stopped, most) = (Nanos(stall.certain), Nanos(most));
-        return Verdict::Broken(format!("{most_stopped} was stopped for {stopped}, over {most}"));
-    }
-    let doubt = |proof: &Proof| match proof.stall.possible {
-        Err(objection) => Some(objection.to_string()),
+fn why_stall_is_unproved(bounds: &LimitBounds, most: u64) -> Option<String> {
+    match bounds.stall.possible {
+        Err(reason) => Some(reason.to_string()),
         Ok(possible) if possible <= most => None,
         Ok(possible) => {
-            let reason = match proof.stall_doubt {
-                Some(objection) => objection.to_string(),
+            let reason = match bounds.why_stalls_are_uncertain {
+                Some(reason) => reason.to_string(),
                 None => "the start, the end or the owner of a stall is not known".into(),
             };
             Some(format!("{reason}, so a process may have been stopped for {}", Nanos(possible)))
         }
-    };
-    proofs.iter().find_map(doubt).map_or(Verdict::Met, Verdict::Unproved)
+    }
+}
+
+fn check_stall(limit_bounds: &[LimitBounds], most: u64) -> Verdict {
+    if let Some(LimitBounds { stall, most_stopped, .. }) = limit_bounds
+        .iter()
+        .max_by_key(|bounds| bounds.stall.certain)
+        .filter(|bounds| bounds.stall.certain > most)
+    {
+        let (stopped, most) = (Nanos(stall.certain), Nanos(most));
+        return Verdict::Broken(format!("{most_stopped} was stopped for {stopped}, over {most}"));
+    }
+    limit_bounds
+        .iter()
+        .find_map(|bounds| why_stall_is_unproved(bounds, most))
+        .map_or(Verdict::Met, Verdict::Unproved)
 }
 
 /// Judges a figure that adds up over all inputs.
 fn check_sum(
-    proofs: &[Proof],
+    limit_bounds: &[LimitBounds],
     most: u64,
-    figure: fn(&Proof) -> Bounds,
+    figure: fn(&LimitBounds) -> Bounds,
     words: impl Fn(u64) -> String,
 ) -> Verdict {
-    let all = || proofs.iter().map(figure);
+    let all = || limit_bounds.iter().map(figure);
     let certain = all().map(|bounds| bounds.certain).fold(0, u64::saturating_add);
     let possible = all().try_fold(0, |sum: u64, bounds| Ok(sum.saturating_add(bounds.possible?)));
     match possible {
@@ -234,10 +262,9 @@ fn check_sum(
             Verdict::Broken(format!("{}, over the limit of {}", words(certain), words(most)))
         }
         Ok(possible) if possible <= most => Verdict::Met,
-        Ok(possible) => Verdict::Unproved(format!(
-            "there may have been up to {}, counting events whose owner or effect is not known",
-            words(possible)
-        )),
-        Err::<_, Objection>(objection) => Verdict::Unproved(objection.to_string()),
+        Ok(possible) => {
+            Verdict::Unproved(format!("up to {}, counting unattributed events", words(possible)))
+        }
+        Err::<_, IncompleteReason>(why_incomplete) => Verdict::Unproved(why_incomplete.to_string()),
     }
 }

@@ -20,9 +20,9 @@ use figures::{
     BufferReport, Finding, GpuReport, IncidentReport, JobReport, ProcessReport, RegionReport,
     Source,
 };
-use limits::{Limit, Proof, Verdict};
+use limits::{Limit, LimitBounds, Verdict};
 use summary::Summary;
-use totals::finished::Digest;
+use totals::finished::FinishedSummary;
 use totals::process::Sum;
 
 /// What happened, what it cost, and what to do. Each list has the worst first.
@@ -49,7 +49,7 @@ pub struct Report {
     pub job: Option<JobReport>,
     /// One for each source.
     #[cfg_attr(feature = "serde", serde(skip))]
-    proofs: Vec<Proof>,
+    limit_bounds: Vec<LimitBounds>,
     /// One for each source.
     #[cfg_attr(feature = "serde", serde(skip))]
     conditions: Vec<Conditions>,
@@ -60,35 +60,35 @@ pub struct Report {
 impl Report {
     /// Ends the summaries and reports on them, keeping them apart.
     pub fn new(summaries: impl IntoIterator<Item = Summary>) -> Self {
-        let mut digests: Vec<Digest> = Vec::new();
+        let mut inputs: Vec<FinishedSummary> = Vec::new();
         let (mut job, mut shifts) = (JobBuilder::default(), Vec::new());
         for summary in summaries {
-            let mut digest = summary.finish(|_, _| {});
-            digest.thin_charts(digests.len());
-            shifts.push(job.add(&mut digest));
-            digests.push(digest);
+            let mut finished = summary.finish(|_, _| {});
+            finished.thin_charts(inputs.len());
+            shifts.push(job.add(&mut finished));
+            inputs.push(finished);
         }
-        incidents::count_once(&mut digests);
-        let of_input = |(digest, shift): (&Digest, i128)| {
-            let mut part = Self::of_one(digest);
-            let workers = job.workers(digest, &part.processes);
+        incidents::count_once(&mut inputs);
+        let of_input = |(finished, shift): (&FinishedSummary, i128)| {
+            let mut part = Self::for_one_input(finished);
+            let workers = job.workers(finished, &part.processes);
             // A worker to which nothing happened is listed in the job alone.
-            let mut rows = digest.processes.iter();
+            let mut rows = finished.processes.iter();
             part.processes.retain(|_| rows.next().is_none_or(|totals| !totals.is_idle()));
             (part, (shift, workers))
         };
-        let mut parts: Vec<_> = digests.iter().zip(shifts).map(of_input).collect();
+        let mut parts: Vec<_> = inputs.iter().zip(shifts).map(of_input).collect();
         parts.sort_by_key(|(part, _)| {
             let stopped = part.processes.iter().map(|process| process.stalls.stopped_ns).max();
             Reverse((part.findings.iter().map(|finding| finding.severity).max(), stopped))
         });
 
         let (parts, workers): (Vec<Self>, _) = parts.into_iter().unzip();
-        let mut report = Self { job: job.finish(&digests, workers), ..Self::default() };
+        let mut report = Self { job: job.finish(&inputs, workers), ..Self::default() };
         for (source, part) in parts.into_iter().enumerate() {
             report.sources.extend(part.sources);
             report.charts.0.extend(part.charts.0);
-            report.proofs.extend(part.proofs);
+            report.limit_bounds.extend(part.limit_bounds);
             report.conditions.extend(part.conditions);
             report.processes.extend(
                 part.processes.into_iter().map(|process| ProcessReport { source, ..process }),
@@ -132,26 +132,26 @@ impl Report {
 
     /// Judges one limit. Loss in kinds that the limit does not rest on makes no difference.
     pub fn check(&self, limit: Limit) -> Verdict {
-        limits::check(&self.proofs, limit)
+        limits::check(&self.limit_bounds, limit)
     }
 
     /// The report on one input alone.
-    pub(crate) fn of_one(digest: &Digest) -> Self {
-        let source = source::describe(digest);
-        let mut processes: Vec<ProcessReport> = digest
+    pub(crate) fn for_one_input(finished: &FinishedSummary) -> Self {
+        let source = source::describe(finished);
+        let mut processes: Vec<ProcessReport> = finished
             .processes
             .iter()
-            .map(|totals| process::describe(totals, digest, &source))
+            .map(|totals| process::describe(totals, finished, &source))
             .collect();
-        let gpus = digest.incidents.reports(&digest.header().coverage.gpus);
-        let findings = rules::find(digest, &source, &processes, &gpus);
-        let proofs = vec![Proof::new(digest, &processes, &gpus)];
-        processes.extend(digest.rest.iter().map(|rest| {
-            let mut sum = process::describe(&rest.sum, digest, &source);
+        let gpus = finished.incidents.reports(&finished.header().coverage.gpus);
+        let findings = rules::find(finished, &source, &processes, &gpus);
+        let limit_bounds = vec![LimitBounds::new(finished, &processes, &gpus)];
+        processes.extend(finished.rest.iter().map(|rest| {
+            let mut sum = process::describe(&rest.sum, finished, &source);
             // Several processes can be stopped at once, for longer in all than the input lasts.
-            let doubtful_ns = rest.sum.get(Sum::DoubtfulNanos);
+            let uncertain_ns = rest.sum.get(Sum::UncertainNanos);
             sum.stalls.possible_ns =
-                sum.stalls.possible_ns.map(|_| sum.stalls.stopped_ns.saturating_add(doubtful_ns));
+                sum.stalls.possible_ns.map(|_| sum.stalls.stopped_ns.saturating_add(uncertain_ns));
             ProcessReport {
                 name: Some(Text::new("(other processes)")),
                 ping_pong: Vec::new(),
@@ -161,16 +161,16 @@ impl Report {
         }));
         Self {
             sources: vec![source],
-            charts: Charts(vec![charts::describe(digest, &processes)]),
+            charts: Charts(vec![charts::describe(finished, &processes)]),
             processes,
             gpus,
-            regions: digest.regions.clone(),
-            buffers: digest.buffers.clone(),
-            incidents: incidents::list(digest),
+            regions: finished.regions.clone(),
+            buffers: finished.buffers.clone(),
+            incidents: incidents::list(finished),
             findings,
             job: None,
-            proofs,
-            conditions: vec![Conditions::new(digest)],
+            limit_bounds,
+            conditions: vec![Conditions::new(finished)],
         }
     }
 }

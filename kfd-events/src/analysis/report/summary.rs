@@ -1,8 +1,8 @@
 //! The view of a stream from which a report is made.
 
 use super::figures::RegionReport;
-use super::totals::accumulator::Ledger;
-use super::totals::finished::Digest;
+use super::totals::accumulator::Accumulator;
+use super::totals::finished::FinishedSummary;
 use crate::analysis::track::Tracker;
 use crate::analysis::track::update::{Context, Update};
 use crate::analysis::track::window::Window;
@@ -14,13 +14,13 @@ use crate::recording::header::Header;
 #[derive(Debug, Clone)]
 pub struct Summary {
     tracker: Tracker,
-    totals: Ledger,
+    totals: Accumulator,
 }
 
 impl Summary {
     /// An empty summary of the stream that `header` describes.
     pub fn new(header: &Header) -> Self {
-        Self { tracker: Tracker::new(header), totals: Ledger::new(header) }
+        Self { tracker: Tracker::new(header), totals: Accumulator::new(header) }
     }
 
     /// Names the file that the stream comes from.
@@ -81,7 +81,7 @@ impl Summary {
     }
 
     /// Ends the stream, and also hands its last updates to another view.
-    pub(crate) fn finish(mut self, mut view: impl FnMut(Update<'_>, &Context)) -> Digest {
+    pub(crate) fn finish(mut self, mut view: impl FnMut(Update<'_>, &Context)) -> FinishedSummary {
         self.tracker.finish(|update, context| {
             self.totals.add(update, context);
             view(update, context);

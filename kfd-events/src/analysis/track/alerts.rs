@@ -81,7 +81,7 @@ impl Alerts {
     }
 
     fn announce(&mut self, stall: Stall, now: BootTime) -> Option<StallAlert> {
-        let until = stall.waited_until.min(now).max(stall.start);
+        let until = stall.certain_until.min(now).max(stall.start);
         let is_new = !self.announced.contains_key(&stall.process)
             && self.ended_at.get(&stall.process).is_none_or(|&end| end < now);
         if !is_new
@@ -90,7 +90,7 @@ impl Alerts {
         {
             return None;
         }
-        let stall = Stall { end: until, waited_until: until, ..stall };
+        let stall = Stall { end: until, certain_until: until, ..stall };
         self.announced.insert(stall.process, stall);
         Some(StallAlert::Ongoing(stall))
     }
@@ -112,7 +112,7 @@ impl Alerts {
             let mut ended = Stall { ending: Ending::Interrupted, is_ongoing: false, ..announced };
             for span in stalls.unsettled_of(process) {
                 if let Span::Stall(stall) = span
-                    && (stall.start..=stall.waited_until).contains(&announced.end)
+                    && (stall.start..=stall.certain_until).contains(&announced.end)
                 {
                     ended = stall;
                 }

@@ -38,25 +38,25 @@ impl BufferNames {
     /// The buffer that a recent page fault, migration or unmap touched. If it touched several, their
     /// names are joined by commas.
     #[inline]
-    pub fn of(&self, event: &Event) -> Option<String> {
+    pub fn label_for(&self, event: &Event) -> Option<String> {
         match event.detail {
             _ if self.is_unused() => None,
             Detail::PageFaultStart { address, .. } | Detail::PageFaultEnd { address, .. } => {
-                self.of_page(event.time?, address)
+                self.label_for_page(event.time?, address)
             }
             Detail::MigrateStart { migration, .. } | Detail::MigrateEnd { migration, .. } => {
-                self.of_range(event.time?, migration.range)
+                self.label_for_range(event.time?, migration.range)
             }
-            Detail::UnmapFromGpu { range, .. } => self.of_range(event.time?, range),
+            Detail::UnmapFromGpu { range, .. } => self.label_for_range(event.time?, range),
             _ => None,
         }
     }
 
-    pub(crate) fn of_page(&self, time: BootTime, address: u64) -> Option<String> {
-        self.of_range(time, AddressRange { start: address, size: DEFAULT_PAGE_SIZE })
+    pub(crate) fn label_for_page(&self, time: BootTime, address: u64) -> Option<String> {
+        self.label_for_range(time, AddressRange { start: address, size: DEFAULT_PAGE_SIZE })
     }
 
-    pub(crate) fn of_range(&self, time: BootTime, range: AddressRange) -> Option<String> {
+    pub(crate) fn label_for_range(&self, time: BootTime, range: AddressRange) -> Option<String> {
         let mut names: Vec<&str> = Vec::new();
         for buffer in self.at(time, range) {
             match &*buffer.name {

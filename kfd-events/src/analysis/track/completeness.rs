@@ -50,12 +50,12 @@ pub enum KindCoverage {
 
 /// Why an input's count of some kinds may be too low.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Objection {
+pub(crate) enum IncompleteReason {
     Blind(BlindSpot),
     Kind(EventKind, KindCoverage),
 }
 
-impl fmt::Display for Objection {
+impl fmt::Display for IncompleteReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Blind(spot) => spot.fmt(f),
@@ -70,7 +70,7 @@ impl fmt::Display for Objection {
 
 /// Knows when a stream's silence means that nothing happened.
 #[derive(Debug, Clone, PartialEq, Default)]
-pub struct Trust {
+pub struct Completeness {
     pub(crate) header: Header,
     pub(crate) kinds_seen: EventMask,
     /// The pids that the stream is about, and that no item has named yet.
@@ -80,7 +80,7 @@ pub struct Trust {
     /// Kinds that were subscribed to only later.
     added: EventMask,
     removed_gpus: Vec<GpuId>,
-    told: Vec<BlindSpot>,
+    reported: Vec<BlindSpot>,
     pub(crate) unfollowed: Vec<Unfollowed>,
     /// The stretches inside the window that a flight recorder has no record of.
     pub(crate) unrecorded: Vec<Unrecorded>,
@@ -104,7 +104,7 @@ pub struct Trust {
     pub stack_gap: Option<StackGap>,
 }
 
-impl Trust {
+impl Completeness {
     pub(super) fn new(header: &Header) -> Self {
         Self { header: header.clone(), unseen_pids: header.pids.clone(), ..Self::default() }
     }
@@ -119,7 +119,7 @@ impl Trust {
 
     /// The kinds for which silence from this GPU now means that nothing happened on it, in any
     /// process, unless a loss item says otherwise.
-    pub fn vouches_for(&self, gpu: GpuId) -> EventMask {
+    pub fn complete_kinds(&self, gpu: GpuId) -> EventMask {
         let coverage = &self.header.coverage;
         match coverage.processes {
             _ if self.removed_gpus.contains(&gpu) => EventMask::empty(),
@@ -128,13 +128,13 @@ impl Trust {
         }
     }
 
-    /// One event of a kind that only the driver's version put in doubt removes the doubt.
+    /// The driver's version leaves open whether it sends process events. Seeing one settles that.
     fn reliable_events(&self, gpu: GpuId) -> EventMask {
         self.header.coverage.reliable_events(gpu) | (self.kinds_seen & EventMask::PROCESS)
     }
 
     #[inline(never)]
-    pub(super) fn see_processes(&mut self, item: &Item) {
+    pub(super) fn mark_seen(&mut self, item: &Item) {
         let pid = match item {
             Item::Event(event) => event.pid,
             Item::Note(note) => note.fact.pid(),
@@ -168,7 +168,7 @@ impl Trust {
                     self.outlasts_window = self.header.segment.is_some() && window.until < time;
                 }
                 Fact::GpuAdded(_) | Fact::GpuRemoved(_) if self.is_repeated(note) => {}
-                fact => self.take_fact(fact),
+                fact => self.on_fact(fact),
             }
         } else if window.since <= time && since <= window.until {
             self.count(item);
@@ -205,7 +205,7 @@ impl Trust {
         self.lost_events = self.lost_events.saturating_add(lost);
     }
 
-    fn take_fact(&mut self, fact: &Fact) {
+    fn on_fact(&mut self, fact: &Fact) {
         let spot = match *fact {
             Fact::UnseenChildren => BlindSpot::UnseenChildren,
             Fact::DescendantsRemain => BlindSpot::DescendantsRemain,
@@ -236,8 +236,8 @@ impl Trust {
             }
             _ => return,
         };
-        if !self.told.contains(&spot) {
-            self.told.push(spot);
+        if !self.reported.contains(&spot) {
+            self.reported.push(spot);
         }
     }
 
@@ -298,19 +298,19 @@ impl Trust {
         let queues = |coverage| {
             is_recording && EventMask::QUEUES.kinds().any(|kind| self.kind(kind) == coverage)
         };
-        let told = |spot| (spot, self.told.contains(&spot));
+        let reported = |spot| (spot, self.reported.contains(&spot));
         let spots = [
             (Unrecorded, !self.unrecorded.is_empty()),
             (EmptyWindow, self.is_window_empty && self.unrecorded.is_empty()),
             (ProcessNotSeen, !self.unseen_pids.is_empty()),
             (NotARecording, !is_recording || self.header.coverage.processes == Processes::Unknown),
-            told(LinesMissing),
+            reported(LinesMissing),
             (Unfinished, is_recording && !self.ended && !self.outlasts_window),
             (OtherProcesses, self.has_gap(GapSubject::OtherProcesses)),
-            told(NoGpuUse),
-            told(UnseenChildren),
-            told(DescendantsRemain),
-            told(ChildrenLeftOut),
+            reported(NoGpuUse),
+            reported(UnseenChildren),
+            reported(DescendantsRemain),
+            reported(ChildrenLeftOut),
             (UnwatchedGpu, self.misses_a_gpu()),
             (EvictionsNotCollected, queues(KindCoverage::NotCollected)),
             (EvictionsLost, queues(KindCoverage::Lossy)),
@@ -318,36 +318,36 @@ impl Trust {
         spots.into_iter().filter_map(|(spot, applies)| applies.then_some(spot)).collect()
     }
 
-    fn objection_to(
+    fn first_reason(
         &self,
         events: EventMask,
         excused: &[BlindSpot],
         coverage: impl Fn(EventKind) -> KindCoverage,
-    ) -> Option<Objection> {
+    ) -> Option<IncompleteReason> {
         let counts = |spot: &BlindSpot| spot.hides().intersects(events) && !excused.contains(spot);
-        self.blind_spots().into_iter().find(counts).map(Objection::Blind).or_else(|| {
+        self.blind_spots().into_iter().find(counts).map(IncompleteReason::Blind).or_else(|| {
             let mut kinds = events.kinds().map(|kind| (kind, coverage(kind)));
             let (kind, coverage) = kinds.find(|kind| kind.1 != KindCoverage::Complete)?;
-            Some(Objection::Kind(kind, coverage))
+            Some(IncompleteReason::Kind(kind, coverage))
         })
     }
 
     /// Why the input's counts of these kinds may be too low, if they may.
-    pub(crate) fn objection(&self, events: EventMask) -> Option<Objection> {
-        self.objection_to(events, &[], |kind| self.kind(kind))
+    pub(crate) fn why_incomplete(&self, events: EventMask) -> Option<IncompleteReason> {
+        self.first_reason(events, &[], |kind| self.kind(kind))
     }
 
     /// Why stall time has no upper bound, if it has none. Loss is no reason: it is part of the
     /// possible figure.
-    pub(crate) fn objection_to_stalls(&self) -> Option<Objection> {
-        self.objection_to(EventMask::QUEUES, &[], |kind| self.kind_but_for_loss(kind))
+    pub(crate) fn why_stalls_are_unbounded(&self) -> Option<IncompleteReason> {
+        self.first_reason(EventMask::QUEUES, &[], |kind| self.kind_but_for_loss(kind))
     }
 
     /// Whether the stall time of a process whose events were seen has an upper bound.
     pub(crate) fn bounds_seen_processes(&self) -> bool {
         use BlindSpot::{DescendantsRemain, ProcessNotSeen, UnseenChildren};
         let excused = [ProcessNotSeen, UnseenChildren, DescendantsRemain];
-        self.objection_to(EventMask::QUEUES, &excused, |kind| self.kind_but_for_loss(kind))
+        self.first_reason(EventMask::QUEUES, &excused, |kind| self.kind_but_for_loss(kind))
             .is_none()
     }
 
@@ -357,7 +357,7 @@ impl Trust {
         // Where no GPU can migrate, there are no migrations to miss.
         let cannot_occur = (coverage.events - coverage.possible_events()) & EventMask::MEMORY;
         let excused: &[BlindSpot] = if is_live { &[BlindSpot::Unfinished] } else { &[] };
-        self.objection_to(events - cannot_occur, excused, |kind| self.kind_but_for_loss(kind))
+        self.first_reason(events - cannot_occur, excused, |kind| self.kind_but_for_loss(kind))
             .is_none()
     }
 

@@ -40,7 +40,7 @@ use incidents::IncidentTracker;
 use incidents::incident::Incident;
 use incidents::log::LogFacts;
 use moves::{Move, MoveCounter, Moves};
-use open_starts::Halves;
+use open_starts::OpenStarts;
 use processes::id::ProcessId;
 use span::{MigrationSpan, PageFaultSpan, PossibleStall, Span, Stall, Unmatched};
 use stalls::{QueueLine, StallTracker};
@@ -57,8 +57,8 @@ type Sink<'a> = &'a mut dyn FnMut(Update<'_>, &Context);
 #[derive(Debug, Clone)]
 pub struct Tracker {
     context: Context,
-    page_faults: Halves<u64, Access>,
-    migrations: Halves<Migration, ()>,
+    page_faults: OpenStarts<u64, Access>,
+    migrations: OpenStarts<Migration, ()>,
     moves: MoveCounter,
     stalls: StallTracker,
     incidents: IncidentTracker,
@@ -77,8 +77,8 @@ impl Tracker {
     pub fn new(header: &Header) -> Self {
         Self {
             context: Context::new(header),
-            page_faults: Halves::new(EventKind::PageFaultStart, EventKind::PageFaultEnd),
-            migrations: Halves::new(EventKind::MigrateStart, EventKind::MigrateEnd),
+            page_faults: OpenStarts::new(EventKind::PageFaultStart, EventKind::PageFaultEnd),
+            migrations: OpenStarts::new(EventKind::MigrateStart, EventKind::MigrateEnd),
             moves: MoveCounter::new(header),
             stalls: StallTracker::new(header),
             incidents: IncidentTracker::new(header),
@@ -109,7 +109,7 @@ impl Tracker {
     #[inline(always)]
     pub fn push(&mut self, item: &Item, mut sink: impl FnMut(Update<'_>, &Context)) {
         if !self.context.completeness.unseen_pids.is_empty() {
-            self.context.completeness.see_processes(item);
+            self.context.completeness.mark_seen(item);
         }
         let Item::Event(event @ Event { time: Some(time), .. }) = item else {
             return self.on_other_item(item, &mut sink);
@@ -279,7 +279,7 @@ impl Tracker {
         match self.migrations.end((process, gpu, migration), end) {
             Ok((start, ())) => {
                 ended.start = Some(start);
-                self.stalls.take_migration(EndedMigration {
+                self.stalls.on_migration(EndedMigration {
                     process,
                     start,
                     end,
@@ -314,8 +314,8 @@ impl Tracker {
             self.context.on_stamp(time);
         }
         let time = item.time().unwrap_or(self.context.now.max(self.last_skipped));
-        self.stalls.note_time(self.context.now);
-        if let Some(change) = self.context.processes.learn(item, time) {
+        self.stalls.advance_to(self.context.now);
+        if let Some(change) = self.context.processes.on_item(item, time) {
             self.stalls.on_change(&mut self.context.processes, change, time);
         }
 
@@ -360,10 +360,10 @@ impl Tracker {
             }
             Detail::VmFault { .. } => {
                 self.stalls.on_vm_fault(&mut self.context.processes, event, time);
-                process = self.context.processes.of_thread(event, time);
+                process = self.context.processes.id_for_thread(event, time);
             }
             Detail::ProcessStart { .. } | Detail::ProcessEnd { .. } => {
-                process = self.context.processes.of_thread(event, time)
+                process = self.context.processes.id_for_thread(event, time)
             }
             Detail::GpuPreReset { .. } => self.stalls.on_reset(time, event.gpu),
             _ => {}
@@ -391,16 +391,19 @@ impl Tracker {
         let is_watcher = event.pid.is_some() && event.pid == self.context.header().watcher;
         let table = &mut self.context.processes;
         if is_watcher {
-            return (table.of_pid(event.pid, time), true);
+            return (table.id_for_pid(event.pid, time), true);
         }
         let line = QueueLine { event, process: table.on_event(event, time), time };
         if self.stalls.is_without_queues(table, &line) {
             return (line.process, true);
         }
         match event.detail {
-            Detail::QueueEviction { trigger } => {
-                self.stalls.on_eviction(table, &line, trigger, culprit.and_then(Blame::of_culprit))
-            }
+            Detail::QueueEviction { trigger } => self.stalls.on_eviction(
+                table,
+                &line,
+                trigger,
+                culprit.and_then(Blame::from_culprit),
+            ),
             Detail::QueueRestore { rescheduled } => {
                 self.stalls.on_restore(table, &line, rescheduled, &mut |span| self.spans.push(span))
             }
@@ -421,7 +424,7 @@ impl Tracker {
         self.stalls.on_note(
             &mut self.context.processes,
             note,
-            culprit.as_deref().and_then(Blame::of_culprit),
+            culprit.as_deref().and_then(Blame::from_culprit),
         );
 
         let process = self.process_of(note);
@@ -459,9 +462,9 @@ impl Tracker {
     fn process_of(&mut self, Note { time, fact }: &Note) -> Option<ProcessId> {
         let table = &mut self.context.processes;
         match fact {
-            Fact::Namesakes(namesakes) => Some(table.sharing(namesakes.namespace_pid)),
+            Fact::AmbiguousPid(ambiguous) => Some(table.sharing(ambiguous.namespace_pid)),
             Fact::Counters(_) | Fact::Evidence(_) => {
-                let process = table.of_pid(Some(fact.pid()?), *time);
+                let process = table.id_for_pid(Some(fact.pid()?), *time);
                 table.mark_active(process, *time);
                 Some(process)
             }
@@ -537,7 +540,7 @@ impl Tracker {
     /// Tells the stall tracker of the time and the processes that only memory events have shown.
     fn update_stalls(&mut self) {
         let Context { processes, completeness, now, .. } = &mut self.context;
-        self.stalls.note_time(*now);
+        self.stalls.advance_to(*now);
         self.stalls.include_silent_processes(processes, &completeness.header.pids);
     }
 
@@ -616,8 +619,9 @@ impl Tracker {
         self.emit_incidents(IncidentTracker::make_room, sink);
         let table = &self.context.processes;
         let processes = table.least_useful_half();
-        self.forgot_a_running_process |=
-            processes.iter().any(|&id| table.life(id).is_some_and(|life| life.exit.is_none()));
+        self.forgot_a_running_process |= processes
+            .iter()
+            .any(|&id| table.record(id).is_some_and(|record| record.exit.is_none()));
         self.forget(processes, sink);
     }
 
@@ -633,8 +637,8 @@ impl Tracker {
         self.moves.give_up_of(is_forgotten, &mut |moves| emit_moves(moves, &self.context, sink));
         self.abandon_starts(EventMask::all(), |id, _| is_forgotten(id), sink);
         for &id in &processes {
-            if let Some(life) = self.context.processes.life(id) {
-                sink(Update::ProcessEnded(id, life), &self.context);
+            if let Some(record) = self.context.processes.record(id) {
+                sink(Update::ProcessEnded(id, record), &self.context);
             }
         }
         // An ambiguous pid names its candidates, so no record goes until all have been read.

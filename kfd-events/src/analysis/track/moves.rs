@@ -38,7 +38,7 @@ impl ByteBounds {
     }
 
     /// The bounds of a part that asked for `part` bytes, where the whole asked for `whole`.
-    pub(crate) fn of_part(self, part: u64, whole: u64) -> Self {
+    pub(crate) fn for_part(self, part: u64, whole: u64) -> Self {
         let certain = self.certain.saturating_sub(whole.saturating_sub(part));
         Self { certain: certain.min(part), possible: self.possible.min(part) }
     }
@@ -94,7 +94,7 @@ impl Moves<'_> {
 
     /// What some of the migrations moved, given the sum of what they asked for.
     pub fn part(&self, asked: u64) -> ByteBounds {
-        self.moved.of_part(asked, self.asked)
+        self.moved.for_part(asked, self.asked)
     }
 }
 
@@ -121,7 +121,7 @@ impl Counter {
     }
 
     /// `is_whole` says that every migration since the last reading has been seen.
-    fn take_reading(
+    fn on_reading(
         &mut self,
         (reading, process, time): (&PageCounters, ProcessId, BootTime),
         is_to_gpu: bool,
@@ -140,7 +140,7 @@ impl Counter {
         let asked = asked_by(&migrations);
         let asked_by_latest = all_asked.saturating_sub(asked);
         counted.certain = if is_whole { counted.certain } else { 0 };
-        self.early = counted.of_part(asked_by_latest, all_asked);
+        self.early = counted.for_part(asked_by_latest, all_asked);
         if growth > 0 || !migrations.is_empty() {
             sink(&Moves {
                 process: migrations.last().map_or(process, |last| last.process),
@@ -148,7 +148,7 @@ impl Counter {
                 is_to_gpu,
                 time: migrations.last().map_or(time, |last| last.end),
                 added: ByteBounds { certain: growth, possible: growth.saturating_sub(given_up) },
-                moved: counted.of_part(asked, all_asked),
+                moved: counted.for_part(asked, all_asked),
                 migrations: &migrations,
                 asked,
             });
@@ -316,8 +316,8 @@ impl MoveCounter {
         };
         let is_whole = pair.is_whole && self.last_unowned < Some(reading.since);
         (pair.last_read, pair.is_whole) = (time, true);
-        pair.to_gpu.take_reading((reading, process, time), true, is_whole, sink);
-        pair.to_system.take_reading((reading, process, time), false, is_whole, sink);
+        pair.to_gpu.on_reading((reading, process, time), true, is_whole, sink);
+        pair.to_system.on_reading((reading, process, time), false, is_whole, sink);
     }
 
     /// Says that it is `now`, and hands `sink` what the processes that have exited left uncounted.

@@ -14,7 +14,7 @@ const MAX_OPEN: usize = 24_000;
 type Key<K> = (ProcessId, Option<Location>, K);
 
 #[derive(Debug, Clone)]
-pub(super) struct Halves<K, V> {
+pub(super) struct OpenStarts<K, V> {
     start_kind: EventKind,
     end_kind: EventKind,
     /// The latest start. Its end nearly always comes next, and then `older` is not needed.
@@ -22,7 +22,7 @@ pub(super) struct Halves<K, V> {
     older: Map<Key<K>, (BootTime, V)>,
 }
 
-impl<K: Copy + Eq + Hash, V: Copy> Halves<K, V> {
+impl<K: Copy + Eq + Hash, V: Copy> OpenStarts<K, V> {
     pub(super) fn new(start_kind: EventKind, end_kind: EventKind) -> Self {
         Self { start_kind, end_kind, latest: None, older: Map::default() }
     }

@@ -43,7 +43,7 @@ pub struct Stall {
     pub ending: Ending,
     /// Until when the process was certainly stopped. That is earlier than [`end`](Self::end) for
     /// an eviction that may have been harmless, such as the one that every exit leaves.
-    pub waited_until: BootTime,
+    pub certain_until: BootTime,
     /// What opened it. An inferred cause rests on the part of the stream that had been read when the stall was given out.
     pub blame: Blame,
     #[doc(hidden)]
@@ -82,7 +82,7 @@ impl Stall {
         (start <= end).then(|| Self {
             start,
             end,
-            waited_until: self.waited_until.clamp(start, end),
+            certain_until: self.certain_until.clamp(start, end),
             ..self
         })
     }
@@ -92,19 +92,19 @@ impl Stall {
     }
 
     /// For how long the process was certainly stopped, in nanoseconds.
-    pub fn waited_ns(&self) -> u64 {
-        self.waited_until.nanos_since(self.start)
+    pub fn certain_ns(&self) -> u64 {
+        self.certain_until.nanos_since(self.start)
     }
 
     /// Whether this is an eviction that was never undone, and is not known to have cost any time.
     pub(crate) fn is_leftover(&self) -> bool {
-        self.waited_until == self.start && self.ending != Ending::Restored
+        self.certain_until == self.start && self.ending != Ending::Restored
     }
 
     /// Whether it counts as a stall. The eviction that every exit leaves has stopped nothing, and does not.
     #[doc(hidden)]
     pub fn has_stopped_or_closed(&self) -> bool {
-        self.waited_until > self.start || self.ending <= Ending::Restored
+        self.certain_until > self.start || self.ending <= Ending::Restored
     }
 }
 

@@ -2,12 +2,12 @@
 
 use super::alerts::StallAlert;
 use super::buffers::BufferNames;
-use super::completeness::Trust;
+use super::completeness::Completeness;
 use super::gap::StreamGap;
 use super::incidents::incident::Incident;
 use super::moves::Moves;
 use super::processes::id::ProcessId;
-use super::processes::record::Life;
+use super::processes::record::ProcessRecord;
 use super::processes::table::ProcessTable;
 use super::regions::{EndedRegion, OpenRegions};
 use super::span::{MigrationSpan, PageFaultSpan, PossibleStall, Span, Stall, Unmatched};
@@ -69,7 +69,7 @@ pub enum Update<'a> {
     OldRegionsSettled(&'a [Span]),
     /// No more updates follow for this process. It has exited, the stream has ended, or there are too
     /// many processes. This is the last chance to read its record.
-    ProcessEnded(ProcessId, &'a Life),
+    ProcessEnded(ProcessId, &'a ProcessRecord),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -91,7 +91,7 @@ pub struct Context {
     pub processes: ProcessTable,
     pub buffers: BufferNames,
     pub regions: OpenRegions,
-    pub completeness: Trust,
+    pub completeness: Completeness,
     pub wall_clock: WallClock,
     pub window: Window,
     /// The latest time in the stream.
@@ -108,7 +108,7 @@ impl Context {
             processes: ProcessTable::new(),
             buffers: BufferNames::default(),
             regions: OpenRegions::default(),
-            completeness: Trust::new(header),
+            completeness: Completeness::new(header),
             wall_clock: WallClock::new(header),
             window: Window::WHOLE,
             now: header.started.unwrap_or(BootTime::BOOT),
@@ -135,6 +135,6 @@ impl Context {
 
     /// The name of a process, or that of its first thread if nothing better is known.
     pub fn name_of(&self, process: ProcessId) -> Option<&Text> {
-        self.processes.life(process)?.name.as_ref()
+        self.processes.record(process)?.name.as_ref()
     }
 }

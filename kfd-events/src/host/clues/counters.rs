@@ -9,8 +9,8 @@ use crate::host::process::children_of;
 use crate::host::{cgroup, locked};
 use crate::sys::files::{keyed_number, read_lossy, read_value};
 
-/// The host's clues for a whole window and for its lead, and the counters in `/proc/vmstat` that
-/// they sum.
+/// The host's clues for a whole window and for its part up to the last eviction, each with the
+/// counters in `/proc/vmstat` that it sums.
 const VMSTAT: [([Option<&str>; 2], &[&str]); 6] = [
     ([Some(clue::COMPACTED), Some(clue::COMPACTING)], &["compact_isolated"]),
     // On Linux 7.3 `pgscan_direct` also counts reclaim for a control group. These never do.
@@ -25,7 +25,7 @@ const VMSTAT: [([Option<&str>; 2], &[&str]); 6] = [
 ];
 
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Host {
+pub(super) struct HostCounters {
     pub(super) time: BootTime,
     counters: [u64; VMSTAT.len()],
     /// Merged pages that were written to, as a restore does.
@@ -34,7 +34,7 @@ pub(super) struct Host {
     last_pid: Option<u32>,
 }
 
-impl Host {
+impl HostCounters {
     pub(super) fn read() -> Self {
         let time = BootTime::now();
         let vmstat = fs::read_to_string("/proc/vmstat").unwrap_or_default();
@@ -50,12 +50,12 @@ impl Host {
         }
     }
 
-    /// The clues of a window that ends with this reading, and whose lead ends with `lead`.
-    pub(super) fn since(&self, start: &Self, lead: &Self) -> Vec<(&'static str, u64)> {
+    /// The clues of a window that ends with this reading.
+    pub(super) fn since(&self, start: &Self, at_last_eviction: &Self) -> Vec<(&'static str, u64)> {
         let mut clues = Vec::new();
         for (place, (names, _)) in VMSTAT.iter().enumerate() {
-            let growth =
-                [self, lead].map(|end| end.counters[place].saturating_sub(start.counters[place]));
+            let growth = [self, at_last_eviction]
+                .map(|end| end.counters[place].saturating_sub(start.counters[place]));
             clues.extend(
                 names.iter().zip(growth).filter_map(|(name, growth)| Some(((*name)?, growth))),
             );
@@ -102,7 +102,7 @@ impl Sizes {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Job {
+pub(super) struct ProcessCounters {
     pub(super) sizes: Sizes,
     pub(super) faults: u64,
     /// The faults of the children that it has waited for.
@@ -114,12 +114,12 @@ pub(super) struct Job {
     pub(super) limit_hits: u64,
 }
 
-impl Job {
+impl ProcessCounters {
     pub(super) fn read(
         pid: Pid,
         limits: &[PathBuf],
-        host: &Host,
-        before: Option<(&Host, &Self)>,
+        host: &HostCounters,
+        before: Option<(&HostCounters, &Self)>,
     ) -> Option<Self> {
         let file = |name: &str| read_lossy(format!("/proc/{pid}/{name}"));
         let stat = locked::read(pid, "stat").ok()??;
@@ -155,7 +155,7 @@ impl Job {
 
 /// The files that count how often the process's control group, or one above it, was at its limit.
 pub(super) fn limit_files(pid: Pid) -> Vec<PathBuf> {
-    let Some(group) = cgroup::of_memory(pid) else { return Vec::new() };
+    let Some(group) = cgroup::memory_path(pid) else { return Vec::new() };
     let places =
         [("/sys/fs/cgroup", "memory.events.local"), ("/sys/fs/cgroup/memory", "memory.failcnt")];
     let files = Path::new(group.trim_start_matches('/'))

@@ -13,10 +13,10 @@ use crate::event::item::Item;
 use crate::event::kind::EventMask;
 use crate::event::note::{Fact, Note};
 use crate::event::units::{BootTime, Pid, clock_nanos};
-use counters::Host;
+use counters::HostCounters;
 use window::Window;
 
-pub(crate) use window::{YOUNG_WINDOW_NS, YOUTH_NS};
+pub(crate) use window::{STARTUP_NS, STARTUP_WINDOW_NS};
 
 /// This many processes are sampled in case they stall, and as many again that have.
 const MAX_PROCESSES: usize = 64;
@@ -28,7 +28,7 @@ const REST: u64 = 5;
 pub(crate) struct Clues {
     windows: BTreeMap<Pid, Window>,
     /// The latest reading, which stands in until a new process's window has its own.
-    host: Host,
+    host: HostCounters,
     rested: BootTime,
     has_begun: bool,
 }
@@ -37,7 +37,7 @@ impl Clues {
     pub(crate) fn new() -> Self {
         Self {
             windows: BTreeMap::new(),
-            host: Host::read(),
+            host: HostCounters::read(),
             rested: BootTime::BOOT,
             has_begun: false,
         }
@@ -53,7 +53,7 @@ impl Clues {
     }
 
     /// Takes an item of the stream, and returns a note that has to come before it.
-    pub(crate) fn see(&mut self, item: &Item) -> Option<Note> {
+    pub(crate) fn on_item(&mut self, item: &Item) -> Option<Note> {
         match item {
             Item::Event(Event {
                 detail: detail @ (Detail::QueueEviction { .. } | Detail::QueueRestore { .. }),
@@ -62,7 +62,7 @@ impl Clues {
                 ..
             }) => {
                 if let Some(window) = pid.and_then(|pid| self.window(pid, 2 * MAX_PROCESSES)) {
-                    window.see(detail, *time);
+                    window.on_line(detail, *time);
                 }
                 let fact = Fact::CausesInferred;
                 return (!std::mem::replace(&mut self.has_begun, true))
@@ -84,12 +84,12 @@ impl Clues {
     pub(crate) fn due(&self) -> Option<BootTime> {
         let end =
             self.windows.values().filter_map(Window::end).min().map(|end| end.max(self.rested));
-        let glimpses = self.windows.values().filter_map(Window::next_glimpse);
-        glimpses.chain(end).min()
+        let size_samples = self.windows.values().filter_map(Window::next_size_sample);
+        size_samples.chain(end).min()
     }
 
     /// Reads the counters that are due, or with `is_last` all of them. On a tick, `watched` has the
-    /// processes that could stall. Returns whether the stream has to catch up before [`tell`](Self::tell).
+    /// processes that could stall. Returns whether the stream has to catch up before [`emit_notes`](Self::emit_notes).
     pub(crate) fn read(
         &mut self,
         watched: Option<&[Pid]>,
@@ -103,24 +103,24 @@ impl Clues {
         let spent_before = spent();
         watched.into_iter().flatten().for_each(|&pid| _ = self.window(pid, MAX_PROCESSES));
         let is_due = |time: Option<BootTime>| time.is_some_and(|time| time <= now);
-        let (mut host, mut is_troubled) = (None, false);
+        let (mut host, mut stalled_recently) = (None, false);
         for (&pid, window) in &mut self.windows {
             window.in_proc = window.in_proc.or_else(|| in_proc(pid));
             let ends = window.end().map_or(watched.is_some(), |end| end.max(self.rested) <= now);
             if ends || is_last {
-                window.read_end(*host.get_or_insert_with(Host::read));
-                is_troubled |= window.is_troubled(now);
-            } else if is_due(window.next_glimpse()) {
-                window.glimpse(now, || *host.get_or_insert_with(Host::read));
+                window.read_end(*host.get_or_insert_with(HostCounters::read));
+                stalled_recently |= window.stalled_recently(now);
+            } else if is_due(window.next_size_sample()) {
+                window.sample_sizes(now, || *host.get_or_insert_with(HostCounters::read));
             }
         }
         self.host = host.unwrap_or(self.host);
         self.rested = self.rested.max(now).plus(REST * spent().saturating_sub(spent_before));
-        is_troubled
+        stalled_recently
     }
 
     /// Tells of the windows that have been read.
-    pub(crate) fn tell(&mut self, notes: &mut dyn FnMut(Note)) {
+    pub(crate) fn emit_notes(&mut self, notes: &mut dyn FnMut(Note)) {
         self.windows.retain(|_, window| window.close(notes));
     }
 }

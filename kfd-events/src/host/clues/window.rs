@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
-use super::counters::{self, Host, Job, Sizes};
+use super::counters::{self, HostCounters, ProcessCounters, Sizes};
 use crate::event::cause::{Cause, clue};
 use crate::event::detail::Detail;
 use crate::event::note::{Evidence, Fact, Note};
@@ -17,8 +17,8 @@ const MILLISECOND: u64 = 1_000_000;
 const ATTENTION_NS: u64 = 5 * SECOND_NS;
 const QUIET_WINDOW_NS: u64 = 30 * MILLISECOND;
 /// A job often stalls as it starts, so its first seconds get shorter windows than a tick's.
-pub(crate) const YOUNG_WINDOW_NS: u64 = 250 * MILLISECOND;
-pub(crate) const YOUTH_NS: u64 = 3 * SECOND_NS;
+pub(crate) const STARTUP_WINDOW_NS: u64 = 250 * MILLISECOND;
+pub(crate) const STARTUP_NS: u64 = 3 * SECOND_NS;
 /// Some counters rise only once the work that stopped the process is done.
 const AFTERMATH_NS: u64 = 15 * MILLISECOND;
 const LONGEST_STALLED_NS: u64 = SECOND_NS;
@@ -30,56 +30,56 @@ const KEPT_QUIET: usize = 8;
 pub(super) struct Window {
     pid: Pid,
     pub(super) in_proc: Option<Pid>,
-    met: BootTime,
+    first_seen: BootTime,
     limits: Vec<PathBuf>,
     /// The counters at the start of the window. Until the process's are known, it has no note.
-    host: Host,
-    job: Option<Job>,
+    host: HostCounters,
+    job: Option<ProcessCounters>,
     /// The same for its end, once they have been read.
-    closing: Option<(Host, Option<Job>)>,
+    closing: Option<(HostCounters, Option<ProcessCounters>)>,
     /// The host's counters just after its last eviction.
-    lead: Option<Host>,
+    at_last_eviction: Option<HostCounters>,
     /// The sizes that were seen during its stalls.
-    glimpses: Vec<Sizes>,
-    next_glimpse: Option<BootTime>,
+    size_samples: Vec<Sizes>,
+    next_size_sample: Option<BootTime>,
     open: u32,
     evictions: u64,
     /// When it was first seen stopped in this window.
     stopped_since: Option<BootTime>,
     last_line: Option<BootTime>,
     maps_a_file: Option<(BootTime, bool)>,
-    untold: VecDeque<Note>,
+    unemitted: VecDeque<Note>,
 }
 
 impl Window {
-    pub(super) fn new(pid: Pid, host: Host) -> Self {
+    pub(super) fn new(pid: Pid, host: HostCounters) -> Self {
         Self {
             pid,
             in_proc: None,
-            met: BootTime::now(),
+            first_seen: BootTime::now(),
             limits: Vec::new(),
             host,
             job: None,
             closing: None,
-            lead: None,
-            glimpses: Vec::new(),
-            next_glimpse: None,
+            at_last_eviction: None,
+            size_samples: Vec::new(),
+            next_size_sample: None,
             open: 0,
             evictions: 0,
             stopped_since: None,
             last_line: None,
             maps_a_file: None,
-            untold: VecDeque::new(),
+            unemitted: VecDeque::new(),
         }
     }
 
-    pub(super) fn see(&mut self, detail: &Detail, time: BootTime) {
+    pub(super) fn on_line(&mut self, detail: &Detail, time: BootTime) {
         match detail {
             Detail::QueueEviction { trigger } => {
                 self.evictions += u64::from(Cause::shows_in_clues(*trigger));
                 self.open = self.open.saturating_add(1);
-                self.lead.take_if(|lead| lead.time < time);
-                self.next_glimpse = self.next_glimpse.or(Some(time));
+                self.at_last_eviction.take_if(|at_last_eviction| at_last_eviction.time < time);
+                self.next_size_sample = self.next_size_sample.or(Some(time));
             }
             Detail::QueueRestore { rescheduled: false } => self.open = self.open.saturating_sub(1),
             _ => {}
@@ -101,7 +101,7 @@ impl Window {
         self.stopped_since.is_some_and(|since| now.nanos_since(since) >= LONGEST_STALLED_NS)
     }
 
-    pub(super) fn is_troubled(&self, now: BootTime) -> bool {
+    pub(super) fn stalled_recently(&self, now: BootTime) -> bool {
         self.last_line.is_some_and(|last| now.nanos_since(last) < ATTENTION_NS)
     }
 
@@ -114,33 +114,39 @@ impl Window {
             Some((since, last)) => {
                 Some(last.plus(AFTERMATH_NS).min(since.plus(LONGEST_STALLED_NS)))
             }
-            None if self.is_troubled(start) => Some(start.plus(QUIET_WINDOW_NS)),
-            None => (start.nanos_since(self.met) < YOUTH_NS).then(|| start.plus(YOUNG_WINDOW_NS)),
+            None if self.stalled_recently(start) => Some(start.plus(QUIET_WINDOW_NS)),
+            None => (start.nanos_since(self.first_seen) < STARTUP_NS)
+                .then(|| start.plus(STARTUP_WINDOW_NS)),
         }
     }
 
-    pub(super) fn next_glimpse(&self) -> Option<BootTime> {
-        self.next_glimpse.filter(|_| self.open > 0 || self.lead.is_none())
+    pub(super) fn next_size_sample(&self) -> Option<BootTime> {
+        self.next_size_sample.filter(|_| self.open > 0 || self.at_last_eviction.is_none())
     }
 
     /// Looks at its sizes before a restore brings them back, less often as the stall ages.
-    pub(super) fn glimpse(&mut self, now: BootTime, host: impl FnOnce() -> Host) {
-        self.glimpses.extend(self.in_proc.and_then(Sizes::read));
-        self.lead.get_or_insert_with(host);
+    pub(super) fn sample_sizes(&mut self, now: BootTime, host: impl FnOnce() -> HostCounters) {
+        self.size_samples.extend(self.in_proc.and_then(Sizes::read));
+        self.at_last_eviction.get_or_insert_with(host);
         let age = self.stopped_since.map_or(0, |since| now.nanos_since(since));
-        self.next_glimpse = Some(BootTime::now().plus(MILLISECOND.max(age / 2)));
+        self.next_size_sample = Some(BootTime::now().plus(MILLISECOND.max(age / 2)));
     }
 
-    pub(super) fn read_end(&mut self, host: Host) {
+    pub(super) fn read_end(&mut self, host: HostCounters) {
         let job = self.in_proc.and_then(|pid| {
             // A launcher can move a new process to its control group.
-            if self.job.is_none() || host.time.nanos_since(self.met) < YOUTH_NS {
+            if self.job.is_none() || host.time.nanos_since(self.first_seen) < STARTUP_NS {
                 let limits = counters::limit_files(pid);
                 if limits != self.limits {
                     (self.limits, self.job) = (limits, None);
                 }
             }
-            Job::read(pid, &self.limits, &host, self.job.as_ref().map(|job| (&self.host, job)))
+            ProcessCounters::read(
+                pid,
+                &self.limits,
+                &host,
+                self.job.as_ref().map(|job| (&self.host, job)),
+            )
         });
         self.closing = Some((host, job));
     }
@@ -155,35 +161,44 @@ impl Window {
                 self.clues(&host, &before, &job).into_iter().filter(|(_, growth)| *growth > 0);
             let readings = readings.map(|(name, growth)| (name.into(), growth)).collect();
             let fact = Fact::Clues(Evidence { pid: Some(self.pid), readings });
-            self.untold.push_back(Note { time: host.time, fact });
+            self.unemitted.push_back(Note { time: host.time, fact });
         }
-        if self.stopped_since.is_some() || self.is_troubled(host.time) {
-            self.untold.drain(..).for_each(notes);
-        } else if self.untold.len() > KEPT_QUIET {
-            self.untold.pop_front();
+        if self.stopped_since.is_some() || self.stalled_recently(host.time) {
+            self.unemitted.drain(..).for_each(notes);
+        } else if self.unemitted.len() > KEPT_QUIET {
+            self.unemitted.pop_front();
         }
         // An eviction that has gone silent may be one that an `exec` left open.
-        self.open = if self.is_troubled(host.time) { self.open } else { 0 };
+        self.open = if self.stalled_recently(host.time) { self.open } else { 0 };
         self.stopped_since = (self.open > 0).then_some(host.time);
         (self.host, self.job, self.evictions) = (host, Some(job), 0);
-        (self.lead, self.glimpses, self.next_glimpse) = (None, Vec::new(), None);
+        (self.at_last_eviction, self.size_samples, self.next_size_sample) =
+            (None, Vec::new(), None);
         true
     }
 
-    fn clues(&mut self, host: &Host, before: &Job, job: &Job) -> Vec<(&'static str, u64)> {
+    fn clues(
+        &mut self,
+        host: &HostCounters,
+        before: &ProcessCounters,
+        job: &ProcessCounters,
+    ) -> Vec<(&'static str, u64)> {
         let mut clues = vec![
             (clue::WINDOW_NS, host.time.nanos_since(self.host.time)),
             (clue::EVICTIONS, self.evictions),
             (clue::STOPPED, self.stopped_since.is_some().into()),
         ];
-        let lead = self.lead.filter(|lead| lead.time < host.time);
-        clues.extend(lead.map(|lead| (clue::LEAD_NS, lead.time.nanos_since(self.host.time))));
-        for (name, growth) in host.since(&self.host, &lead.unwrap_or(*host)) {
+        let at_last_eviction =
+            self.at_last_eviction.filter(|at_last_eviction| at_last_eviction.time < host.time);
+        clues.extend(at_last_eviction.map(|at_last_eviction| {
+            (clue::LEAD_NS, at_last_eviction.time.nanos_since(self.host.time))
+        }));
+        for (name, growth) in host.since(&self.host, &at_last_eviction.unwrap_or(*host)) {
             if name != clue::WRITTEN || growth > 0 && self.maps_a_file(host.time) {
                 clues.push((name, growth));
             }
         }
-        let sizes = || self.glimpses.iter().chain([&job.sizes]);
+        let sizes = || self.size_samples.iter().chain([&job.sizes]);
         let most = |change: &dyn Fn(&Sizes) -> u64| sizes().map(change).max().unwrap_or(0);
         let born =
             job.children.iter().filter(|child| !before.children.contains(child)).count() as u64;
@@ -216,7 +231,7 @@ impl Window {
     fn maps_a_file(&mut self, now: BootTime) -> bool {
         let is_fresh =
             self.maps_a_file.is_some_and(|(read, _)| now.nanos_since(read) < MAPS_INTERVAL_NS);
-        if !is_fresh && self.is_troubled(now) {
+        if !is_fresh && self.stalled_recently(now) {
             self.maps_a_file =
                 self.in_proc.map(|pid| (now, counters::maps_a_file_for_writing(pid)));
         }

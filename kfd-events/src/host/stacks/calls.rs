@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::program::Hit;
+use super::program::StackSample;
 use crate::event::units::{BootTime, SECOND_NS};
 
 const MAX_CHANGES: usize = 16_384;
@@ -17,28 +17,28 @@ const LONGEST_CALL_NS: u64 = SECOND_NS;
 pub(super) enum Inside {
     /// No call is known of.
     Nobody,
-    One(Arc<Hit>),
+    One(Arc<StackSample>),
     Several,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Calls {
     /// Each thread that is inside, and since when.
-    running: Vec<(u32, BootTime, Arc<Hit>)>,
+    running: Vec<(u32, BootTime, Arc<StackSample>)>,
     changes: VecDeque<(BootTime, Inside)>,
 }
 
 impl Calls {
     /// A thread has entered the function, or with no hit has left it.
-    pub(super) fn change(&mut self, time: BootTime, thread: u32, hit: Option<Hit>) {
+    pub(super) fn change(&mut self, time: BootTime, thread: u32, sample: Option<StackSample>) {
         self.running.retain(|(other, since, _)| {
             *other != thread && time.nanos_since(*since) < LONGEST_CALL_NS
         });
-        self.running.extend(hit.map(|hit| (thread, time, Arc::new(hit))));
-        self.note(time);
+        self.running.extend(sample.map(|sample| (thread, time, Arc::new(sample))));
+        self.record(time);
     }
 
-    fn note(&mut self, time: BootTime) {
+    fn record(&mut self, time: BootTime) {
         let inside = match &self.running[..] {
             [] => Inside::Nobody,
             [(_, _, only)] => Inside::One(Arc::clone(only)),
@@ -55,8 +55,8 @@ impl Calls {
     /// Records are missing from the last one until this time.
     pub(super) fn lose_until(&mut self, time: BootTime) {
         self.running.clear();
-        self.note(BootTime::BOOT);
-        self.note(time);
+        self.record(BootTime::BOOT);
+        self.record(time);
     }
 
     pub(super) fn reaches_past(&self, time: BootTime) -> bool {
@@ -74,8 +74,8 @@ mod tests {
     use super::*;
     use crate::event::text::Text;
 
-    fn hit(name: &str) -> Hit {
-        Hit { pid: None, name: Text::new(name), stack: Vec::new() }
+    fn sample(name: &str) -> StackSample {
+        StackSample { pid: None, name: Text::new(name), stack: Vec::new() }
     }
 
     fn at(nanos: u64) -> BootTime {
@@ -85,11 +85,11 @@ mod tests {
     #[test]
     fn a_stamp_belongs_to_the_call_around_it_and_not_to_the_latest() {
         let mut calls = Calls::default();
-        calls.change(at(10), 1, Some(hit("slow")));
-        calls.change(at(20), 2, Some(hit("quick")));
+        calls.change(at(10), 1, Some(sample("slow")));
+        calls.change(at(20), 2, Some(sample("quick")));
         calls.change(at(30), 2, None);
         calls.change(at(50), 1, None);
-        let slow = Inside::One(hit("slow").into());
+        let slow = Inside::One(sample("slow").into());
         let found = [5, 15, 25, 40, 60].map(|nanos| calls.at(at(nanos)).clone());
         assert_eq!(found, [Inside::Nobody, slow.clone(), Inside::Several, slow, Inside::Nobody]);
     }
@@ -97,10 +97,10 @@ mod tests {
     #[test]
     fn a_call_whose_return_was_lost_is_not_blamed_for_later_lines() {
         let mut calls = Calls::default();
-        calls.change(at(10), 1, Some(hit("early")));
+        calls.change(at(10), 1, Some(sample("early")));
         calls.lose_until(at(100));
-        calls.change(at(110), 2, Some(hit("late")));
+        calls.change(at(110), 2, Some(sample("late")));
         assert_eq!(*calls.at(at(50)), Inside::Nobody);
-        assert_eq!(*calls.at(at(120)), Inside::One(hit("late").into()));
+        assert_eq!(*calls.at(at(120)), Inside::One(sample("late").into()));
     }
 }

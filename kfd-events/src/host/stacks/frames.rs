@@ -6,23 +6,28 @@ use crate::event::cause::Cause::{self, *};
 const KEPT: usize = 12;
 
 /// The functions that belong to one cause alone. Builds inline differently, so each has several.
+/// A new cause does not compile until it is here.
 #[rustfmt::skip]
-const FUNCTIONS: &[(Cause, &[&str])] = &[
-    (Compaction, &["compact_zone", "compact_zone_order", "compact_node", "kcompactd_do_work", "kcompactd", "try_to_compact_pages", "__alloc_pages_direct_compact", "sysctl_compaction_handler", "compact_store"]),
-    (Reclaim, &["balance_pgdat", "kswapd", "try_to_free_pages", "__node_reclaim", "node_reclaim", "damon_pa_pageout", "memory_reclaim", "user_proactive_reclaim"]),
-    (CgroupLimit, &["try_to_free_mem_cgroup_pages", "try_charge_memcg", "reclaim_high", "memory_max_write", "memory_high_write"]),
-    (NumaBalancing, &["change_prot_numa", "task_numa_work", "migrate_misplaced_folio", "migrate_misplaced_page", "do_numa_page", "do_huge_pmd_numa_page"]),
-    (ThpCollapse, &["collapse_huge_page", "retract_page_tables", "collapse_file", "collapse_pte_mapped_thp", "khugepaged"]),
-    (Ksm, &["try_to_merge_one_page", "try_to_merge_with_ksm_page", "ksm_do_scan", "ksm_scan_thread"]),
-    (Fork, &["copy_page_range", "dup_mmap", "dup_mm"]),
-    (Madvise, &["madvise_vma_behavior", "madvise_do_behavior", "madvise_collapse", "do_madvise", "vector_madvise"]),
-    (Mprotect, &["mprotect_fixup", "do_mprotect_pkey"]),
-    (Munmap, &["do_vmi_align_munmap", "do_vmi_munmap", "do_mas_align_munmap", "do_mas_munmap", "__do_munmap", "__vm_munmap", "vms_clear_ptes", "vms_complete_munmap_vmas", "move_vma"]),
-    (CopyOnWrite, &["wp_page_copy", "do_wp_page", "do_huge_pmd_wp_page", "hugetlb_wp"]),
-    (Writeback, &["page_vma_mkclean_one", "page_mkclean_one", "folio_mkclean", "folio_clear_dirty_for_io"]),
-    (Migration, &["svm_migrate_vma_to_vram", "svm_migrate_vma_to_ram", "svm_migrate_ram_to_vram", "svm_migrate_vram_to_ram", "svm_migrate_to_ram"]),
-    (VramPressure, &["svm_range_evict_svm_bo_worker"]),
-];
+fn functions_of(cause: Cause) -> &'static [&'static str] {
+    match cause {
+        Compaction => &["compact_zone", "compact_zone_order", "compact_node", "kcompactd_do_work", "kcompactd", "try_to_compact_pages", "__alloc_pages_direct_compact", "sysctl_compaction_handler", "compact_store"],
+        Reclaim => &["balance_pgdat", "kswapd", "try_to_free_pages", "__node_reclaim", "node_reclaim", "damon_pa_pageout", "memory_reclaim", "user_proactive_reclaim"],
+        CgroupLimit => &["try_to_free_mem_cgroup_pages", "try_charge_memcg", "reclaim_high", "memory_max_write", "memory_high_write"],
+        NumaBalancing => &["change_prot_numa", "task_numa_work", "migrate_misplaced_folio", "migrate_misplaced_page", "do_numa_page", "do_huge_pmd_numa_page"],
+        ThpCollapse => &["collapse_huge_page", "retract_page_tables", "collapse_file", "collapse_pte_mapped_thp", "khugepaged"],
+        Ksm => &["try_to_merge_one_page", "try_to_merge_with_ksm_page", "ksm_do_scan", "ksm_scan_thread"],
+        Fork => &["copy_page_range", "dup_mmap", "dup_mm"],
+        Madvise => &["madvise_vma_behavior", "madvise_do_behavior", "madvise_collapse", "do_madvise", "vector_madvise"],
+        Mprotect => &["mprotect_fixup", "do_mprotect_pkey"],
+        Munmap => &["do_vmi_align_munmap", "do_vmi_munmap", "do_mas_align_munmap", "do_mas_munmap", "__do_munmap", "__vm_munmap", "vms_clear_ptes", "vms_complete_munmap_vmas", "move_vma"],
+        CopyOnWrite => &["wp_page_copy", "do_wp_page", "do_huge_pmd_wp_page", "hugetlb_wp"],
+        Writeback => &["page_vma_mkclean_one", "page_mkclean_one", "folio_mkclean", "folio_clear_dirty_for_io"],
+        Migration => &["svm_migrate_vma_to_vram", "svm_migrate_vma_to_ram", "svm_migrate_ram_to_vram", "svm_migrate_vram_to_ram", "svm_migrate_to_ram"],
+        VramPressure => &["svm_range_evict_svm_bo_worker"],
+        // The stack of the eviction itself does not show these.
+        ChildProcess | VmFault | Suspend | Checkpoint | Unknown => &[],
+    }
+}
 
 /// The second cause can ask for the first one's work, and is then the real one.
 const ON_BEHALF: &[(Cause, Cause, &[&str])] = &[
@@ -48,7 +53,7 @@ const LEAVING: &[&str] = &["exit_mmap", "__mmu_notifier_release"];
 const NOTIFIERS: &[&str] = &["__mmu_notifier_invalidate_range_start", "mn_itree_invalidate"];
 
 fn cause_of(frame: &str) -> Option<Cause> {
-    FUNCTIONS.iter().find(|(_, names)| names.contains(&frame)).map(|(cause, _)| *cause)
+    Cause::ALL.iter().copied().find(|&cause| functions_of(cause).contains(&frame))
 }
 
 fn unknown(stack: &[&str]) -> (Cause, Vec<String>) {
@@ -59,13 +64,13 @@ fn unknown(stack: &[&str]) -> (Cause, Vec<String>) {
 ///
 /// The innermost cause counts: a `fork` that has to reclaim memory stops others by reclaim.
 pub(super) fn classify(stack: &[&str]) -> Option<(Cause, Vec<String>)> {
-    let telling = stack.iter().find(|frame| cause_of(frame).is_some() || LEAVING.contains(frame));
-    let Some(telling) = telling else {
+    let innermost = stack.iter().find(|frame| cause_of(frame).is_some() || LEAVING.contains(frame));
+    let Some(innermost) = innermost else {
         let plumbing = stack.iter().rposition(|frame| NOTIFIERS.contains(frame));
         let rest = &stack[plumbing.map_or(0, |last| last + 1)..];
         return Some(unknown(rest));
     };
-    let inner = cause_of(telling)?;
+    let inner = cause_of(innermost)?;
     let outer = ON_BEHALF
         .iter()
         .find(|(cause, _, names)| *cause == inner && names.iter().any(|name| stack.contains(name)));

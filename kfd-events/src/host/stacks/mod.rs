@@ -25,7 +25,7 @@ use crate::sys::bpf::{self, Place, Queue};
 use crate::sys::files::read_value;
 use crate::topology::Topology;
 use calls::{Calls, Inside};
-use program::{Hit, Kind, Record};
+use program::{Kind, Record, StackSample};
 use symbols::Symbols;
 use ttm::TtmActions;
 
@@ -96,11 +96,11 @@ impl Stacks {
     }
 
     /// Empties the kernel's queue, which evictions that nobody watches fill too.
-    pub(crate) fn take_records(&mut self) {
+    pub(crate) fn read_records(&mut self) {
         for _ in 0..2 * CAPACITY {
             let Some(record) = self.queue.pop().map(Record) else {
                 if std::mem::take(&mut self.in_a_row) >= CAPACITY {
-                    self.note_loss();
+                    self.on_loss();
                 }
                 return;
             };
@@ -109,13 +109,13 @@ impl Stacks {
             match record.kind() {
                 _ if self.in_a_row > CAPACITY => {}
                 Kind::Entry => {
-                    self.calls.change(record.time(), record.thread(), Some(record.hit()))
+                    self.calls.change(record.time(), record.thread(), Some(record.sample()))
                 }
                 Kind::Return => self.calls.change(record.time(), record.thread(), None),
                 kind @ (Kind::Claim | Kind::BufferEviction) => {
-                    let hit = record.hit();
-                    if let Some(verdict) = self.verdict(kind, &hit.stack) {
-                        let action = culprit(None, &hit, verdict);
+                    let sample = record.sample();
+                    if let Some(verdict) = self.verdict(kind, &sample.stack) {
+                        let action = culprit(None, &sample, verdict);
                         if kind == Kind::BufferEviction {
                             self.ttm.expect_move(record.thread(), action.clone());
                         }
@@ -125,10 +125,10 @@ impl Stacks {
                 Kind::BufferMove => self.ttm.add_move(record.time(), record.thread()),
             }
         }
-        self.note_loss();
+        self.on_loss();
     }
 
-    fn note_loss(&mut self) {
+    fn on_loss(&mut self) {
         let until = BootTime::now().plus(AFTER_LOSS_NS);
         self.calls.lose_until(until);
         self.ttm.lose_until(until);
@@ -142,14 +142,16 @@ impl Stacks {
         pid: Option<Pid>,
     ) -> Result<Option<Culprit>, StackGap> {
         if !self.calls.reaches_past(time) {
-            self.take_records();
+            self.read_records();
         }
-        match (Cause::of_trigger(trigger), self.calls.at(time).clone()) {
+        match (Cause::from_trigger(trigger), self.calls.at(time).clone()) {
             _ if trigger == EvictionTrigger::Ttm => Ok(self.ttm.culprit(time, pid)),
-            (Some(cause), Inside::One(hit)) => Ok(Some(culprit(pid, &hit, (cause, Vec::new())))),
-            (None, Inside::One(hit)) => {
-                Ok(self.verdict(Kind::Entry, &hit.stack).map(|verdict| culprit(pid, &hit, verdict)))
+            (Some(cause), Inside::One(sample)) => {
+                Ok(Some(culprit(pid, &sample, (cause, Vec::new()))))
             }
+            (None, Inside::One(sample)) => Ok(self
+                .verdict(Kind::Entry, &sample.stack)
+                .map(|verdict| culprit(pid, &sample, verdict))),
             (None, Inside::Nobody) if time >= self.attached => Err(StackGap::Lost),
             _ => Ok(None),
         }
@@ -177,6 +179,10 @@ impl Stacks {
     }
 }
 
-fn culprit(pid: Option<Pid>, hit: &Hit, (cause, frames): (Cause, Vec<String>)) -> Culprit {
-    Culprit { pid, cause, by: hit.name.clone(), by_pid: hit.pid, frames }
+fn culprit(
+    pid: Option<Pid>,
+    sample: &StackSample,
+    (cause, frames): (Cause, Vec<String>),
+) -> Culprit {
+    Culprit { pid, cause, by: sample.name.clone(), by_pid: sample.pid, frames }
 }

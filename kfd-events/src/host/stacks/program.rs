@@ -42,7 +42,7 @@ pub(super) enum Kind {
 
 /// A task, and where it was in the kernel.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(super) struct Hit {
+pub(super) struct StackSample {
     pub(super) pid: Option<Pid>,
     pub(super) name: Text,
     pub(super) stack: Vec<u64>,
@@ -71,8 +71,8 @@ impl Record {
         self.0[IDS] as u32
     }
 
-    pub(super) fn hit(&self) -> Hit {
-        Hit {
+    pub(super) fn sample(&self) -> StackSample {
+        StackSample {
             pid: Pid::new((self.0[IDS] >> 32) as u32),
             name: Text::new(string_in(&self.0[NAME..STACK])),
             stack: self.0[STACK..].iter().copied().take_while(|&address| address != 0).collect(),

@@ -155,7 +155,7 @@ pub(crate) fn header_of(path: &Path) -> Result<Option<Header>, ReadError> {
 fn recordings_in(folder: &Path) -> (Vec<(PathBuf, Option<Header>)>, u64) {
     let (mut recordings, mut others) = (Vec::new(), 0);
     for path in steady_listing(folder).into_iter().map(|name| folder.join(name)) {
-        let is_stub = name::SegmentName::of(&path).is_some()
+        let is_stub = name::SegmentName::from_path(&path).is_some()
             && !fs::metadata(&path).is_ok_and(|file| file.len() > LONGEST_STUB);
         match header_of(&path) {
             Ok(Some(header)) if header.started.is_some() || !is_stub => {

@@ -49,7 +49,7 @@ impl SegmentName {
     }
 
     /// `None` unless the file's name is exactly one that a recorder would give.
-    pub(crate) fn of(path: &Path) -> Option<Self> {
+    pub(crate) fn from_path(path: &Path) -> Option<Self> {
         let whole = path.file_name()?.to_str()?;
         let (number, rest) =
             whole.strip_prefix(PREFIX)?.strip_suffix(EXTENSION)?.split_once('-')?;

@@ -16,7 +16,7 @@ use crate::event::note::{Fact, Note};
 use crate::event::segment::{Segment, UnrecordedReason};
 use crate::recording::error::ReadError;
 use crate::recording::header::Header;
-use crate::recording::lines::segments::Surroundings;
+use crate::recording::lines::segments::RunBounds;
 use crate::recording::reader::Reader;
 use crate::recording::wall_clock::WallClock;
 use crate::recording::writer::Writer;
@@ -67,7 +67,7 @@ pub(super) struct Run {
     /// In order, and never empty.
     segments: Vec<Found>,
     is_first: bool,
-    surroundings: Surroundings,
+    bounds: RunBounds,
     extent: Arc<Extent>,
 }
 
@@ -88,11 +88,11 @@ pub(super) fn join(folder: &Path, mut found: Vec<Found>) -> Vec<(PathBuf, Run)> 
     let extent = Arc::new(Extent { start, last_segment: last.clone(), end: OnceLock::new() });
     let describe = |(index, segments): (usize, &&[Found])| {
         let next = segments.last().zip(runs.get(index + 1).map(|run| &run[0]));
-        let surroundings = Surroundings {
+        let bounds = RunBounds {
             start: Some((segments[0].start, UnrecordedReason::Deleted)),
             next_run: next.map(|(last, next)| (next.start, last.reason_for_gap_before(next))),
             last_number: segments.last().map_or(0, |last| last.segment.number),
-            ..Surroundings::default()
+            ..RunBounds::default()
         };
         let name = match (found.len(), runs.len()) {
             (1, _) => segments[0].path.clone(),
@@ -100,7 +100,7 @@ pub(super) fn join(folder: &Path, mut found: Vec<Found>) -> Vec<(PathBuf, Run)> 
             (_, count) => format!("{} (run {} of {count})", folder.display(), index + 1).into(),
         };
         let (segments, extent) = (segments.to_vec(), Arc::clone(&extent));
-        (name, Run { segments, is_first: index == 0, surroundings, extent })
+        (name, Run { segments, is_first: index == 0, bounds, extent })
     };
     runs.iter().enumerate().map(describe).collect()
 }
@@ -119,7 +119,7 @@ impl Run {
         // The wall clock may have been set, so the first segment need not be the earliest.
         let starts = || self.segments.iter().map(|segment| segment.start);
         let (earliest, latest) = (starts().min()?, starts().max()?);
-        let handed_over = self.surroundings.next_run.map(|(next, _)| next.max(latest));
+        let handed_over = self.bounds.next_run.map(|(next, _)| next.max(latest));
         let is_too_early = since.zip(handed_over).is_some_and(|(since, end)| end <= since);
         if is_too_early || (!self.is_first && until.is_some_and(|until| until < earliest)) {
             return None;
@@ -129,12 +129,12 @@ impl Run {
             let needless = starts().skip(1).take_while(|&next| next <= lead).count();
             self.segments.drain(..needless);
             let start = self.segments[0].start;
-            self.surroundings.start = Some(match self.is_first && since < start {
+            self.bounds.start = Some(match self.is_first && since < start {
                 true => (since, UnrecordedReason::OutOfRange),
                 false => (start, UnrecordedReason::Deleted),
             });
         }
-        (self.surroundings.since, self.surroundings.until) = (since, until);
+        (self.bounds.since, self.bounds.until) = (since, until);
         Some(self)
     }
 
@@ -143,21 +143,21 @@ impl Run {
         on_read: impl Fn(u64) + Clone + Send + 'static,
     ) -> Result<Reader<Box<dyn Read + Send>>, ReadError> {
         let text = SegmentText::new(self.files().into_iter().map(Into::into).collect(), on_read);
-        let reader = read(Box::new(text) as Box<dyn Read + Send>, self.surroundings)?;
+        let reader = read(Box::new(text) as Box<dyn Read + Send>, self.bounds)?;
         if reader.header().segment.is_some() {
             return Ok(reader);
         }
         // All its segments have been deleted since they were listed, so it is one gap.
         let mut header = Vec::new();
         Writer::new(&mut header, &self.segments[0].header)?;
-        let surroundings = Surroundings { last_number: u64::MAX, ..self.surroundings };
-        read(Box::new(Cursor::new(header)), surroundings)
+        let bounds = RunBounds { last_number: u64::MAX, ..self.bounds };
+        read(Box::new(Cursor::new(header)), bounds)
     }
 }
 
-fn read<R: Read>(text: R, surroundings: Surroundings) -> Result<Reader<R>, ReadError> {
+fn read<R: Read>(text: R, bounds: RunBounds) -> Result<Reader<R>, ReadError> {
     let mut reader = Reader::unread(text)?;
-    reader.lines.joint.surroundings = surroundings;
+    reader.lines.joiner.bounds = bounds;
     reader.read_header()
 }
 

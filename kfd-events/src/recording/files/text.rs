@@ -92,7 +92,7 @@ impl<F: Fn(u64) + Clone> Read for SegmentText<F> {
 
 /// `None` if it has been deleted. Labels only rise, so trying them in order cannot miss it.
 fn open_under_any_label(path: &Path) -> io::Result<Option<File>> {
-    let renamed = SegmentName::of(path).into_iter().flat_map(|name| {
+    let renamed = SegmentName::from_path(path).into_iter().flat_map(|name| {
         Label::ALL.map(|label| path.with_file_name(name.labelled(label).to_string()))
     });
     for path in [path.into()].into_iter().chain(renamed) {

@@ -147,11 +147,11 @@ impl AmdSmi {
         }
         self.held.push((line, read_at));
         if self.is_ready || self.held.len() >= MOST_HELD {
-            self.give(sink);
+            self.emit(sink);
         }
     }
 
-    fn give(&mut self, sink: &mut dyn FnMut(Item)) {
+    fn emit(&mut self, sink: &mut dyn FnMut(Item)) {
         if !std::mem::replace(&mut self.is_ready, true) {
             // No event has a stamp of the driver's, so the wall clock is the only one.
             self.offset = self.held.iter().find_map(|(_, read_at)| read_at.map(|_| 0));
@@ -168,7 +168,7 @@ impl AmdSmi {
 
     pub(crate) fn finish(&mut self, sink: &mut dyn FnMut(Item)) {
         self.end_record(sink);
-        self.give(sink);
+        self.emit(sink);
     }
 
     pub(crate) fn header(&self) -> Header {

@@ -33,7 +33,7 @@ impl Foreign {
 
     /// Which one a text is, if any, going by first lines that hold no event. Without a zone, a log's
     /// dates are in this host's.
-    pub(super) fn of(lines: &[Vec<u8>], zone: Option<&TimeZone>) -> Option<Self> {
+    pub(super) fn detect(lines: &[Vec<u8>], zone: Option<&TimeZone>) -> Option<Self> {
         let count =
             |is_it: fn(&[u8]) -> bool| lines.iter().filter(|line| plain(line, is_it)).count();
         if count(amd_smi::is_its_line) > 0 {

@@ -25,7 +25,7 @@ use crate::event::line::Origin;
 use crate::event::note::{Fact, Note};
 use crate::event::units::Pid;
 use crate::event::words::Count;
-use segments::Joint;
+use segments::SegmentJoiner;
 
 /// How many unreadable lines may precede a recording's first line.
 const MAX_PREAMBLE: usize = 1000;
@@ -66,13 +66,13 @@ pub(super) struct Lines {
     has_other_input_inside: bool,
     retries: Retries,
     header_bytes: usize,
-    pub(super) joint: Joint,
+    pub(super) joiner: SegmentJoiner,
     /// The header of a later segment, while it is read.
     next_header: Option<Header>,
     /// How many lines the segments before this one had.
     earlier_lines: u64,
     origin: Origin,
-    /// Whose the next raw line is, if the recording says.
+    /// The process of the next raw line, if the recording says.
     owner: Option<Owner>,
     number: u64,
     blank: u64,
@@ -122,7 +122,7 @@ impl Lines {
         Some(len)
     }
 
-    fn take(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
+    fn on_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
         self.number += 1;
         let indented = line.strip_prefix(BOM).unwrap_or(line);
         let line = indented.trim_ascii();
@@ -164,13 +164,15 @@ impl Lines {
         }
         if is_event || self.preamble.len() > MAX_PREAMBLE {
             self.phase = Phase::Bare;
-            std::mem::take(&mut self.preamble).into_iter().for_each(|item| self.give(item, sink));
+            std::mem::take(&mut self.preamble)
+                .into_iter()
+                .for_each(|item| self.pass_on(item, sink));
         }
     }
 
     /// Reads the lines so far once more, if they are another program's text. Returns whether they are.
     fn begin_foreign(&mut self, sink: &mut dyn FnMut(Item)) -> bool {
-        self.foreign = Foreign::of(&self.first_lines, self.zone.as_ref());
+        self.foreign = Foreign::detect(&self.first_lines, self.zone.as_ref());
         if self.foreign.is_some() {
             (self.phase, self.preamble, self.has_event) = (Phase::Foreign, Vec::new(), false);
             (self.bad, self.first_bad, self.skipped) = (0, None, 0);
@@ -231,10 +233,10 @@ impl Lines {
 
     fn emit(&mut self, item: Item, sink: &mut dyn FnMut(Item)) {
         self.count(&item);
-        self.give(item, sink);
+        self.pass_on(item, sink);
     }
 
-    fn give(&mut self, item: Item, sink: &mut dyn FnMut(Item)) {
+    fn pass_on(&mut self, item: Item, sink: &mut dyn FnMut(Item)) {
         match self.header.format {
             Format::RuntimeLog => self.retries.push(item, sink),
             _ => sink(item),
@@ -268,14 +270,14 @@ impl Lines {
             let is_whole = last.trim_ascii_end().ends_with(b" whole=1");
             self.torn = !is_whole;
             if !is_recording || is_whole {
-                self.take(&last, sink);
+                self.on_line(&last, sink);
             }
         }
         if self.phase == Phase::Preamble && self.failure.is_none() {
             self.begin_foreign(sink);
         }
         self.flush(sink);
-        self.joint.finish(sink);
+        self.joiner.finish(sink);
         if matches!(&self.foreign, Some(Foreign::KernelLog(log)) if !log.has_kernel_line()) {
             let advice = "it is a log with no line of the kernel's; save `sudo journalctl -k` or `sudo dmesg`";
             return self.fail(ReadError::NotEvents { advice: advice.into() });
@@ -292,13 +294,13 @@ impl Lines {
 
     pub(super) fn remarks(&self, at_end: bool) -> Vec<String> {
         let is_recording = self.header.format == Format::Recording;
-        let mut remarks: Vec<String> = self.joint.remarks().collect();
+        let mut remarks: Vec<String> = self.joiner.remarks().collect();
         if self.torn && is_recording {
             remarks.push("the last line is torn, and was left out".into());
         } else if self.torn && self.foreign.is_none() {
             remarks.push("the last line has no newline, so it may be torn".into());
         }
-        if at_end && is_recording && !self.ended && !self.joint.outlasts_the_question() {
+        if at_end && is_recording && !self.ended && !self.joiner.outlasts_the_question() {
             remarks.push(
                 "the recording has no end: it is still being written, or was cut short".into(),
             );
@@ -335,7 +337,7 @@ impl Lines {
 
     pub(super) fn begin_recording(&mut self, rest: &[u8]) {
         let version = rest.split(|&byte| byte == b' ').next().unwrap_or_default();
-        let may_be_next_segment = self.phase == Phase::Recording && self.joint.is_in_use();
+        let may_be_next_segment = self.phase == Phase::Recording && self.joiner.is_in_use();
         if self.phase != Phase::Preamble && !may_be_next_segment {
             return self.fail(ReadError::Joined { line: self.number });
         }
@@ -380,8 +382,8 @@ impl Lines {
             self.check_line_count(Fields(rest), sink);
         }
         match self.recorded_item(tag, rest) {
-            Some(Some(Item::Note(note))) if self.joint.is_in_use() => {
-                self.joint.take(note, is_carried, sink);
+            Some(Some(Item::Note(note))) if self.joiner.is_in_use() => {
+                self.joiner.on_note(note, is_carried, sink);
             }
             Some(Some(item)) => self.emit(item, sink),
             Some(None) => {}
@@ -402,11 +404,11 @@ impl Lines {
         let next = self.next_header.take();
         let header = next.as_ref().unwrap_or(&self.header);
         let run = |header: &Header| Some((header.boot_id.clone(), header.segment?.run));
-        if next.is_some() && (run(header) != run(&self.header) || !self.joint.can_go_on_to(header))
+        if next.is_some() && (run(header) != run(&self.header) || !self.joiner.can_go_on_to(header))
         {
             return self.fail(ReadError::Joined { line: self.number });
         }
-        self.joint.begin(header, sink);
+        self.joiner.begin(header, sink);
     }
 
     /// How many lines of the recording come before the one that is being read.
@@ -486,11 +488,11 @@ impl<F: FnMut(Item)> LineSink for Feed<'_, F> {
     }
 
     fn line(&mut self, line: &[u8]) {
-        self.0.take(line, self.1);
+        self.0.on_line(line, self.1);
     }
 
     fn too_long(&mut self, start: &[u8]) {
-        self.0.take(start, self.1);
+        self.0.on_line(start, self.1);
     }
 }
 

@@ -8,12 +8,12 @@ use crate::event::segment::{Segment, Unrecorded, UnrecordedReason};
 use crate::event::units::{BootTime, Pid};
 use crate::recording::header::Header;
 
-const MAX_TOLD: usize = 1 << 17;
+const MAX_EMITTED: usize = 1 << 17;
 const MAX_REMARKS: usize = 16;
 
 /// What the folder says of a run beyond its own segments. Times are in nanoseconds since 1970.
 #[derive(Debug, Clone, Copy, Default)]
-pub(crate) struct Surroundings {
+pub(crate) struct RunBounds {
     /// The run should begin by this time.
     pub(crate) start: Option<(i64, UnrecordedReason)>,
     /// When the next run began, and why this one did not last until then.
@@ -29,8 +29,8 @@ pub(crate) struct Surroundings {
 type Moment = (BootTime, i64);
 
 #[derive(Debug, Default)]
-pub(crate) struct Joint {
-    pub(crate) surroundings: Surroundings,
+pub(crate) struct SegmentJoiner {
+    pub(crate) bounds: RunBounds,
     current: Option<Segment>,
     /// Whether everything before the current segment has been read, so that it repeats nothing new.
     follows_closely: bool,
@@ -40,12 +40,12 @@ pub(crate) struct Joint {
     whole_until: Option<BootTime>,
     offset: i64,
     /// The notes about processes that have been given out since the last gap.
-    told: HashSet<(Pid, &'static str)>,
+    emitted: HashSet<(Pid, &'static str)>,
     gaps: Vec<Unrecorded>,
     unlisted_gaps: u64,
 }
 
-impl Joint {
+impl SegmentJoiner {
     pub(super) fn is_in_use(&self) -> bool {
         self.current.is_some()
     }
@@ -64,8 +64,8 @@ impl Joint {
         let begun = (start, offset.saturating_add_unsigned(start.as_nanos()));
         let Some((previous, since)) = previous.zip(self.whole_until) else {
             (self.whole_until, self.offset) = (Some(start), offset);
-            if let Some((since, reason)) = self.surroundings.start.filter(|due| due.0 < begun.1) {
-                self.tell_gap(start, [self.at_wall(since), begun], reason, sink);
+            if let Some((since, reason)) = self.bounds.start.filter(|due| due.0 < begun.1) {
+                self.emit_gap(start, [self.at_wall(since), begun], reason, sink);
             }
             return;
         };
@@ -81,17 +81,17 @@ impl Joint {
         };
         let turn = if failed == start { begun } else { self.at(failed) };
         if failed == start || since < failed {
-            self.tell_gap(since, [self.at(since), turn], UnrecordedReason::Deleted, sink);
+            self.emit_gap(since, [self.at(since), turn], UnrecordedReason::Deleted, sink);
         }
         if failed != start {
-            self.tell_gap(failed, [turn, begun], UnrecordedReason::WriteFailed, sink);
+            self.emit_gap(failed, [turn, begun], UnrecordedReason::WriteFailed, sink);
         }
         self.whole_until = Some(start);
-        self.told.clear();
+        self.emitted.clear();
     }
 
     /// Gives out a note, unless it `is_carried` and repeats what an earlier segment has given.
-    pub(super) fn take(&mut self, note: Note, is_carried: bool, sink: &mut dyn FnMut(Item)) {
+    pub(super) fn on_note(&mut self, note: Note, is_carried: bool, sink: &mut dyn FnMut(Item)) {
         let (time, wall_before) = self.at(note.time);
         let is_known = match note.fact {
             Fact::End => return self.end = Some(time),
@@ -102,10 +102,10 @@ impl Joint {
             // A process is introduced before its first line in a segment, so the one before may not
             // have known of it.
             _ if let Some(pid) = introduced(&note.fact) => {
-                if self.told.len() >= MAX_TOLD {
-                    self.told.clear();
+                if self.emitted.len() >= MAX_EMITTED {
+                    self.emitted.clear();
                 }
-                !self.told.insert((pid, note.fact.name()))
+                !self.emitted.insert((pid, note.fact.name()))
             }
             _ => self.follows_closely,
         };
@@ -114,16 +114,16 @@ impl Joint {
         }
         // A host can boot with its clock far behind. The time that it then skips includes its downtime.
         let skipped = wall_before.saturating_add(1)..self.at(time).1;
-        if let Some(since) = self.surroundings.since.filter(|since| skipped.contains(since)) {
+        if let Some(since) = self.bounds.since.filter(|since| skipped.contains(since)) {
             let edges = [(time, since), self.at(time.plus(1))];
-            self.tell_gap(time, edges, UnrecordedReason::OutOfRange, sink);
+            self.emit_gap(time, edges, UnrecordedReason::OutOfRange, sink);
         }
     }
 
     /// Gives out the gap after the last segment, and then its end.
     pub(super) fn finish(&mut self, sink: &mut dyn FnMut(Item)) {
         let Some(whole_until) = self.whole_until else { return };
-        let Surroundings { next_run, until, last_number, .. } = self.surroundings;
+        let RunBounds { next_run, until, last_number, .. } = self.bounds;
         let was_cut = self.current.is_some_and(|last| last.number < last_number)
             || next_run.is_some_and(|(_, reason)| reason == UnrecordedReason::Deleted);
         let last = self.end.filter(|_| !was_cut).unwrap_or(whole_until);
@@ -131,14 +131,14 @@ impl Joint {
         let gap = next_run.or(beyond.map(|until| (until, UnrecordedReason::OutOfRange)));
         if let Some((until, reason)) = gap {
             let reason = if was_cut { UnrecordedReason::Deleted } else { reason };
-            self.tell_gap(last, [self.at(last), self.at_wall(until)], reason, sink);
+            self.emit_gap(last, [self.at(last), self.at_wall(until)], reason, sink);
         }
         if let Some(time) = self.end {
             sink(Item::Note(Note { time, fact: Fact::End }));
         }
     }
 
-    fn tell_gap(
+    fn emit_gap(
         &mut self,
         time: BootTime,
         [(since, since_unix_ns), (until, until_unix_ns)]: [Moment; 2],
@@ -148,8 +148,8 @@ impl Joint {
         // The wall clock may have been set back in the meantime.
         let (until, until_unix_ns) = (until.max(since), until_unix_ns.max(since_unix_ns));
         let gap = Unrecorded { since_unix_ns, until_unix_ns, reason, since, until };
-        if self.surroundings.since.is_none_or(|since| since < until_unix_ns)
-            && self.surroundings.until.is_none_or(|until| since_unix_ns <= until)
+        if self.bounds.since.is_none_or(|since| since < until_unix_ns)
+            && self.bounds.until.is_none_or(|until| since_unix_ns <= until)
         {
             match self.gaps.len() < MAX_REMARKS {
                 true => self.gaps.push(gap),
@@ -169,7 +169,7 @@ impl Joint {
 
     /// Whether the segments go on past the time that was asked about, so that their end is no concern.
     pub(super) fn outlasts_the_question(&self) -> bool {
-        let times = self.surroundings.until.zip(self.whole_until);
+        let times = self.bounds.until.zip(self.whole_until);
         times.is_some_and(|(until, whole_until)| until < self.at(whole_until).1)
     }
 
@@ -186,7 +186,7 @@ fn introduced(fact: &Fact) -> Option<Pid> {
         | Fact::ProcessName(..)
         | Fact::ProcessLastSeen(_)
         | Fact::ProcessExit(_) => fact.pid(),
-        Fact::Namesakes(namesakes) => Some(namesakes.namespace_pid),
+        Fact::AmbiguousPid(ambiguous) => Some(ambiguous.namespace_pid),
         _ => None,
     }
 }

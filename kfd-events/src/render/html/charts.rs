@@ -57,10 +57,9 @@ fn drawn_inputs(report: &Report) -> Vec<(usize, &InputCharts)> {
 impl<'a> Chart<'a> {
     fn new(report: &'a Report, (source, input): (usize, &'a InputCharts), inputs: usize) -> Self {
         let drawn = input.processes.iter().take((PROCESSES / inputs).max(FEWEST_PROCESSES));
-        let mut groups =
-            vec![Group::of_blindness(input), Group::of_incidents(report, source, input)];
-        groups.extend(drawn.clone().map(|(process, tracks)| Group::of_process(process, tracks)));
-        groups.push(Group::of_regions(report, source, input));
+        let mut groups = vec![Group::for_gaps(input), Group::for_incidents(report, source, input)];
+        groups.extend(drawn.clone().map(|(process, tracks)| Group::for_process(process, tracks)));
+        groups.push(Group::for_regions(report, source, input));
         groups.retain(|group| !group.is_empty());
 
         let plots = drawn.clone().filter_map(|(process, tracks)| Plot::of(process, tracks));

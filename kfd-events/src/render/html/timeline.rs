@@ -34,7 +34,7 @@ fn row<'a>(label: &str, figure: impl ToString, class: &str, of: (Measure<'a>, St
 }
 
 /// Takes amounts in equal parts of the input's time.
-fn of_columns(amounts: &[u64], input: &InputCharts) -> Strip {
+fn from_columns(amounts: &[u64], input: &InputCharts) -> Strip {
     let (mut strip, nanos) = (Strip::default(), input.end.nanos_since(input.start));
     let edge = |column: u64| input.start.plus(scaled(column, amounts.len() as u64, nanos));
     for (column, &amount) in (0..).zip(amounts).filter(|(_, amount)| **amount > 0) {
@@ -52,7 +52,7 @@ impl<'a> Group<'a> {
         self.rows.is_empty() && self.longest.is_none()
     }
 
-    pub(super) fn of_blindness(input: &InputCharts) -> Self {
+    pub(super) fn for_gaps(input: &InputCharts) -> Self {
         let strips = [
             ("events may be lost", "lost", &input.stream.losses),
             ("not everything was watched", "lost", &input.stream.gaps),
@@ -66,7 +66,7 @@ impl<'a> Group<'a> {
         Self::new("Loss and gaps", rows.collect())
     }
 
-    pub(super) fn of_incidents(report: &'a Report, source: usize, input: &InputCharts) -> Self {
+    pub(super) fn for_incidents(report: &'a Report, source: usize, input: &InputCharts) -> Self {
         let mut by_kind: BTreeMap<&str, (Vec<_>, Strip)> = BTreeMap::new();
         let all = || report.incidents.iter().filter(|incident| incident.source == source);
         for incident in all() {
@@ -88,14 +88,14 @@ impl<'a> Group<'a> {
             (unlisted > 0).then(|| format!("{unlisted} more show only as reports")),
         ]);
         if unlisted > 0 {
-            let strip = of_columns(&report.sources[source].timeline.device_events, input);
+            let strip = from_columns(&report.sources[source].timeline.device_events, input);
             let of = (Measure::Count("report"), strip);
             group.rows.push(row("reports of any kind", total(&of.1), "critical", of));
         }
         group
     }
 
-    pub(super) fn of_regions(report: &Report, source: usize, input: &InputCharts) -> Self {
+    pub(super) fn for_regions(report: &Report, source: usize, input: &InputCharts) -> Self {
         let regions = || report.regions.iter().filter(|region| region.source == source);
         let rows = regions().filter_map(|region| {
             let strip = input.stream.regions.0.get(&region.name)?.clone();
@@ -108,7 +108,7 @@ impl<'a> Group<'a> {
         group
     }
 
-    pub(super) fn of_process(process: &'a ProcessReport, tracks: &Tracks) -> Self {
+    pub(super) fn for_process(process: &'a ProcessReport, tracks: &Tracks) -> Self {
         let (stalls, mut tracks, mut rows) = (&process.stalls, tracks.clone(), Vec::new());
         for cause in &process.causes {
             if let Some(strip) = tracks.remove(&Track::Stalls(cause.cause, cause.basis)) {

@@ -76,6 +76,6 @@ impl SpanTable {
             sink(row);
         };
         let finished = self.summary.finish(|update, context| self.rows.add(update, context, sink));
-        self.listed.omissions(&Report::of_one(&finished))
+        self.listed.omissions(&Report::for_one_input(&finished))
     }
 }

@@ -102,7 +102,7 @@ impl RowMaker {
 
     fn stall(&self, stall: &Stall, context: &Context) -> SpanRow {
         SpanRow {
-            duration_ns: Some(stall.waited_ns()),
+            duration_ns: Some(stall.certain_ns()),
             trigger: stall.trigger.map(|trigger| trigger.to_string()),
             cause: Some(stall.blame.cause),
             ending: Some(stall.ending.name().into()),
@@ -116,7 +116,7 @@ impl RowMaker {
             trigger: Some(fault.access.to_string()),
             ending: Some(fault.resolution.to_string()),
             address: Some(format!("{:#x}", fault.address)),
-            buffer: context.buffers.of_page(fault.end, fault.address),
+            buffer: context.buffers.label_for_page(fault.end, fault.address),
             ..self.row("page_fault", fault.process, fault.gpu, fault.start, context)
         }
     }
@@ -141,7 +141,7 @@ impl RowMaker {
             certain_bytes: Some(moved.certain),
             from: migration.from,
             to: migration.to,
-            buffer: context.buffers.of_range(one.end, migration.range),
+            buffer: context.buffers.label_for_range(one.end, migration.range),
             ..self.row("migration", one.process, moves.gpu, one.start.unwrap_or(one.end), context)
         }
     }

@@ -90,7 +90,7 @@ fn write_stalls(page: &mut Page<'_>, process: &ProcessReport) {
             triggers.iter().map(|(name, nanos)| Some(format!("{name} {}", Nanos(**nanos)))),
         ),
     );
-    let is_explained = process.causes.iter().any(|part| !part.blame.is_open_question());
+    let is_explained = process.causes.iter().any(|part| !part.blame.is_unexplained());
     let causes = process.causes.iter().filter(|_| is_explained);
     page.row("cause", &with_commas(causes.map(|part| Some(part.to_string()))));
     let longest = stalls.longest.iter().take(page.room_for(3));

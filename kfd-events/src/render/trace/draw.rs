@@ -97,9 +97,9 @@ impl Drawing {
                     context,
                 );
             }
-            (Update::ProcessEnded(process, life), _) => {
+            (Update::ProcessEnded(process, record), _) => {
                 self.draw_byte_steps(context);
-                self.canvas.close(Owner::Process(process), life.name.as_ref());
+                self.canvas.close(Owner::Process(process), record.name.as_ref());
             }
             _ => {}
         }
@@ -170,7 +170,7 @@ impl Drawing {
         self.canvas.span(
             (Owner::Process(stall.process), None),
             "stall",
-            (stall.start, stall.waited_until),
+            (stall.start, stall.certain_until),
             &args,
             context,
         );
@@ -180,7 +180,7 @@ impl Drawing {
         let address = format!("{:#x}", fault.address);
         let mut args =
             json!({ "address": address, "access": fault.access, "resolution": fault.resolution });
-        if let Some(buffer) = context.buffers.of_page(fault.end, fault.address) {
+        if let Some(buffer) = context.buffers.label_for_page(fault.end, fault.address) {
             args["buffer"] = buffer.into();
         }
         let name = format!("page fault on {}", self.canvas.gpu_name(fault.gpu));
@@ -200,7 +200,7 @@ impl Drawing {
         if let Outcome::Failed(errno) = span.outcome {
             args["error"] = errno.into();
         }
-        if let Some(buffer) = context.buffers.of_range(span.end, range) {
+        if let Some(buffer) = context.buffers.label_for_range(span.end, range) {
             args["buffer"] = buffer.into();
         }
         let direction = if span.migration.is_to_gpu() { "to" } else { "from" };

@@ -131,7 +131,7 @@ impl Worker {
         if waiting < MAX_MARKS {
             let _ = self.wake.try_send(());
         } else if let Stage::Running(session, _) = &mut *lock(&self.stage) {
-            session.take_notes(false, &mut |_| {});
+            session.push_notes(false, &mut |_| {});
         }
     }
 

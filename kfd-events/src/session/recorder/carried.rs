@@ -10,7 +10,7 @@ use crate::event::driver_event::Event;
 use crate::event::item::Item;
 use crate::event::kind::EventMask;
 use crate::event::note::{Fact, Note};
-use crate::event::process::Namesakes;
+use crate::event::process::AmbiguousPid;
 use crate::event::segment::Earlier;
 use crate::event::units::{BootTime, Pid, SECOND_NS};
 use crate::recording::header::Header;
@@ -32,7 +32,7 @@ pub(super) struct CarriedState {
     host_readings: Option<Note>,
     /// The notes that hold for the rest of the stream.
     lasting: Vec<Note>,
-    shared_numbers: HashMap<Pid, Namesakes>,
+    shared_numbers: HashMap<Pid, AmbiguousPid>,
     /// The processes that this segment has told of, and the latest of them.
     introduced: HashSet<CarriedProcess>,
     latest: Option<CarriedProcess>,
@@ -82,7 +82,7 @@ impl CarriedState {
         }
         self.tracker.push(item, only_stalls(&mut stalls));
         if let Item::Note(note) = item {
-            self.take_note(note, &mut stalls);
+            self.on_note(note, &mut stalls);
         }
         self.items += 1;
         if self.items.is_multiple_of(TIDYING_INTERVAL) {
@@ -92,7 +92,7 @@ impl CarriedState {
         true
     }
 
-    fn take_note(&mut self, note: &Note, stalls: &mut impl FnMut(&Stall)) {
+    fn on_note(&mut self, note: &Note, stalls: &mut impl FnMut(&Stall)) {
         match &note.fact {
             Fact::WallClockOffset(offset) => {
                 self.wall_clock = (note.time, *offset);
@@ -106,7 +106,7 @@ impl CarriedState {
             Fact::Evidence(readings) if readings.pid.is_none() => {
                 self.host_readings = Some(note.clone());
             }
-            Fact::Namesakes(namesakes) => self.remember_namesakes(namesakes.clone()),
+            Fact::AmbiguousPid(ambiguous) => self.remember_namesakes(ambiguous.clone()),
             Fact::CausesInferred
             | Fact::StacksMissing(_)
             | Fact::Subscribed(_)
@@ -123,18 +123,18 @@ impl CarriedState {
         }
     }
 
-    fn remember_namesakes(&mut self, mut namesakes: Namesakes) {
-        namesakes.candidates.retain(|candidate| !candidate.gone);
-        namesakes.candidates.iter_mut().for_each(|candidate| candidate.stalled_ns = None);
-        if namesakes.candidates.is_empty() && !namesakes.has_unknown {
-            self.shared_numbers.remove(&namesakes.namespace_pid);
+    fn remember_namesakes(&mut self, mut ambiguous: AmbiguousPid) {
+        ambiguous.candidates.retain(|candidate| !candidate.gone);
+        ambiguous.candidates.iter_mut().for_each(|candidate| candidate.stalled_ns = None);
+        if ambiguous.candidates.is_empty() && !ambiguous.has_unknown {
+            self.shared_numbers.remove(&ambiguous.namespace_pid);
             return;
         }
         if self.shared_numbers.len() >= MAX_SHARED_NUMBERS {
             self.shared_numbers.retain(|_, known| !known.candidates.is_empty());
         }
         if self.shared_numbers.len() < MAX_SHARED_NUMBERS {
-            self.shared_numbers.insert(namesakes.namespace_pid, namesakes);
+            self.shared_numbers.insert(ambiguous.namespace_pid, ambiguous);
         }
     }
 
@@ -174,9 +174,9 @@ impl CarriedState {
                 self.is_new(CarriedProcess::Process(identity.pid));
                 return;
             }
-            Item::Note(Note { fact: Fact::Namesakes(namesakes), .. }) => {
-                self.is_new(CarriedProcess::SharedNumber(namesakes.namespace_pid));
-                return self.introduce_candidates(namesakes, notes);
+            Item::Note(Note { fact: Fact::AmbiguousPid(ambiguous), .. }) => {
+                self.is_new(CarriedProcess::SharedNumber(ambiguous.namespace_pid));
+                return self.introduce_candidates(ambiguous, notes);
             }
             Item::Note(note) => CarriedProcess::new(note.fact.pid(), None),
             _ => None,
@@ -194,8 +194,8 @@ impl CarriedState {
         self.introduced.insert(who)
     }
 
-    fn introduce_candidates(&mut self, namesakes: &Namesakes, notes: Notes) {
-        namesakes
+    fn introduce_candidates(&mut self, ambiguous: &AmbiguousPid, notes: Notes) {
+        ambiguous
             .candidates
             .iter()
             .for_each(|one| self.introduce_process(CarriedProcess::Process(one.pid), notes));
@@ -211,9 +211,9 @@ impl CarriedState {
                 self.tracker.context().processes.to_notes(pid, time).iter().for_each(notes)
             }
             CarriedProcess::SharedNumber(number) => {
-                if let Some(namesakes) = self.shared_numbers.get(&number).cloned() {
-                    self.introduce_candidates(&namesakes, notes);
-                    notes(&Note { time, fact: Fact::Namesakes(namesakes) });
+                if let Some(ambiguous) = self.shared_numbers.get(&number).cloned() {
+                    self.introduce_candidates(&ambiguous, notes);
+                    notes(&Note { time, fact: Fact::AmbiguousPid(ambiguous) });
                 }
             }
         }

@@ -67,10 +67,10 @@ pub(super) struct Disk {
 impl Disk {
     pub(super) fn start(folder: Folder) -> io::Result<Self> {
         let (queue, orders) = crossbeam_channel::bounded(QUEUE_LEN);
-        let ((tell, outcomes), (alive, running)) =
+        let ((emit_notes, outcomes), (alive, running)) =
             (crossbeam_channel::unbounded(), crossbeam_channel::bounded(0));
         thread::Builder::new().name("kfd-recorder".into()).spawn(move || {
-            serve(folder, &orders, &tell);
+            serve(folder, &orders, &emit_notes);
             drop(alive);
         })?;
         Ok(Self { queue: Queue(queue), outcomes, running })
@@ -115,7 +115,7 @@ impl Packing {
     }
 }
 
-fn serve(mut folder: Folder, orders: &Receiver<Order>, tell: &Sender<Outcome>) {
+fn serve(mut folder: Folder, orders: &Receiver<Order>, emit_notes: &Sender<Outcome>) {
     let mut open: Option<Packing> = None;
     for order in orders {
         let (result, is_news, is_last) = match (order, &mut open) {
@@ -140,7 +140,7 @@ fn serve(mut folder: Folder, orders: &Receiver<Order>, tell: &Sender<Outcome>) {
         let has_failed = result.is_err();
         if let Some(Packing { number, began, .. }) = open.as_ref().filter(|_| is_news || has_failed)
         {
-            let _ = tell.send(Outcome { number: *number, began: *began, result });
+            let _ = emit_notes.send(Outcome { number: *number, began: *began, result });
         }
         if is_last || has_failed {
             open = None;

@@ -89,7 +89,8 @@ impl Folder {
         self.inventory.segments.clear();
         for entry in fs::read_dir(&self.path)? {
             let path = entry?.path();
-            let (Some(name), Ok(file)) = (SegmentName::of(&path), fs::symlink_metadata(&path))
+            let (Some(name), Ok(file)) =
+                (SegmentName::from_path(&path), fs::symlink_metadata(&path))
             else {
                 continue;
             };

@@ -28,7 +28,7 @@ impl Marker {
         self.last_repeat = None;
     }
 
-    pub(super) fn take_item(&mut self, item: &Item, earliest: BootTime) {
+    pub(super) fn on_item(&mut self, item: &Item, earliest: BootTime) {
         let kinds = match item {
             Item::Event(event) if let Some(kind) = event.kind() => kind.mask(),
             Item::Note(Note { fact: Fact::KernelLog(entry), .. }) => entry.related_events(),
@@ -44,8 +44,8 @@ impl Marker {
     }
 
     /// A stall can last for days, so only its start and its end are marked. It may come many times.
-    pub(super) fn take_stall(&mut self, stall: &Stall) {
-        if stall.waited_until.nanos_since(stall.start) < LONG_STALL_NS {
+    pub(super) fn on_stall(&mut self, stall: &Stall) {
+        if stall.certain_until.nanos_since(stall.start) < LONG_STALL_NS {
             return;
         }
         let is_over = !stall.is_ongoing();
@@ -54,7 +54,7 @@ impl Marker {
             self.mark(Label::Stall, stall.start);
         }
         if is_over {
-            self.mark(Label::Stall, stall.waited_until);
+            self.mark(Label::Stall, stall.certain_until);
         }
     }
 

@@ -115,9 +115,9 @@ impl Recorder {
             self.check(written);
         }
         let marker = &mut self.marker;
-        if self.carried.on_item(item, |stall| marker.take_stall(stall)) {
+        if self.carried.on_item(item, |stall| marker.on_stall(stall)) {
             // A line can be stamped before the segment that it is written to.
-            marker.take_item(item, self.header.started.unwrap_or(self.run));
+            marker.on_item(item, self.header.started.unwrap_or(self.run));
             self.send_marks();
         }
         // A note may belong to the event that follows it, so a segment does not end after one.
@@ -129,7 +129,7 @@ impl Recorder {
     /// Does what is due by the clock. Call it after each batch, and every few seconds.
     pub(super) fn tick(&mut self, now: BootTime) {
         self.now = now;
-        self.take_outcomes();
+        self.handle_outcomes();
         if now.nanos_since(*self.quiet_since.get_or_insert(now)) >= HEARTBEAT_NS {
             let fact = Fact::WallClockOffset(self.carried.wall_clock_offset());
             self.push(&Item::Note(Note { time: now, fact }));
@@ -148,13 +148,13 @@ impl Recorder {
 
     /// Waits a little for the disk. The stream's own end, if it has one, must have been pushed.
     pub(super) fn finish(mut self) {
-        self.carried.finish(|stall| self.marker.take_stall(stall));
+        self.carried.finish(|stall| self.marker.on_stall(stall));
         self.send_marks();
         self.close();
         if let Err(error) = self.claim.disk.finish() {
             self.fail(self.latest, self.claim.next_number, &error);
         }
-        self.take_outcomes();
+        self.handle_outcomes();
     }
 
     fn flush(&mut self) {
@@ -238,7 +238,7 @@ impl Recorder {
         }
     }
 
-    fn take_outcomes(&mut self) {
+    fn handle_outcomes(&mut self) {
         while let Some(Outcome { number, began, result }) = self.claim.disk.outcome() {
             match result {
                 Err(error) => self.fail(began, number, &error),

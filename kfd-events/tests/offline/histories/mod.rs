@@ -154,7 +154,7 @@ fn paired(trial: &Trial) -> [Vec<(Option<Pid>, Stretch)>; 2] {
     let (mut tracker, mut spans) = (Tracker::new(&trial.header), [Vec::new(), Vec::new()]);
     let mut sink = |update: Update<'_>, _: &Context| match update {
         Update::Stall(one) => {
-            spans[0].push((one.pid, (one.start.as_nanos(), one.waited_until.as_nanos())))
+            spans[0].push((one.pid, (one.start.as_nanos(), one.certain_until.as_nanos())))
         }
         Update::PossibleStall(one) => {
             spans[1].push((one.process.pid(), (one.start.as_nanos(), one.end.as_nanos())))
@@ -202,7 +202,7 @@ fn the_report_the_spans_and_the_trace_agree() {
         assert_eq!(from_lines.sum::<u64>(), certain);
         // Counters and shared numbers add to a row what no span can show.
         let adds = |item: &Item| {
-            matches!(item, Item::Note(Note { fact: Fact::Counters(_) | Fact::Namesakes(_), .. }))
+            matches!(item, Item::Note(Note { fact: Fact::Counters(_) | Fact::AmbiguousPid(_), .. }))
         };
         let possible: Option<u64> = stalls().map(|stalls| stalls.possible_ns).sum();
         let Some(possible) = possible.filter(|_| !trial.items.iter().any(adds)) else {
@@ -226,7 +226,7 @@ fn alerts_tell_of_true_stalls_and_of_every_long_one() {
                 _ => unreachable!(),
             });
         }
-        let times = |stall: &Stall| (stall.start.as_nanos(), stall.waited_until.as_nanos());
+        let times = |stall: &Stall| (stall.start.as_nanos(), stall.certain_until.as_nanos());
         let may_own = |life: &Life, stall: &Stall| {
             stall.pid.map_or(life.is_contained, |pid| pid.get() == life.pid)
         };

@@ -37,7 +37,7 @@ impl Handshake {
     }
 
     /// Takes an answer. Returns whether that was the last, or `None` if the handshake has failed.
-    pub fn take_answer(&mut self) -> Option<bool> {
+    pub fn read_answer(&mut self) -> Option<bool> {
         let (bytes, fds) = wire::receive_packet(&self.connection)?;
         let (asked, mut fds) = (self.asked().len(), fds.into_iter());
         let (statuses, []) = bytes.as_chunks() else { return None };

@@ -14,7 +14,7 @@ use nix::sys::eventfd::EventFd;
 use nix::sys::socket::{getsockopt, sockopt};
 
 use super::handshake::{Handshake, show_life};
-use crate::commands::run::census::users::SharedCensus;
+use crate::commands::run::device_users::users::SharedDeviceUsers;
 use crate::commands::run::lineage::Lineage;
 use crate::terminal::{say, startup};
 
@@ -39,7 +39,7 @@ pub struct Listener {
     epoll: Epoll,
     adopter: Adopter,
     lineage: Lineage,
-    census: SharedCensus,
+    device_users: SharedDeviceUsers,
     file_limit: u64,
     has_run_out_of_files: bool,
     /// Connections that wait for their turn.
@@ -61,7 +61,7 @@ impl Listener {
         stop: &EventFd,
         adopter: Adopter,
         lineage: Lineage,
-        census: SharedCensus,
+        device_users: SharedDeviceUsers,
     ) -> nix::Result<Self> {
         let listener = Self {
             socket: socket.into(),
@@ -69,7 +69,7 @@ impl Listener {
             epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
             adopter,
             lineage,
-            census,
+            device_users,
             file_limit: startup::raise_file_limit(),
             has_run_out_of_files: false,
             queue: VecDeque::new(),
@@ -103,7 +103,7 @@ impl Listener {
             {
                 Ok(Some(ready)) if ready == self.stop_token => break,
                 Ok(Some(ready)) if ready == token(&self.socket) => self.accept_all(),
-                Ok(Some(ready)) if self.running.contains_key(&ready) => self.note_exit(ready),
+                Ok(Some(ready)) if self.running.contains_key(&ready) => self.on_exit(ready),
                 Ok(Some(ready)) => self.go_on_with(ready),
                 Ok(None) => self.serve_next(),
                 Err(Errno::EINTR) => {}
@@ -126,7 +126,7 @@ impl Listener {
         self.release_exited();
         self.handshakes
             .values()
-            .for_each(|(_, peer, _)| self.census.lock().note_failure(peer.in_proc));
+            .for_each(|(_, peer, _)| self.device_users.lock().on_failure(peer.in_proc));
         if self.has_run_out_of_files {
             say::warning(format_args!(
                 "some workers were not followed, because a process may have only {} files open; \
@@ -143,13 +143,13 @@ impl Listener {
             .map(|(token, _)| *token)
             .collect::<Vec<u64>>()
             .into_iter()
-            .for_each(|token| self.note_exit(token));
+            .for_each(|token| self.on_exit(token));
         self.exited.drain(..).for_each(|(pid, exit)| self.adopter.release(pid, exit));
     }
 
-    fn note_exit(&mut self, token: u64) {
+    fn on_exit(&mut self, token: u64) {
         if let Some((peer, _)) = self.running.remove(&token) {
-            self.census.lock().followed.remove(&peer.in_proc);
+            self.device_users.lock().followed.remove(&peer.in_proc);
             self.exited.push_back((peer.pid, BootTime::now()));
         }
     }
@@ -175,7 +175,7 @@ impl Listener {
     fn serve_next(&mut self) {
         let Some(connection) = self.queue.pop_front() else { return };
         let Some(peer) = self.descendant_behind(&connection) else { return };
-        self.census.lock().note_connection(peer.in_proc);
+        self.device_users.lock().on_connection(peer.in_proc);
         if Some(peer.in_proc) == self.lineage.command {
             return;
         }
@@ -189,7 +189,7 @@ impl Listener {
             self.release_exited();
         }
         if self.begin(connection, peer).is_none() {
-            self.census.lock().note_failure(peer.in_proc);
+            self.device_users.lock().on_failure(peer.in_proc);
         }
     }
 
@@ -221,7 +221,7 @@ impl Listener {
 
     fn go_on_with(&mut self, ready: u64) {
         let Some((mut handshake, peer, process)) = self.handshakes.remove(&ready) else { return };
-        let answer = handshake.take_answer();
+        let answer = handshake.read_answer();
         let has_room = handshake.descriptors.last().is_none_or(|(_, fd)| self.has_room_beyond(fd));
         let is_followed = match answer.filter(|_| has_room) {
             Some(false) => return drop(self.handshakes.insert(ready, (handshake, peer, process))),
@@ -229,18 +229,18 @@ impl Listener {
             None => false,
         };
         if !is_followed {
-            self.census.lock().note_failure(peer.in_proc);
+            self.device_users.lock().on_failure(peer.in_proc);
         }
     }
 
     fn adopt(&mut self, mut handshake: Handshake, peer: Peer, process: OwnedFd) -> bool {
         // Two threads of one process can open the device at once, and one set is enough.
-        if !self.census.lock().followed.contains(&peer.in_proc) {
+        if !self.device_users.lock().followed.contains(&peer.in_proc) {
             let descriptors = std::mem::take(&mut handshake.descriptors);
             if self.watch(&process).is_err() || self.adopter.adopt(peer.pid, descriptors).is_err() {
                 return false;
             }
-            self.census.lock().note_followed(peer.in_proc);
+            self.device_users.lock().on_followed(peer.in_proc);
             self.running.insert(token(&process), (peer, process));
         }
         handshake.finish()

@@ -16,7 +16,7 @@ use kfd_events::internal::Adopter;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr};
 
-use super::census::users::SharedCensus;
+use super::device_users::users::SharedDeviceUsers;
 use super::lineage::Lineage;
 use super::preload::Preload;
 use listener::Listener;
@@ -61,10 +61,10 @@ impl Workers {
         invitation: Invitation,
         adopter: Adopter,
         lineage: Lineage,
-        census: SharedCensus,
+        device_users: SharedDeviceUsers,
     ) -> Result<Self> {
         let stop = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?);
-        let listener = Listener::new(invitation.socket, &stop, adopter, lineage, census)?;
+        let listener = Listener::new(invitation.socket, &stop, adopter, lineage, device_users)?;
         let thread =
             thread::Builder::new().name("kfd-workers".into()).spawn(move || listener.run())?;
         Ok(Self { _preload: invitation.preload, stop, thread: Some(thread) })

@@ -8,9 +8,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::time::Duration;
 
-use kfd_events::analysis::{Stall, Workload};
-use kfd_events::internal::{Life, Moves, ProcessId, ProcessTable};
-use kfd_events::{BootTime, Text};
+use kfd_events::analysis::Stall;
+use kfd_events::internal::{Moves, ProcessId, ProcessRecord, ProcessTable};
+use kfd_events::{BootTime, Text, Workload};
 use prometheus::{CounterVec, Opts, Registry};
 
 use super::series::registered;
@@ -63,7 +63,7 @@ fn labels_of(workload: Workload) -> Labels {
 }
 
 fn certain_ns(stall: &Stall, now: BootTime) -> u64 {
-    stall.waited_until.min(now).as_nanos().saturating_sub(stall.start.as_nanos())
+    stall.certain_until.min(now).as_nanos().saturating_sub(stall.start.as_nanos())
 }
 
 fn add(total: &mut u64, amount: u64) {
@@ -90,10 +90,10 @@ impl Workloads {
 
     /// The totals of a control group's workload, which counts as seen. With no group, they are
     /// those of the processes whose workload is not known.
-    fn of_cgroup(&mut self, cgroup: Option<&Text>) -> Shared {
+    fn totals_for_cgroup(&mut self, cgroup: Option<&Text>) -> Shared {
         let path = cgroup.map_or(&[][..], Text::as_bytes);
         let totals = self.by_path.get(path).cloned().unwrap_or_else(|| {
-            let mut labels = labels_of(cgroup.map(Workload::of_cgroup).unwrap_or_default());
+            let mut labels = labels_of(cgroup.map(Workload::from_cgroup).unwrap_or_default());
             let needs_room = labels != Labels::default() && !self.by_labels.contains_key(&labels);
             if needs_room && self.by_labels.len() >= MAX_WORKLOADS {
                 labels = OVERFLOW.map(String::from);
@@ -109,33 +109,33 @@ impl Workloads {
         totals
     }
 
-    fn of_stall(&mut self, stall: &Stall, table: &ProcessTable) -> Shared {
+    fn totals_for_stall(&mut self, stall: &Stall, table: &ProcessTable) -> Shared {
         let earlier = self.by_stall.get(&(stall.process, stall.start)).cloned();
         earlier
             .inspect(|totals| totals.borrow_mut().quiet_since = None)
-            .unwrap_or_else(|| self.of_process(stall.process, table))
+            .unwrap_or_else(|| self.totals_for_process(stall.process, table))
     }
 
-    fn of_process(&mut self, process: ProcessId, table: &ProcessTable) -> Shared {
-        self.of_cgroup(table.life(process).and_then(Life::cgroup))
+    fn totals_for_process(&mut self, process: ProcessId, table: &ProcessTable) -> Shared {
+        self.totals_for_cgroup(table.record(process).and_then(ProcessRecord::cgroup))
     }
 
     pub fn add_vm_fault(&mut self, process: ProcessId, table: &ProcessTable) {
-        add(&mut self.of_process(process, table).borrow_mut().vm_faults, 1);
+        add(&mut self.totals_for_process(process, table).borrow_mut().vm_faults, 1);
     }
 
     pub fn add_moves(&mut self, moves: &Moves<'_>, table: &ProcessTable) {
         if moves.added.possible > 0 {
             add(
-                &mut self.of_process(moves.process, table).borrow_mut().migrated_bytes,
+                &mut self.totals_for_process(moves.process, table).borrow_mut().migrated_bytes,
                 moves.added.possible,
             );
         }
     }
 
     pub fn add_settled(&mut self, stall: &Stall, table: &ProcessTable) {
-        if let nanos @ 1.. = certain_ns(stall, stall.waited_until) {
-            add(&mut self.of_stall(stall, table).borrow_mut().settled_ns, nanos);
+        if let nanos @ 1.. = certain_ns(stall, stall.certain_until) {
+            add(&mut self.totals_for_stall(stall, table).borrow_mut().settled_ns, nanos);
         }
     }
 
@@ -145,20 +145,20 @@ impl Workloads {
         // A stall that may be of several processes waits until the driver's counters say whose.
         for stall in unsettled.iter().filter(|stall| stall.pid.is_some()) {
             if let nanos @ 1.. = certain_ns(stall, now) {
-                let totals = self.of_stall(stall, table);
+                let totals = self.totals_for_stall(stall, table);
                 add(&mut totals.borrow_mut().unsettled_ns, nanos);
                 by_stall.insert((stall.process, stall.start), totals);
             }
         }
         self.by_stall = by_stall;
 
-        self.see_running(table);
+        self.mark_running(table);
         self.by_labels.retain(|_, totals| {
             totals.borrow().quiet_since.is_none_or(|since| now.duration_since(since) < LINGER)
         });
         self.by_path.clear();
         // The room that has come free goes to running workloads before brief ones can take it.
-        self.see_running(table);
+        self.mark_running(table);
 
         for totals in self.by_labels.values() {
             let totals = &mut *totals.borrow_mut();
@@ -168,8 +168,8 @@ impl Workloads {
         }
     }
 
-    fn see_running(&mut self, table: &ProcessTable) {
-        table.running_cgroups().for_each(|cgroup| _ = self.of_cgroup(Some(cgroup)));
+    fn mark_running(&mut self, table: &ProcessTable) {
+        table.running_cgroups().for_each(|cgroup| _ = self.totals_for_cgroup(Some(cgroup)));
     }
 
     /// Fills in the series. A zero is left out of a family whose events cannot be seen.

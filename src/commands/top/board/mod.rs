@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use kfd_events::analysis::{Ending, Stall};
-use kfd_events::internal::{Context, Life, ProcessId, TrackedEvent, Tracker, Update};
+use kfd_events::internal::{Context, ProcessId, ProcessRecord, TrackedEvent, Tracker, Update};
 use kfd_events::recording::Header;
 use kfd_events::{BootTime, Detail, EventMask, Fact, Identity, Item, Note, StackGap, Text};
 
@@ -145,7 +145,7 @@ impl Figures {
             }
             Update::Note(
                 Note {
-                    fact: Fact::ProcessIdentity(_) | Fact::ProcessName(..) | Fact::Namesakes(_),
+                    fact: Fact::ProcessIdentity(_) | Fact::ProcessName(..) | Fact::AmbiguousPid(_),
                     ..
                 },
                 Some(id),
@@ -166,7 +166,7 @@ impl Figures {
         self.add(update, context);
         let (id, state) = match update {
             Update::Stall(stall) if stall.is_ongoing() => {
-                (stall.process, State::Stopped(stall.waited_ns()))
+                (stall.process, State::Stopped(stall.certain_ns()))
             }
             Update::Stall(stall) if stall.ending == Ending::Open => {
                 (stall.process, State::MaybeStopped)
@@ -205,7 +205,7 @@ impl Figures {
     }
 
     fn on_stall(&mut self, stall: &Stall, context: &Context) {
-        if stall.waited_ns() > 0 && Duration::from_nanos(stall.waited_ns()) >= self.threshold {
+        if stall.certain_ns() > 0 && Duration::from_nanos(stall.certain_ns()) >= self.threshold {
             self.long_stalls.push_front((*stall, context.name_of(stall.process).cloned()));
             self.long_stalls.truncate(MAX_LONG_STALLS);
         }
@@ -216,7 +216,7 @@ impl Figures {
     }
 
     /// A process that has exited keeps its row for as long as its figures are shown.
-    fn on_process_ended(&mut self, id: ProcessId, record: &Life, now: BootTime) {
+    fn on_process_ended(&mut self, id: ProcessId, record: &ProcessRecord, now: BootTime) {
         let keeps_row = record.exit.is_some_and(|exit| is_recent(exit.noticed.as_nanos(), now));
         if keeps_row && self.processes.len() < MAX_ROWS {
             self.processes.entry(id).and_modify(|process| process.describe(record));

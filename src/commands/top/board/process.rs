@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 
-use kfd_events::analysis::{CauseBasis, Stall, Workload};
-use kfd_events::internal::{Life, ProcessId};
-use kfd_events::{BootTime, Cause, Counters, EventMask, Identity, Text};
+use kfd_events::analysis::{CauseBasis, Stall};
+use kfd_events::internal::{ProcessId, ProcessRecord};
+use kfd_events::{BootTime, Cause, Counters, EventMask, Identity, Text, Workload};
 
 use crate::commands::top::recent::{KEPT_SECONDS, Recent, SECOND_NS, add};
 
@@ -60,9 +60,9 @@ pub struct Row {
 }
 
 impl Process {
-    pub fn describe(&mut self, record: &Life) {
+    pub fn describe(&mut self, record: &ProcessRecord) {
         self.name = record.own_name().cloned();
-        self.workload = record.cgroup().map(Workload::of_cgroup).unwrap_or_default();
+        self.workload = record.cgroup().map(Workload::from_cgroup).unwrap_or_default();
         self.born_ns = record.born.map(BootTime::as_nanos);
         self.exited_ns = record.exit.map(|exit| exit.noticed.as_nanos());
     }
@@ -71,7 +71,7 @@ impl Process {
     pub fn describe_if_unnamed(&mut self, identity: &Identity, name: Text) {
         if self.name.is_none() {
             self.name = Some(name);
-            self.workload = identity.cgroup.as_ref().map(Workload::of_cgroup).unwrap_or_default();
+            self.workload = identity.cgroup.as_ref().map(Workload::from_cgroup).unwrap_or_default();
             self.born_ns = identity.started.map(BootTime::as_nanos).or(self.born_ns);
         }
     }
@@ -80,7 +80,7 @@ impl Process {
         let cause = (stall.blame.cause, stall.blame.basis);
         self.recent.spread(
             stall.start.as_nanos(),
-            stall.waited_until.as_nanos(),
+            stall.certain_until.as_nanos(),
             |second, nanos| {
                 add(&mut second.stopped_ns, nanos);
                 add(second.causes.entry(cause).or_default(), nanos);
@@ -90,7 +90,7 @@ impl Process {
 
     pub fn add_possible_stall(&mut self, start: BootTime, end: BootTime) {
         self.recent.spread(start.as_nanos(), end.as_nanos(), |second, nanos| {
-            add(&mut second.doubtful_ns, nanos)
+            add(&mut second.uncertain_ns, nanos)
         });
     }
 
@@ -134,12 +134,12 @@ impl Process {
             let start = number * SECOND_NS;
             let watched_ns =
                 start.saturating_add(SECOND_NS).min(last_ns).saturating_sub(start.max(first_ns));
-            let (certain, doubtful) = self
+            let (certain, uncertain) = self
                 .recent
                 .second(number)
-                .map_or((0, 0), |second| (second.stopped_ns, second.doubtful_ns));
+                .map_or((0, 0), |second| (second.stopped_ns, second.uncertain_ns));
             (watched_ns > 0 && (shows_stalls || certain > 0)).then(|| {
-                (part(certain, watched_ns), part(certain.saturating_add(doubtful), watched_ns))
+                (part(certain, watched_ns), part(certain.saturating_add(uncertain), watched_ns))
             })
         };
         let sees_evictions = counted.is_none() && shown.contains(EventMask::QUEUES);
@@ -152,7 +152,7 @@ impl Process {
             },
             has_events: self.has_events,
             share: shows_stalls.then(|| part(sum.stopped_ns, length_ns)),
-            is_lower_bound: !sees_evictions || sum.doubtful_ns > length_ns / 100,
+            is_lower_bound: !sees_evictions || sum.uncertain_ns > length_ns / 100,
             history: (0..KEPT_SECONDS).rev().map(of_second).collect(),
             cause: (sum.causes.iter().max_by_key(|(_, nanos)| **nanos).map(|(cause, _)| *cause))
                 .or((sum.stopped_ns > 0).then_some((Cause::Unknown, CauseBasis::Inferred))),

@@ -74,7 +74,7 @@ fn latest_incidents(report: &Report, snapshot: &Snapshot) -> impl Iterator<Item 
     let of_stalls = snapshot.long_stalls.iter().map(|(stall, name)| {
         let who = [name.as_ref().map(Text::to_string), stall.pid.map(|pid| format!("(pid {pid})"))];
         let who = Vec::from_iter(who.into_iter().flatten()).join(" ");
-        let length = Nanos(stall.waited_until.as_nanos().saturating_sub(stall.start.as_nanos()));
+        let length = Nanos(stall.certain_until.as_nanos().saturating_sub(stall.start.as_nanos()));
         let so_far = if stall.is_ongoing() { " so far" } else { "" };
         let who = if who.is_empty() { "a process" } else { &who };
         (Some(stall.start), format!("{who} stopped for {length}{so_far}"))
@@ -204,7 +204,7 @@ pub fn details(
         ("Incidents", latest_incidents(report, snapshot).flat_map(|words| plain(&words)).collect()),
         (
             "What cannot be seen",
-            status::troubles(report, snapshot)
+            status::warnings(report, snapshot)
                 .into_iter()
                 .chain(notes)
                 .flat_map(|words| plain(&words))

@@ -35,35 +35,35 @@ pub fn title(snapshot: &Snapshot, width: usize) -> Line<'static> {
 }
 
 /// Everything that is wrong with the view, the gravest first.
-pub fn troubles(report: &Report, snapshot: &Snapshot) -> Vec<String> {
-    let mut troubles = Vec::from_iter(snapshot.losses.map(|(count, last)| {
+pub fn warnings(report: &Report, snapshot: &Snapshot) -> Vec<String> {
+    let mut warnings = Vec::from_iter(snapshot.losses.map(|(count, last)| {
         let ago = Nanos(snapshot.now.as_nanos().saturating_sub(last.as_nanos()));
         format!("EVENTS LOST {}, last {ago} ago: figures are lower bounds", Count(count, "time"))
     }));
     for coverage in report.sources.iter().map(|source| &source.coverage) {
         for spot in &coverage.blind_spots {
-            troubles.push(match spot {
+            warnings.push(match spot {
                 BlindSpot::EvictionsLost if snapshot.losses.is_some() => continue,
                 BlindSpot::OtherProcesses => {
-                    "PARTLY BLIND without root: a stall shows only once it ends. Use sudo".into()
+                    "INCOMPLETE without root: a stall shows only once it ends. Use sudo".into()
                 }
-                _ => format!("PARTLY BLIND: {spot}"),
+                _ => format!("INCOMPLETE: {spot}"),
             });
         }
         let is_left_out = |kind: &_| coverage.kinds.get(kind) == Some(&KindCoverage::NotCollected);
         let unasked =
             (EventMask::all() - snapshot.header.coverage.events).kinds().filter(is_left_out);
         let unasked: Vec<String> = unasked.map(|kind| kind.to_string()).collect();
-        troubles.extend(
+        warnings.extend(
             (!unasked.is_empty()).then(|| format!("not collected: {}", unasked.join(", "))),
         );
-        troubles.extend(
+        warnings.extend(
             (coverage.malformed > 0)
                 .then(|| format!("{} could not be read", Count(coverage.malformed, "line"))),
         );
     }
-    troubles.extend(snapshot.warnings.iter().map(|warning| Text::new(warning).to_string()));
-    troubles
+    warnings.extend(snapshot.warnings.iter().map(|warning| Text::new(warning).to_string()));
+    warnings
 }
 
 pub fn coverage(
@@ -72,8 +72,8 @@ pub fn coverage(
     width: usize,
     most: usize,
 ) -> Vec<Line<'static>> {
-    let troubles = troubles(report, snapshot);
-    if troubles.is_empty() {
+    let warnings = warnings(report, snapshot);
+    if warnings.is_empty() {
         let whose = match snapshot.header.coverage.processes {
             Processes::All => "all processes",
             _ => "the watched processes",
@@ -87,5 +87,5 @@ pub fn coverage(
         );
     }
     let style = Style::new().yellow().bold();
-    shorten(troubles.iter().flat_map(|trouble| wrap(trouble, width, style)).collect(), most, width)
+    shorten(warnings.iter().flat_map(|trouble| wrap(trouble, width, style)).collect(), most, width)
 }

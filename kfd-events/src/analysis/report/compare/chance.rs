@@ -46,7 +46,7 @@ pub(super) struct Scale {
 
 impl Sample {
     /// For occurrences whose sizes are not known one by one.
-    pub(super) fn of_equal_parts(count: u64, amount: u64, seconds: f64) -> Self {
+    pub(super) fn chance_for_equal_parts(count: u64, amount: u64, seconds: f64) -> Self {
         let (amount, parts) = (amount as f64, count.max(1) as f64);
         Self { count, certain: amount, possible: amount, squares: amount * amount / parts, seconds }
     }
@@ -77,7 +77,7 @@ pub(super) fn deviation([before, after]: [Sample; 2], scale: Scale) -> f64 {
     variance.sqrt() * if scale.is_share { (1.0 - both.rate()).max(0.25) } else { 1.0 }
 }
 
-/// A change has to exceed this many `deviations`, even if every doubt counts against it.
+/// A change has to exceed this many `deviations`, even with the least favourable bounds.
 pub(super) fn effect(samples: [Sample; 2], scale: Scale, deviations: f64) -> Effect {
     let [before, after] = samples;
     let margin = (deviations * deviation(samples, scale)).max(scale.negligible / 10.0);

@@ -86,7 +86,7 @@ fn rate_figure(measure: Measure, values: [Option<f64>; 2]) -> Figure {
 
 /// Only a run that could see something can say that there was none of it.
 fn if_shown(run: &Run, events: EventMask, value: f64) -> Option<f64> {
-    (value > 0.0 || run.objection(events).is_none()).then_some(value)
+    (value > 0.0 || run.why_incomplete(events).is_none()).then_some(value)
 }
 
 /// The certain rate, unless that is zero only because nothing proves what was seen.
@@ -96,7 +96,7 @@ fn rate_if_shown(run: &Run, measure: Measure, sample: Sample) -> Option<f64> {
 }
 
 /// The figures of stalls, for a group of each run.
-fn of_stalls(runs: &[Run; 2], groups: [Option<&Group>; 2]) -> Vec<Figure> {
+fn for_stalls(runs: &[Run; 2], groups: [Option<&Group>; 2]) -> Vec<Figure> {
     let both = |value: &dyn Fn(&Group) -> f64| {
         [0, 1].map(|side| if_shown(&runs[side], EventMask::QUEUES, value(groups[side]?)))
     };
@@ -131,12 +131,12 @@ fn of_stalls(runs: &[Run; 2], groups: [Option<&Group>; 2]) -> Vec<Figure> {
 }
 
 /// Stalls are those of the most stopped process, and the rest is of all together.
-pub(super) fn of_runs(runs: &[Run; 2]) -> Vec<Figure> {
+pub(super) fn for_runs(runs: &[Run; 2]) -> Vec<Figure> {
     let nobody = Group::default();
     let worst = runs
         .each_ref()
         .map(|run| Some(run.worst(Measure::Stalls).map_or(&nobody, |worst| worst.1)));
-    let mut figures = of_stalls(runs, worst);
+    let mut figures = for_stalls(runs, worst);
     let rates = |events: EventMask, total: &dyn Fn(&Run) -> f64| {
         runs.each_ref().map(|run| if_shown(run, events, total(run) / run.seconds()))
     };
@@ -171,28 +171,28 @@ fn matched(key: &Key, figures: Vec<Figure>) -> MatchedFigures {
     }
 }
 
-pub(super) fn of_processes(runs: &[Run; 2]) -> Vec<MatchedFigures> {
+pub(super) fn for_processes(runs: &[Run; 2]) -> Vec<MatchedFigures> {
     let keys: BTreeSet<&Key> = runs.iter().flat_map(|run| run.groups.keys()).collect();
-    let describe = |key: &Key| {
-        let groups = runs.each_ref().map(|run| run.groups.get(key));
-        let mut figures = of_stalls(runs, groups);
-        for measure in [Measure::PageFaults, Measure::Bytes] {
-            let rate =
-                |side: usize| rate_if_shown(&runs[side], measure, groups[side]?.sample(measure));
-            figures.push(rate_figure(measure, [0, 1].map(rate)));
-        }
-        matched(key, figures)
-    };
     let stopped = |key: &Key| {
         let groups = runs.iter().filter_map(|run| run.groups.get(key));
         groups.map(|group| group.sample(Measure::Stalls).certain).sum::<f64>()
     };
     let mut keys = Vec::from_iter(keys);
     keys.sort_by(|one, other| stopped(other).total_cmp(&stopped(one)));
-    keys.into_iter().map(describe).collect()
+    keys.into_iter().map(|key| process_figures(runs, key)).collect()
 }
 
-pub(super) fn of_regions(runs: &[Run; 2]) -> Vec<MatchedFigures> {
+fn process_figures(runs: &[Run; 2], key: &Key) -> MatchedFigures {
+    let groups = runs.each_ref().map(|run| run.groups.get(key));
+    let mut figures = for_stalls(runs, groups);
+    for measure in [Measure::PageFaults, Measure::Bytes] {
+        let rate = |side: usize| rate_if_shown(&runs[side], measure, groups[side]?.sample(measure));
+        figures.push(rate_figure(measure, [0, 1].map(rate)));
+    }
+    matched(key, figures)
+}
+
+pub(super) fn for_regions(runs: &[Run; 2]) -> Vec<MatchedFigures> {
     let mut regions = BTreeMap::<Key, [Vec<&RegionReport>; 2]>::new();
     for (side, Run { report, .. }) in runs.iter().enumerate() {
         for region in &report.regions {
@@ -201,33 +201,33 @@ pub(super) fn of_regions(runs: &[Run; 2]) -> Vec<MatchedFigures> {
                 .push(region);
         }
     }
-    let describe = |(key, sides): (&Key, &[Vec<&RegionReport>; 2])| {
-        type Amount = fn(&RegionReport) -> f64;
-        let ratio = |above: Amount, below: Amount| {
-            sides.each_ref().map(|regions| {
-                let sum =
-                    |amount: Amount| regions.iter().fold(0.0, |sum, region| sum + amount(region));
-                let is_shown = sum(above) > 0.0 || regions.iter().all(|region| region.complete);
-                is_shown.then(|| sum(above) / sum(below))
-            })
-        };
-        let length: Amount = |region| seconds(region.total_ns);
-        let certain = ratio(
-            |region| region.certain_bytes_to_gpu as f64 + region.certain_bytes_to_system as f64,
-            length,
-        );
-        let possible =
-            ratio(|region| region.bytes_to_gpu as f64 + region.bytes_to_system as f64, length);
-        let bytes = [0, 1]
-            .map(|side| certain[side].filter(|&rate| rate > 0.0 || possible[side] == Some(0.0)));
-        let mean = ratio(|region| region.total_ns as f64, |region| region.count as f64);
-        let figures = vec![
-            figure("mean_ns", "mean time", Unit::Nanos, mean),
-            rate_figure(Measure::Stalls, ratio(|region| seconds(region.stall_ns), length)),
-            rate_figure(Measure::PageFaults, ratio(|region| region.page_faults as f64, length)),
-            rate_figure(Measure::Bytes, bytes),
-        ];
-        matched(key, figures)
+    regions.iter().map(|(key, sides)| region_figures(key, sides)).collect()
+}
+
+fn region_figures(key: &Key, sides: &[Vec<&RegionReport>; 2]) -> MatchedFigures {
+    type Amount = fn(&RegionReport) -> f64;
+    let ratio = |above: Amount, below: Amount| {
+        sides.each_ref().map(|regions| {
+            let sum = |amount: Amount| regions.iter().fold(0.0, |sum, region| sum + amount(region));
+            let is_shown = sum(above) > 0.0 || regions.iter().all(|region| region.complete);
+            is_shown.then(|| sum(above) / sum(below))
+        })
     };
-    regions.iter().map(describe).collect()
+    let length: Amount = |region| seconds(region.total_ns);
+    let certain = ratio(
+        |region| region.certain_bytes_to_gpu as f64 + region.certain_bytes_to_system as f64,
+        length,
+    );
+    let possible =
+        ratio(|region| region.bytes_to_gpu as f64 + region.bytes_to_system as f64, length);
+    let bytes =
+        [0, 1].map(|side| certain[side].filter(|&rate| rate > 0.0 || possible[side] == Some(0.0)));
+    let mean = ratio(|region| region.total_ns as f64, |region| region.count as f64);
+    let figures = vec![
+        figure("mean_ns", "mean time", Unit::Nanos, mean),
+        rate_figure(Measure::Stalls, ratio(|region| seconds(region.stall_ns), length)),
+        rate_figure(Measure::PageFaults, ratio(|region| region.page_faults as f64, length)),
+        rate_figure(Measure::Bytes, bytes),
+    ];
+    matched(key, figures)
 }

@@ -69,10 +69,10 @@ impl Comparison {
         Self {
             verdict,
             reasons,
-            figures: figures::of_runs(&runs),
+            figures: figures::for_runs(&runs),
             settings: differing_settings(before, after),
-            processes: figures::of_processes(&runs),
-            regions: figures::of_regions(&runs),
+            processes: figures::for_processes(&runs),
+            regions: figures::for_regions(&runs),
             inputs: runs.each_ref().map(Run::describe),
         }
     }
@@ -82,23 +82,24 @@ impl Comparison {
 fn differing_settings(before: &Report, after: &Report) -> Vec<Setting> {
     let inputs = before.conditions.iter().chain(&after.conditions);
     let names: BTreeSet<&str> = inputs.flat_map(|input| input.setting_names()).collect();
-    let compare = |name: &str| {
-        // The inputs of one run can be of several hosts.
-        let [before, after] = [before, after].map(|report| -> BTreeSet<Option<&str>> {
-            report.conditions.iter().filter_map(|input| input.setting(name)).collect()
-        });
-        let joined =
-            |values: &BTreeSet<Option<&str>>| match Vec::from_iter(values.iter().copied())[..] {
-                [value] => value.map(str::to_owned),
-                ref several => Some(
-                    Vec::from_iter(several.iter().map(|one| one.unwrap_or("not set"))).join(", "),
-                ),
-            };
-        (before != after && !before.is_empty() && !after.is_empty()).then(|| Setting {
-            name: name.into(),
-            before: joined(&before),
-            after: joined(&after),
-        })
+    names.into_iter().filter_map(|name| setting_if_it_differs(name, before, after)).collect()
+}
+
+fn setting_if_it_differs(name: &str, before: &Report, after: &Report) -> Option<Setting> {
+    // The inputs of one run can be of several hosts.
+    let [before, after] = [before, after].map(|report| -> BTreeSet<Option<&str>> {
+        report.conditions.iter().filter_map(|input| input.setting(name)).collect()
+    });
+    let joined = |values: &BTreeSet<Option<&str>>| match Vec::from_iter(values.iter().copied())[..]
+    {
+        [value] => value.map(str::to_owned),
+        ref several => {
+            Some(Vec::from_iter(several.iter().map(|one| one.unwrap_or("not set"))).join(", "))
+        }
     };
-    names.into_iter().filter_map(compare).collect()
+    (before != after && !before.is_empty() && !after.is_empty()).then(|| Setting {
+        name: name.into(),
+        before: joined(&before),
+        after: joined(&after),
+    })
 }

@@ -6,7 +6,7 @@ use std::fmt;
 use super::chance::{Sample, Scale};
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{ProcessReport, Source};
-use crate::analysis::track::completeness::Objection;
+use crate::analysis::track::completeness::IncompleteReason;
 use crate::event::kind::EventMask;
 use crate::event::text::Text;
 use crate::event::words::{Count, Nanos};
@@ -41,17 +41,21 @@ impl Measure {
 
     fn of(self, process: &ProcessReport) -> Sample {
         let ProcessReport { page_faults, migrations, .. } = process;
-        let (life, faults) = (seconds(process.observed_ns), page_faults.count.unwrap_or(0));
+        let (record, faults) = (seconds(process.observed_ns), page_faults.count.unwrap_or(0));
         let sum = |both: [Option<u64>; 2]| both.into_iter().flatten().fold(0, u64::saturating_add);
         let possible_bytes = sum([migrations.bytes_to_gpu, migrations.bytes_to_system]);
         let certain_bytes =
             sum([migrations.certain_bytes_to_gpu, migrations.certain_bytes_to_system]);
         match self {
             Self::Stalls => stalls(process),
-            Self::PageFaults => Sample::of_equal_parts(faults, faults, life),
+            Self::PageFaults => Sample::chance_for_equal_parts(faults, faults, record),
             Self::Bytes => Sample {
                 certain: certain_bytes as f64,
-                ..Sample::of_equal_parts(migrations.count.unwrap_or(0), possible_bytes, life)
+                ..Sample::chance_for_equal_parts(
+                    migrations.count.unwrap_or(0),
+                    possible_bytes,
+                    record,
+                )
             },
         }
     }
@@ -108,10 +112,11 @@ impl<'a> Group<'a> {
 
     /// Adds the processes of one input, which were there for `present` seconds of its `length`.
     fn add(&mut self, processes: Vec<&'a ProcessReport>, present: f64, length: f64) {
-        let lives: f64 = processes.iter().map(|process| seconds(process.observed_ns)).sum();
+        let records: f64 = processes.iter().map(|process| seconds(process.observed_ns)).sum();
         let worst = processes.iter().copied().max_by_key(|process| process.stalls.stopped_ns);
         // Workers that run side by side are often stopped together, and wait for the slowest.
-        let stopped = if lives > length * 1.5 { Vec::from_iter(worst) } else { processes.clone() };
+        let stopped =
+            if records > length * 1.5 { Vec::from_iter(worst) } else { processes.clone() };
         for measure in Measure::ALL {
             let counted = if measure == Measure::Stalls { &stopped } else { &processes };
             let mut sum = counted
@@ -205,8 +210,8 @@ impl<'a> Run<'a> {
         self.report.conditions.iter().all(|input| input.collects(events))
     }
 
-    pub(super) fn objection(&self, events: EventMask) -> Option<Objection> {
-        self.report.conditions.iter().find_map(|input| input.objection(events))
+    pub(super) fn why_incomplete(&self, events: EventMask) -> Option<IncompleteReason> {
+        self.report.conditions.iter().find_map(|input| input.why_incomplete(events))
     }
 
     pub(super) fn describe(&self) -> String {

@@ -20,7 +20,7 @@ const CRASHES: EventMask = EventMask::VM_FAULT.union(EventMask::GPU_PRE_RESET);
 const RUN_LONGER: &str = "record longer runs, or give a folder with several of each";
 
 /// An effect, and the words for it.
-type Ruling = (Effect, String);
+type Judgement = (Effect, String);
 
 pub(super) fn judge(runs: &[Run; 2]) -> (Effect, Vec<String>) {
     if let Some(difference) = difference_in_coverage(runs) {
@@ -28,29 +28,31 @@ pub(super) fn judge(runs: &[Run; 2]) -> (Effect, Vec<String>) {
     }
     let collected =
         |measure: &Measure| *measure == Measure::Stalls || runs[0].collects(measure.events());
-    let costs: Vec<(Measure, Ruling)> = Measure::ALL
+    let costs: Vec<(Measure, Judgement)> = Measure::ALL
         .into_iter()
         .filter(collected)
         .map(|measure| (measure, weigh(runs, measure)))
         .collect();
     let crashes = weigh_crashes(runs);
-    let rulings = || crashes.iter().chain(costs.iter().map(|(_, ruling)| ruling));
+    let rulings = || crashes.iter().chain(costs.iter().map(|(_, judgement)| judgement));
 
     // A prefetch cures page faults by moving bytes, so those never speak against a graver change.
     let grave = crashes
         .iter()
         .chain(costs.iter().filter(|cost| cost.0 != Measure::Bytes).map(|cost| &cost.1));
-    let changes: Vec<&Ruling> = grave.filter(|ruling| matches!(ruling.0, Better | Worse)).collect();
+    let changes: Vec<&Judgement> =
+        grave.filter(|judgement| matches!(judgement.0, Better | Worse)).collect();
     let [crashes_before, crashes_after] = runs.each_ref().map(crash_count);
     // Fewer crashes by chance do not undo a cure of stalls, and more of them do not excuse a harm.
-    let is_outweighed = |ruling: &&Ruling| {
+    let is_outweighed = |judgement: &&Judgement| {
         let outweighing = if crashes_after > crashes_before { Worse } else { Better };
-        ruling.0 == Unproved
-            && Some(*ruling) == crashes.as_ref()
+        judgement.0 == Unproved
+            && Some(*judgement) == crashes.as_ref()
             && changes.first().is_some_and(|change| change.0 == outweighing)
     };
-    let deciding =
-        rulings().filter(|ruling| !is_outweighed(ruling)).find(|ruling| ruling.0 != Same);
+    let deciding = rulings()
+        .filter(|judgement| !is_outweighed(judgement))
+        .find(|judgement| judgement.0 != Same);
     let (verdict, reason) = match deciding {
         Some((effect @ (Better | Worse), words)) => {
             match changes.iter().find(|change| change.0 != *effect) {
@@ -58,11 +60,12 @@ pub(super) fn judge(runs: &[Run; 2]) -> (Effect, Vec<String>) {
                 None => (*effect, words.clone()),
             }
         }
-        Some(ruling) => ruling.clone(),
+        Some(judgement) => judgement.clone(),
         None => costs[0].1.clone(),
     };
-    let others = rulings().filter(|ruling| ruling.0 != Same && !reason.contains(&ruling.1));
-    let mut reasons: Vec<String> = others.map(|ruling| ruling.1.clone()).collect();
+    let others =
+        rulings().filter(|judgement| judgement.0 != Same && !reason.contains(&judgement.1));
+    let mut reasons: Vec<String> = others.map(|judgement| judgement.1.clone()).collect();
     reasons.insert(0, reason);
     reasons.dedup();
     reasons.extend(runs.iter().filter(|_| matches!(verdict, Better | Worse)).filter_map(burst));
@@ -106,13 +109,14 @@ fn difference_in_coverage(runs: &[Run; 2]) -> Option<String> {
 }
 
 /// Lets an effect stand only if each run that looks good could have shown more.
-fn if_vouched(runs: &[Run; 2], events: EventMask, ruling: Ruling) -> Ruling {
-    let looks_good = |side: &usize| ruling.0 != [Better, Worse][*side];
-    let objection = (0..2)
+fn if_complete(runs: &[Run; 2], events: EventMask, judgement: Judgement) -> Judgement {
+    let looks_good = |side: &usize| judgement.0 != [Better, Worse][*side];
+    let why_incomplete = (0..2)
         .filter(looks_good)
-        .find_map(|side| Some((runs[side].label, runs[side].objection(events)?)));
-    objection
-        .map_or(ruling, |(label, objection)| (Unproved, format!("in the run {label}, {objection}")))
+        .find_map(|side| Some((runs[side].label, runs[side].why_incomplete(events)?)));
+    why_incomplete.map_or(judgement, |(label, why_incomplete)| {
+        (Unproved, format!("in the run {label}, {why_incomplete}"))
+    })
 }
 
 /// One crash can show as a fault, a timeout and a reset, or as a finding alone.
@@ -127,20 +131,21 @@ fn crash_count(run: &Run) -> u64 {
     by_kind.into_values().max().filter(|&most| most > 0).unwrap_or(critical.count() as u64)
 }
 
-fn weigh_crashes(runs: &[Run; 2]) -> Option<Ruling> {
+fn weigh_crashes(runs: &[Run; 2]) -> Option<Judgement> {
     let counts = runs.each_ref().map(crash_count);
-    let samples =
-        [0, 1].map(|side| Sample::of_equal_parts(counts[side], counts[side], runs[side].seconds()));
+    let samples = [0, 1].map(|side| {
+        Sample::chance_for_equal_parts(counts[side], counts[side], runs[side].seconds())
+    });
     let scale = Scale { negligible: 0.0, least_ratio: 2.0, is_share: false };
     let words = format!("crashes and hangs went from {} to {}", counts[0], counts[1]);
     match chance::effect(samples, scale, DEVIATIONS) {
         _ if counts[0] == counts[1] => None,
         Unproved => Some((Unproved, format!("{words}, which is too few to tell; {RUN_LONGER}"))),
-        effect => Some(if_vouched(runs, CRASHES, (effect, words))),
+        effect => Some(if_complete(runs, CRASHES, (effect, words))),
     }
 }
 
-fn weigh(runs: &[Run; 2], measure: Measure) -> Ruling {
+fn weigh(runs: &[Run; 2], measure: Measure) -> Judgement {
     let load = |run: &Run| {
         run.worst(measure).map_or(0.0, |worst| worst.1.sample(measure).certain / run.seconds())
     };
@@ -149,21 +154,21 @@ fn weigh(runs: &[Run; 2], measure: Measure) -> Ruling {
     worse_first.rotate_left(usize::from(loads[1] > loads[0]));
     let worst = worse_first.into_iter().find_map(|run| run.worst(measure)).map(|worst| worst.0);
     let Some(worst) = worst else {
-        let ruling = match runs.iter().all(Run::is_of_a_command) {
+        let judgement = match runs.iter().all(Run::is_of_a_command) {
             true => (Same, "nothing happened to the job in either run".into()),
             false => (Unproved, "neither run shows a process".into()),
         };
-        return if_vouched(runs, measure.events(), ruling);
+        return if_complete(runs, measure.events(), judgement);
     };
 
     let keys: BTreeSet<&Key> = runs.iter().flat_map(|run| run.groups.keys()).collect();
     let others = keys.into_iter().filter(|key| *key != worst);
-    let others: Vec<Ruling> =
+    let others: Vec<Judgement> =
         others.map(|key| weigh_group(runs, key, measure, DEVIATIONS_OF_OTHERS)).collect();
     let main = weigh_group(runs, worst, measure, DEVIATIONS);
     let first =
-        |effect: Effect| [&main].into_iter().chain(&others).find(|ruling| ruling.0 == effect);
-    let ruling = match (first(Better), first(Worse)) {
+        |effect: Effect| [&main].into_iter().chain(&others).find(|judgement| judgement.0 == effect);
+    let judgement = match (first(Better), first(Worse)) {
         (Some(better), Some(worse)) => (Unproved, format!("{}, but {}", better.1, worse.1)),
         _ if main.0 == Unproved => main.clone(),
         // A few long stalls prove nothing themselves, but the run that has them is no better.
@@ -179,14 +184,14 @@ fn weigh(runs: &[Run; 2], measure: Measure) -> Ruling {
         (None, None) => main.clone(),
     };
     let [xnack_before, xnack_after] = runs.each_ref().map(Run::asks_for_xnack);
-    if measure != Measure::Stalls && ruling.0 != Same && xnack_before != xnack_after {
+    if measure != Measure::Stalls && judgement.0 != Same && xnack_before != xnack_after {
         let advice = "HSA_XNACK trades page faults for slow access to the host, so compare the job's own times";
-        return (Unproved, format!("{}; {advice}", ruling.1));
+        return (Unproved, format!("{}; {advice}", judgement.1));
     }
-    if_vouched(runs, measure.events(), ruling)
+    if_complete(runs, measure.events(), judgement)
 }
 
-fn weigh_group(runs: &[Run; 2], key: &Key, measure: Measure, deviations: f64) -> Ruling {
+fn weigh_group(runs: &[Run; 2], key: &Key, measure: Measure, deviations: f64) -> Judgement {
     let (scale, unit) = (measure.scale(), Unit::of(measure));
     let samples = match [0, 1].map(|side| runs[side].sample(key, measure, &runs[1 - side])) {
         [Some(before), Some(after)] => [before, after],

@@ -4,9 +4,9 @@ use std::cmp::Reverse;
 
 use crate::analysis::report::figures::CauseReport;
 use crate::analysis::report::totals::causes::CauseTotal;
-use crate::analysis::report::totals::finished::Digest;
+use crate::analysis::report::totals::finished::FinishedSummary;
 use crate::analysis::report::totals::host::{HostActivity, HostGrowth, HostTotals};
-use crate::analysis::report::totals::process::{Sum, Totals};
+use crate::analysis::report::totals::process::{ProcessTotals, Sum};
 use crate::analysis::track::causes::blame::{Blame, CauseBasis};
 use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
@@ -17,13 +17,14 @@ const MANY_PAGES: u64 = 10_000;
 const CONTRAST: u128 = 4;
 
 /// The parts add up to the process's certain stall time, and the most costly comes first.
-pub(super) fn describe(totals: &Totals, digest: &Digest) -> Vec<CauseReport> {
+pub(super) fn describe(totals: &ProcessTotals, finished: &FinishedSummary) -> Vec<CauseReport> {
     let mut parts = totals.causes.totals.clone();
     let explained = parts.values().map(|total| total.nanos).fold(0, u64::saturating_add);
     let unknown = parts.entry((Cause::Unknown, CauseBasis::Inferred)).or_default();
     unknown.nanos = unknown.nanos.saturating_add(totals.stopped_ns().saturating_sub(explained));
 
-    let has_evidence_for_each_stall = digest.trust.follows_causes && totals.is_from_events();
+    let has_evidence_for_each_stall =
+        finished.completeness.follows_causes && totals.is_from_events();
     // What happens to the host's memory does not explain a TTM eviction.
     let needs_host_counters = !has_evidence_for_each_stall && !totals.causes.has_unexplained_ttm();
     let mut reports = Vec::new();
@@ -31,16 +32,16 @@ pub(super) fn describe(totals: &Totals, digest: &Digest) -> Vec<CauseReport> {
         let mut blame = Blame::inferred(cause);
         blame.basis = basis;
         let report = reports.push_mut(describe_part(blame, total, totals));
-        if needs_host_counters && blame.is_open_question() {
+        if needs_host_counters && blame.is_unexplained() {
             (report.candidates, report.rests_on_host_counters) =
-                (candidates(totals, &digest.host), true);
+                (candidates(totals, &finished.host), true);
         }
     }
     reports.sort_by_key(|report| Reverse(report.stopped_ns));
     reports
 }
 
-fn describe_part(blame: Blame, total: &CauseTotal, totals: &Totals) -> CauseReport {
+fn describe_part(blame: Blame, total: &CauseTotal, totals: &ProcessTotals) -> CauseReport {
     let worst = total.by_task.iter().max_by_key(|(_, nanos)| **nanos);
     let blame = worst.map_or(blame, |(task, _)| *task);
     let stacks =
@@ -63,11 +64,11 @@ fn describe_part(blame: Blame, total: &CauseTotal, totals: &Totals) -> CauseRepo
 }
 
 /// The causes that fit the host's counters of each second. Those are too coarse to name one.
-fn candidates(totals: &Totals, host: &HostTotals) -> Vec<Cause> {
+fn candidates(totals: &ProcessTotals, host: &HostTotals) -> Vec<Cause> {
     let is_on = |setting: &str| host.latest(setting) > Some(0);
     let rose =
         |activity, least| goes_with_stalls(&totals.host_growth, &host.growth, activity, least);
-    let is_pinned = totals.waited_by_trigger.get(&Some(EvictionTrigger::Userptr))
+    let is_pinned = totals.certain_by_trigger.get(&Some(EvictionTrigger::Userptr))
         > Some(&(totals.stopped_ns() / 2));
     let compacts = rose(HostActivity::Compaction, MANY_PAGES);
     let balances = is_on("kernel.numa_balancing") && is_on("numa_multi_node");

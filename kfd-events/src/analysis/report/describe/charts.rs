@@ -2,9 +2,9 @@
 #![cfg_attr(not(feature = "render"), allow(dead_code, reason = "only a page reads these"))]
 
 use crate::analysis::report::figures::ProcessReport;
-use crate::analysis::report::totals::charts::Charting;
-use crate::analysis::report::totals::finished::Digest;
-use crate::analysis::report::totals::process::Totals;
+use crate::analysis::report::totals::charts::StreamStrips;
+use crate::analysis::report::totals::finished::FinishedSummary;
+use crate::analysis::report::totals::process::ProcessTotals;
 use crate::analysis::report::totals::strip::Tracks;
 use crate::event::units::BootTime;
 use crate::recording::wall_clock::WallClock;
@@ -18,23 +18,25 @@ pub(crate) struct InputCharts {
     pub(crate) start: BootTime,
     pub(crate) end: BootTime,
     pub(crate) wall_clock: WallClock,
-    pub(crate) stream: Charting,
+    pub(crate) stream: StreamStrips,
     pub(crate) unlisted_incidents: u64,
     /// The few that are worth drawing, the most important first.
     pub(crate) processes: Vec<(ProcessReport, Tracks)>,
 }
 
-/// `rows` are the figures of the digest's processes in their order, and then those of the rest.
-pub(crate) fn describe(digest: &Digest, rows: &[ProcessReport]) -> Option<InputCharts> {
-    let stream = digest.charting.as_deref()?.clone();
-    let (start, end) = digest.observed.filter(|(start, end)| start < end)?;
-    let with_tracks = |place: usize| (rows[place].clone(), digest.processes[place].tracks.clone());
-    let mut processes: Vec<_> = digest.charted_processes().into_iter().map(with_tracks).collect();
+/// `rows` are the figures of the summary's processes in their order, and then those of the rest.
+pub(crate) fn describe(finished: &FinishedSummary, rows: &[ProcessReport]) -> Option<InputCharts> {
+    let stream = finished.charting.as_deref()?.clone();
+    let (start, end) = finished.observed.filter(|(start, end)| start < end)?;
+    let with_tracks =
+        |place: usize| (rows[place].clone(), finished.processes[place].tracks.clone());
+    let mut processes: Vec<_> = finished.charted_processes().into_iter().map(with_tracks).collect();
     // The longest stall of all can be that of a process that had to be summed with others.
-    let longest_listed = digest.processes.iter().map(Totals::longest_stall_ns).max();
-    if digest.rest.as_ref().map(|rest| rest.sum.longest_stall_ns()) > longest_listed {
+    let longest_listed = finished.processes.iter().map(ProcessTotals::longest_stall_ns).max();
+    if finished.rest.as_ref().map(|rest| rest.sum.longest_stall_ns()) > longest_listed {
         processes.splice(..0, rows.last().map(|sum| (sum.clone(), Tracks::new())));
     }
-    let (wall_clock, unlisted_incidents) = (digest.wall_clock.clone(), digest.incidents.unlisted());
+    let (wall_clock, unlisted_incidents) =
+        (finished.wall_clock.clone(), finished.incidents.unlisted());
     Some(InputCharts { start, end, wall_clock, stream, unlisted_incidents, processes })
 }

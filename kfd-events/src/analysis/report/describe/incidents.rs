@@ -3,27 +3,28 @@
 use std::collections::HashMap;
 
 use crate::analysis::report::figures::IncidentReport;
-use crate::analysis::report::totals::finished::Digest;
+use crate::analysis::report::totals::finished::FinishedSummary;
 use crate::analysis::track::incidents::duplicates::MergePolicy;
 use crate::analysis::track::incidents::incident::Incident;
 use crate::event::units::BootTime;
 use crate::recording::header::{Format, Header};
 
-pub(crate) fn list(digest: &Digest) -> Vec<IncidentReport> {
-    let report = |incident: &Incident| {
-        let time_ns = Some(incident.time).filter(|&time| time > BootTime::BOOT);
-        IncidentReport {
-            source: 0,
-            kind: incident.kind().name(),
-            unix_ns: time_ns.and_then(|time| digest.wall_clock.unix_nanos(time)),
-            time_ns,
-            pci: incident.pci,
-            pid: incident.pid,
-            name: incident.name.clone(),
-            detail: incident.to_string(),
-        }
-    };
-    digest.incidents.listed().into_iter().map(report).collect()
+pub(crate) fn list(finished: &FinishedSummary) -> Vec<IncidentReport> {
+    finished.incidents.listed().into_iter().map(|incident| describe(incident, finished)).collect()
+}
+
+fn describe(incident: &Incident, finished: &FinishedSummary) -> IncidentReport {
+    let time_ns = Some(incident.time).filter(|&time| time > BootTime::BOOT);
+    IncidentReport {
+        source: 0,
+        kind: incident.kind().name(),
+        unix_ns: time_ns.and_then(|time| finished.wall_clock.unix_nanos(time)),
+        time_ns,
+        pci: incident.pci,
+        pid: incident.pid,
+        name: incident.name.clone(),
+        detail: incident.to_string(),
+    }
 }
 
 /// Puts the incidents of several inputs in order, if they all know the wall clock.
@@ -49,21 +50,21 @@ fn shift_from_log(log: &Header, other: &Header) -> Option<i128> {
 }
 
 /// Leaves each thing that several inputs saw with one of them, which is one with events if any is.
-pub(crate) fn count_once(digests: &mut [Digest]) {
-    let is_log = |digest: &Digest| digest.header().format == Format::KernelLog;
-    let mut order: Vec<usize> = (0..digests.len()).collect();
-    order.sort_by_key(|&index| is_log(&digests[index]));
+pub(crate) fn count_once(summaries: &mut [FinishedSummary]) {
+    let is_log = |finished: &FinishedSummary| finished.header().format == Format::KernelLog;
+    let mut order: Vec<usize> = (0..summaries.len()).collect();
+    order.sort_by_key(|&index| is_log(&summaries[index]));
     // For each boot, the inputs that have incidents which no earlier one saw.
     let mut witnesses: HashMap<Option<String>, Vec<usize>> = HashMap::new();
     for index in order {
-        let boot = digests[index].header().boot_id.clone();
-        let mut earlier: Vec<usize> = match is_log(&digests[index]) {
+        let boot = summaries[index].header().boot_id.clone();
+        let mut earlier: Vec<usize> = match is_log(&summaries[index]) {
             true => witnesses.values().flatten().copied().collect(),
             false => witnesses.get(&boot).filter(|_| boot.is_some()).cloned().unwrap_or_default(),
         };
         earlier.sort_unstable();
         for other in earlier {
-            let Ok([own, other]) = digests.get_disjoint_mut([index, other]) else { continue };
+            let Ok([own, other]) = summaries.get_disjoint_mut([index, other]) else { continue };
             if !is_log(own) {
                 own.incidents.merge_duplicates_into(&mut other.incidents, 0, MergePolicy::None);
             } else if let Some(shift) = shift_from_log(own.header(), other.header()) {
@@ -74,9 +75,9 @@ pub(crate) fn count_once(digests: &mut [Digest]) {
                 );
             }
         }
-        if !digests[index].incidents.is_empty() {
+        if !summaries[index].incidents.is_empty() {
             witnesses.entry(boot).or_default().push(index);
         }
     }
-    digests.iter_mut().for_each(|digest| digest.incidents.shorten_lists());
+    summaries.iter_mut().for_each(|finished| finished.incidents.shorten_lists());
 }

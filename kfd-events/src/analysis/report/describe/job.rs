@@ -7,7 +7,7 @@ use super::source::TIMELINE_COLUMNS;
 use crate::analysis::report::figures::{JobReport, ProcessReport, WorkerReport};
 use crate::analysis::report::totals::bounded_union::AnyStopped;
 use crate::analysis::report::totals::buckets::Buckets;
-use crate::analysis::report::totals::finished::Digest;
+use crate::analysis::report::totals::finished::FinishedSummary;
 use crate::event::units::BootTime;
 
 /// The rows that are workers, each with when it was stopped.
@@ -34,9 +34,9 @@ pub(crate) struct JobBuilder {
 
 impl JobBuilder {
     /// Returns what to add to the input's times.
-    pub(crate) fn add(&mut self, digest: &mut Digest) -> i128 {
-        let any = digest.any_stopped.take();
-        let header = digest.header();
+    pub(crate) fn add(&mut self, finished: &mut FinishedSummary) -> i128 {
+        let any = finished.any_stopped.take();
+        let header = finished.header();
         let is_new_rank = header.rank.is_some_and(|rank| self.ranks.insert(rank));
         if self.inputs == 0 {
             self.job = header.job.clone();
@@ -52,7 +52,7 @@ impl JobBuilder {
 
         let known = header.boot_id.as_ref().and_then(|boot| self.shifts.get(boot)).copied();
         let shift = known.unwrap_or_else(|| {
-            let offset = digest.wall_clock.unix_nanos(BootTime::BOOT);
+            let offset = finished.wall_clock.unix_nanos(BootTime::BOOT);
             self.lacks_wall_clock |= offset.is_none();
             self.has_several_boots |= self.inputs > 1;
             offset.unwrap_or(0).into()
@@ -60,22 +60,22 @@ impl JobBuilder {
         self.shifts.extend(header.boot_id.clone().map(|boot| (boot, shift)));
         self.any.certain.add_all(any.certain, shift);
         self.any.possible.add_all(any.possible, shift);
-        self.is_unbounded |=
-            digest.trust.objection_to_stalls().is_some() || digest.trust.forgot_stalls;
-        self.unlisted_workers += digest.rest.as_ref().map_or(0, |rest| rest.unlisted);
+        self.is_unbounded |= finished.completeness.why_stalls_are_unbounded().is_some()
+            || finished.completeness.forgot_stalls;
+        self.unlisted_workers += finished.rest.as_ref().map_or(0, |rest| rest.unlisted);
         let on_axis = |time: BootTime| i128::from(time.as_nanos()) + shift;
-        let observed = digest.observed.filter(|(first, last)| first <= last);
+        let observed = finished.observed.filter(|(first, last)| first <= last);
         self.extents.extend(observed.map(|(first, last)| (on_axis(first), on_axis(last))));
         shift
     }
 
-    /// The workers of one input. `rows` are the figures of the digest's processes, in their order.
-    pub(crate) fn workers(&self, digest: &Digest, rows: &[ProcessReport]) -> Workers {
+    /// The workers of one input. `rows` are the figures of the summary's processes, in their order.
+    pub(crate) fn workers(&self, finished: &FinishedSummary, rows: &[ProcessReport]) -> Workers {
         if self.is_unrelated {
             return Vec::new();
         }
-        let rank = digest.header().rank;
-        let rows = digest.processes.iter().zip(rows).filter(|(totals, row)| {
+        let rank = finished.header().rank;
+        let rows = finished.processes.iter().zip(rows).filter(|(totals, row)| {
             row.pid.is_some() && (row.observed_ns > 0 || !totals.is_idle())
         });
         let mut workers: Workers = rows
@@ -93,9 +93,10 @@ impl JobBuilder {
             .collect();
         if workers.is_empty() && self.inputs > 1 {
             // A rank takes part even if no line names its process.
-            let has_rows = !digest.processes.is_empty();
-            let is_bounded = digest.trust.objection_to_stalls().is_none() && !has_rows;
-            let possible_ns = is_bounded.then_some(digest.unnamed_possible_ns);
+            let has_rows = !finished.processes.is_empty();
+            let is_bounded =
+                finished.completeness.why_stalls_are_unbounded().is_none() && !has_rows;
+            let possible_ns = is_bounded.then_some(finished.unnamed_possible_ns);
             workers.push((
                 WorkerReport { rank, possible_ns, ..Default::default() },
                 Buckets::default(),
@@ -105,10 +106,10 @@ impl JobBuilder {
     }
 
     /// Whether the inputs are one job, and can be put on one axis.
-    fn is_one_job(&self, digests: &[Digest]) -> bool {
+    fn is_one_job(&self, summaries: &[FinishedSummary]) -> bool {
         let latest_start = self.extents.iter().map(|extent| extent.0).max();
         let earliest_end = self.extents.iter().map(|extent| extent.1).min();
-        let is_related = match digests {
+        let is_related = match summaries {
             // A list of pids says nothing of how they belong together.
             [only] => only.header().pids.is_empty(),
             // Without the scheduler's word for it, ranks are of one job if they ran together.
@@ -121,11 +122,11 @@ impl JobBuilder {
     /// `inputs` has the shift and the workers of each of the report's sources.
     pub(crate) fn finish(
         self,
-        digests: &[Digest],
+        summaries: &[FinishedSummary],
         inputs: Vec<(i128, Workers)>,
     ) -> Option<JobReport> {
         let listed: usize = inputs.iter().map(|(_, workers)| workers.len()).sum();
-        if listed < 2 || !self.is_one_job(digests) {
+        if listed < 2 || !self.is_one_job(summaries) {
             return None;
         }
         let start = self.extents.iter().map(|extent| extent.0).min()?;

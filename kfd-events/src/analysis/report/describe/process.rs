@@ -3,21 +3,25 @@
 use crate::analysis::report::figures::{
     Basis, CandidateReport, LongStall, Migrations, PageFaults, ProcessReport, Source, Stalls,
 };
-use crate::analysis::report::totals::description::Who;
-use crate::analysis::report::totals::finished::Digest;
-use crate::analysis::report::totals::process::{Sum, Totals};
-use crate::analysis::track::completeness::Trust;
+use crate::analysis::report::totals::description::ProcessDescription;
+use crate::analysis::report::totals::finished::FinishedSummary;
+use crate::analysis::report::totals::process::{ProcessTotals, Sum};
+use crate::analysis::track::completeness::Completeness;
 use crate::analysis::track::span::Stall;
-use crate::analysis::workload::Workload;
 use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
 use crate::event::units::{BootTime, SECOND_NS};
+use crate::event::workload::Workload;
 
 const MAX_BOUNCES: usize = 16;
 
-pub(crate) fn describe(totals: &Totals, digest: &Digest, source: &Source) -> ProcessReport {
+pub(crate) fn describe(
+    totals: &ProcessTotals,
+    finished: &FinishedSummary,
+    source: &Source,
+) -> ProcessReport {
     let from_events = totals.is_from_events();
-    let of_events = |sum: Sum| from_events.then(|| totals.get(sum));
+    let for_events = |sum: Sum| from_events.then(|| totals.get(sum));
     let bandwidth = |bytes: Sum, nanos: Sum| {
         let rate = (u128::from(totals.get(bytes)) * u128::from(SECOND_NS))
             .checked_div(totals.get(nanos).into())?;
@@ -25,7 +29,7 @@ pub(crate) fn describe(totals: &Totals, digest: &Digest, source: &Source) -> Pro
     };
     let has_memory = from_events || totals.get(Sum::MemorySamples) > 0;
     let (to_gpu, to_system) = (totals.bytes(true), totals.bytes(false));
-    let nobody = Who::default();
+    let nobody = ProcessDescription::default();
     let who = totals.who.as_deref().unwrap_or(&nobody);
     let candidates = who.candidates.iter().map(|(id, name)| CandidateReport {
         pid: id.pid(),
@@ -39,27 +43,27 @@ pub(crate) fn describe(totals: &Totals, digest: &Digest, source: &Source) -> Pro
         pid: totals.id.pid(),
         namespace_pid: totals.id.shared_number().or(who.namespace_pid),
         name: who.name.clone(),
-        workload: who.cgroup.as_ref().map(Workload::of_cgroup).unwrap_or_default(),
+        workload: who.cgroup.as_ref().map(Workload::from_cgroup).unwrap_or_default(),
         candidates: candidates.collect(),
         may_be_stranger: totals.id.shared_number().is_some()
             && (who.has_unwatched_candidates
-                || (may_be_anybody && Trust::may_show_strangers(digest.header()))),
-        observed_ns: gpu_life_ns(totals, who, digest),
+                || (may_be_anybody && Completeness::may_show_strangers(finished.header()))),
+        observed_ns: gpu_life_ns(totals, who, finished),
         basis: if from_events { Basis::Events } else { Basis::Counters },
-        stalls: stalls(totals, who, digest, source),
-        causes: super::causes::describe(totals, digest),
+        stalls: stalls(totals, who, finished, source),
+        causes: super::causes::describe(totals, finished),
         page_faults: PageFaults {
             count: has_memory.then(|| totals.best_of(Sum::PageFaults, Sum::CountedPageFaults)),
-            unpaired: of_events(Sum::UnpairedFaults),
+            unpaired: for_events(Sum::UnpairedFaults),
             p50_ns: totals.fault_latencies.percentile(50),
             p99_ns: totals.fault_latencies.percentile(99),
             max_ns: totals.fault_latencies.percentile(100),
         },
         migrations: Migrations {
-            count: of_events(Sum::Migrations),
-            failed: of_events(Sum::FailedMigrations),
+            count: for_events(Sum::Migrations),
+            failed: for_events(Sum::FailedMigrations),
             failed_by_errno: totals.failures.clone(),
-            unpaired: of_events(Sum::UnpairedMigrations),
+            unpaired: for_events(Sum::UnpairedMigrations),
             bytes_to_gpu: has_memory.then_some(to_gpu.possible),
             bytes_to_system: has_memory.then_some(to_system.possible),
             certain_bytes_to_gpu: has_memory.then_some(to_gpu.certain),
@@ -68,8 +72,8 @@ pub(crate) fn describe(totals: &Totals, digest: &Digest, source: &Source) -> Pro
             bandwidth_to_gpu: bandwidth(Sum::TimedBytesToGpu, Sum::NanosToGpu),
             bandwidth_to_system: bandwidth(Sum::TimedBytesToSystem, Sum::NanosToSystem),
         },
-        unmaps: of_events(Sum::Unmaps),
-        ping_pong: digest
+        unmaps: for_events(Sum::Unmaps),
+        ping_pong: finished
             .bounces
             .get(&totals.id)
             .into_iter()
@@ -81,49 +85,68 @@ pub(crate) fn describe(totals: &Totals, digest: &Digest, source: &Source) -> Pro
 }
 
 /// How much of the time between two moments was observed. `None` leaves a side open.
-fn observed_between(digest: &Digest, start: Option<BootTime>, end: Option<BootTime>) -> u64 {
-    let Some((first, last)) = digest.observed else { return 0 };
+fn observed_between(
+    finished: &FinishedSummary,
+    start: Option<BootTime>,
+    end: Option<BootTime>,
+) -> u64 {
+    let Some((first, last)) = finished.observed else { return 0 };
     end.map_or(last, |end| end.min(last)).nanos_since(start.map_or(first, |start| start.max(first)))
 }
 
 /// The observed time in which the process used a GPU, as closely as that is known.
-fn gpu_life_ns(totals: &Totals, who: &Who, digest: &Digest) -> u64 {
+fn gpu_life_ns(
+    totals: &ProcessTotals,
+    who: &ProcessDescription,
+    finished: &FinishedSummary,
+) -> u64 {
     let (first_trouble, last_trouble) = totals.troubled.unzip();
     let attached =
         who.attached.filter(|&attached| first_trouble.is_none_or(|first| attached <= first));
     let detached = who.detached.filter(|&detached| Some(detached) >= last_trouble);
-    observed_between(digest, attached.or(who.born), detached.or(who.exited))
+    observed_between(finished, attached.or(who.born), detached.or(who.exited))
 }
 
 /// The possible time of the row alone, without what it may have under a shared number.
-fn own_possible_ns(totals: &Totals) -> u64 {
-    totals.get(Sum::WaitedNanos).saturating_add(totals.get(Sum::DoubtfulNanos))
+fn own_possible_ns(totals: &ProcessTotals) -> u64 {
+    totals.get(Sum::WaitedNanos).saturating_add(totals.get(Sum::UncertainNanos))
 }
 
-fn possible_ns(totals: &Totals, who: &Who, digest: &Digest) -> Option<u64> {
+fn possible_ns(
+    totals: &ProcessTotals,
+    who: &ProcessDescription,
+    finished: &FinishedSummary,
+) -> Option<u64> {
     // Counters that tell of stalls where no line does show that the lines are not whole.
     let has_all_lines = totals.is_from_events() && totals.stopped_ns() <= own_possible_ns(totals);
-    if !(has_all_lines && digest.trust.bounds_seen_processes()) || digest.trust.forgot_stalls {
+    if !(has_all_lines && finished.completeness.bounds_seen_processes())
+        || finished.completeness.forgot_stalls
+    {
         return None;
     }
-    let may_own = |row: &&Totals| {
+    let may_own = |row: &&ProcessTotals| {
         row.who.iter().flat_map(|who| &who.candidates).any(|(id, _)| *id == totals.id)
     };
-    let shared = digest.processes.iter().filter(may_own).map(own_possible_ns);
-    let summed_earlier = digest.rest.iter().map(|rest| {
+    let shared = finished.processes.iter().filter(may_own).map(own_possible_ns);
+    let summed_earlier = finished.rest.iter().map(|rest| {
         rest.stalls.get(&totals.id).map_or(0, |times| times.1).saturating_add(rest.forgotten_ns)
     });
     let possible = shared.chain(summed_earlier).fold(own_possible_ns(totals), u64::saturating_add);
-    Some(possible.min(observed_between(digest, who.born, who.exited)).max(totals.stopped_ns()))
+    Some(possible.min(observed_between(finished, who.born, who.exited)).max(totals.stopped_ns()))
 }
 
-fn stalls(totals: &Totals, who: &Who, digest: &Digest, source: &Source) -> Stalls {
+fn stalls(
+    totals: &ProcessTotals,
+    who: &ProcessDescription,
+    finished: &FinishedSummary,
+    source: &Source,
+) -> Stalls {
     let from_events = totals.is_from_events();
-    let of_events = |sum: Sum| from_events.then(|| totals.get(sum));
+    let for_events = |sum: Sum| from_events.then(|| totals.get(sum));
     let long_stall = |stall: &Stall| LongStall {
         start_ns: stall.start,
-        start_unix_ns: digest.wall_clock.unix_nanos(stall.start),
-        duration_ns: stall.waited_ns(),
+        start_unix_ns: finished.wall_clock.unix_nanos(stall.start),
+        duration_ns: stall.certain_ns(),
         trigger: stall.trigger,
         retries: stall.retries,
         ending: stall.ending,
@@ -132,28 +155,28 @@ fn stalls(totals: &Totals, who: &Who, digest: &Digest, source: &Source) -> Stall
         Some(trigger) if trigger.code() >= 0 => trigger.to_string(),
         _ => "unknown".to_owned(),
     };
-    let (stopped_ns, possible_ns) = (totals.stopped_ns(), possible_ns(totals, who, digest));
+    let (stopped_ns, possible_ns) = (totals.stopped_ns(), possible_ns(totals, who, finished));
     let mut stalls = Stalls {
-        count: of_events(Sum::Closed),
+        count: for_events(Sum::Closed),
         total_ns: if from_events { totals.get(Sum::ClosedNanos) } else { stopped_ns },
         longest_ns: from_events.then_some(totals.longest_closed_ns),
-        retries: of_events(Sum::Retries),
-        open: of_events(Sum::Open),
-        open_ns: of_events(Sum::OpenNanos),
+        retries: for_events(Sum::Retries),
+        open: for_events(Sum::Open),
+        open_ns: for_events(Sum::OpenNanos),
         stopped_ns,
         possible_ns,
         share: (source.observed_ns > 0)
             .then(|| (stopped_ns as f64 / source.observed_ns as f64).min(1.0)),
         stopped_ns_by_trigger: Default::default(),
         lower_bound: possible_ns != Some(stopped_ns),
-        interrupted: of_events(Sum::Interrupted),
-        left_by_exit: of_events(Sum::LeftByExit),
-        left_by_reset: of_events(Sum::LeftByReset),
-        unpaired: of_events(Sum::UnmatchedRestores),
+        interrupted: for_events(Sum::Interrupted),
+        left_by_exit: for_events(Sum::LeftByExit),
+        left_by_reset: for_events(Sum::LeftByReset),
+        unpaired: for_events(Sum::UnmatchedRestores),
         longest: totals.longest.iter().map(long_stall).collect(),
     };
     let evictions =
-        totals.waited_by_trigger.iter().map(|(trigger, nanos)| (trigger_name(trigger), *nanos));
+        totals.certain_by_trigger.iter().map(|(trigger, nanos)| (trigger_name(trigger), *nanos));
     let faults = (Cause::VmFault.name().to_owned(), totals.causes.nanos(Cause::VmFault));
     for (name, nanos) in evictions.chain([faults]).filter(|(_, nanos)| *nanos > 0) {
         let total = stalls.stopped_ns_by_trigger.entry(name).or_default();

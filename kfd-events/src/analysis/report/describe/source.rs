@@ -1,8 +1,8 @@
 //! Describes one input: what it is, and what it could not see.
 
 use crate::analysis::report::figures::{Source, SourceCoverage, Timeline};
-use crate::analysis::report::totals::finished::Digest;
-use crate::analysis::report::totals::process::{Sum, Totals};
+use crate::analysis::report::totals::finished::FinishedSummary;
+use crate::analysis::report::totals::process::{ProcessTotals, Sum};
 use crate::analysis::track::blind_spot::BlindSpot;
 use crate::analysis::track::completeness::KindCoverage;
 use crate::event::coverage::Processes;
@@ -14,51 +14,52 @@ use crate::recording::header::Format;
 
 pub(super) const TIMELINE_COLUMNS: usize = 60;
 
-pub(crate) fn describe(digest: &Digest) -> Source {
-    let (header, trust) = (digest.header(), &digest.trust);
-    let (start, end) = digest.observed.unwrap_or((BootTime::BOOT, BootTime::BOOT));
-    let [stall_ns, loss_ns] = [&digest.timelines.stalled, &digest.timelines.lost].map(|buckets| {
-        buckets.spread(start.as_nanos().into(), end.as_nanos().into(), TIMELINE_COLUMNS)
-    });
+pub(crate) fn describe(finished: &FinishedSummary) -> Source {
+    let (header, completeness) = (finished.header(), &finished.completeness);
+    let (start, end) = finished.observed.unwrap_or((BootTime::BOOT, BootTime::BOOT));
+    let [stall_ns, loss_ns] =
+        [&finished.timelines.stalled, &finished.timelines.lost].map(|buckets| {
+            buckets.spread(start.as_nanos().into(), end.as_nanos().into(), TIMELINE_COLUMNS)
+        });
     let [migrated_bytes, page_faults, device_events] =
-        [&digest.timelines.migrated, &digest.timelines.faulted, &digest.timelines.troubled]
+        [&finished.timelines.migrated, &finished.timelines.faulted, &finished.timelines.troubled]
             .map(|buckets| buckets.columns(start, end, TIMELINE_COLUMNS));
-    let blind_spots = trust.blind_spots();
+    let blind_spots = completeness.blind_spots();
     let mut coverage = SourceCoverage {
         processes: if header.format == Format::RuntimeLog {
             Processes::Own
         } else {
             header.coverage.processes
         },
-        kinds: EventMask::all().kinds().map(|kind| (kind, trust.kind(kind))).collect(),
+        kinds: EventMask::all().kinds().map(|kind| (kind, completeness.kind(kind))).collect(),
         unseen_children: blind_spots.contains(&BlindSpot::UnseenChildren),
         blind_spots,
-        unfollowed: trust.unfollowed.clone(),
-        unrecorded: trust.unrecorded.clone(),
-        finished: trust.ended && header.format == Format::Recording,
-        losses: trust.loss_items,
-        malformed: trust.malformed,
+        unfollowed: completeness.unfollowed.clone(),
+        unrecorded: completeness.unrecorded.clone(),
+        finished: completeness.ended && header.format == Format::Recording,
+        losses: completeness.loss_items,
+        malformed: completeness.malformed,
         notes: Vec::new(),
     };
-    coverage.notes = notes(digest, &coverage);
+    coverage.notes = notes(finished, &coverage);
     Source {
-        file: digest.file.clone(),
+        file: finished.file.clone(),
         format: header.format,
         host: header.host.clone(),
         job: header.job.clone(),
         rank: header.rank,
         simulated: header.coverage.simulated,
-        events: digest.events,
-        start_unix_ns: digest.observed.and_then(|_| digest.wall_clock.unix_nanos(start)),
+        events: finished.events,
+        start_unix_ns: finished.observed.and_then(|_| finished.wall_clock.unix_nanos(start)),
         observed_ns: end.nanos_since(start),
-        slept_ns: digest.slept_ns,
+        slept_ns: finished.slept_ns,
         coverage,
         timeline: Timeline { stall_ns, migrated_bytes, page_faults, device_events, loss_ns },
     }
 }
 
-fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
-    let (header, trust) = (digest.header(), &digest.trust);
+fn notes(finished: &FinishedSummary, coverage: &SourceCoverage) -> Vec<String> {
+    let (header, completeness) = (finished.header(), &finished.completeness);
     let list = |events: EventMask| events.to_string().replace(',', ", ");
     let mut notes = Vec::new();
     let mut note_if = |applies: bool, note: &str| notes.extend(applies.then(|| note.to_owned()));
@@ -81,9 +82,12 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
         "a kernel log shows no stalls and leaves out some repeats, so it proves no limit",
     );
     header.assumption.into_iter().for_each(|assumption| note_if(true, assumption));
-    note_if(digest.log.was_overrun, "the kernel overwrote lines of its log before they were read");
+    note_if(
+        finished.log.was_overrun,
+        "the kernel overwrote lines of its log before they were read",
+    );
     let (unlisted, unmatched) =
-        (digest.incidents.unlisted(), digest.incidents.possible_duplicates().values().sum());
+        (finished.incidents.unlisted(), finished.incidents.possible_duplicates().values().sum());
     note_if(
         unlisted > 0,
         &format!(
@@ -98,29 +102,18 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
             Count(unmatched, "incident")
         ),
     );
-    // The other blind spots have notes of their own, with more detail.
-    let needs_note = |spot: &&BlindSpot| {
-        use BlindSpot::*;
-        matches!(
-            spot,
-            EmptyWindow
-                | ProcessNotSeen
-                | LinesMissing
-                | OtherProcesses
-                | UnseenChildren
-                | DescendantsRemain
-                | ChildrenLeftOut
-                | NoGpuUse
-        )
-    };
+
     coverage
         .blind_spots
         .iter()
         .filter(needs_note)
         .for_each(|spot| note_if(true, &spot.to_string()));
     note_if(
-        digest.slept_ns > 0,
-        &format!("the host slept for {}, which does not count as a stall", Nanos(digest.slept_ns)),
+        finished.slept_ns > 0,
+        &format!(
+            "the host slept for {}, which does not count as a stall",
+            Nanos(finished.slept_ns)
+        ),
     );
     let lossy: EventMask = coverage
         .kinds
@@ -143,36 +136,39 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
                 !EventMask::PROCESS.contains(events) && !gap.cause.hides_nothing()
             }
             GapSubject::Gpu => true,
-            GapSubject::RealTime => trust.loss_items > 0,
+            GapSubject::RealTime => completeness.loss_items > 0,
             GapSubject::ForbiddenGpu | GapSubject::OtherProcesses => false,
         };
         note_if(bears_on_figures, &gap.to_string());
     }
     note_if(
-        digest.processes.iter().any(|totals| !totals.is_from_events()),
+        finished.processes.iter().any(|totals| !totals.is_from_events()),
         "figures from counters are read once a second, and miss open stalls and brief processes",
     );
     note_if(
-        digest.processes.iter().any(|totals| totals.get(Sum::UnreportedMigrations) > 0),
+        finished.processes.iter().any(|totals| totals.get(Sum::UnreportedMigrations) > 0),
         "this input does not say whether a migration failed, so none counts as failed",
     );
     note_if(
-        trust.gpus_added > 0,
-        &format!("{} appeared and went unwatched", Count(trust.gpus_added, "GPU")),
+        completeness.gpus_added > 0,
+        &format!("{} appeared and went unwatched", Count(completeness.gpus_added, "GPU")),
     );
     note_if(
-        trust.unknown > 0,
-        &format!("{} from a newer driver", Count(trust.unknown, "unknown event")),
+        completeness.unknown > 0,
+        &format!("{} from a newer driver", Count(completeness.unknown, "unknown event")),
     );
     note_if(
-        digest.rest.is_some(),
+        finished.rest.is_some(),
         "there were too many processes to list; the least affected are summed as one",
     );
-    note_if(digest.trust.forgot_stalls, "too many stalls were open at once to follow them all");
-    let unproved = digest
+    note_if(
+        finished.completeness.forgot_stalls,
+        "too many stalls were open at once to follow them all",
+    );
+    let unproved = finished
         .processes
         .iter()
-        .map(Totals::bytes_both_ways)
+        .map(ProcessTotals::bytes_both_ways)
         .map(|moved| moved.possible - moved.certain);
     let unproved = unproved.fold(0, u64::saturating_add);
     note_if(
@@ -184,10 +180,26 @@ fn notes(digest: &Digest, coverage: &SourceCoverage) -> Vec<String> {
         ),
     );
     note_if(
-        digest.forgot_ranges,
+        finished.forgot_ranges,
         "there were too many ranges to follow, so round trips are lower bounds",
     );
-    notes.extend(trust.stack_gap.map(|gap| gap.to_string()));
-    notes.extend(digest.remarks.iter().cloned());
+    notes.extend(completeness.stack_gap.map(|gap| gap.to_string()));
+    notes.extend(finished.remarks.iter().cloned());
     notes
+}
+
+/// The other blind spots have notes of their own, with more detail.
+fn needs_note(spot: &&BlindSpot) -> bool {
+    use BlindSpot::*;
+    matches!(
+        spot,
+        EmptyWindow
+            | ProcessNotSeen
+            | LinesMissing
+            | OtherProcesses
+            | UnseenChildren
+            | DescendantsRemain
+            | ChildrenLeftOut
+            | NoGpuUse
+    )
 }

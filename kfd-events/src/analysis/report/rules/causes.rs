@@ -116,7 +116,7 @@ fn compaction(process: &ProcessView<'_>, named: Match) -> Match {
              compaction; more free RAM would avoid those waits"
         ));
     }
-    let host = &process.input.digest.host;
+    let host = &process.input.finished.host;
     let settings =
         host.latest("vm.compaction_proactiveness").zip(host.latest("vm.watermark_boost_factor"));
     if let Some((proactiveness, boost)) = settings {
@@ -153,7 +153,7 @@ fn reclaim(process: &ProcessView<'_>) -> Match {
 
 fn remedy_for_fork(process: &ProcessView<'_>) -> String {
     let spawn = "start workers with `spawn`, `forkserver` or posix_spawn instead of `fork`";
-    let driver = process.input.digest.header().coverage.driver;
+    let driver = process.input.finished.header().coverage.driver;
     if driver.is_some_and(|driver| driver.surely_evicts_for_children()) {
         START_CHILDREN_FIRST.into()
     } else if process.is_mostly(&[Userptr]) {
@@ -176,7 +176,7 @@ fn swapped_out(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
     let never_ends = process
         .totals
         .unclosed
-        .is_some_and(|stall| stall.retries > 0 && stall.waited_ns() >= SECOND_NS);
+        .is_some_and(|stall| stall.retries > 0 && stall.certain_ns() >= SECOND_NS);
     if !(can_be(part, &[Cause::Reclaim, Cause::Unknown])
         && process.is_mostly(&[Svm])
         && never_ends
@@ -198,7 +198,7 @@ fn swapped_out(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
 }
 
 fn kernel_regression(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
-    let kernel = Text::new(process.input.digest.header().kernel.as_deref()?);
+    let kernel = Text::new(process.input.finished.header().kernel.as_deref()?);
     let advice = process.input.advice_for_sign(Sign::WholeSecondStalls)?;
     let count = process.totals.get(Sum::WholeSecondStalls);
     if part.cause == Cause::VmFault || count <= process.totals.get(Sum::Closed) / 2 {
@@ -229,7 +229,7 @@ fn host_memory_short(process: &ProcessView<'_>, part: &CauseReport) -> Option<Ma
     if !(can_be(part, &[Cause::Compaction]) && is_direct) {
         return None;
     }
-    let available_kb = process.input.digest.host.range("mem_available_kb");
+    let available_kb = process.input.finished.host.range("mem_available_kb");
     let found = Match::for_cause("host_memory_short")
         .closer_cause("a shortage of host memory")
         .evidence(rises(process, &[CompactionWaits, Migrated]))
@@ -294,7 +294,7 @@ fn mapped_weights(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match
 
 fn allocator_trims(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
     // Having such an allocator proves little, so it cannot overrule stacks or clues that show no madvise.
-    let may_trim = !process.input.digest.trust.follows_causes
+    let may_trim = !process.input.finished.completeness.follows_causes
         || process.report.causes.first()?.cause == Cause::Madvise;
     let fits = can_be(part, &[Cause::Madvise, Cause::Unknown])
         && may_trim
@@ -311,7 +311,7 @@ fn allocator_trims(process: &ProcessView<'_>, part: &CauseReport) -> Option<Matc
 }
 
 fn unexplained(process: &ProcessView<'_>, part: &CauseReport) -> Match {
-    let (found, digest) = (Match::for_cause("stalls"), process.input.digest);
+    let (found, finished) = (Match::for_cause("stalls"), process.input.finished);
     let unknown = process.report.causes.iter().find(|part| part.cause == Cause::Unknown);
     if unknown.is_some_and(|part| part.basis == CauseBasis::Stack) {
         return found.remedy(
@@ -322,7 +322,7 @@ fn unexplained(process: &ProcessView<'_>, part: &CauseReport) -> Match {
 
     let suspects_a_child =
         process.report.causes.iter().any(|part| part.candidates.contains(&Cause::ChildProcess));
-    let remedy = match digest.trust.stack_gap {
+    let remedy = match finished.completeness.stack_gap {
         Some(StackGap::Lost) => {
             "run it again, and give the watcher a CPU of its own so that it keeps up".into()
         }
@@ -346,14 +346,14 @@ fn unexplained(process: &ProcessView<'_>, part: &CauseReport) -> Match {
 }
 
 fn why_unexplained(process: &ProcessView<'_>) -> Option<&'static str> {
-    let digest = process.input.digest;
+    let finished = process.input.finished;
     if process.report.causes.iter().any(|part| !part.candidates.is_empty()) {
         None
-    } else if digest.trust.stack_gap == Some(StackGap::Lost) {
+    } else if finished.completeness.stack_gap == Some(StackGap::Lost) {
         Some("the kernel's stacks were lost")
-    } else if digest.trust.follows_causes {
+    } else if finished.completeness.follows_causes {
         Some("nothing that could be seen points to one cause")
-    } else if digest.host.growth.nanos > 0 {
+    } else if finished.host.growth.nanos > 0 {
         Some("the host's memory counters point to no known cause")
     } else if process.input.source.format == Format::Recording {
         Some("this recording has no memory counters, so the cause cannot be told")
@@ -400,7 +400,7 @@ fn rises(process: &ProcessView<'_>, counters: &[HostCounter]) -> Vec<String> {
 }
 
 fn fullest_vram(process: &ProcessView<'_>) -> Option<String> {
-    let (_, fullest) = process.input.digest.host.range("vram_used_percent")?;
+    let (_, fullest) = process.input.finished.host.range("vram_used_percent")?;
     Some(format!("VRAM was up to {fullest} % full when it was read, once a second"))
 }
 

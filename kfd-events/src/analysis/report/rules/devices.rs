@@ -6,8 +6,10 @@ use super::problems::Sign;
 use super::views::InputView;
 use crate::analysis::report::figures::Severity::{Critical, Info, Warning};
 use crate::analysis::report::totals::episodes::{Episode, EpisodeGroup, ThrottleLimits};
-use crate::analysis::track::completeness::Trust;
-use crate::analysis::track::incidents::incident::{DeviceKey, Incident, IncidentKind, Trouble};
+use crate::analysis::track::completeness::Completeness;
+use crate::analysis::track::incidents::incident::{
+    DeviceKey, Incident, IncidentDetail, IncidentKind,
+};
 use crate::event::cause::Cause;
 use crate::event::log::{Client, Hang, ResetCause};
 use crate::event::words::{Count, Nanos};
@@ -34,7 +36,7 @@ const UNKNOWN_RESET: &str =
     "restart the GPU's jobs, and read the kernel's log from before the reset for its cause";
 
 pub(super) fn find(input: &InputView<'_>) -> Vec<Match> {
-    let mut groups = Vec::from_iter(input.digest.incidents.episodes());
+    let mut groups = Vec::from_iter(input.finished.incidents.episodes());
     groups.sort_by_key(|&((device, kind), _)| (kind, device));
     groups
         .iter()
@@ -77,7 +79,7 @@ fn for_group(
     };
 
     let (sign, remedy) = remedy_for(&group.examples.first()?.origin)?;
-    let gpu = input.digest.header().coverage.gpus.iter().find(|gpu| Some(gpu.pci) == device.0);
+    let gpu = input.finished.header().coverage.gpus.iter().find(|gpu| Some(gpu.pci) == device.0);
     let mut found = Match::new(id, Critical, summary)
         .evidence(group.examples.iter().map(|episode| describe(input, episode)))
         .advice(sign.and_then(|sign| input.platform(gpu).advice(sign)))
@@ -90,16 +92,16 @@ fn for_group(
 /// What to look up among the known problems, and what to do beside their remedies.
 fn remedy_for(origin: &Incident) -> Option<(Option<Sign>, &'static str)> {
     Some(match &origin.detail {
-        Trouble::Fault { first, .. } => match first.kind_of_client() {
+        IncidentDetail::Fault { first, .. } => match first.kind_of_client() {
             Some(Client::Commands) => (Some(Sign::FetcherFault), FETCHER_FAULT),
             None if origin.log_reports == 0 => (Some(Sign::Fault), UNKNOWN_FAULT),
             _ => (Some(Sign::Fault), SHADER_FAULT),
         },
-        Trouble::Hang(Hang::Mes(_)) => (Some(Sign::MesHang), SCHEDULER_HANG),
-        Trouble::Hang(_) => (None, SCHEDULER_HANG),
-        Trouble::RingTimeout(..) => (None, JOB_TIMEOUT),
-        Trouble::HardwareError(_) => (None, HARDWARE_ERROR),
-        Trouble::Reset(reset) => match reset.cause {
+        IncidentDetail::Hang(Hang::Mes(_)) => (Some(Sign::MesHang), SCHEDULER_HANG),
+        IncidentDetail::Hang(_) => (None, SCHEDULER_HANG),
+        IncidentDetail::RingTimeout(..) => (None, JOB_TIMEOUT),
+        IncidentDetail::HardwareError(_) => (None, HARDWARE_ERROR),
+        IncidentDetail::Reset(reset) => match reset.cause {
             Some(ResetCause::MesHang) => (Some(Sign::MesHang), SCHEDULER_HANG),
             Some(ResetCause::HwsHang) => (None, SCHEDULER_HANG),
             Some(ResetCause::JobTimeout | ResetCause::UserQueue) => (None, JOB_TIMEOUT),
@@ -107,14 +109,14 @@ fn remedy_for(origin: &Incident) -> Option<(Option<Sign>, &'static str)> {
             Some(ResetCause::Request) => (None, REQUESTED_RESET),
             None => (None, UNKNOWN_RESET),
         },
-        Trouble::Throttle { .. } => return None,
+        IncidentDetail::Throttle { .. } => return None,
     })
 }
 
 fn describe(input: &InputView<'_>, episode: &Episode) -> String {
-    let shows_strangers = Trust::may_show_strangers(input.digest.header());
+    let shows_strangers = Completeness::may_show_strangers(input.finished.header());
     let mut parts = Vec::new();
-    for incident in &episode.told {
+    for incident in &episode.first_incidents {
         let may_be_a_strangers =
             shows_strangers && incident.kind() == IncidentKind::VmFault && incident.pid.is_none();
         parts.push(format!(
@@ -122,7 +124,8 @@ fn describe(input: &InputView<'_>, episode: &Episode) -> String {
             if may_be_a_strangers { "; it may be an unwatched process's" } else { "" }
         ));
     }
-    if let more @ 1.. = episode.counts.values().sum::<u64>() - episode.told.len() as u64 {
+    if let more @ 1.. = episode.counts.values().sum::<u64>() - episode.first_incidents.len() as u64
+    {
         parts.push(Count(more, "more incident").to_string());
     }
     parts.join("; then ")

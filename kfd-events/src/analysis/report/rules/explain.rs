@@ -24,7 +24,7 @@ pub(super) fn find(process: &ProcessView<'_>) -> Vec<Finding> {
     }
     for (place, part) in process.report.causes.iter().enumerate() {
         // A few stalls that could not be sampled are no news beside a cause that is known.
-        let smallest = if part.blame.is_open_question() { 3 } else { SMALLEST_PART };
+        let smallest = if part.blame.is_unexplained() { 3 } else { SMALLEST_PART };
         if place > 0 && part.stopped_ns < process.report.stalls.stopped_ns / smallest {
             continue;
         }
@@ -87,7 +87,7 @@ fn sentence(
     let (stopped, observed) = (Nanos(stalls.stopped_ns), Nanos(process.report.observed_ns));
     let cost = format!("{title} was stopped {at_least}{stopped} of {observed}");
     match &process.report.causes[..] {
-        [only] if only.blame.is_open_question() && words.is_none() => cost,
+        [only] if only.blame.is_unexplained() && words.is_none() => cost,
         [only] => format!("{cost}, {}", reason(only)),
         all => {
             format!("{cost}: {}", Vec::from_iter(all.iter().take(NAMED).map(with_time)).join(", "))
@@ -97,7 +97,7 @@ fn sentence(
 
 fn main_trigger(process: &ProcessView<'_>) -> Option<String> {
     let (trigger, nanos) =
-        process.totals.waited_by_trigger.iter().max_by_key(|(_, nanos)| **nanos)?;
+        process.totals.certain_by_trigger.iter().max_by_key(|(_, nanos)| **nanos)?;
     let percent = *nanos as f64 * 100.0 / process.report.stalls.stopped_ns as f64;
     Some(format!("{percent:.0} % of that time began with: {}", trigger.as_ref()?.meaning()))
 }
@@ -117,7 +117,7 @@ fn grounds(process: &ProcessView<'_>, part: &CauseReport) -> Vec<String> {
             }
         }];
     }
-    let record = process.input.digest.inference.of(process.totals.id);
+    let record = process.input.finished.inference.clues_of(process.totals.id);
     let causes = [part.cause].into_iter().chain(part.candidates.iter().copied());
     let mut grounds: Vec<_> = causes.filter_map(|cause| record?.describe(cause)).collect();
     let name = |cause: &Cause| match cause {

@@ -9,7 +9,7 @@ use super::views::{InputView, ProcessView};
 use crate::analysis::report::figures::Severity::{Critical, Info, Warning};
 use crate::analysis::report::totals::process::Sum;
 use crate::analysis::track::blind_spot::BlindSpot;
-use crate::analysis::track::completeness::Trust;
+use crate::analysis::track::completeness::Completeness;
 use crate::event::kind::EventMask;
 use crate::event::text::Text;
 use crate::event::units::SECOND_NS;
@@ -26,7 +26,7 @@ pub(super) const RULES: &[fn(&InputView<'_>) -> Option<Match>] = &[
 ];
 
 fn gpu_removed(input: &InputView<'_>) -> Option<Match> {
-    let count = input.digest.trust.gpus_removed;
+    let count = input.finished.completeness.gpus_removed;
     let summary = format!("{} disappeared", Count(count, "GPU"));
     let evidence = "the driver stopped listing it: it was unplugged, unbound or fell off the bus";
     (count > 0).then(|| Match::new("gpu_removed", Critical, summary).evidence([evidence.into()]))
@@ -36,8 +36,8 @@ fn restore_worker_busy(input: &InputView<'_>) -> Option<Match> {
     /// The kernel tells of a worker from its fourth long run, which any large job can cause.
     const MANY_LONG_RUNS: u64 = 16;
     // Where the evictions themselves were collected, this adds nothing.
-    input.digest.trust.objection(EventMask::QUEUES)?;
-    let mut workers = Vec::from_iter(&input.digest.log.busy_workers);
+    input.finished.completeness.why_incomplete(EventMask::QUEUES)?;
+    let mut workers = Vec::from_iter(&input.finished.log.busy_workers);
     workers.sort_by_key(|(_, times)| Reverse(**times));
     let most = *workers.first()?.1;
     let summary = format!(
@@ -64,7 +64,7 @@ fn queues_oversubscribed(input: &InputView<'_>) -> Option<Match> {
         &[],
         &["ROCm/legacy-rocm-build/issues/2705"],
     );
-    let shortages = &input.digest.log.shortages;
+    let shortages = &input.finished.log.shortages;
     if shortages.is_empty() {
         return None;
     }
@@ -80,8 +80,8 @@ fn queues_oversubscribed(input: &InputView<'_>) -> Option<Match> {
 }
 
 fn no_evictions(input: &InputView<'_>) -> Option<Match> {
-    let is_proved =
-        input.digest.trust.objection(EventMask::QUEUES).is_none() && input.digest.rest.is_none();
+    let is_proved = input.finished.completeness.why_incomplete(EventMask::QUEUES).is_none()
+        && input.finished.rest.is_none();
     let has_vm_faults = input.gpus.iter().any(|gpu| gpu.vm_faults > 0);
     if !is_proved || has_vm_faults || !input.process_views().all(|process| ran_freely(&process)) {
         return None;
@@ -117,17 +117,17 @@ fn xnack_off(input: &InputView<'_>) -> Option<Match> {
         &["projectchrono/chrono/issues/807"],
     );
     const LONG_ENOUGH_NS: u64 = 10 * SECOND_NS;
-    let header = input.digest.header();
+    let header = input.finished.header();
     let setting = header
         .environment
         .iter()
         .find(|(name, _)| name == "HSA_XNACK")
         .map(|(_, value)| value.as_str());
     // A watcher's environment says nothing of the jobs that it watches.
-    if !Trust::is_about_a_job(header) || (!header.pids.is_empty() && setting.is_none()) {
+    if !Completeness::is_about_a_job(header) || (!header.pids.is_empty() && setting.is_none()) {
         return None;
     }
-    let (summary, setting) = match (setting, Xnack::of(&header.coverage.gpus)) {
+    let (summary, setting) = match (setting, Xnack::for_gpus(&header.coverage.gpus)) {
         (Some("0"), Xnack::OnRequest | Xnack::OnByDefault) => {
             ("any managed memory stayed on the host", "HSA_XNACK=0")
         }
@@ -138,12 +138,15 @@ fn xnack_off(input: &InputView<'_>) -> Option<Match> {
         ),
         _ => return None,
     };
-    let is_still = input.digest.processes.iter().all(|totals| {
+    let is_still = input.finished.processes.iter().all(|totals| {
         totals.best_of(Sum::PageFaults, Sum::CountedPageFaults) == 0
             && totals.get(Sum::Migrations) <= totals.get(Sum::QueuePrefetches)
     });
-    let is_proved =
-        input.digest.trust.objection(EventMask::MIGRATIONS | EventMask::PAGE_FAULTS).is_none();
+    let is_proved = input
+        .finished
+        .completeness
+        .why_incomplete(EventMask::MIGRATIONS | EventMask::PAGE_FAULTS)
+        .is_none();
     if !is_still || !is_proved || input.lacks_vram() {
         return None;
     }
@@ -156,15 +159,18 @@ fn xnack_off(input: &InputView<'_>) -> Option<Match> {
 }
 
 fn events_lost(input: &InputView<'_>) -> Option<Match> {
-    let trust = &input.digest.trust;
-    if trust.loss_items == 0 {
+    let completeness = &input.finished.completeness;
+    if completeness.loss_items == 0 {
         return None;
     }
-    let counted = (trust.lost_events > 0)
-        .then(|| format!("at least {} lost for certain", Count(trust.lost_events, "event")));
+    let counted = (completeness.lost_events > 0)
+        .then(|| format!("at least {} lost for certain", Count(completeness.lost_events, "event")));
     let found =
         Match::new("events_lost", Info, "events may be missing, so some figures are lower bounds")
-            .evidence([format!("events may have been lost {}", Count(trust.loss_items, "time"))])
+            .evidence([format!(
+                "events may have been lost {}",
+                Count(completeness.loss_items, "time")
+            )])
             .evidence(counted);
     Some(found)
 }

@@ -14,17 +14,17 @@ mod processes;
 mod views;
 
 use super::figures::{Finding, GpuReport, ProcessReport, Source};
-use super::totals::finished::Digest;
+use super::totals::finished::FinishedSummary;
 use views::InputView;
 
 /// `processes` are the figures of the summary's processes, in their order.
 pub(super) fn find(
-    digest: &Digest,
+    finished: &FinishedSummary,
     source: &Source,
     processes: &[ProcessReport],
     gpus: &[GpuReport],
 ) -> Vec<Finding> {
-    let input = InputView { digest, source, processes, gpus };
+    let input = InputView { finished, source, processes, gpus };
     let mut findings = Vec::new();
     for process in input.process_views() {
         for mut found in processes::RULES.iter().filter_map(|rule| rule(&process)) {

@@ -278,25 +278,26 @@ pub struct HostCheck {
 impl HostCheck {
     /// Checks a host with these GPUs and this kernel release.
     pub fn all(gpus: &[Gpu], kernel: &str) -> Vec<Self> {
-        let check = |problem: &Problem| {
-            let (id, harm) = problem.check?;
-            let gpus_or_none = gpus.iter().map(Some).chain(gpus.is_empty().then_some(None));
-            let platforms = gpus_or_none.map(|gpu| Platform::new(gpu, gpus, Some(kernel)));
-            let (has_it, platform) = platforms
-                .filter(|platform| platform.has_gpu_of(problem) == Some(true))
-                .filter_map(|platform| Some((platform.meets(problem.condition)?, platform)))
-                .max_by_key(|(has_it, _)| *has_it)?;
-            let state = platform.state(problem.condition);
-            match (has_it, problem.condition) {
-                (true, _) => {
-                    let remedy = Some(problem.remedy_with_links());
-                    Some(Self { id, summary: format!("{state}: {harm}"), remedy })
-                }
-                // Nearly every kernel is fine, which is not worth a line for each problem.
-                (false, Condition::Kernel(_)) => None,
-                (false, _) => Some(Self { id, summary: state, remedy: None }),
-            }
-        };
-        PROBLEMS.iter().filter_map(check).collect()
+        PROBLEMS.iter().filter_map(|problem| check_host(problem, gpus, kernel)).collect()
+    }
+}
+
+fn check_host(problem: &Problem, gpus: &[Gpu], kernel: &str) -> Option<HostCheck> {
+    let (id, harm) = problem.check?;
+    let gpus_or_none = gpus.iter().map(Some).chain(gpus.is_empty().then_some(None));
+    let platforms = gpus_or_none.map(|gpu| Platform::new(gpu, gpus, Some(kernel)));
+    let (has_it, platform) = platforms
+        .filter(|platform| platform.has_gpu_of(problem) == Some(true))
+        .filter_map(|platform| Some((platform.meets(problem.condition)?, platform)))
+        .max_by_key(|(has_it, _)| *has_it)?;
+    let state = platform.state(problem.condition);
+    match (has_it, problem.condition) {
+        (true, _) => {
+            let remedy = Some(problem.remedy_with_links());
+            Some(HostCheck { id, summary: format!("{state}: {harm}"), remedy })
+        }
+        // Nearly every kernel is fine, which is not worth a line for each problem.
+        (false, Condition::Kernel(_)) => None,
+        (false, _) => Some(HostCheck { id, summary: state, remedy: None }),
     }
 }

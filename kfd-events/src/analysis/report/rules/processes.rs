@@ -31,9 +31,9 @@ const ALREADY_PREFETCHED: &str = "the job already prefetches, so move less: keep
 
 fn hang(process: &ProcessView<'_>) -> Option<Match> {
     let stall = unclosed_eviction(process)?;
-    let (title, waited) = (process.report.title(), Nanos(stall.waited_ns()));
+    let (title, waited) = (process.report.title(), Nanos(stall.certain_ns()));
     // A report that is taken during a storm often catches a short stall that is about to end.
-    let is_long = stall.waited_ns() >= SECOND_NS;
+    let is_long = stall.certain_ns() >= SECOND_NS;
     let summary = match stall.ending {
         Ending::Open if stall.is_retried => format!("{title} is still stopped after {waited}"),
         Ending::Exit if is_long => format!("{title} was stopped for {waited}, and never ran again"),
@@ -52,7 +52,7 @@ fn open_stall(process: &ProcessView<'_>) -> Option<Match> {
     let stall = unclosed_eviction(process)
         .filter(|stall| stall.ending == Ending::Open && !stall.is_retried)?;
     let (title, took) = (process.report.title(), Nanos(stall.duration_ns()));
-    let is_certain = stall.waited_until == stall.end;
+    let is_certain = stall.certain_until == stall.end;
     let is_like_an_exit = stall.trigger == Some(EvictionTrigger::Userptr) && stall.retries == 0;
     let summary = match is_certain {
         true => format!("{title} is still stopped after {took}"),
@@ -83,8 +83,7 @@ fn opened_by(trigger: Option<EvictionTrigger>) -> String {
 
 /// Adds a stall's trigger, and its cause if that is known.
 fn with_opening(found: Match, stall: &Stall) -> Match {
-    let cause =
-        (!stall.blame.is_open_question()).then(|| format!("it was stopped {}", stall.blame));
+    let cause = (!stall.blame.is_unexplained()).then(|| format!("it was stopped {}", stall.blame));
     found.evidence([opened_by(stall.trigger)]).evidence(cause)
 }
 
@@ -103,8 +102,8 @@ fn eviction_before_reset(process: &ProcessView<'_>) -> Option<Match> {
     let took = Nanos(stall.reset?.nanos_since(stall.start));
     let summary =
         format!("an eviction of {} ended in a reset after {took}", process.report.title());
-    let cost = (stall.waited_ns() > 0)
-        .then(|| format!("it was stopped for {} in all", Nanos(stall.waited_ns())));
+    let cost = (stall.certain_ns() > 0)
+        .then(|| format!("it was stopped for {} in all", Nanos(stall.certain_ns())));
     Some(
         Match::new("eviction_before_reset", Critical, summary)
             .evidence([opened_by(stall.trigger)])
@@ -121,18 +120,18 @@ fn stopped_by_reset(process: &ProcessView<'_>) -> Option<Match> {
     {
         let summary = format!(
             "{title} has not run since a reset, and has been stopped for {}",
-            Nanos(stall.waited_ns())
+            Nanos(stall.certain_ns())
         );
         let found = Match::new(
             ID,
-            if stall.waited_ns() >= SECOND_NS { Critical } else { Warning },
+            if stall.certain_ns() >= SECOND_NS { Critical } else { Warning },
             summary,
         )
         .evidence(["a reset of any GPU stops the queues of every process".into()])
         .remedy("restart the process: the driver does not restore its queues after a reset");
         return Some(found);
     }
-    let by_reset = Nanos(*process.totals.waited_by_trigger.get(&Some(EvictionTrigger::Suspend))?);
+    let by_reset = Nanos(*process.totals.certain_by_trigger.get(&Some(EvictionTrigger::Suspend))?);
     if !(process.is_held_up() && process.is_mostly(&[EvictionTrigger::Suspend])) {
         return None;
     }
@@ -141,7 +140,7 @@ fn stopped_by_reset(process: &ProcessView<'_>) -> Option<Match> {
 }
 
 fn ping_pong(process: &ProcessView<'_>) -> Option<Match> {
-    let all = process.input.digest.bounces.get(&process.totals.id)?;
+    let all = process.input.finished.bounces.get(&process.totals.id)?;
     let bounces: Vec<&Bounce> = all.iter().filter(|bounce| bounce.is_ping_pong()).collect();
     let remedy = if bounces.first()?.is_prefetched { ALREADY_PREFETCHED } else { PREFETCH };
     let moved = bounces.iter().map(|bounce| bounce.bytes_moved()).fold(0, u64::saturating_add);

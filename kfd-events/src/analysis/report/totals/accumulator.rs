@@ -3,23 +3,23 @@
 use super::bounces::Bounces;
 use super::bounded_union::AnyStopped;
 use super::buffers::BufferMoves;
-use super::charts::Charting;
-use super::description::Who;
-use super::finished::{Digest, Presence, StreamTimelines};
+use super::charts::StreamStrips;
+use super::description::ProcessDescription;
+use super::finished::{FinishedSummary, Presence, StreamTimelines};
 use super::host::HostTotals;
 use super::incidents::IncidentTotals;
-use super::process::{Sum, Totals};
-use super::regions::{Covered, Measure, Regions};
+use super::process::{ProcessTotals, Sum};
+use super::regions::{Measure, RegionCoverage, Regions};
 use super::rows::Rows;
 use super::strip::Cell;
 use crate::analysis::collections::{add, add_under};
 use crate::analysis::report::figures::RegionReport;
 use crate::analysis::track::Tracker;
-use crate::analysis::track::completeness::Trust;
+use crate::analysis::track::completeness::Completeness;
 use crate::analysis::track::gap::{GapSource, StreamGap};
 use crate::analysis::track::moves::{ByteBounds, Move, Moves, asked_by};
 use crate::analysis::track::processes::id::ProcessId;
-use crate::analysis::track::processes::record::Life;
+use crate::analysis::track::processes::record::ProcessRecord;
 use crate::analysis::track::span::{MigrationSpan, PossibleStall, Stall, Unmatched};
 use crate::analysis::track::update::{Context, TrackedEvent, Update};
 use crate::analysis::track::window::Window;
@@ -40,7 +40,7 @@ const MAX_PRESENT_NAMES: usize = 16_384;
 const FASTEST_BYTES_PER_NS: u64 = 1000;
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Ledger {
+pub(crate) struct Accumulator {
     pub(crate) file: Option<String>,
     pub(crate) remarks: Vec<String>,
     events: u64,
@@ -53,13 +53,13 @@ pub(crate) struct Ledger {
     buffers: BufferMoves,
     timelines: StreamTimelines,
     any_stopped: Option<AnyStopped>,
-    charting: Option<Box<Charting>>,
+    charting: Option<Box<StreamStrips>>,
 }
 
-impl Ledger {
+impl Accumulator {
     pub(crate) fn new(header: &Header) -> Self {
         Self {
-            any_stopped: Trust::is_about_a_job(header).then(AnyStopped::default),
+            any_stopped: Completeness::is_about_a_job(header).then(AnyStopped::default),
             ..Self::default()
         }
     }
@@ -93,7 +93,7 @@ impl Ledger {
             Update::OldRegionsSettled(unsettled) => {
                 self.regions.compact(unsettled, &context.regions)
             }
-            Update::ProcessEnded(process, life) => self.add_description(process, life, context),
+            Update::ProcessEnded(process, record) => self.add_description(process, record, context),
             Update::Alert(_)
             | Update::IncidentBegun(..)
             | Update::Loss(_)
@@ -151,7 +151,7 @@ impl Ledger {
 
     /// Counts an event of a process, and returns that process's totals.
     #[inline(always)]
-    fn count_event(&mut self, process: ProcessId, time: BootTime) -> &mut Totals {
+    fn count_event(&mut self, process: ProcessId, time: BootTime) -> &mut ProcessTotals {
         self.count_in_regions(time, Measure::Events);
         let totals = self.rows.get(process);
         totals.add(Sum::Events, 1);
@@ -188,7 +188,8 @@ impl Ledger {
     /// The row lets a report say whose job faulted. Unless the stream shows all processes, a new row
     /// would wrongly claim that the process had no stalls.
     fn keep_row_of_faulted(&mut self, process: ProcessId, context: &Context) {
-        let has_cgroup = context.processes.life(process).and_then(Life::cgroup).is_some();
+        let has_cgroup =
+            context.processes.record(process).and_then(ProcessRecord::cgroup).is_some();
         let sees_all = context.header().coverage.processes == Processes::All;
         if has_cgroup && (sees_all || self.rows.existing(process).is_some()) {
             self.rows.get(process).has_faulted = true;
@@ -275,11 +276,11 @@ impl Ledger {
 
     fn add_stall(&mut self, stall: &Stall) {
         self.rows.get(stall.process).add_stall(*stall);
-        if stall.waited_ns() == 0 {
+        if stall.certain_ns() == 0 {
             return;
         }
-        let (start, end) = (stall.start, stall.waited_until);
-        self.regions.spread(start, end, Measure::for_stall(stall), stall.waited_ns());
+        let (start, end) = (stall.start, stall.certain_until);
+        self.regions.spread(start, end, Measure::for_stall(stall), stall.certain_ns());
         self.timelines.stalled.add_span(start, end);
         if let Some(charting) = &mut self.charting {
             charting.add_stall(&mut self.rows, stall);
@@ -361,11 +362,11 @@ impl Ledger {
                 self.rows.get(process).is_worker = true
             }
             // The growth of a counter says nothing of when it began, so it cannot be cut to a window.
-            (Fact::Namesakes(namesakes), Some(shared))
+            (Fact::AmbiguousPid(ambiguous), Some(shared))
                 if window.since == BootTime::BOOT && window.includes(time) =>
             {
                 let totals = self.rows.get(shared);
-                for candidate in &namesakes.candidates {
+                for candidate in &ambiguous.candidates {
                     if let Some(growth) = candidate.stalled_ns {
                         add_under(
                             &mut totals.counted_by_candidate,
@@ -380,21 +381,21 @@ impl Ledger {
     }
 
     /// A row outlives its record in the table of processes, so it takes a copy.
-    fn add_description(&mut self, process: ProcessId, life: &Life, context: &Context) {
-        if life.is_described
+    fn add_description(&mut self, process: ProcessId, record: &ProcessRecord, context: &Context) {
+        if record.is_described
             && let Some(totals) = self.rows.existing(process)
         {
-            totals.who = Some(Box::new(Who::new(life, &context.processes)));
+            totals.who = Some(Box::new(ProcessDescription::new(record, &context.processes)));
         }
         // A process to which nothing happened has no row, and only this shows that it ran.
-        if let Some(name) = life.name.as_ref().map(Text::as_bytes)
+        if let Some(name) = record.name.as_ref().map(Text::as_bytes)
             && (self.presence.len() < MAX_PRESENT_NAMES || self.presence.contains_key(name))
         {
             let (first, last) = context.observed().unwrap_or((BootTime::BOOT, BootTime::BOOT));
-            let start = life.attached.or(life.born).map_or(first, |start| start.max(first));
-            let end = life
+            let start = record.attached.or(record.born).map_or(first, |start| start.max(first));
+            let end = record
                 .detached
-                .or(life.exit.map(|exit| exit.last_seen))
+                .or(record.exit.map(|exit| exit.last_seen))
                 .map_or(last, |end| end.min(last));
             add(self.presence.entry(name.into()).or_default(), end.nanos_since(start));
         }
@@ -407,11 +408,12 @@ impl Ledger {
         tracker.first_gap().filter(|_| is_open)
     }
 
-    fn covered(&self, tracker: &Tracker, is_live: bool) -> Covered {
-        let trust = &tracker.context().completeness;
-        Covered {
-            counts: trust.covers_regions(REGION_COUNTS, is_live),
-            stalls: trust.covers_regions(EventMask::QUEUES, is_live) && !trust.forgot_stalls,
+    fn covered(&self, tracker: &Tracker, is_live: bool) -> RegionCoverage {
+        let completeness = &tracker.context().completeness;
+        RegionCoverage {
+            counts: completeness.covers_regions(REGION_COUNTS, is_live),
+            stalls: completeness.covers_regions(EventMask::QUEUES, is_live)
+                && !completeness.forgot_stalls,
             doubt_since: self.unnamed_doubt(tracker),
         }
     }
@@ -427,7 +429,7 @@ impl Ledger {
     }
 
     /// Takes the tracker after it has finished.
-    pub(crate) fn finish(mut self, tracker: &Tracker) -> Digest {
+    pub(crate) fn finish(mut self, tracker: &Tracker) -> FinishedSummary {
         let (context, covered, unnamed_doubt) =
             (tracker.context(), self.covered(tracker, false), self.unnamed_doubt(tracker));
         let (first, last) = context.observed().unwrap_or((BootTime::BOOT, BootTime::BOOT));
@@ -443,8 +445,8 @@ impl Ledger {
         }
 
         let (processes, rest) = self.rows.finish();
-        Digest {
-            trust: context.completeness.clone(),
+        FinishedSummary {
+            completeness: context.completeness.clone(),
             wall_clock: context.wall_clock.clone(),
             inference: tracker.inference().clone(),
             log: tracker.log_facts().clone(),

@@ -17,7 +17,7 @@ const RECENT_FREES: usize = 512;
 /// Going to a GPU and coming back once is how results are fetched.
 const FEWEST_TRIPS: u64 = 2;
 
-/// Whose addresses. Each GPU is followed alone, because only its own lane is in order.
+/// One address space as one GPU sees it. Each GPU is followed alone, because only its own lane is in order.
 type Space = (ProcessId, Option<Location>, u32);
 
 /// How the round trips, the faulted moves and the prefetches change at each address.

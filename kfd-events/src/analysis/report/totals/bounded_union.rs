@@ -29,9 +29,9 @@ impl Cell {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Cover(Vec<Cell>);
+pub(crate) struct BoundedUnion(Vec<Cell>);
 
-impl Cover {
+impl BoundedUnion {
     pub(crate) fn add(&mut self, start: BootTime, end: BootTime) {
         let (nanos, start) = (end.nanos_since(start), i128::from(start.as_nanos()));
         if nanos > 0 {
@@ -95,7 +95,7 @@ impl Cover {
 /// When any process was stopped.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct AnyStopped {
-    pub(crate) certain: Cover,
+    pub(crate) certain: BoundedUnion,
     /// This includes the certain time.
-    pub(crate) possible: Cover,
+    pub(crate) possible: BoundedUnion,
 }

@@ -89,30 +89,36 @@ impl BufferMoves {
 
     /// The buffers that moved, in the order of their names.
     pub(super) fn finish(self, saw_every_move: bool) -> Vec<BufferReport> {
-        let in_region = |(name, [to_gpu, to_system]): (Arc<str>, Moved)| BufferInRegion {
-            name: name.to_string(),
-            bytes_to_gpu: to_gpu.possible,
-            bytes_to_system: to_system.possible,
-            certain_bytes_to_gpu: to_gpu.certain,
-            certain_bytes_to_system: to_system.certain,
-        };
-        let report = |(name, total): (Arc<str>, Total)| {
-            let mut regions: Vec<_> = total.by_region.into_iter().map(in_region).collect();
-            regions.sort_by_key(|region| {
-                Reverse(region.bytes_to_gpu.saturating_add(region.bytes_to_system))
-            });
-            let [to_gpu, to_system] = total.moved;
-            BufferReport {
-                source: 0,
-                name: name.to_string(),
-                bytes_to_gpu: to_gpu.possible,
-                bytes_to_system: to_system.possible,
-                certain_bytes_to_gpu: to_gpu.certain,
-                certain_bytes_to_system: to_system.certain,
-                complete: saw_every_move && !total.is_lower_bound,
-                regions,
-            }
-        };
-        self.by_name.into_iter().map(report).collect()
+        self.by_name
+            .into_iter()
+            .map(|(name, total)| describe_buffer(&name, total, saw_every_move))
+            .collect()
+    }
+}
+
+fn describe_buffer(name: &str, total: Total, saw_every_move: bool) -> BufferReport {
+    let mut regions: Vec<_> = total.by_region.into_iter().map(in_region).collect();
+    regions
+        .sort_by_key(|region| Reverse(region.bytes_to_gpu.saturating_add(region.bytes_to_system)));
+    let [to_gpu, to_system] = total.moved;
+    BufferReport {
+        source: 0,
+        name: name.to_string(),
+        bytes_to_gpu: to_gpu.possible,
+        bytes_to_system: to_system.possible,
+        certain_bytes_to_gpu: to_gpu.certain,
+        certain_bytes_to_system: to_system.certain,
+        complete: saw_every_move && !total.is_lower_bound,
+        regions,
+    }
+}
+
+fn in_region((name, [to_gpu, to_system]): (Arc<str>, Moved)) -> BufferInRegion {
+    BufferInRegion {
+        name: name.to_string(),
+        bytes_to_gpu: to_gpu.possible,
+        bytes_to_system: to_system.possible,
+        certain_bytes_to_gpu: to_gpu.certain,
+        certain_bytes_to_system: to_system.certain,
     }
 }

@@ -33,7 +33,7 @@ impl CauseTotals {
         add(&mut total.nanos, nanos);
         if blame.basis == CauseBasis::Stack {
             add_under(&mut total.by_task, *blame, nanos);
-        } else if blame.is_open_question() && *blame != Blame::default() {
+        } else if blame.is_unexplained() && *blame != Blame::default() {
             for &cause in Cause::ALL {
                 if blame.suspects(cause) {
                     add_under(&mut total.by_suspect, cause, nanos);

@@ -15,7 +15,7 @@ pub(super) const MAX_CELLS: usize = 65_536;
 
 /// The strips of a stream as a whole. Those of a process are in its row, and go when that does.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub(crate) struct Charting {
+pub(crate) struct StreamStrips {
     pub(crate) losses: Strip,
     /// When something was not watched, or lines were cut out.
     pub(crate) gaps: Strip,
@@ -24,7 +24,7 @@ pub(crate) struct Charting {
     additions: usize,
 }
 
-impl Charting {
+impl StreamStrips {
     fn add(&mut self, rows: &mut Rows, process: ProcessId, track: Track, cell: Cell) {
         rows.get(process).tracks.entry(track).or_default().add(cell);
         self.additions += 1;
@@ -35,7 +35,7 @@ impl Charting {
 
     pub(super) fn add_stall(&mut self, rows: &mut Rows, stall: &Stall) {
         let track = Track::Stalls(stall.blame.cause, stall.blame.basis);
-        self.add(rows, stall.process, track, Cell::span(stall.start, stall.waited_until));
+        self.add(rows, stall.process, track, Cell::span(stall.start, stall.certain_until));
     }
 
     pub(super) fn add_doubt(&mut self, rows: &mut Rows, process: ProcessId, doubt: Cell) {

@@ -1,13 +1,13 @@
 //! What a report says about who a process is.
 
 use crate::analysis::track::processes::id::ProcessId;
-use crate::analysis::track::processes::record::Life;
+use crate::analysis::track::processes::record::ProcessRecord;
 use crate::analysis::track::processes::table::ProcessTable;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Pid};
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Who {
+pub(crate) struct ProcessDescription {
     pub(crate) name: Option<Text>,
     pub(crate) namespace_pid: Option<Pid>,
     pub(crate) cgroup: Option<Text>,
@@ -23,21 +23,21 @@ pub(crate) struct Who {
     pub(crate) has_unknown_candidates: bool,
 }
 
-impl Who {
-    pub(super) fn new(life: &Life, table: &ProcessTable) -> Self {
-        let name_of = |id: ProcessId| table.life(id).and_then(|life| life.name.clone());
-        let watched = life.candidates.iter().filter(|(_, is_watched)| *is_watched);
+impl ProcessDescription {
+    pub(super) fn new(record: &ProcessRecord, table: &ProcessTable) -> Self {
+        let name_of = |id: ProcessId| table.record(id).and_then(|record| record.name.clone());
+        let watched = record.candidates.iter().filter(|(_, is_watched)| *is_watched);
         let candidates: Vec<_> = watched.map(|&(id, _)| (id, name_of(id))).collect();
         Self {
-            name: life.name.clone(),
-            namespace_pid: life.identity.as_ref().and_then(|identity| identity.namespace_pid),
-            cgroup: life.cgroup().cloned(),
-            born: life.born,
-            exited: life.exit.map(|exit| exit.noticed),
-            attached: life.attached,
-            detached: life.detached,
-            has_unwatched_candidates: candidates.len() < life.candidates.len(),
-            has_unknown_candidates: life.has_unknown_candidates,
+            name: record.name.clone(),
+            namespace_pid: record.identity.as_ref().and_then(|identity| identity.namespace_pid),
+            cgroup: record.cgroup().cloned(),
+            born: record.born,
+            exited: record.exit.map(|exit| exit.noticed),
+            attached: record.attached,
+            detached: record.detached,
+            has_unwatched_candidates: candidates.len() < record.candidates.len(),
+            has_unknown_candidates: record.has_unknown_candidates,
             candidates,
         }
     }

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::analysis::track::incidents::incident::{
-    DeviceKey, Incident, IncidentCounts, IncidentKind, Trouble,
+    DeviceKey, Incident, IncidentCounts, IncidentDetail, IncidentKind,
 };
 use crate::event::units::Pid;
 
 /// A finding tells this many episodes, and this many incidents of each.
 const MAX_EXAMPLES: usize = 3;
-const MAX_TOLD: usize = 6;
+const MAX_INCIDENTS: usize = 6;
 const MAX_FAULTED: usize = 1024;
 const MAX_LIMIT_NAMES: usize = 64;
 
@@ -19,7 +19,7 @@ pub(crate) struct Episode {
     /// The incident that it is named for. That is its first, unless a hardware error explains them all.
     pub(crate) origin: Incident,
     /// Its first few incidents.
-    pub(crate) told: Vec<Incident>,
+    pub(crate) first_incidents: Vec<Incident>,
     pub(crate) counts: IncidentCounts,
     latest: Incident,
     /// The process of the incidents of its origin's kind, if they all name the same.
@@ -31,7 +31,7 @@ impl Episode {
     fn new(first: &Incident) -> Self {
         Self {
             origin: first.clone(),
-            told: Vec::new(),
+            first_incidents: Vec::new(),
             counts: IncidentCounts::default(),
             latest: first.clone(),
             pid: first.pid,
@@ -49,8 +49,8 @@ impl Episode {
         if kind == IncidentKind::VmFault && self.faulted.len() < MAX_FAULTED {
             self.faulted.extend(incident.pid);
         }
-        if self.told.len() < MAX_TOLD {
-            self.told.push(incident.clone());
+        if self.first_incidents.len() < MAX_INCIDENTS {
+            self.first_incidents.push(incident.clone());
         }
         self.counts[kind] += 1;
         self.latest = incident.clone();
@@ -80,7 +80,9 @@ pub(crate) struct ThrottleLimits {
 
 impl ThrottleLimits {
     fn add(&mut self, incident: &Incident) {
-        let Trouble::Throttle { limits, is_thermal, is_power } = &incident.detail else { return };
+        let IncidentDetail::Throttle { limits, is_thermal, is_power } = &incident.detail else {
+            return;
+        };
         self.has_thermal |= is_thermal;
         self.has_power |= is_power;
         for name in limits.to_string().split(", ").flat_map(|names| names.split(" and ")) {

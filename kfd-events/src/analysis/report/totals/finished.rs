@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 
 use super::bounded_union::AnyStopped;
 use super::buckets::Buckets;
-use super::charts::{Charting, MAX_CELLS, thin};
+use super::charts::{MAX_CELLS, StreamStrips, thin};
 use super::host::HostTotals;
 use super::incidents::IncidentTotals;
-use super::process::Totals;
-use super::rows::Rest;
+use super::process::ProcessTotals;
+use super::rows::OtherProcesses;
 use crate::analysis::report::figures::{Bounce, BufferReport, RegionReport};
 use crate::analysis::track::causes::inference::Inference;
-use crate::analysis::track::completeness::Trust;
+use crate::analysis::track::completeness::Completeness;
 use crate::analysis::track::incidents::log::LogFacts;
 use crate::analysis::track::processes::id::ProcessId;
 use crate::event::units::BootTime;
@@ -36,9 +36,9 @@ pub(crate) struct StreamTimelines {
 }
 
 #[derive(Debug, Clone)]
-pub(crate) struct Digest {
+pub(crate) struct FinishedSummary {
     // These come from the tracker.
-    pub(crate) trust: Trust,
+    pub(crate) completeness: Completeness,
     pub(crate) wall_clock: WallClock,
     pub(crate) inference: Inference,
     pub(crate) log: LogFacts,
@@ -52,8 +52,8 @@ pub(crate) struct Digest {
     pub(crate) file: Option<String>,
     pub(crate) remarks: Vec<String>,
     pub(crate) events: u64,
-    pub(crate) processes: Vec<Totals>,
-    pub(crate) rest: Option<Rest>,
+    pub(crate) processes: Vec<ProcessTotals>,
+    pub(crate) rest: Option<OtherProcesses>,
     pub(crate) presence: Presence,
     pub(crate) incidents: IncidentTotals,
     pub(crate) host: HostTotals,
@@ -64,23 +64,27 @@ pub(crate) struct Digest {
     /// Kept only for a stream that may be part of a job.
     pub(crate) any_stopped: Option<AnyStopped>,
     pub(crate) timelines: StreamTimelines,
-    pub(crate) charting: Option<Box<Charting>>,
+    pub(crate) charting: Option<Box<StreamStrips>>,
 }
 
-impl Digest {
+impl FinishedSummary {
     pub(crate) fn header(&self) -> &Header {
-        &self.trust.header
+        &self.completeness.header
     }
 
     /// The places of the processes that are worth a chart. The worst in each way come first.
     pub(crate) fn charted_processes(&self) -> Vec<usize> {
         let rows = || self.processes.iter().enumerate().filter(|row| !row.1.tracks.is_empty());
-        let bounced = |totals: &Totals| {
+        let bounced = |totals: &ProcessTotals| {
             let worst = self.bounces.get(&totals.id).and_then(|bounces| bounces.first());
             worst.map_or(0, |bounce| bounce.bytes_moved())
         };
-        let figures: [&dyn Fn(&Totals) -> u64; 4] =
-            [&Totals::stopped_ns, &Totals::longest_stall_ns, &bounced, &Totals::bytes_moved];
+        let figures: [&dyn Fn(&ProcessTotals) -> u64; 4] = [
+            &ProcessTotals::stopped_ns,
+            &ProcessTotals::longest_stall_ns,
+            &bounced,
+            &ProcessTotals::bytes_moved,
+        ];
         let worst = figures.into_iter().filter_map(|figure| {
             rows().rev().filter(|row| figure(row.1) > 0).max_by_key(|row| figure(row.1))
         });

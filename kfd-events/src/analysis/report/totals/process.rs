@@ -7,7 +7,7 @@ use enum_map::{Enum, EnumMap};
 
 use super::buckets::Buckets;
 use super::causes::CauseTotals;
-use super::description::Who;
+use super::description::ProcessDescription;
 use super::host::HostGrowth;
 use super::latency::Latencies;
 use super::strip::Tracks;
@@ -40,7 +40,7 @@ pub(crate) enum Sum {
     /// Certain time, in stalls of any ending.
     WaitedNanos,
     /// Possible time beyond that.
-    DoubtfulNanos,
+    UncertainNanos,
     Retries,
     UnmatchedRestores,
     /// Stalls within a fiftieth of a whole number of seconds.
@@ -85,7 +85,7 @@ pub(crate) enum Sum {
 
 impl Sum {
     /// The certain bytes, the possible ones, and those of a process that is known only by its counters.
-    fn of_bytes(is_to_gpu: bool) -> [Self; 3] {
+    fn for_bytes(is_to_gpu: bool) -> [Self; 3] {
         match is_to_gpu {
             true => [Self::CertainBytesToGpu, Self::BytesToGpu, Self::CountedBytesToGpu],
             false => [Self::CertainBytesToSystem, Self::BytesToSystem, Self::CountedBytesToSystem],
@@ -113,9 +113,9 @@ impl WorstStretch {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Totals {
+pub(crate) struct ProcessTotals {
     pub(crate) id: ProcessId,
-    pub(crate) who: Option<Box<Who>>,
+    pub(crate) who: Option<Box<ProcessDescription>>,
     /// Whether a note has told of it as one of a job's processes.
     pub(super) is_worker: bool,
     /// Whether it had a VM fault, and a control group to tell whose job that was.
@@ -134,7 +134,7 @@ pub(crate) struct Totals {
     /// The longest stall that was not closed.
     pub(crate) unclosed: Option<Stall>,
     /// It leaves out the stalls of VM faults, which no eviction opens.
-    pub(crate) waited_by_trigger: BTreeMap<Option<EvictionTrigger>, u64>,
+    pub(crate) certain_by_trigger: BTreeMap<Option<EvictionTrigger>, u64>,
     pub(crate) causes: CauseTotals,
     pub(crate) failures: BTreeMap<i32, u64>,
     pub(crate) fault_latencies: Latencies,
@@ -147,7 +147,7 @@ pub(crate) struct Totals {
     pub(crate) readings: BTreeMap<String, u64>,
 }
 
-impl Totals {
+impl ProcessTotals {
     pub(super) fn new(id: ProcessId) -> Self {
         Self { id, ..Self::default() }
     }
@@ -178,7 +178,7 @@ impl Totals {
     }
 
     pub(super) fn add_stall(&mut self, stall: Stall) {
-        let (duration, waited) = (stall.duration_ns(), stall.waited_ns());
+        let (duration, waited) = (stall.duration_ns(), stall.certain_ns());
         self.add(Sum::WaitedNanos, waited);
         self.add(Sum::Retries, stall.retries);
         match stall.ending {
@@ -202,26 +202,26 @@ impl Totals {
         }
         if stall.ending > Ending::Restored {
             self.unclosed =
-                self.unclosed.into_iter().chain([stall]).max_by_key(|s| (s.waited_ns(), s.start));
+                self.unclosed.into_iter().chain([stall]).max_by_key(|s| (s.certain_ns(), s.start));
         }
         if waited > 0 {
             if stall.blame.cause != Cause::VmFault {
-                add_under(&mut self.waited_by_trigger, stall.trigger, waited);
+                add_under(&mut self.certain_by_trigger, stall.trigger, waited);
             }
             self.causes.add_stall(&stall, waited);
-            self.when_stalled.add_span(stall.start, stall.waited_until);
-            self.certain_stretch.add(stall.start, stall.waited_until);
-            self.note_trouble(stall.start, stall.waited_until);
+            self.when_stalled.add_span(stall.start, stall.certain_until);
+            self.certain_stretch.add(stall.start, stall.certain_until);
+            self.record_activity(stall.start, stall.certain_until);
             self.keep_if_long(stall);
         }
     }
 
     pub(super) fn add_doubt(&mut self, start: BootTime, end: BootTime) {
-        self.add(Sum::DoubtfulNanos, end.nanos_since(start));
-        self.note_trouble(start, end);
+        self.add(Sum::UncertainNanos, end.nanos_since(start));
+        self.record_activity(start, end);
     }
 
-    fn note_trouble(&mut self, start: BootTime, end: BootTime) {
+    fn record_activity(&mut self, start: BootTime, end: BootTime) {
         self.possible_stretch.add(start, end);
         self.troubled = Some(
             self.troubled.map_or((start, end), |(first, last)| (first.min(start), last.max(end))),
@@ -229,7 +229,7 @@ impl Totals {
     }
 
     fn keep_if_long(&mut self, stall: Stall) {
-        let rank = |stall: &Stall| (Reverse(stall.waited_ns()), stall.start);
+        let rank = |stall: &Stall| (Reverse(stall.certain_ns()), stall.start);
         let place = self.longest.partition_point(|kept| rank(kept) <= rank(&stall));
         if place < LONGEST_KEPT {
             self.longest.truncate(LONGEST_KEPT - 1);
@@ -275,18 +275,18 @@ impl Totals {
             0 => seen.max(counted),
             _ => counted
                 .saturating_sub(JIFFY_NS.saturating_mul(self.get(Sum::Samples)))
-                .clamp(seen, seen.saturating_add(self.get(Sum::DoubtfulNanos))),
+                .clamp(seen, seen.saturating_add(self.get(Sum::UncertainNanos))),
         }
     }
 
     pub(super) fn add_bytes(&mut self, is_to_gpu: bool, moved: ByteBounds) {
-        let [certain, possible, _] = Sum::of_bytes(is_to_gpu);
+        let [certain, possible, _] = Sum::for_bytes(is_to_gpu);
         self.add(certain, moved.certain);
         self.add(possible, moved.possible);
     }
 
     pub(crate) fn bytes(&self, is_to_gpu: bool) -> ByteBounds {
-        let [certain, possible, counted] = Sum::of_bytes(is_to_gpu);
+        let [certain, possible, counted] = Sum::for_bytes(is_to_gpu);
         let certain = self.best_of(certain, counted);
         ByteBounds { certain, possible: self.get(possible).max(certain) }
     }
@@ -303,7 +303,7 @@ impl Totals {
     }
 
     pub(crate) fn longest_stall_ns(&self) -> u64 {
-        self.longest.first().map_or(0, Stall::waited_ns)
+        self.longest.first().map_or(0, Stall::certain_ns)
     }
 
     /// Whether it has a row only because it is a worker.
@@ -316,7 +316,7 @@ impl Totals {
 
     pub(super) fn has_figures(&self) -> bool {
         let stalls =
-            [Sum::Closed, Sum::Open, Sum::LeftByReset, Sum::DoubtfulNanos, Sum::WaitedNanos];
+            [Sum::Closed, Sum::Open, Sum::LeftByReset, Sum::UncertainNanos, Sum::WaitedNanos];
         self.get(Sum::Events) > self.get(Sum::QueueEvents)
             || stalls.iter().any(|&sum| self.get(sum) > 0)
     }
@@ -334,7 +334,7 @@ impl Totals {
         for is_to_gpu in [true, false] {
             let moved = other.bytes(is_to_gpu);
             for (sum, bytes) in
-                Sum::of_bytes(is_to_gpu).into_iter().zip([moved.certain, moved.possible, 0])
+                Sum::for_bytes(is_to_gpu).into_iter().zip([moved.certain, moved.possible, 0])
             {
                 other.sums[sum] = bytes;
             }
@@ -345,8 +345,8 @@ impl Totals {
         other.sums.into_iter().for_each(|(sum, amount)| self.add(sum, amount));
         self.longest_closed_ns = self.longest_closed_ns.max(other.longest_closed_ns);
         other.longest.into_iter().for_each(|stall| self.keep_if_long(stall));
-        for (trigger, nanos) in other.waited_by_trigger {
-            add_under(&mut self.waited_by_trigger, trigger, nanos);
+        for (trigger, nanos) in other.certain_by_trigger {
+            add_under(&mut self.certain_by_trigger, trigger, nanos);
         }
         for (errno, count) in other.failures {
             add_under(&mut self.failures, errno, count);

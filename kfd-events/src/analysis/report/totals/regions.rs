@@ -40,7 +40,7 @@ pub(super) enum Measure {
 
 impl Measure {
     /// The certain bytes and the possible ones.
-    fn of_bytes(is_to_gpu: bool) -> (Self, Self) {
+    fn for_bytes(is_to_gpu: bool) -> (Self, Self) {
         match is_to_gpu {
             true => (Self::CertainBytesToGpu, Self::BytesToGpu),
             false => (Self::CertainBytesToSystem, Self::BytesToSystem),
@@ -56,7 +56,7 @@ impl Measure {
 
 /// What the stream shows completely, whatever the region.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Covered {
+pub(super) struct RegionCoverage {
     pub(super) counts: bool,
     pub(super) stalls: bool,
     /// From when on a process that no line names may have been stopped.
@@ -132,7 +132,7 @@ impl Ended {
     fn add_unsettled(&self, unsettled: &[Span], tally: &mut Tally) {
         for span in unsettled {
             let (measure, start, end) = match span {
-                Span::Stall(stall) => (Measure::for_stall(stall), stall.start, stall.waited_until),
+                Span::Stall(stall) => (Measure::for_stall(stall), stall.start, stall.certain_until),
                 Span::PossibleStall(doubt) => (Measure::DoubtNanos, doubt.start, doubt.end),
                 _ => continue,
             };
@@ -214,7 +214,7 @@ impl Regions {
                 _ => spans.push(((start, one.end), one.asked)),
             }
         }
-        let (certain, possible) = Measure::of_bytes(moves.is_to_gpu);
+        let (certain, possible) = Measure::for_bytes(moves.is_to_gpu);
         for ((start, end), asked) in spans {
             self.spread(start, end, certain, moves.part(asked).certain);
             self.spread(start, end, possible, moves.part(asked).possible);
@@ -305,7 +305,7 @@ impl Regions {
         id: u64,
         unsettled: &[Span],
         uncounted: impl Iterator<Item = &'a Move>,
-        covered: Covered,
+        covered: RegionCoverage,
     ) -> Option<RegionReport> {
         let region =
             self.ended.iter().rev().find(|region| region.id == id && !region.is_cut_short)?;
@@ -314,7 +314,7 @@ impl Regions {
         let mut tally = within.fold(Tally::default(), |sum, slice| slice.1.added_to(sum));
         region.add_unsettled(unsettled, &mut tally);
         for (one, start) in uncounted.filter_map(|one| Some((one, one.start?))) {
-            let (_, possible) = Measure::of_bytes(one.migration.is_to_gpu());
+            let (_, possible) = Measure::for_bytes(one.migration.is_to_gpu());
             tally.add(possible, share((start, one.end), (region.start, region.end), one.asked));
         }
         let total = Total { count: 1, nanos: region.nanos, tally, last_end: Some(region.end) };
@@ -322,7 +322,7 @@ impl Regions {
     }
 
     /// Every name's totals, the most stalled first.
-    pub(super) fn finish(&mut self, mut covered: Covered) -> Vec<RegionReport> {
+    pub(super) fn finish(&mut self, mut covered: RegionCoverage) -> Vec<RegionReport> {
         self.sum_by_name(self.ended.len(), &[]);
         covered.counts &= !self.missed_some;
         covered.stalls &= !self.missed_some;
@@ -350,7 +350,7 @@ fn total_for<'a>(by_name: &'a mut BTreeMap<Arc<str>, Total>, name: &Arc<str>) ->
     by_name.entry(if has_room { Arc::clone(name) } else { OTHER_NAMES.into() }).or_default()
 }
 
-fn report(name: &str, total: &Total, covered: Covered) -> RegionReport {
+fn report(name: &str, total: &Total, covered: RegionCoverage) -> RegionReport {
     let get = |measure: Measure| total.tally.0[measure];
     let stall_ns = get(Measure::StallNanos);
     let possible_ns = match covered.doubt_since.is_some_and(|since| Some(since) < total.last_end) {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::host::HostGrowth;
-use super::process::{Sum, Totals};
+use super::process::{ProcessTotals, Sum};
 use crate::analysis::collections::{Map, median};
 use crate::analysis::track::processes::id::ProcessId;
 
@@ -15,8 +15,8 @@ const MAX_REMEMBERED: usize = 32_768;
 
 /// The processes that were too many to list. A limit on stall time still judges them one by one.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Rest {
-    pub(crate) sum: Totals,
+pub(crate) struct OtherProcesses {
+    pub(crate) sum: ProcessTotals,
     /// The certain and the possible stall time of each that had any.
     pub(crate) stalls: Map<ProcessId, (u64, u64)>,
     /// No process has more possible stall time than this that `stalls` has forgotten.
@@ -27,9 +27,9 @@ pub(crate) struct Rest {
     pub(crate) unlisted: u64,
 }
 
-impl Rest {
-    fn absorb(&mut self, totals: Totals) {
-        let (certain, doubtful) = (totals.stopped_ns(), totals.get(Sum::DoubtfulNanos));
+impl OtherProcesses {
+    fn absorb(&mut self, totals: ProcessTotals) {
+        let (certain, doubtful) = (totals.stopped_ns(), totals.get(Sum::UncertainNanos));
         if certain > 0 || doubtful > 0 {
             let known = self.stalls.entry(totals.id).or_default();
             known.0 = known.0.saturating_add(certain);
@@ -50,23 +50,23 @@ impl Rest {
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Rows {
-    rows: Vec<Totals>,
+    rows: Vec<ProcessTotals>,
     places: Map<ProcessId, usize>,
     /// The place of the last process that was looked up.
     latest: usize,
-    rest: Option<Rest>,
+    rest: Option<OtherProcesses>,
 }
 
 impl Rows {
     #[inline(always)]
-    pub(super) fn get(&mut self, id: ProcessId) -> &mut Totals {
+    pub(super) fn get(&mut self, id: ProcessId) -> &mut ProcessTotals {
         if self.rows.get(self.latest).is_none_or(|totals| totals.id != id) {
             self.latest = self.find(id);
         }
         &mut self.rows[self.latest]
     }
 
-    pub(super) fn existing(&mut self, id: ProcessId) -> Option<&mut Totals> {
+    pub(super) fn existing(&mut self, id: ProcessId) -> Option<&mut ProcessTotals> {
         self.rows.get_mut(*self.places.get(&id)?)
     }
 
@@ -80,7 +80,7 @@ impl Rows {
         self.rows.is_empty()
     }
 
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut Totals> {
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut ProcessTotals> {
         self.rows.iter_mut()
     }
 
@@ -97,17 +97,17 @@ impl Rows {
             self.keep_the_worst();
         }
         self.places.insert(id, self.rows.len());
-        self.rows.push(Totals::new(id));
+        self.rows.push(ProcessTotals::new(id));
         self.rows.len() - 1
     }
 
     #[cold]
     fn keep_the_worst(&mut self) {
-        type Figure = fn(&Totals) -> u64;
+        type Figure = fn(&ProcessTotals) -> u64;
         let figures: [(Figure, usize); 6] = [
-            (Totals::stopped_ns, KEPT_FOR_STALLS),
-            (|totals| totals.get(Sum::DoubtfulNanos), KEPT_FOR_OTHER_FIGURES),
-            (Totals::bytes_moved, KEPT_FOR_OTHER_FIGURES),
+            (ProcessTotals::stopped_ns, KEPT_FOR_STALLS),
+            (|totals| totals.get(Sum::UncertainNanos), KEPT_FOR_OTHER_FIGURES),
+            (ProcessTotals::bytes_moved, KEPT_FOR_OTHER_FIGURES),
             (|totals| totals.get(Sum::PageFaults), KEPT_FOR_OTHER_FIGURES),
             (|totals| totals.get(Sum::Events), KEPT_FOR_OTHER_FIGURES),
             (|totals| totals.has_faulted.into(), KEPT_FOR_OTHER_FIGURES),
@@ -127,7 +127,7 @@ impl Rows {
     }
 
     /// The processes, worst first, and those that did not fit.
-    pub(super) fn finish(mut self) -> (Vec<Totals>, Option<Rest>) {
+    pub(super) fn finish(mut self) -> (Vec<ProcessTotals>, Option<OtherProcesses>) {
         // Stalls that the counters gave to their owners leave nothing under the shared number.
         self.rows.retain(|totals| totals.id.shared_number().is_none() || totals.has_figures());
         self.rows.sort_by_key(|totals| {

@@ -50,12 +50,12 @@ impl Blame {
         Self { cause, ..Self::default() }
     }
 
-    pub(crate) fn of_trigger(trigger: Option<EvictionTrigger>) -> Self {
-        Self::inferred(trigger.and_then(Cause::of_trigger).unwrap_or_default())
+    pub(crate) fn from_trigger(trigger: Option<EvictionTrigger>) -> Self {
+        Self::inferred(trigger.and_then(Cause::from_trigger).unwrap_or_default())
     }
 
     /// `None` if the note proves nothing. Earlier releases named VRAM for every TTM eviction, with no stack.
-    pub(crate) fn of_culprit(culprit: &Culprit) -> Option<Self> {
+    pub(crate) fn from_culprit(culprit: &Culprit) -> Option<Self> {
         if culprit.cause == Cause::VramPressure
             && culprit.frames.is_empty()
             && culprit.by_pid.is_some()
@@ -63,9 +63,9 @@ impl Blame {
             return None;
         }
         // For these causes, a kernel worker only does what another task has asked for.
-        let is_errand = matches!(culprit.cause, Cause::VramPressure | Cause::Suspend)
+        let is_delegated = matches!(culprit.cause, Cause::VramPressure | Cause::Suspend)
             && culprit.by.as_bytes().starts_with(b"kworker/");
-        let name = if is_errand { &[] } else { culprit.by.as_bytes() };
+        let name = if is_delegated { &[] } else { culprit.by.as_bytes() };
         let mut task = [0; NAME_BYTES];
         task.iter_mut().zip(name).for_each(|(kept, byte)| *kept = *byte);
         let is_own = culprit.pid.is_some() && culprit.pid == culprit.by_pid;
@@ -78,7 +78,7 @@ impl Blame {
     }
 
     /// Whether only clues could tell the cause.
-    pub(crate) fn is_open_question(&self) -> bool {
+    pub(crate) fn is_unexplained(&self) -> bool {
         (self.cause, self.basis) == (Cause::Unknown, CauseBasis::Inferred)
     }
 
@@ -91,7 +91,7 @@ impl Blame {
 
     /// The words for several stalls, of which this task opened most but not all.
     pub(crate) fn fmt_among(&self, has_others: bool, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_open_question() {
+        if self.is_unexplained() {
             return f.write_str("for an unknown reason");
         }
         let lead = if self.is_guess() { "most likely by" } else { "by" };

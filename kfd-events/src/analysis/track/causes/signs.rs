@@ -13,7 +13,7 @@ const WRITTEN_PAGES: u64 = 64;
 
 /// How closely a sign ties its cause to the process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Tie {
+pub(crate) enum Strength {
     /// It only keeps the kernel's own work from being named.
     Hint,
     /// It happened, perhaps to other memory.
@@ -26,7 +26,7 @@ pub(crate) enum Tie {
 
 pub(crate) struct Sign {
     pub(crate) cause: Cause,
-    pub(crate) tie: Tie,
+    pub(crate) strength: Strength,
     /// The least growth of each of these readings.
     needs: &'static [(&'static str, u64)],
     /// The causes whose signs this one brings with it.
@@ -35,20 +35,20 @@ pub(crate) struct Sign {
 }
 
 impl Sign {
-    /// Whether only the lead of a window can show it.
-    pub(super) fn leads(&self) -> bool {
+    /// Whether its counter rises before the eviction.
+    pub(super) fn rises_before_eviction(&self) -> bool {
         self.needs.iter().any(|(name, _)| [COMPACTING, SCANNING, COLLAPSING].contains(name))
     }
 }
 
 const fn sign(
     cause: Cause,
-    tie: Tie,
+    strength: Strength,
     needs: &'static [(&'static str, u64)],
     accounts_for: &'static [Cause],
     words: &'static str,
 ) -> Sign {
-    Sign { cause, tie, needs, accounts_for, words }
+    Sign { cause, strength, needs, accounts_for, words }
 }
 
 /// Reclaim lowers a process's resident size, writes pages out and wakes compaction.
@@ -56,26 +56,26 @@ const WITH_RECLAIM: &[Cause] = &[Madvise, Writeback, Compaction];
 
 #[rustfmt::skip]
 pub(crate) const SIGNS: [Sign; 18] = [
-    sign(CgroupLimit, Tie::Direct, &[(LIMIT_HITS, 1), (SWAP_CHANGE_KB, 1)], WITH_RECLAIM, "its control group was at its limit, and it was swapped"),
-    sign(CgroupLimit, Tie::Timing, &[(LIMIT_HITS, 1)], &[Writeback], "its control group was at its limit"),
-    sign(Reclaim, Tie::Direct, &[(SCANNED, 1), (SWAP_CHANGE_KB, 1)], WITH_RECLAIM, "the host reclaimed memory, and it was swapped"),
-    sign(Reclaim, Tie::Timing, &[(SCANNED, 1), (REFAULTED, 1)], &[Writeback], "the host reclaimed memory, and pages had to be brought back"),
-    sign(Reclaim, Tie::Burst, &[(SCANNED, BURST_PAGES)], &[Writeback], "the host reclaimed much memory"),
-    sign(Reclaim, Tie::Timing, &[(SCANNING, 1)], &[Writeback], "the host reclaimed memory"),
-    sign(Compaction, Tie::Burst, &[(COMPACTED, BURST_PAGES)], &[], "the host compacted much memory"),
-    sign(Compaction, Tie::Timing, &[(COMPACTING, 1)], &[], "the host compacted memory"),
-    sign(NumaBalancing, Tie::Direct, &[(NUMA_MARKED, 1), (NUMA_SCANS, 1)], &[], "NUMA balancing scanned its memory"),
-    sign(NumaBalancing, Tie::Timing, &[(NUMA_MARKED, 1)], &[], "NUMA balancing marked pages"),
-    sign(ThpCollapse, Tie::Timing, &[(COLLAPSING, 1)], &[], "the host collapsed huge pages"),
-    sign(Ksm, Tie::Direct, &[(MERGED, 1)], &[], "its pages were merged"),
-    sign(Writeback, Tie::Timing, &[(WRITTEN, WRITTEN_PAGES)], &[], "the host wrote back pages while it had a file mapped for writing"),
+    sign(CgroupLimit, Strength::Direct, &[(LIMIT_HITS, 1), (SWAP_CHANGE_KB, 1)], WITH_RECLAIM, "its control group was at its limit, and it was swapped"),
+    sign(CgroupLimit, Strength::Timing, &[(LIMIT_HITS, 1)], &[Writeback], "its control group was at its limit"),
+    sign(Reclaim, Strength::Direct, &[(SCANNED, 1), (SWAP_CHANGE_KB, 1)], WITH_RECLAIM, "the host reclaimed memory, and it was swapped"),
+    sign(Reclaim, Strength::Timing, &[(SCANNED, 1), (REFAULTED, 1)], &[Writeback], "the host reclaimed memory, and pages had to be brought back"),
+    sign(Reclaim, Strength::Burst, &[(SCANNED, BURST_PAGES)], &[Writeback], "the host reclaimed much memory"),
+    sign(Reclaim, Strength::Timing, &[(SCANNING, 1)], &[Writeback], "the host reclaimed memory"),
+    sign(Compaction, Strength::Burst, &[(COMPACTED, BURST_PAGES)], &[], "the host compacted much memory"),
+    sign(Compaction, Strength::Timing, &[(COMPACTING, 1)], &[], "the host compacted memory"),
+    sign(NumaBalancing, Strength::Direct, &[(NUMA_MARKED, 1), (NUMA_SCANS, 1)], &[], "NUMA balancing scanned its memory"),
+    sign(NumaBalancing, Strength::Timing, &[(NUMA_MARKED, 1)], &[], "NUMA balancing marked pages"),
+    sign(ThpCollapse, Strength::Timing, &[(COLLAPSING, 1)], &[], "the host collapsed huge pages"),
+    sign(Ksm, Strength::Direct, &[(MERGED, 1)], &[], "its pages were merged"),
+    sign(Writeback, Strength::Timing, &[(WRITTEN, WRITTEN_PAGES)], &[], "the host wrote back pages while it had a file mapped for writing"),
     // A child that shares its parent's memory, as with `posix_spawn`, makes the parent take no faults.
-    sign(Fork, Tie::Timing, &[(CHILDREN, 1), (FAULTS, 1)], &[], "it started a child and then took page faults"),
-    sign(Munmap, Tie::Timing, &[(UNMAPPED_KB, 1)], &[Madvise], "its address space shrank"),
-    sign(Madvise, Tie::Timing, &[(DISCARDED_KB, RESIDENT_NOISE_KB)], &[], "its resident memory fell"),
-    sign(Mprotect, Tie::Timing, &[(PROTECTED_KB, 1)], &[], "part of its memory became read-only"),
+    sign(Fork, Strength::Timing, &[(CHILDREN, 1), (FAULTS, 1)], &[], "it started a child and then took page faults"),
+    sign(Munmap, Strength::Timing, &[(UNMAPPED_KB, 1)], &[Madvise], "its address space shrank"),
+    sign(Madvise, Strength::Timing, &[(DISCARDED_KB, RESIDENT_NOISE_KB)], &[], "its resident memory fell"),
+    sign(Mprotect, Strength::Timing, &[(PROTECTED_KB, 1)], &[], "part of its memory became read-only"),
     // Many calls leave no trace, but a process has to run to make any call.
-    sign(Mprotect, Tie::Hint, &[(SWITCHES, 1)], &[], "it was running"),
+    sign(Mprotect, Strength::Hint, &[(SWITCHES, 1)], &[], "it was running"),
 ];
 
 /// A set of [`SIGNS`].
@@ -110,16 +110,17 @@ impl Signs {
 
     /// Leaves out the signs that others of these bring with them.
     pub(super) fn without_side_effects(self) -> Self {
-        let has_a_call = self.iter().any(|sign| sign.tie > Tie::Hint && sign.cause.is_a_call());
-        self.keep(|sign| match sign.tie {
-            Tie::Hint => !has_a_call,
+        let has_a_call =
+            self.iter().any(|sign| sign.strength > Strength::Hint && sign.cause.is_a_call());
+        self.keep(|sign| match sign.strength {
+            Strength::Hint => !has_a_call,
             _ => !self.iter().any(|other| other.accounts_for.contains(&sign.cause)),
         })
     }
 
     /// The cause, if all of them point to the same one.
     pub(super) fn only_cause(self) -> Option<Cause> {
-        let first = self.iter().next().filter(|first| first.tie > Tie::Hint)?;
+        let first = self.iter().next().filter(|first| first.strength > Strength::Hint)?;
         self.iter().all(|sign| sign.cause == first.cause).then_some(first.cause)
     }
 

@@ -68,9 +68,9 @@ pub(crate) fn merge_duplicates_into(
 }
 
 /// Adds what the log says to the events' incidents, and marks the log's as duplicates.
-pub(super) fn mark_duplicates(logged: &mut [Incident], of_events: &mut [Incident]) {
+pub(super) fn mark_duplicates(logged: &mut [Incident], for_events: &mut [Incident]) {
     for incident in logged {
-        for twin in of_events.iter_mut() {
+        for twin in for_events.iter_mut() {
             if incident.is_same_as(twin) {
                 twin.learn_from(incident);
                 incident.is_duplicate = true;

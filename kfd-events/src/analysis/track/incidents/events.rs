@@ -1,6 +1,6 @@
 //! Makes incidents of events. A fault or reset counts once, however many dies or partitions report it.
 
-use super::incident::{Incident, IncidentKind, LONGEST_RESET_NS, REPEAT_NS, Reset, Trouble};
+use super::incident::{Incident, IncidentDetail, IncidentKind, LONGEST_RESET_NS, REPEAT_NS, Reset};
 use crate::event::detail::Detail;
 use crate::event::driver_event::Event;
 use crate::event::gpu::PciAddress;
@@ -19,11 +19,13 @@ pub(super) fn from_event(
     pci: Option<PciAddress>,
 ) -> Option<Incident> {
     let (detail, reset_number) = match &event.detail {
-        Detail::VmFault { .. } => (Trouble::Fault { first: Fault::default(), suppressed: 0 }, None),
+        Detail::VmFault { .. } => {
+            (IncidentDetail::Fault { first: Fault::default(), suppressed: 0 }, None)
+        }
         Detail::ThermalThrottle { reasons, .. } => {
             let limits = Text::new(reasons.names().collect::<Vec<_>>().join(", "));
             (
-                Trouble::Throttle {
+                IncidentDetail::Throttle {
                     limits,
                     is_thermal: reasons.is_thermal(),
                     is_power: reasons.is_power(),
@@ -33,10 +35,10 @@ pub(super) fn from_event(
         }
         Detail::GpuPreReset { sequence, cause } => {
             let cause = cause.as_ref().and_then(ResetCause::from_event);
-            (Trouble::Reset(Reset { cause, ..Reset::default() }), Some(*sequence))
+            (IncidentDetail::Reset(Reset { cause, ..Reset::default() }), Some(*sequence))
         }
         Detail::GpuPostReset { sequence, .. } => (
-            Trouble::Reset(Reset { has_succeeded: Some(true), ..Reset::default() }),
+            IncidentDetail::Reset(Reset { has_succeeded: Some(true), ..Reset::default() }),
             Some(*sequence),
         ),
         _ => return None,
@@ -69,7 +71,7 @@ pub(super) fn merge_repeat(recent: &mut [Incident], new: &Incident) -> bool {
     if new.is_in_window && (!is_end || is_end_of_reset(old)) {
         old.event_reports += 1;
     }
-    if is_end && let Trouble::Reset(reset) = &mut old.detail {
+    if is_end && let IncidentDetail::Reset(reset) = &mut old.detail {
         (reset.has_succeeded, old.last_time) = (Some(true), old.last_time.max(new.time));
     }
     old.pid = old.pid.or(new.pid);

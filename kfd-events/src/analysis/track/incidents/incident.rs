@@ -50,7 +50,7 @@ impl IncidentKind {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub(crate) enum Trouble {
+pub(crate) enum IncidentDetail {
     Fault { first: Fault, suppressed: u64 },
     Hang(Hang),
     RingTimeout(Text, Option<RingRecovery>),
@@ -70,7 +70,7 @@ pub(crate) struct Reset {
 /// `Display` puts it in a sentence that is safe for a terminal.
 #[derive(Debug, Clone)]
 pub struct Incident {
-    pub(crate) detail: Trouble,
+    pub(crate) detail: IncidentDetail,
     /// [`BootTime::BOOT`] if the input has no times.
     pub(crate) time: BootTime,
     /// When a reset ended, or the log last repeated it.
@@ -104,7 +104,7 @@ pub(crate) fn may_be_equal<T: PartialEq>(one: Option<T>, other: Option<T>) -> bo
 
 impl Incident {
     /// An incident that nothing has reported yet.
-    pub(super) fn new(detail: Trouble, time: BootTime, pci: Option<PciAddress>) -> Self {
+    pub(super) fn new(detail: IncidentDetail, time: BootTime, pci: Option<PciAddress>) -> Self {
         Self {
             detail,
             time,
@@ -124,12 +124,12 @@ impl Incident {
 
     pub fn kind(&self) -> IncidentKind {
         match self.detail {
-            Trouble::Fault { .. } => IncidentKind::VmFault,
-            Trouble::Hang(_) => IncidentKind::SchedulerHang,
-            Trouble::RingTimeout(..) => IncidentKind::RingTimeout,
-            Trouble::Reset(_) => IncidentKind::Reset,
-            Trouble::HardwareError(_) => IncidentKind::HardwareError,
-            Trouble::Throttle { .. } => IncidentKind::Throttle,
+            IncidentDetail::Fault { .. } => IncidentKind::VmFault,
+            IncidentDetail::Hang(_) => IncidentKind::SchedulerHang,
+            IncidentDetail::RingTimeout(..) => IncidentKind::RingTimeout,
+            IncidentDetail::Reset(_) => IncidentKind::Reset,
+            IncidentDetail::HardwareError(_) => IncidentKind::HardwareError,
+            IncidentDetail::Throttle { .. } => IncidentKind::Throttle,
         }
     }
 
@@ -143,12 +143,12 @@ impl Incident {
 
     /// Whether it is a reset whose end has not been seen.
     pub(crate) fn is_open_reset(&self) -> bool {
-        matches!(self.detail, Trouble::Reset(Reset { has_succeeded: None, .. }))
+        matches!(self.detail, IncidentDetail::Reset(Reset { has_succeeded: None, .. }))
     }
 
     /// Whether it is a reset that succeeded.
     pub fn has_recovered(&self) -> bool {
-        matches!(self.detail, Trouble::Reset(Reset { has_succeeded: Some(true), .. }))
+        matches!(self.detail, IncidentDetail::Reset(Reset { has_succeeded: Some(true), .. }))
     }
 
     /// The same incident on a clock that is ahead by so much.
@@ -197,8 +197,8 @@ impl Incident {
         // An event names a thread, and the log its process.
         self.name = logged.name.clone().or(self.name.take());
         match (&mut self.detail, &logged.detail) {
-            (own @ Trouble::Fault { .. }, theirs) => *own = theirs.clone(),
-            (Trouble::Reset(own), Trouble::Reset(theirs)) => {
+            (own @ IncidentDetail::Fault { .. }, theirs) => *own = theirs.clone(),
+            (IncidentDetail::Reset(own), IncidentDetail::Reset(theirs)) => {
                 *own = Reset {
                     cause: own.cause.or(theirs.cause),
                     has_succeeded: theirs.has_succeeded.or(own.has_succeeded),
@@ -214,12 +214,12 @@ impl Incident {
     /// such incidents is one episode.
     pub(crate) fn follows(&self, before: &Self) -> bool {
         let is_related = match (&before.detail, &self.detail) {
-            (Trouble::Throttle { .. }, _) | (_, Trouble::Throttle { .. }) => false,
-            (_, Trouble::Reset(Reset { cause: Some(ResetCause::Request), .. })) => false,
-            (Trouble::Reset(reset), next) => {
-                reset.has_succeeded != Some(true) && !matches!(next, Trouble::Fault { .. })
+            (IncidentDetail::Throttle { .. }, _) | (_, IncidentDetail::Throttle { .. }) => false,
+            (_, IncidentDetail::Reset(Reset { cause: Some(ResetCause::Request), .. })) => false,
+            (IncidentDetail::Reset(reset), next) => {
+                reset.has_succeeded != Some(true) && !matches!(next, IncidentDetail::Fault { .. })
             }
-            (Trouble::Fault { .. }, Trouble::Fault { .. }) => false,
+            (IncidentDetail::Fault { .. }, IncidentDetail::Fault { .. }) => false,
             _ => true,
         };
         is_related && distance(self.time, before.last_time) <= LONGEST_PAUSE_NS
@@ -266,23 +266,23 @@ impl Display for Incident {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.who().iter().try_for_each(|who| write!(f, "{who}: "))?;
         match &self.detail {
-            Trouble::Fault { first, suppressed } => {
+            IncidentDetail::Fault { first, suppressed } => {
                 write!(f, "{}, in {}", first.words(), Count(self.reports(), "report"))?;
                 match suppressed {
                     0 => Ok(()),
                     more => write!(f, ", with {more} more suppressed"),
                 }
             }
-            Trouble::Hang(hang) => hang.fmt(f),
-            Trouble::RingTimeout(ring, recovery) => {
+            IncidentDetail::Hang(hang) => hang.fmt(f),
+            IncidentDetail::RingTimeout(ring, recovery) => {
                 Logged::RingTimeout(ring.clone(), *recovery).fmt(f)
             }
-            Trouble::Reset(reset) => self.write_reset(reset, f),
-            Trouble::HardwareError(words) => f.write_str(words),
-            Trouble::Throttle { limits, .. } if limits.as_bytes().is_empty() => {
+            IncidentDetail::Reset(reset) => self.write_reset(reset, f),
+            IncidentDetail::HardwareError(words) => f.write_str(words),
+            IncidentDetail::Throttle { limits, .. } if limits.as_bytes().is_empty() => {
                 f.write_str("throttled; the driver named no limit")
             }
-            Trouble::Throttle { limits, is_thermal, .. } => {
+            IncidentDetail::Throttle { limits, is_thermal, .. } => {
                 Logged::Throttle { limits: limits.clone(), is_thermal: *is_thermal }.fmt(f)
             }
         }

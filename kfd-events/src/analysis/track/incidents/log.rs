@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::incident::{
-    Incident, IncidentKind, LONGEST_PAUSE_NS, LONGEST_RESET_NS, Reset, SAME_MOMENT_NS, Trouble,
-    distance, may_be_equal,
+    Incident, IncidentDetail, IncidentKind, LONGEST_PAUSE_NS, LONGEST_RESET_NS, Reset,
+    SAME_MOMENT_NS, distance, may_be_equal,
 };
 use crate::analysis::collections::add;
 use crate::event::log::{Fault, Hang, LogEntry, Logged, ResetCause, RingRecovery};
@@ -79,11 +79,11 @@ impl LogIncidentBuilder {
             Logged::MoreFaults(count) => return add(&mut self.suppressed, *count),
             Logged::Hang(hang) => self.on_hang(message, hang),
             Logged::RingTimeout(ring, recovery) => {
-                Some(Trouble::RingTimeout(ring.clone(), *recovery))
+                Some(IncidentDetail::RingTimeout(ring.clone(), *recovery))
             }
             Logged::RingRecovery(outcome) => return self.on_ring_recovery(message, *outcome),
             Logged::HardwareError(words) => self.on_hardware_error(message, words),
-            &Logged::Throttle { ref limits, is_thermal } => Some(Trouble::Throttle {
+            &Logged::Throttle { ref limits, is_thermal } => Some(IncidentDetail::Throttle {
                 limits: limits.clone(),
                 is_thermal,
                 is_power: !is_thermal,
@@ -116,7 +116,7 @@ impl LogIncidentBuilder {
     /// Gives the reports that the kernel left out at the very end to the last fault.
     pub(super) fn finish(&mut self) {
         for incident in self.recent.iter_mut().rev() {
-            if let Trouble::Fault { suppressed, .. } = &mut incident.detail {
+            if let IncidentDetail::Fault { suppressed, .. } = &mut incident.detail {
                 return add(suppressed, std::mem::take(&mut self.suppressed));
             }
         }
@@ -146,18 +146,18 @@ impl LogIncidentBuilder {
 
     fn latest_reset(&mut self, message: &Message<'_>, within_ns: u64) -> Option<&mut Reset> {
         match &mut self.latest_reset_incident(message, within_ns)?.detail {
-            Trouble::Reset(reset) => Some(reset),
+            IncidentDetail::Reset(reset) => Some(reset),
             _ => None,
         }
     }
 
     // Each of the methods below adds a message to an earlier incident, or returns the one that it begins.
 
-    fn on_fault(&mut self, message: &Message<'_>, fault: &Fault) -> Option<Trouble> {
+    fn on_fault(&mut self, message: &Message<'_>, fault: &Fault) -> Option<IncidentDetail> {
         let left_out = std::mem::take(&mut self.suppressed);
         let pid = message.entry.process().map(|(pid, _)| pid);
         for incident in self.near(message, SAME_FAULT_NS) {
-            let Trouble::Fault { first, suppressed } = &mut incident.detail else { break };
+            let IncidentDetail::Fault { first, suppressed } = &mut incident.detail else { break };
             if may_be_equal(first.pasid, fault.pasid) && may_be_equal(incident.pid, pid) {
                 add(suppressed, left_out);
                 (incident.last_time, incident.log_reports) =
@@ -168,34 +168,36 @@ impl LogIncidentBuilder {
                 return None;
             }
         }
-        Some(Trouble::Fault { first: fault.clone(), suppressed: left_out })
+        Some(IncidentDetail::Fault { first: fault.clone(), suppressed: left_out })
     }
 
     /// Once a scheduler has stopped, every further request fails too, until the reset is over.
-    fn on_hang(&mut self, message: &Message<'_>, hang: &Hang) -> Option<Trouble> {
+    fn on_hang(&mut self, message: &Message<'_>, hang: &Hang) -> Option<IncidentDetail> {
         let earlier = self.near(message, LONGEST_PAUSE_NS).find(|incident| {
             matches!(incident.kind(), IncidentKind::SchedulerHang | IncidentKind::Reset)
         });
         match earlier {
-            Some(Incident { detail: Trouble::Reset(reset), .. })
+            Some(Incident { detail: IncidentDetail::Reset(reset), .. })
                 if reset.has_succeeded != Some(true) =>
             {
                 None
             }
-            Some(Incident { detail: Trouble::Hang(first), last_time, log_reports, .. }) => {
+            Some(Incident {
+                detail: IncidentDetail::Hang(first), last_time, log_reports, ..
+            }) => {
                 if matches!(first, Hang::Eviction | Hang::Restore) {
                     *first = hang.clone();
                 }
                 (*last_time, *log_reports) = (message.time, *log_reports + 1);
                 None
             }
-            _ => Some(Trouble::Hang(hang.clone())),
+            _ => Some(IncidentDetail::Hang(hang.clone())),
         }
     }
 
     fn on_ring_recovery(&mut self, message: &Message<'_>, outcome: RingRecovery) {
         for incident in self.near(message, LONGEST_PAUSE_NS) {
-            if let Trouble::RingTimeout(_, recovery) = &mut incident.detail {
+            if let IncidentDetail::RingTimeout(_, recovery) = &mut incident.detail {
                 (*recovery, incident.last_time) = (Some(outcome), message.time);
                 break;
             }
@@ -206,7 +208,7 @@ impl LogIncidentBuilder {
         &mut self,
         message: &Message<'_>,
         cause: Option<ResetCause>,
-    ) -> Option<Trouble> {
+    ) -> Option<IncidentDetail> {
         // A reset names the device of the incidents that led to it.
         for incident in self.near(message, LONGEST_PAUSE_NS) {
             incident.pci = incident.pci.or(message.entry.pci);
@@ -217,25 +219,29 @@ impl LogIncidentBuilder {
                 earlier.is_in_window |= message.is_in_window;
                 None
             }
-            _ => Some(Trouble::Reset(Reset { cause, ..Reset::default() })),
+            _ => Some(IncidentDetail::Reset(Reset { cause, ..Reset::default() })),
         }
     }
 
-    fn on_reset_ended(&mut self, message: &Message<'_>, has_succeeded: bool) -> Option<Trouble> {
+    fn on_reset_ended(
+        &mut self,
+        message: &Message<'_>,
+        has_succeeded: bool,
+    ) -> Option<IncidentDetail> {
         let has_succeeded = Some(has_succeeded);
         if let Some(incident) = self.latest_reset_incident(message, LONGEST_RESET_NS)
             && (incident.is_open_reset()
                 || distance(incident.last_time, message.time) <= LONGEST_PAUSE_NS)
-            && let Trouble::Reset(reset) = &mut incident.detail
+            && let IncidentDetail::Reset(reset) = &mut incident.detail
         {
             (reset.has_succeeded, incident.last_time) = (has_succeeded, message.time);
             incident.is_in_window |= message.is_in_window;
             return None;
         }
-        Some(Trouble::Reset(Reset { has_succeeded, ..Reset::default() }))
+        Some(IncidentDetail::Reset(Reset { has_succeeded, ..Reset::default() }))
     }
 
-    fn on_hardware_error(&mut self, message: &Message<'_>, words: &str) -> Option<Trouble> {
+    fn on_hardware_error(&mut self, message: &Message<'_>, words: &str) -> Option<IncidentDetail> {
         match self
             .near(message, LONGEST_PAUSE_NS)
             .find(|incident| incident.kind() == IncidentKind::HardwareError)
@@ -244,7 +250,7 @@ impl LogIncidentBuilder {
                 earlier.log_reports += 1;
                 None
             }
-            None => Some(Trouble::HardwareError(words.into())),
+            None => Some(IncidentDetail::HardwareError(words.into())),
         }
     }
 }

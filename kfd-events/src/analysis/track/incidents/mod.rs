@@ -122,8 +122,8 @@ impl IncidentTracker {
     }
 
     /// Joins and gives out this many of the events' incidents and of the log's.
-    fn release(&mut self, [of_events, of_log]: [usize; 2], cutoff: BootTime) -> Vec<Incident> {
-        let mut released = take_oldest(&mut self.recent, of_events, cutoff);
+    fn release(&mut self, [for_events, of_log]: [usize; 2], cutoff: BootTime) -> Vec<Incident> {
+        let mut released = take_oldest(&mut self.recent, for_events, cutoff);
         let mut logged = take_oldest(&mut self.log.recent, of_log, cutoff);
         // The two accounts of an incident can lie on either side of the cut.
         mark_duplicates(&mut logged, &mut self.recent);

@@ -10,14 +10,14 @@ pub(crate) const TEARDOWN_NS: u64 = SECOND_NS;
 
 /// A process left the GPU between two moments.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Departure {
+pub struct ExitInterval {
     pub noticed: BootTime,
     pub last_seen: BootTime,
 }
 
 /// What is known of one process.
 #[derive(Debug, Clone, Default)]
-pub struct Life {
+pub struct ProcessRecord {
     pub(crate) name: Option<Text>,
     /// A thread's name from an event stands in until the process's own is known.
     pub(super) is_thread_name: bool,
@@ -27,7 +27,7 @@ pub struct Life {
     /// When the driver first told of its start, and last of its end.
     pub(crate) attached: Option<BootTime>,
     pub(crate) detached: Option<BootTime>,
-    pub exit: Option<Departure>,
+    pub exit: Option<ExitInterval>,
     /// For a shared number, each process that has had it and whether that one is watched.
     pub(crate) candidates: Vec<(ProcessId, bool)>,
     pub(crate) has_unknown_candidates: bool,
@@ -40,7 +40,7 @@ pub struct Life {
     pub(super) last_mentioned: Option<BootTime>,
 }
 
-impl Life {
+impl ProcessRecord {
     /// Its name, unless only a thread's is known.
     pub fn own_name(&self) -> Option<&Text> {
         self.name.as_ref().filter(|_| !self.is_thread_name)
@@ -50,9 +50,9 @@ impl Life {
         self.identity.as_ref()?.cgroup.as_ref()
     }
 
-    pub(super) fn departure(&mut self, noticed: BootTime) -> Departure {
+    pub(super) fn exit_interval(&mut self, noticed: BootTime) -> ExitInterval {
         let last_seen = self.last_seen_running.take().map_or(noticed, |seen| seen.min(noticed));
-        Departure { noticed, last_seen }
+        ExitInterval { noticed, last_seen }
     }
 
     pub(super) fn last_possible_line(&self) -> BootTime {

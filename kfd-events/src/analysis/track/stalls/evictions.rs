@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use crate::analysis::track::causes::blame::Blame;
 use crate::analysis::track::processes::id::ProcessId;
-use crate::analysis::track::processes::record::Departure;
+use crate::analysis::track::processes::record::ExitInterval;
 use crate::analysis::track::span::{Ending, Stall};
 use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
@@ -53,9 +53,9 @@ impl Resets {
 
 /// What is known when an eviction that has no restore must be judged.
 #[derive(Debug, Clone, Copy)]
-pub(super) struct Horizon<'a> {
+pub(super) struct CloseContext<'a> {
     pub(super) process: ProcessId,
-    pub(super) exit: Option<Departure>,
+    pub(super) exit: Option<ExitInterval>,
     pub(super) now: BootTime,
     /// Until when a restore would have been seen, had there been one.
     pub(super) watched_until: BootTime,
@@ -76,11 +76,11 @@ pub(super) struct Eviction {
     /// A restore names no trigger, so after one the eviction that is left may be another kind.
     has_seen_restore: bool,
     /// The state that this belongs to was dropped, unless `may_remain`.
-    departure: Option<Departure>,
+    exit_interval: Option<ExitInterval>,
     /// The departure may have been that of another address space.
     may_remain: bool,
     /// The driver was suspended while this was open, as it is for a reset.
-    met_suspend: bool,
+    spans_suspend: bool,
     /// It is a VM fault that may be another process's.
     is_unowned: bool,
 }
@@ -90,19 +90,19 @@ impl Eviction {
         Self {
             start,
             trigger,
-            blame: Blame::of_trigger(trigger),
+            blame: Blame::from_trigger(trigger),
             retries: 0,
             inner_retries: 0,
             last_retry: None,
             has_seen_restore: false,
-            departure: None,
+            exit_interval: None,
             may_remain: false,
-            met_suspend: false,
+            spans_suspend: false,
             is_unowned: false,
         }
     }
 
-    pub(super) fn of_vm_fault(start: BootTime, has_owner: bool) -> Self {
+    pub(super) fn for_vm_fault(start: BootTime, has_owner: bool) -> Self {
         Self {
             blame: Blame::inferred(Cause::VmFault),
             is_unowned: !has_owner,
@@ -123,16 +123,16 @@ impl Eviction {
     }
 
     pub(super) fn inherited(open: &OpenEviction, start: BootTime) -> Self {
-        let departure =
-            open.may_have_left.map(|(last_seen, noticed)| Departure { noticed, last_seen });
+        let exit_interval =
+            open.may_have_left.map(|(last_seen, noticed)| ExitInterval { noticed, last_seen });
         Self {
             retries: open.retries,
             last_retry: open.last_retry,
             has_seen_restore: open.has_seen_restore,
-            departure,
-            may_remain: departure.is_some(),
+            exit_interval,
+            may_remain: exit_interval.is_some(),
             ..if open.is_vm_fault {
-                Self::of_vm_fault(start, true)
+                Self::for_vm_fault(start, true)
             } else {
                 Self::new(start, open.trigger)
             }
@@ -149,25 +149,25 @@ impl Eviction {
             retries: self.retries + self.inner_retries,
             last_retry: self.last_retry,
             has_seen_restore: self.has_seen_restore,
-            may_have_left: self.departure.map(|gone| (gone.last_seen, gone.noticed)),
+            may_have_left: self.exit_interval.map(|gone| (gone.last_seen, gone.noticed)),
         }
     }
 
     /// Notes that an address space went which this belongs to, or `may_remain` without.
-    pub(super) fn depart(&mut self, departure: Departure, may_remain: bool) {
-        if self.departure.is_none() && self.last_sign() <= departure.noticed {
+    pub(super) fn mark_detached(&mut self, exit_interval: ExitInterval, may_remain: bool) {
+        if self.exit_interval.is_none() && self.last_sign() <= exit_interval.noticed {
             // One from after the last sighting may be the new program's.
-            self.may_remain = may_remain || self.start > departure.last_seen;
-            self.departure = Some(departure);
+            self.may_remain = may_remain || self.start > exit_interval.last_seen;
+            self.exit_interval = Some(exit_interval);
         }
     }
 
-    pub(super) fn departure(&self) -> Option<Departure> {
-        self.departure.filter(|_| !self.may_remain)
+    pub(super) fn exit_interval(&self) -> Option<ExitInterval> {
+        self.exit_interval.filter(|_| !self.may_remain)
     }
 
-    pub(super) fn may_have_departed(&self) -> bool {
-        self.departure.is_some()
+    pub(super) fn may_be_detached(&self) -> bool {
+        self.exit_interval.is_some()
     }
 
     /// Whether this is an eviction that only retries would prove, with none since `time`.
@@ -189,7 +189,7 @@ impl Eviction {
             trigger: self.trigger,
             retries: self.retries,
             ending,
-            waited_until: certain.clamp(self.start, end),
+            certain_until: certain.clamp(self.start, end),
             blame: self.blame,
             process,
             is_ongoing: false,
@@ -205,17 +205,22 @@ impl Eviction {
     }
 
     /// The stall if no restore comes, and until when it possibly lasted.
-    pub(super) fn unrestored(&self, gpu: Option<Location>, horizon: &Horizon) -> (Stall, BootTime) {
+    pub(super) fn unrestored(
+        &self,
+        gpu: Option<Location>,
+        close_context: &CloseContext,
+    ) -> (Stall, BootTime) {
         use EvictionTrigger::{Suspend, Svm, Userptr};
-        let departure = self.departure.into_iter().chain(horizon.exit).min();
-        let certain_end = self.departure().into_iter().chain(horizon.exit).min();
-        let end = departure.map_or(horizon.now, |departure| departure.noticed);
+        let exit_interval = self.exit_interval.into_iter().chain(close_context.exit).min();
+        let certain_end = self.exit_interval().into_iter().chain(close_context.exit).min();
+        let end = exit_interval.map_or(close_context.now, |exit_interval| exit_interval.noticed);
         let is_teardown = self.last_retry.is_none()
-            && departure.is_some()
+            && exit_interval.is_some()
             && end.nanos_since(self.start) <= LONGEST_EXIT_NS;
-        let alive_until = departure.map_or(horizon.now, |departure| departure.last_seen);
+        let alive_until =
+            exit_interval.map_or(close_context.now, |exit_interval| exit_interval.last_seen);
 
-        let reset = horizon.resets.first_after(self.start, gpu.and_then(Location::gpu));
+        let reset = close_context.resets.first_after(self.start, gpu.and_then(Location::gpu));
         let reset = reset.filter(|&reset| {
             reset <= end
                 && !self.is_vm_fault()
@@ -224,7 +229,7 @@ impl Eviction {
         });
         // The driver evicted the process again for the reset, so it had not left. A restore that came
         // since has undone only one of the two evictions.
-        let is_held_by_reset = reset.is_some() && self.met_suspend;
+        let is_held_by_reset = reset.is_some() && self.spans_suspend;
         let is_silent_kind = is_held_by_reset || !self.needs_retries();
 
         let certain = match self.trigger {
@@ -233,28 +238,28 @@ impl Eviction {
             // Freeing a queue's buffer on the way out leaves one of these.
             Some(Svm) if is_teardown && !is_held_by_reset => self.start,
             // A failing TTM restore is retried in silence, and nothing restores after a reset or a fault.
-            _ => alive_until.min(horizon.watched_until).max(self.last_sign()),
+            _ => alive_until.min(close_context.watched_until).max(self.last_sign()),
         };
         let possible = match self.trigger {
             Some(Userptr) if is_teardown && !self.has_seen_restore && !is_held_by_reset => {
                 self.start
             }
-            _ => certain_end.map_or(horizon.now, |departure| departure.noticed),
+            _ => certain_end.map_or(close_context.now, |exit_interval| exit_interval.noticed),
         };
 
-        let ending = match departure {
+        let ending = match exit_interval {
             _ if self.trigger == Some(Suspend) || reset.is_some() => Ending::Reset,
             Some(_) => Ending::Exit,
             None => Ending::Open,
         };
-        let mut stall = Stall { reset, ..self.stall(horizon.process, end, ending, certain) };
+        let mut stall = Stall { reset, ..self.stall(close_context.process, end, ending, certain) };
         if is_held_by_reset {
             stall.blame = Blame::inferred(Cause::Suspend);
         }
-        if stall.waited_until == stall.end {
+        if stall.certain_until == stall.end {
             stall.retries += self.inner_retries;
         }
-        if departure.is_none() {
+        if exit_interval.is_none() {
             stall.is_retried =
                 self.last_retry.is_some_and(|retry| end.nanos_since(retry) <= RETRY_PATIENCE_NS);
             stall.is_ongoing = stall.is_retried || (is_silent_kind && certain >= end);
@@ -265,7 +270,7 @@ impl Eviction {
 
 /// One process's open evictions on one GPU. Its queues run again only when all have been undone.
 #[derive(Debug, Clone)]
-pub(super) struct Track {
+pub(super) struct GpuEvictions {
     pub(super) gpu: Option<Location>,
     /// The oldest first. A restore is taken to undo the newest, which never overstates a stall.
     pub(super) open: Vec<Eviction>,
@@ -275,7 +280,7 @@ pub(super) struct Track {
     pub(super) run: u64,
 }
 
-impl Track {
+impl GpuEvictions {
     pub(super) fn new(gpu: Option<Location>, time: BootTime, run: u64) -> Self {
         Self { gpu, open: Vec::with_capacity(1), beyond_depth: 0, last_line: time, run }
     }
@@ -294,13 +299,13 @@ impl Track {
         for eviction in self
             .open
             .iter_mut()
-            .filter(|open| open.departure.is_none() && earliest <= open.last_sign())
+            .filter(|open| open.exit_interval.is_none() && earliest <= open.last_sign())
         {
-            eviction.met_suspend = true;
+            eviction.spans_suspend = true;
             // Before the host sleeps, the driver empties VRAM.
             if is_for_sleep
                 && eviction.trigger == Some(EvictionTrigger::Ttm)
-                && eviction.blame.is_open_question()
+                && eviction.blame.is_unexplained()
             {
                 eviction.blame = Blame::inferred(Cause::Suspend);
             }
@@ -313,14 +318,14 @@ impl Track {
         let is_orphan = |eviction: &Eviction| {
             eviction.trigger == Some(EvictionTrigger::Userptr)
                 && !eviction.has_seen_restore
-                && !eviction.met_suspend
+                && !eviction.spans_suspend
         };
         let mut orphan = self.open.remove(self.open.iter().position(is_orphan)?);
-        if orphan.departure.is_none() {
-            let unseen = Departure { noticed: time, last_seen: orphan.start };
-            self.open.iter_mut().for_each(|eviction| eviction.depart(unseen, true));
+        if orphan.exit_interval.is_none() {
+            let unseen = ExitInterval { noticed: time, last_seen: orphan.start };
+            self.open.iter_mut().for_each(|eviction| eviction.mark_detached(unseen, true));
             // Since nobody saw it go, it may have held the process up until now.
-            (orphan.departure, orphan.has_seen_restore) = (Some(unseen), true);
+            (orphan.exit_interval, orphan.has_seen_restore) = (Some(unseen), true);
         }
         orphan.may_remain = false;
         Some(orphan)
@@ -329,7 +334,7 @@ impl Track {
     pub(super) fn retry(&mut self, time: BootTime) {
         if let Some(newest) = self.open.last_mut() {
             (newest.retries, newest.last_retry) = (newest.retries + 1, Some(time));
-            newest.departure.take_if(|departure| departure.noticed < time);
+            newest.exit_interval.take_if(|exit_interval| exit_interval.noticed < time);
         }
     }
 
@@ -341,7 +346,7 @@ impl Track {
         }
         let undone = self.open.pop()?;
         for left in &mut self.open {
-            left.has_seen_restore |= left.departure.is_none_or(|gone| time <= gone.noticed);
+            left.has_seen_restore |= left.exit_interval.is_none_or(|gone| time <= gone.noticed);
         }
         if let Some(outer) = self.open.last_mut() {
             outer.inner_retries += undone.retries + undone.inner_retries;

@@ -11,10 +11,10 @@ use super::causes::blame::{Blame, CauseBasis};
 use super::causes::inference::Inference;
 use super::causes::migrations::{EndedMigration, RecentMigrations};
 use super::causes::ttm::TtmEvidence;
-use super::completeness::Trust;
+use super::completeness::Completeness;
 use super::gap::{GapSource, StreamGap};
 use super::processes::id::ProcessId;
-use super::processes::record::{Departure, TEARDOWN_NS};
+use super::processes::record::{ExitInterval, TEARDOWN_NS};
 use super::processes::table::{Change, ProcessTable};
 use super::span::{Span, Stall, Unmatched};
 use crate::analysis::collections::{Map, median};
@@ -24,20 +24,20 @@ use crate::event::detail::Detail;
 use crate::event::driver_event::Event;
 use crate::event::kind::{EventKind, EventMask};
 use crate::event::note::{Evidence, Fact, Note};
-use crate::event::process::Namesakes;
+use crate::event::process::AmbiguousPid;
 use crate::event::segment::{Earlier, OpenEviction, Unrecorded, UnrecordedReason};
 use crate::event::units::{BootTime, GpuId, Location, Pid};
 use crate::recording::header::{Format, Header};
 use evictions::Eviction;
-use owners::{PATIENCE_NS, Ruling};
+use owners::{Attribution, PATIENCE_NS};
 use pending::{Stretches, insert};
-use process::{Queues, Stream};
+use process::{ProcessStalls, SharedState};
 use suspensions::Suspensions;
 
 const MAX_PROCESSES: usize = 4000;
 const MAX_OPEN: usize = 32_000;
 /// Held stalls wait for the same stall from the process's other GPUs.
-const MAX_HELD: usize = 20_000;
+const MAX_PENDING: usize = 20_000;
 /// Open evictions and held stalls are counted after this many changes.
 const COUNT_INTERVAL: usize = 8192;
 const MAX_IDLE_EVICTIONS: usize = 256;
@@ -59,11 +59,11 @@ pub(super) struct QueueLine<'a> {
 
 #[derive(Debug, Clone)]
 pub(super) struct StallTracker {
-    processes: Map<ProcessId, Queues>,
-    stream: Stream,
+    processes: Map<ProcessId, ProcessStalls>,
+    shared: SharedState,
     lanes: Map<Option<GpuId>, QueueLane>,
     has_gap_on_all: bool,
-    /// When evictions may have been lost. A process that is first met later inherits the doubt.
+    /// When evictions may have been lost. A process that shows up later may have been stopped then too.
     gaps: Stretches,
     suspensions: Suspensions,
 
@@ -84,11 +84,11 @@ pub(super) struct StallTracker {
 
 impl StallTracker {
     pub(super) fn new(header: &Header) -> Self {
-        let shows_restores = Trust::would_show_restores(header);
+        let shows_restores = Completeness::would_show_restores(header);
         let (resets, sleeps, inference) = Default::default();
         Self {
             processes: Map::default(),
-            stream: Stream {
+            shared: SharedState {
                 now: header.started.unwrap_or(BootTime::BOOT),
                 resets,
                 sleeps,
@@ -109,7 +109,7 @@ impl StallTracker {
 
             shows_resets: shows_restores
                 && header.coverage.events.contains(EventMask::GPU_PRE_RESET),
-            shows_strangers: Trust::may_show_strangers(header),
+            shows_strangers: Completeness::may_show_strangers(header),
             lacks_evictions: header.format == Format::Recording
                 && header.coverage.events & EventMask::QUEUES == EventMask::QUEUE_RESTORE,
             changes: 0,
@@ -118,12 +118,12 @@ impl StallTracker {
     }
 
     #[inline(always)]
-    pub(super) fn note_time(&mut self, time: BootTime) {
-        self.stream.now = self.stream.now.max(time);
+    pub(super) fn advance_to(&mut self, time: BootTime) {
+        self.shared.now = self.shared.now.max(time);
     }
 
     pub(super) fn sleeps(&self) -> &Stretches {
-        &self.stream.sleeps.certain
+        &self.shared.sleeps.certain
     }
 
     /// Since when a process that no line names may have been stopped.
@@ -134,8 +134,10 @@ impl StallTracker {
     /// Takes what the table of processes has made of an item.
     pub(super) fn on_change(&mut self, table: &mut ProcessTable, change: Change, time: BootTime) {
         match change {
-            Change::Exited(id, exit) => self.queues(table, id, time).exit = Some(exit),
-            Change::Detached(id, departure) => self.queues(table, id, time).detach(departure),
+            Change::Exited(id, exit) => self.stalls_of(table, id, time).exit = Some(exit),
+            Change::Detached(id, exit_interval) => {
+                self.stalls_of(table, id, time).detach(exit_interval)
+            }
         }
     }
 
@@ -145,7 +147,8 @@ impl StallTracker {
 
     /// The processes that have an open eviction, in order.
     pub(super) fn evicted_processes(&self) -> Vec<ProcessId> {
-        let evicted = self.processes.iter().filter(|(_, queues)| !queues.tracks.is_empty());
+        let evicted =
+            self.processes.iter().filter(|(_, process_stalls)| !process_stalls.gpus.is_empty());
         let mut evicted: Vec<ProcessId> = evicted.map(|(id, _)| *id).collect();
         evicted.sort();
         evicted
@@ -157,45 +160,47 @@ impl StallTracker {
         id: ProcessId,
         is_up_to_date: impl Fn(Option<Location>) -> bool,
     ) -> Option<Stall> {
-        self.processes.get(&id)?.ongoing(&self.stream, |track| is_up_to_date(track.gpu))
+        self.processes.get(&id)?.ongoing(&self.shared, |evictions| is_up_to_date(evictions.gpu))
     }
 
     /// Whether an eviction that was open during `stall` still is.
     pub(super) fn goes_on(&self, stall: &Stall) -> bool {
-        self.processes.get(&stall.process).is_some_and(|queues| queues.is_stopped_since(stall))
+        self.processes
+            .get(&stall.process)
+            .is_some_and(|process_stalls| process_stalls.is_stopped_since(stall))
     }
 
     /// The spans of one process that have not been given out, as they stand.
     pub(super) fn unsettled_of(&self, id: ProcessId) -> Vec<Span> {
         let mut spans = Vec::new();
-        if let Some(queues) = self.processes.get(&id) {
-            queues.clone().finish(&self.stream, &mut |span| spans.push(span));
+        if let Some(process_stalls) = self.processes.get(&id) {
+            process_stalls.clone().finish(&self.shared, &mut |span| spans.push(span));
         }
         spans
     }
 
     pub(super) fn on_reset(&mut self, time: BootTime, gpu: Option<GpuId>) {
-        self.stream.resets.add(time, gpu);
+        self.shared.resets.add(time, gpu);
     }
 
     /// `proved` is the cause that a stack has shown for an eviction that the note hands on.
     pub(super) fn on_note(&mut self, table: &mut ProcessTable, note: &Note, proved: Option<Blame>) {
         let time = note.time;
         match &note.fact {
-            Fact::Namesakes(namesakes) => self.rule_on_namesakes(table, namesakes, time),
+            Fact::AmbiguousPid(ambiguous) => self.attribute_stalls(table, ambiguous, time),
             Fact::Counters(counters) if counters.stalled_ns > 0 && self.first_gap().is_some() => {
-                let id = table.of_pid(Some(counters.pid), time);
-                self.queues(table, id, time).ran_between(counters.since, time);
+                let id = table.id_for_pid(Some(counters.pid), time);
+                self.stalls_of(table, id, time).ran_between(counters.since, time);
             }
-            Fact::WallClockOffset(_) => self.suspensions.note_awake(time),
-            Fact::Evidence(host) if host.pid.is_none() => self.stream.ttm.add_readings(time, host),
+            Fact::WallClockOffset(_) => self.suspensions.on_sign_of_life(time),
+            Fact::Evidence(host) if host.pid.is_none() => self.shared.ttm.add_readings(time, host),
             Fact::NoQueues(_) => self.no_queues_at = Some(time),
             Fact::QueueCreated(pid) => {
-                let id = table.of_pid(Some(*pid), time);
-                self.queues(table, id, time).create_queue(time);
+                let id = table.id_for_pid(Some(*pid), time);
+                self.stalls_of(table, id, time).create_queue(time);
             }
-            Fact::Clues(clues) => self.take_clues(table, clues, time),
-            Fact::Unrecorded(gap) => self.pass_over(gap),
+            Fact::Clues(clues) => self.on_clues(table, clues, time),
+            Fact::Unrecorded(gap) => self.skip_gap(gap),
             Fact::Inherited(inherited) if let Earlier::Eviction(open) = &*inherited.0 => {
                 self.inherit(table, open, time, proved);
             }
@@ -204,7 +209,7 @@ impl StallTracker {
     }
 
     pub(super) fn on_gap(&mut self, gap: StreamGap, time: BootTime) {
-        // A recorder's next segment says which evictions are open, so its gaps leave no lasting doubt.
+        // A recorder's next segment says which evictions are open, so its gaps hide nothing beyond their end.
         if gap.source == GapSource::Unrecorded {
             return;
         }
@@ -231,17 +236,19 @@ impl StallTracker {
     pub(super) fn on_vm_fault(&mut self, table: &mut ProcessTable, event: &Event, time: BootTime) {
         // Without its process's exit, nothing would end the stall. A fault of an unknown process
         // matters only where it may be the job's.
-        if !self.stream.shows_restores || (event.pid.is_none() && !self.shows_strangers) {
+        if !self.shared.shows_restores || (event.pid.is_none() && !self.shows_strangers) {
             return;
         }
-        let id = table.of_thread(event, time);
-        let queues = self.queues(table, id, time);
-        let fault = queues.as_of_last_departure(Eviction::of_vm_fault(time, event.pid.is_some()));
-        let is_repeat =
-            queues.open_evictions().any(|open| open.is_vm_fault() && !open.may_have_departed());
-        if !is_repeat && queues.exit.is_none() {
-            // No line of a recording has this track, so no restore can end it.
-            queues.track(None, time, 0).evict(fault);
+        let id = table.id_for_thread(event, time);
+        let process_stalls = self.stalls_of(table, id, time);
+        let fault =
+            process_stalls.with_last_detach(Eviction::for_vm_fault(time, event.pid.is_some()));
+        let is_repeat = process_stalls
+            .open_evictions()
+            .any(|open| open.is_vm_fault() && !open.may_be_detached());
+        if !is_repeat && process_stalls.exit.is_none() {
+            // No line of a recording lacks a GPU, so no restore can end this eviction.
+            process_stalls.evictions_on(None, time, 0).evict(fault);
         }
     }
 
@@ -255,18 +262,20 @@ impl StallTracker {
         let (has_no_queues, gpu) = (self.no_queues_at.take() == Some(time), event.location());
         match event.detail {
             Detail::QueueEviction { .. } if has_no_queues => {
-                let idle = &mut self.queues(table, id, time).idle_evictions;
+                let idle = &mut self.stalls_of(table, id, time).idle_evictions;
                 idle.extend((idle.len() < MAX_IDLE_EVICTIONS).then_some((gpu, time)));
                 true
             }
             Detail::QueueRestore { rescheduled: false } => {
-                let Some(queues) =
-                    self.processes.get_mut(&id).filter(|queues| !queues.has_track(gpu))
+                let Some(process_stalls) = self
+                    .processes
+                    .get_mut(&id)
+                    .filter(|process_stalls| !process_stalls.has_evictions_on(gpu))
                 else {
                     return false;
                 };
-                let place = queues.idle_evictions.iter().rposition(|idle| idle.0 == gpu);
-                place.map(|place| queues.idle_evictions.remove(place)).is_some()
+                let place = process_stalls.idle_evictions.iter().rposition(|idle| idle.0 == gpu);
+                place.map(|place| process_stalls.idle_evictions.remove(place)).is_some()
             }
             _ => false,
         }
@@ -281,24 +290,30 @@ impl StallTracker {
     ) {
         if self.first_gap().is_some() {
             for id in table.running(asked_about) {
-                self.queues(table, id, self.stream.now);
+                self.stalls_of(table, id, self.shared.now);
             }
         }
     }
 
     /// The state of a process. A new one may have been stopped in each gap of its life so far.
-    fn queues(&mut self, table: &mut ProcessTable, id: ProcessId, time: BootTime) -> &mut Queues {
-        let queues = self.processes.entry(id).or_insert_with(|| {
-            let (mut queues, life) = (Queues::new(id, time), table.mark_active(id, time));
-            let born = life.born.unwrap_or(BootTime::BOOT);
-            queues.exit = life.exit;
+    fn stalls_of(
+        &mut self,
+        table: &mut ProcessTable,
+        id: ProcessId,
+        time: BootTime,
+    ) -> &mut ProcessStalls {
+        let process_stalls = self.processes.entry(id).or_insert_with(|| {
+            let (mut process_stalls, record) =
+                (ProcessStalls::new(id, time), table.mark_active(id, time));
+            let born = record.born.unwrap_or(BootTime::BOOT);
+            process_stalls.exit = record.exit;
             for gap in self.gaps.iter().filter(|gap| gap.end >= born) {
-                queues.doubt(gap.start.max(born), gap.end);
+                process_stalls.mark_possible(gap.start.max(born), gap.end);
             }
-            queues
+            process_stalls
         });
-        queues.last_seen = queues.last_seen.max(time);
-        queues
+        process_stalls.last_seen = process_stalls.last_seen.max(time);
+        process_stalls
     }
 
     /// Records that a line has come on a GPU's queue lane, whichever process it is about.
@@ -321,21 +336,23 @@ impl StallTracker {
     ) {
         let QueueLine { event, process: id, time } = *line;
         let (gpu, blame) = (event.location(), self.blame_for(id, trigger, time, proved));
-        self.queues(table, id, time);
-        let (Some(queues), stream) = (self.processes.get_mut(&id), &self.stream) else { return };
-        queues.close_other_run(gpu, event.run_tag(), stream);
+        self.stalls_of(table, id, time);
+        let (Some(process_stalls), shared) = (self.processes.get_mut(&id), &self.shared) else {
+            return;
+        };
+        process_stalls.close_other_run(gpu, event.run_tag(), shared);
 
-        let mut eviction = queues.as_of_last_departure(Eviction::new(time, Some(trigger)));
+        let mut eviction = process_stalls.with_last_detach(Eviction::new(time, Some(trigger)));
         eviction.blame = blame;
         let is_single = trigger == EvictionTrigger::Userptr && id.shared_number().is_none();
-        let track = queues.track(gpu, time, event.run_tag());
-        let orphan = if is_single { track.take_orphan(time) } else { None };
+        let evictions = process_stalls.evictions_on(gpu, time, event.run_tag());
+        let orphan = if is_single { evictions.take_orphan(time) } else { None };
         if trigger == EvictionTrigger::Suspend {
-            track.suspend(time, &stream.resets);
+            evictions.suspend(time, &shared.resets);
         }
-        track.evict(eviction);
+        evictions.evict(eviction);
         if let Some(orphan) = orphan {
-            queues.add_orphan(&orphan, gpu, stream);
+            process_stalls.add_orphan(&orphan, gpu, shared);
         }
     }
 
@@ -353,31 +370,34 @@ impl StallTracker {
             event.location(),
             event.run_tag(),
         );
-        self.queues(table, id, time);
-        let Some(queues) = self.processes.get_mut(&id) else { return };
-        queues.close_other_run(gpu, run, &self.stream);
+        self.stalls_of(table, id, time);
+        let Some(process_stalls) = self.processes.get_mut(&id) else { return };
+        process_stalls.close_other_run(gpu, run, &self.shared);
 
-        if !queues.has_track(gpu) {
+        if !process_stalls.has_evictions_on(gpu) {
             // The eviction came before the stream began, or was lost in a gap that is already counted.
             let follows_gap = self.has_gap_on_all
                 || self.lanes.get(&lane_of(event)).is_some_and(|lane| lane.has_gap);
-            if let Some(since) = queues.last_running.or(self.start.filter(|_| !follows_gap)) {
-                let born = table.life(id).and_then(|life| life.born);
-                queues.held.add_doubt(born.map_or(since, |born| since.max(born)), time);
+            if let Some(since) = process_stalls.last_running.or(self.start.filter(|_| !follows_gap))
+            {
+                let born = table.record(id).and_then(|record| record.born);
+                process_stalls
+                    .pending
+                    .add_possible(born.map_or(since, |born| since.max(born)), time);
             }
             // Without evictions, nothing would show that the host slept before the next line.
             if !is_retry || self.lacks_evictions {
                 let kind = EventKind::QueueRestore;
                 return sink(Span::Unmatched(Unmatched { gpu, time, kind, process: id }));
             }
-            queues.track(gpu, time, run).evict(Eviction::new(time, None));
+            process_stalls.evictions_on(gpu, time, run).evict(Eviction::new(time, None));
         }
-        let track = queues.track(gpu, time, run);
+        let evictions = process_stalls.evictions_on(gpu, time, run);
         if is_retry {
-            return track.retry(time);
+            return evictions.retry(time);
         }
-        let undone = track.restore(time);
-        queues.drop_empty_tracks();
+        let undone = evictions.restore(time);
+        process_stalls.drop_idle_gpus();
         match undone.map(|undone| undone.restored(id, time)) {
             Some(stall) if stall.trigger == Some(EvictionTrigger::Suspend) => {
                 self.suspensions.add(stall)
@@ -388,10 +408,10 @@ impl StallTracker {
     }
 
     fn hold_restored(&mut self, table: &mut ProcessTable, stall: Stall) {
-        let queues = self.queues(table, stall.process, stall.end);
-        match &mut queues.claims {
-            Some(claims) => claims.waiting.insert(stall),
-            None => queues.held.add_stall(stall),
+        let process_stalls = self.stalls_of(table, stall.process, stall.end);
+        match &mut process_stalls.owners {
+            Some(owners) => owners.waiting.insert(stall),
+            None => process_stalls.pending.add_stall(stall),
         }
     }
 
@@ -421,12 +441,15 @@ impl StallTracker {
         let joined_since =
             self.first_gap().filter(|_| self.gaps.len() >= MAX_GAPS).unwrap_or(since);
         insert(&mut self.gaps, joined_since.min(since), until);
-        for queues in self.processes.values_mut() {
+        for process_stalls in self.processes.values_mut() {
             let is_hit =
                 |gpu: Option<Location>| gap.gpu.is_none() || gpu.and_then(Location::gpu) == gap.gpu;
-            let hit: Vec<_> = queues.tracks.extract_if(.., |track| is_hit(track.gpu)).collect();
-            hit.iter().for_each(|track| queues.interrupt(track, safe_until, &self.stream));
-            queues.doubt(since, until);
+            let hit: Vec<_> =
+                process_stalls.gpus.extract_if(.., |evictions| is_hit(evictions.gpu)).collect();
+            hit.iter().for_each(|evictions| {
+                process_stalls.interrupt(evictions, safe_until, &self.shared)
+            });
+            process_stalls.mark_possible(since, until);
         }
     }
 
@@ -436,41 +459,52 @@ impl StallTracker {
         if self.suspensions.is_crowded() {
             self.judge_suspensions(table);
         }
-        let open: usize =
-            self.processes.values().map(|queues| queues.open_evictions().count()).sum();
+        let open: usize = self
+            .processes
+            .values()
+            .map(|process_stalls| process_stalls.open_evictions().count())
+            .sum();
         if self.processes.len() > MAX_PROCESSES || open > MAX_OPEN {
             self.judge_suspensions(table);
-            let is_unsettled = |queues: &Queues| {
-                queues.exit.is_none()
-                    && queues.open_evictions().any(|one| one.departure().is_none())
+            let is_unsettled = |process_stalls: &ProcessStalls| {
+                process_stalls.exit.is_none()
+                    && process_stalls.open_evictions().any(|one| one.exit_interval().is_none())
             };
-            let worth = |queues: &Queues| (is_unsettled(queues), queues.last_seen);
+            let worth = |process_stalls: &ProcessStalls| {
+                (is_unsettled(process_stalls), process_stalls.last_seen)
+            };
             let cutoff = median(self.processes.values().map(worth));
-            for (_, mut queues) in
-                self.processes.extract_if(|_, queues| Some(worth(queues)) <= cutoff)
+            for (_, mut process_stalls) in
+                self.processes.extract_if(|_, process_stalls| Some(worth(process_stalls)) <= cutoff)
             {
-                if is_unsettled(&queues) {
+                if is_unsettled(&process_stalls) {
                     self.has_overflowed = true;
-                    for track in std::mem::take(&mut queues.tracks) {
-                        queues.interrupt(&track, BootTime::BOOT, &self.stream);
+                    for evictions in std::mem::take(&mut process_stalls.gpus) {
+                        process_stalls.interrupt(&evictions, BootTime::BOOT, &self.shared);
                     }
                 }
-                queues.finish(&self.stream, sink);
+                process_stalls.finish(&self.shared, sink);
             }
         }
-        for queues in self.processes.values_mut() {
-            if queues.claims.as_ref().is_some_and(|claims| claims.waiting.len() > COUNT_INTERVAL) {
-                queues.stop_waiting(BootTime::MAX);
+        for process_stalls in self.processes.values_mut() {
+            if process_stalls
+                .owners
+                .as_ref()
+                .is_some_and(|owners| owners.waiting.len() > COUNT_INTERVAL)
+            {
+                process_stalls.stop_waiting(BootTime::MAX);
             }
         }
-        if self.processes.values().map(|queues| queues.held.len()).sum::<usize>() > MAX_HELD
-            && let Some(cutoff) =
-                median(self.processes.values().flat_map(|queues| queues.held.ends()))
+        if self.processes.values().map(|process_stalls| process_stalls.pending.len()).sum::<usize>()
+            > MAX_PENDING
+            && let Some(cutoff) = median(
+                self.processes.values().flat_map(|process_stalls| process_stalls.pending.ends()),
+            )
         {
             self.judge_suspensions(table);
             self.processes
                 .values_mut()
-                .for_each(|queues| queues.release(cutoff, &self.stream, sink));
+                .for_each(|process_stalls| process_stalls.release(cutoff, &self.shared, sink));
         }
     }
 
@@ -482,37 +516,38 @@ impl StallTracker {
         sink: &mut dyn FnMut(Span),
     ) {
         self.judge_suspensions(table);
-        let (stream, ago) = (&self.stream, |nanos| now.minus(nanos));
-        self.processes.retain(|_, queues| {
-            let has_exited = queues.exit.is_some_and(|exit| exit.noticed <= now);
-            let is_old = |gone: Departure| gone.noticed <= ago(TEARDOWN_NS);
-            queues.stop_waiting(ago(2 * PATIENCE_NS));
-            queues.close(stream, |_, eviction| {
-                has_exited || eviction.departure().is_some_and(is_old)
+        let (shared, ago) = (&self.shared, |nanos| now.minus(nanos));
+        self.processes.retain(|_, process_stalls| {
+            let has_exited = process_stalls.exit.is_some_and(|exit| exit.noticed <= now);
+            let is_old = |gone: ExitInterval| gone.noticed <= ago(TEARDOWN_NS);
+            process_stalls.stop_waiting(ago(2 * PATIENCE_NS));
+            process_stalls.close(shared, |_, eviction| {
+                has_exited || eviction.exit_interval().is_some_and(is_old)
             });
-            let waiting = queues.claims.iter().flat_map(|claims| claims.waiting.iter());
-            let starts = queues.open_evictions().map(|eviction| eviction.start);
+            let waiting = process_stalls.owners.iter().flat_map(|owners| owners.waiting.iter());
+            let starts = process_stalls.open_evictions().map(|eviction| eviction.start);
             let unsettled = starts.chain(waiting.map(|stall| stall.start)).min();
-            queues.release(unsettled.map_or(now, |start| start.min(now)), stream, sink);
-            let has_a_past = queues.doubt_since.or(queues.last_running).is_some()
-                || queues.claims.is_some()
-                || !queues.idle_evictions.is_empty();
+            process_stalls.release(unsettled.map_or(now, |start| start.min(now)), shared, sink);
+            let has_a_past =
+                process_stalls.possible_since.or(process_stalls.last_running).is_some()
+                    || process_stalls.owners.is_some()
+                    || !process_stalls.idle_evictions.is_empty();
             unsettled.is_some()
-                || queues.held.len() > 0
+                || process_stalls.pending.len() > 0
                 || (has_a_past && !has_exited)
-                || ago(2 * TEARDOWN_NS) <= queues.last_seen
+                || ago(2 * TEARDOWN_NS) <= process_stalls.last_seen
         });
     }
 
     /// What has not been given out, as it stands, oldest first.
     pub(super) fn unsettled(&self) -> Vec<Span> {
         let mut spans = Vec::new();
-        for queues in self.processes.values() {
-            queues.clone().finish(&self.stream, &mut |span| spans.push(span));
+        for process_stalls in self.processes.values() {
+            process_stalls.clone().finish(&self.shared, &mut |span| spans.push(span));
         }
         spans.sort_by_key(|span| match span {
             Span::Stall(stall) => Some((stall.start, stall.process)),
-            Span::PossibleStall(doubt) => Some((doubt.start, doubt.process)),
+            Span::PossibleStall(possible) => Some((possible.start, possible.process)),
             _ => None,
         });
         spans
@@ -522,24 +557,24 @@ impl StallTracker {
         self.judge_suspensions(table);
         let mut processes: Vec<_> = self.processes.drain().collect();
         processes.sort_by_key(|(id, _)| *id);
-        processes.into_iter().for_each(|(_, queues)| queues.finish(&self.stream, sink));
+        processes
+            .into_iter()
+            .for_each(|(_, process_stalls)| process_stalls.finish(&self.shared, sink));
     }
 
     /// Every line of the window has come before its note.
-    fn take_clues(&mut self, table: &mut ProcessTable, clues: &Evidence, until: BootTime) {
+    fn on_clues(&mut self, table: &mut ProcessTable, clues: &Evidence, until: BootTime) {
         let Some(pid) = clues.pid else { return };
         let since = until.as_nanos().saturating_sub(clues.get(clue::WINDOW_NS).unwrap_or(0));
-        let (id, since) = (table.of_pid(Some(pid), until), BootTime::from_nanos(since));
+        let (id, since) = (table.id_for_pid(Some(pid), until), BootTime::from_nanos(since));
         // A migration changes the process's counters much as `madvise` does, and would be taken for that.
         if self.migrations.during(id, since, until).is_some() {
             return;
         }
-        let signs = self.stream.inference.add(id, clues, until);
-        let Some(queues) = self.processes.get_mut(&id) else { return };
-        for (start, trigger, blame) in queues.blames_since(since) {
-            if start <= until
-                && blame.is_open_question()
-                && trigger.is_none_or(Cause::shows_in_clues)
+        let signs = self.shared.inference.add(id, clues, until);
+        let Some(process_stalls) = self.processes.get_mut(&id) else { return };
+        for (start, trigger, blame) in process_stalls.blames_since(since) {
+            if start <= until && blame.is_unexplained() && trigger.is_none_or(Cause::shows_in_clues)
             {
                 blame.signs = signs;
             }
@@ -548,12 +583,12 @@ impl StallTracker {
 
     /// Blames a migration for the evictions inside it that have been read already.
     #[inline]
-    pub(super) fn take_migration(&mut self, migration: EndedMigration) {
+    pub(super) fn on_migration(&mut self, migration: EndedMigration) {
         self.migrations.add(migration);
         if Some(migration.start) < self.last_svm_eviction
-            && let Some(queues) = self.processes.get_mut(&migration.process)
+            && let Some(process_stalls) = self.processes.get_mut(&migration.process)
         {
-            for (start, trigger, blame) in queues.blames_since(migration.start) {
+            for (start, trigger, blame) in process_stalls.blames_since(migration.start) {
                 if start <= migration.end
                     && trigger == Some(EvictionTrigger::Svm)
                     && blame.cause == Cause::Unknown
@@ -572,7 +607,7 @@ impl StallTracker {
         time: BootTime,
         proved: Option<Blame>,
     ) -> Blame {
-        let blame = proved.unwrap_or(Blame::of_trigger(Some(trigger)));
+        let blame = proved.unwrap_or(Blame::from_trigger(Some(trigger)));
         if trigger != EvictionTrigger::Svm || blame.cause != Cause::Unknown {
             return blame;
         }
@@ -583,10 +618,10 @@ impl StallTracker {
     }
 
     pub(super) fn inference(&self) -> &Inference {
-        &self.stream.inference
+        &self.shared.inference
     }
 
-    /// Whose open eviction a restore or retry is about. A number can become shared, or stop being
+    /// The process whose open eviction a restore or retry belongs to. A number can become shared, or stop being
     /// shared, in the middle of a stall.
     fn holder_of_eviction(
         &mut self,
@@ -596,8 +631,11 @@ impl StallTracker {
         time: BootTime,
     ) -> ProcessId {
         let gpu = event.location();
-        let is_open =
-            |id: &ProcessId| self.processes.get(id).is_some_and(|queues| queues.has_track(gpu));
+        let is_open = |id: &ProcessId| {
+            self.processes
+                .get(id)
+                .is_some_and(|process_stalls| process_stalls.has_evictions_on(gpu))
+        };
         if id.shared_number().is_none() {
             let number = event.namespace_pid().or(event.pid).filter(|_| !is_open(&id));
             if let Some(shared) = number.map(|number| table.sharing(number)).filter(is_open) {
@@ -605,12 +643,13 @@ impl StallTracker {
             }
             return id;
         }
-        let claims = self.processes.get(&id).and_then(|queues| queues.claims.as_ref());
+        let owners =
+            self.processes.get(&id).and_then(|process_stalls| process_stalls.owners.as_ref());
         let holders: Vec<ProcessId> =
-            claims.iter().flat_map(|claims| claims.watched()).filter(is_open).collect();
+            owners.iter().flat_map(|owners| owners.watched()).filter(is_open).collect();
         match holders[..] {
             [only] if !is_open(&id) => return only,
-            // This line may end any of their stalls, so those are nobody's in particular now.
+            // This line may end any of their stalls, so move them to the entry of the ambiguous pid.
             _ => holders
                 .iter()
                 .for_each(|&holder| self.move_evictions(table, holder, id, gpu, usize::MAX, time)),
@@ -628,52 +667,56 @@ impl StallTracker {
         count: usize,
         time: BootTime,
     ) {
-        let giver = self.queues(table, from, time);
-        let open = &mut giver.track(gpu, time, 0).open;
+        let source = self.stalls_of(table, from, time);
+        let open = &mut source.evictions_on(gpu, time, 0).open;
         let moved = open.split_off(open.len().saturating_sub(count));
-        giver.drop_empty_tracks();
-        let track = self.queues(table, to, time).track(gpu, time, 0);
-        moved.into_iter().for_each(|eviction| track.evict(eviction));
-        track.open.sort_by_key(|eviction| eviction.start);
+        source.drop_idle_gpus();
+        let evictions = self.stalls_of(table, to, time).evictions_on(gpu, time, 0);
+        moved.into_iter().for_each(|eviction| evictions.evict(eviction));
+        evictions.open.sort_by_key(|eviction| eviction.start);
     }
 
-    fn rule_on_namesakes(
+    fn attribute_stalls(
         &mut self,
         table: &mut ProcessTable,
-        namesakes: &Namesakes,
+        ambiguous: &AmbiguousPid,
         time: BootTime,
     ) {
-        let (id, shows_strangers) = (table.sharing(namesakes.namespace_pid), self.shows_strangers);
-        let candidates = namesakes.candidates.iter();
+        let (id, shows_strangers) = (table.sharing(ambiguous.namespace_pid), self.shows_strangers);
+        let candidates = ambiguous.candidates.iter();
         let processes: Vec<ProcessId> =
-            candidates.clone().map(|one| table.of_pid(Some(one.pid), time)).collect();
+            candidates.clone().map(|one| table.id_for_pid(Some(one.pid), time)).collect();
         let is_stopped = |process: &ProcessId| {
-            self.processes.get(process).is_some_and(|queues| queues.may_be_stopped(time))
+            self.processes
+                .get(process)
+                .is_some_and(|process_stalls| process_stalls.may_be_stopped(time))
         };
         let has_stopped_candidate = processes.iter().any(is_stopped);
-        let queues = self.queues(table, id, time);
+        let process_stalls = self.stalls_of(table, id, time);
         if candidates.clone().any(|candidate| candidate.gone) {
-            queues.detach(Departure { noticed: time, last_seen: BootTime::BOOT });
+            process_stalls.detach(ExitInterval { noticed: time, last_seen: BootTime::BOOT });
         }
-        let open = queues.open_evictions().filter(|eviction| !eviction.may_have_departed());
+        let open = process_stalls.open_evictions().filter(|eviction| !eviction.may_be_detached());
         let open: Vec<BootTime> = open.map(|eviction| eviction.start).collect();
-        let is_idle = !has_stopped_candidate && !queues.may_be_stopped(time);
-        let Some(claims) = &mut queues.claims else { return };
+        let is_idle = !has_stopped_candidate && !process_stalls.may_be_stopped(time);
+        let Some(owners) = &mut process_stalls.owners else { return };
         // A process that was gone before it could be looked up may have been anybody.
-        let is_nobody = namesakes.candidates.is_empty() && shows_strangers;
-        claims.set_unknown(namesakes.has_unknown || is_nobody, shows_strangers);
+        let is_nobody = ambiguous.candidates.is_empty() && shows_strangers;
+        owners.set_unknown(ambiguous.has_unknown || is_nobody, shows_strangers);
         candidates
             .zip(processes)
-            .for_each(|(candidate, process)| claims.update(process, candidate, time));
-        let Some((ruling, stalls)) = claims.rule(time, &open, is_idle) else { return };
+            .for_each(|(candidate, process)| owners.update(process, candidate, time));
+        let Some((attribution, stalls)) = owners.attribute(time, &open, is_idle) else { return };
         for stall in stalls {
-            match ruling {
-                Ruling::Owner(process) => {
+            match attribution {
+                Attribution::Owner(process) => {
                     let stall = Stall { pid: process.pid(), namespace_pid: None, ..stall };
-                    self.queues(table, process, time).add(stall);
+                    self.stalls_of(table, process, time).add(stall);
                 }
-                Ruling::Stranger => {}
-                Ruling::Shared | Ruling::Doubtful => self.queues(table, id, time).add(stall),
+                Attribution::Stranger => {}
+                Attribution::Shared | Attribution::Uncertain => {
+                    self.stalls_of(table, id, time).add(stall)
+                }
             }
         }
     }
@@ -687,43 +730,46 @@ impl StallTracker {
     ) {
         let id = match open.namespace_pid {
             Some(number) => table.sharing(number),
-            None => table.of_pid(open.pid, start),
+            None => table.id_for_pid(open.pid, start),
         };
         let mut eviction = Eviction::inherited(open, start);
         eviction.blame = proved.unwrap_or(eviction.blame);
         let last_line = open.last_retry.unwrap_or(start);
-        self.queues(table, id, last_line)
-            .track(open.gpu.map(Location::Gpu), last_line, 0)
+        self.stalls_of(table, id, last_line)
+            .evictions_on(open.gpu.map(Location::Gpu), last_line, 0)
             .evict(eviction);
     }
 
-    /// Ends the open stalls where the record does. Unlike a loss, this leaves no doubt beyond its
+    /// Ends the open stalls where the record does. Unlike a loss, this hides nothing beyond its
     /// end, because the next segment says which evictions are open.
-    fn pass_over(&mut self, gap: &Unrecorded) {
+    fn skip_gap(&mut self, gap: &Unrecorded) {
         // The others lie beyond the run, whose stalls stay as they were at its end.
         if !matches!(gap.reason, UnrecordedReason::Deleted | UnrecordedReason::WriteFailed) {
             return;
         }
-        for queues in self.processes.values_mut() {
-            queues.pass_over(gap, &self.stream);
+        for process_stalls in self.processes.values_mut() {
+            process_stalls.skip_gap(gap, &self.shared);
         }
     }
 
     /// Gives out the stalls of the processes that have nothing to hand on, and forgets them. It
     /// saves memory for a caller that needs no exact totals.
     pub(super) fn keep_only_open(&mut self, sink: &mut dyn FnMut(Span)) {
-        let idle = self.processes.extract_if(|_, queues| queues.has_nothing_to_hand_on());
-        idle.for_each(|(_, queues)| queues.finish(&self.stream, sink));
+        let idle =
+            self.processes.extract_if(|_, process_stalls| process_stalls.has_nothing_to_inherit());
+        idle.for_each(|(_, process_stalls)| process_stalls.finish(&self.shared, sink));
     }
 
     /// The stalls that hold a process up now.
     pub(super) fn ongoing(&self) -> impl Iterator<Item = Stall> {
-        self.processes.values().filter_map(|queues| queues.ongoing(&self.stream, |_| true))
+        self.processes
+            .values()
+            .filter_map(|process_stalls| process_stalls.ongoing(&self.shared, |_| true))
     }
 
     /// The notes from which a new tracker can go on where this one stands.
     pub(super) fn notes_to_inherit(&self) -> Vec<Note> {
-        let now = self.stream.now;
+        let now = self.shared.now;
         let last_gap = self.gaps.last().map(|gap| gap.end);
         let last_loss = last_gap.or(self.has_overflowed.then_some(now));
         let mut notes =
@@ -731,10 +777,13 @@ impl StallTracker {
                 time: time.min(now),
                 fact: Fact::Inherited(Earlier::Loss.into()),
             }));
-        for (&id, queues) in self.processes.iter().filter(|(_, queues)| queues.exit.is_none()) {
-            for track in &queues.tracks {
-                for eviction in track.open.iter().filter(|open| open.departure().is_none()) {
-                    let open = eviction.to_inherit(id, track.gpu.and_then(Location::gpu));
+        for (&id, process_stalls) in
+            self.processes.iter().filter(|(_, process_stalls)| process_stalls.exit.is_none())
+        {
+            for evictions in &process_stalls.gpus {
+                for eviction in evictions.open.iter().filter(|open| open.exit_interval().is_none())
+                {
+                    let open = eviction.to_inherit(id, evictions.gpu.and_then(Location::gpu));
                     let inherited = Fact::Inherited(Earlier::Eviction(open).into());
                     let facts = culprit_of(eviction, id).into_iter().chain([inherited]);
                     notes.extend(facts.map(|fact| Note { time: eviction.start, fact }));
@@ -745,18 +794,20 @@ impl StallTracker {
     }
 
     pub(super) fn may_have_slept(&self) -> bool {
-        self.suspensions.may_hold_a_sleep() || !self.stream.sleeps.possible.is_empty()
+        self.suspensions.may_hold_a_sleep() || !self.shared.sleeps.possible.is_empty()
     }
 
     pub(super) fn judge_suspensions(&mut self, table: &mut ProcessTable) {
         for (stall, was_silent) in self.suspensions.take_waiting() {
-            if self.stream.resets.is_near(&stall) {
+            if self.shared.resets.is_near(&stall) {
                 self.hold_restored(table, stall);
                 continue;
             }
-            self.queues(table, stall.process, stall.end).held.add_doubt(stall.start, stall.end);
+            self.stalls_of(table, stall.process, stall.end)
+                .pending
+                .add_possible(stall.start, stall.end);
             if was_silent {
-                self.stream.sleeps.add(stall.start, stall.end, self.shows_resets);
+                self.shared.sleeps.add(stall.start, stall.end, self.shows_resets);
             }
         }
     }

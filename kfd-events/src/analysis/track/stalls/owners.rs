@@ -1,7 +1,7 @@
-//! Works out whose stalls they were, where several processes have the same number. The driver's
-//! count of each one's stopped time tells: it grows when that process is restored.
+//! Finds the process of a stall where several processes have the same number. The driver's count of
+//! each one's stopped time shows it, because that grows when the process is restored.
 
-use super::union::{COPIES_NS, Union};
+use super::union::{COPIES_NS, StallUnion};
 use crate::analysis::track::processes::id::ProcessId;
 use crate::analysis::track::span::Stall;
 use crate::event::process::Candidate;
@@ -11,10 +11,10 @@ use crate::event::units::{BootTime, SECOND_NS};
 pub(crate) const JIFFY_NS: u64 = 10_000_000;
 /// How long a stall and the growth of a counter wait for each other.
 pub(super) const PATIENCE_NS: u64 = 2 * SECOND_NS;
-const MAX_CLAIMS: usize = 64;
+const MAX_CANDIDATES: usize = 64;
 
 #[derive(Debug, Clone, Copy)]
-struct Claim {
+struct OwnerCandidate {
     process: ProcessId,
     is_watched: bool,
     /// Growth that no stall has been matched with, and when it was last seen to grow.
@@ -25,41 +25,41 @@ struct Claim {
     is_gone: bool,
 }
 
-/// Whose some stalls were.
+/// Which process some stalls belong to.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub(super) enum Ruling {
+pub(super) enum Attribution {
     Owner(ProcessId),
     /// They are those of a process that the stream is not about.
     Stranger,
     /// They are those of one or more of the candidates, all of which are watched.
     Shared,
     /// They may or may not be those of a watched process.
-    Doubtful,
+    Uncertain,
 }
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Claims {
-    claims: Vec<Claim>,
+pub(super) struct OwnerCandidates {
+    owners: Vec<OwnerCandidate>,
     has_unknown: bool,
     has_unknown_strangers: bool,
-    /// Restored stalls that wait for a ruling.
-    pub(super) waiting: Union,
+    /// Restored stalls that wait to be attributed.
+    pub(super) waiting: StallUnion,
 }
 
-impl Claims {
+impl OwnerCandidates {
     pub(super) fn set_unknown(&mut self, has_unknown: bool, are_strangers: bool) {
         (self.has_unknown, self.has_unknown_strangers) =
             (has_unknown, has_unknown && are_strangers);
     }
 
     pub(super) fn update(&mut self, process: ProcessId, candidate: &Candidate, time: BootTime) {
-        let place = self.claims.iter().position(|claim| claim.process == process);
-        if place.is_none() && self.claims.len() >= MAX_CLAIMS {
+        let place = self.owners.iter().position(|owner| owner.process == process);
+        if place.is_none() && self.owners.len() >= MAX_CANDIDATES {
             return self.set_unknown(true, self.has_unknown_strangers || !candidate.watched);
         }
-        let claim = match place {
-            Some(place) => &mut self.claims[place],
-            None => self.claims.push_mut(Claim {
+        let owner = match place {
+            Some(place) => &mut self.owners[place],
+            None => self.owners.push_mut(OwnerCandidate {
                 process,
                 is_watched: candidate.watched,
                 growth_ns: 0,
@@ -68,18 +68,18 @@ impl Claims {
                 is_gone: false,
             }),
         };
-        claim.is_gone = candidate.gone;
+        owner.is_gone = candidate.gone;
         match candidate.stalled_ns {
-            None => claim.uncounted_until = time,
+            None => owner.uncounted_until = time,
             Some(0) => {}
             Some(growth) => {
-                (claim.growth_ns, claim.grew_at) = (claim.growth_ns.saturating_add(growth), time);
+                (owner.growth_ns, owner.grew_at) = (owner.growth_ns.saturating_add(growth), time);
             }
         }
     }
 
     pub(super) fn watched(&self) -> impl Iterator<Item = ProcessId> {
-        self.claims.iter().filter(|claim| claim.is_watched).map(|claim| claim.process)
+        self.owners.iter().filter(|owner| owner.is_watched).map(|owner| owner.process)
     }
 
     /// Whether every exit of a process with this number would be noticed.
@@ -88,24 +88,24 @@ impl Claims {
     }
 
     /// What holds for a stall that the counters do not explain.
-    pub(super) fn without_counters(&self) -> Ruling {
-        let strangers = self.claims.iter().filter(|claim| !claim.is_watched).count();
-        match self.claims[..] {
-            [only] if !self.has_unknown => only.ruling(),
-            _ if strangers > 0 || self.has_unknown_strangers => Ruling::Doubtful,
-            _ => Ruling::Shared,
+    pub(super) fn without_counters(&self) -> Attribution {
+        let strangers = self.owners.iter().filter(|owner| !owner.is_watched).count();
+        match self.owners[..] {
+            [only] if !self.has_unknown => only.attribution(),
+            _ if strangers > 0 || self.has_unknown_strangers => Attribution::Uncertain,
+            _ => Attribution::Shared,
         }
     }
 
-    /// Rules on the stalls that ended by `now`, when the counters were read. `open` has the starts
+    /// Attributes the stalls that ended by `now`, when the counters were read. `open` has the starts
     /// of the evictions that are still open. A counter does not grow while its process is still
     /// stopped, so a flat one means something only if every candidate `is_idle`.
-    pub(super) fn rule(
+    pub(super) fn attribute(
         &mut self,
         now: BootTime,
         open: &[BootTime],
         is_idle: bool,
-    ) -> Option<(Ruling, Vec<Stall>)> {
+    ) -> Option<(Attribution, Vec<Stall>)> {
         let awaits_a_copy = |stall: &Stall| {
             open.iter().any(|start| start.as_nanos().abs_diff(stall.start.as_nanos()) < COPIES_NS)
         };
@@ -115,36 +115,37 @@ impl Claims {
             self.forget_stale(now, open.is_empty() && self.waiting.len() == 0);
             return None;
         };
-        let total = ended().map(Stall::waited_ns).fold(0, u64::saturating_add);
+        let total = ended().map(Stall::certain_ns).fold(0, u64::saturating_add);
         // The rounding errors of many stalls partly cancel.
         let tolerance = JIFFY_NS * (1 + (ended().count() as u64).isqrt());
-        let grown: Vec<&Claim> = self.claims.iter().filter(|claim| claim.growth_ns > 0).collect();
-        let uncounted: Vec<&Claim> =
-            self.claims.iter().filter(|claim| first.end <= claim.uncounted_until).collect();
+        let grown: Vec<&OwnerCandidate> =
+            self.owners.iter().filter(|owner| owner.growth_ns > 0).collect();
+        let uncounted: Vec<&OwnerCandidate> =
+            self.owners.iter().filter(|owner| first.end <= owner.uncounted_until).collect();
         let would_have_grown =
             is_idle && total > 2 * tolerance && last.end.plus(JIFFY_NS) <= now && grown.is_empty();
-        let ruling = match (&grown[..], &uncounted[..]) {
-            ([only], _) if only.growth_ns.abs_diff(total) <= tolerance => only.ruling(),
-            (_, [only]) if would_have_grown && !self.has_unknown => only.ruling(),
-            (_, []) if would_have_grown && self.has_unknown_strangers => Ruling::Stranger,
+        let attribution = match (&grown[..], &uncounted[..]) {
+            ([only], _) if only.growth_ns.abs_diff(total) <= tolerance => only.attribution(),
+            (_, [only]) if would_have_grown && !self.has_unknown => only.attribution(),
+            (_, []) if would_have_grown && self.has_unknown_strangers => Attribution::Stranger,
             _ if first.end.plus(PATIENCE_NS) <= now => self.without_counters(),
             _ => return None,
         };
         let until = last.end;
-        self.claims.iter_mut().for_each(Claim::forget_growth);
-        Some((ruling, std::iter::from_fn(|| self.waiting.pop(until)).collect()))
+        self.owners.iter_mut().for_each(OwnerCandidate::forget_growth);
+        Some((attribution, std::iter::from_fn(|| self.waiting.pop(until)).collect()))
     }
 
     fn forget_stale(&mut self, now: BootTime, is_idle: bool) {
         let is_stale = |time: BootTime| time.plus(PATIENCE_NS) <= now;
-        for claim in self.claims.iter_mut().filter(|claim| is_stale(claim.grew_at)) {
-            claim.forget_growth();
+        for owner in self.owners.iter_mut().filter(|owner| is_stale(owner.grew_at)) {
+            owner.forget_growth();
         }
-        self.claims.retain(|claim| !(claim.is_gone && is_idle && is_stale(claim.uncounted_until)));
+        self.owners.retain(|owner| !(owner.is_gone && is_idle && is_stale(owner.uncounted_until)));
     }
 }
 
-impl Claim {
+impl OwnerCandidate {
     /// The growth may be that of a stall that still waits, so the counter no longer clears it.
     fn forget_growth(&mut self) {
         if std::mem::take(&mut self.growth_ns) > 0 {
@@ -152,7 +153,7 @@ impl Claim {
         }
     }
 
-    fn ruling(&self) -> Ruling {
-        if self.is_watched { Ruling::Owner(self.process) } else { Ruling::Stranger }
+    fn attribution(&self) -> Attribution {
+        if self.is_watched { Attribution::Owner(self.process) } else { Attribution::Stranger }
     }
 }

@@ -1,10 +1,10 @@
-//! One process's stalls and doubts while they wait for the copies from its other GPUs.
+//! One process's stalls and possible stalls, while they wait for the copies from its other GPUs.
 
 use rangemap::RangeSet;
 
-use super::union::Union;
+use super::union::StallUnion;
 use crate::analysis::track::processes::id::ProcessId;
-use crate::analysis::track::processes::record::Departure;
+use crate::analysis::track::processes::record::ExitInterval;
 use crate::analysis::track::span::{Ending, PossibleStall, Span, Stall};
 use crate::event::units::BootTime;
 
@@ -44,7 +44,7 @@ fn outside(
 /// What bounds the spans of one process.
 pub(super) struct Bounds<'a> {
     pub(super) process: ProcessId,
-    pub(super) exit: Option<Departure>,
+    pub(super) exit: Option<ExitInterval>,
     pub(super) sleeps: &'a Sleeps,
 }
 
@@ -72,23 +72,25 @@ impl Sleeps {
 }
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Held {
-    pub(super) stalls: Union,
-    leftovers: Union,
+pub(super) struct PendingStalls {
+    pub(super) stalls: StallUnion,
+    leftovers: StallUnion,
     /// When the process may have been stopped. These may overlap the stalls.
-    doubts: Stretches,
+    possible: Stretches,
     /// The end of the last certain time that was given out, which must not be counted again.
     released_until: Option<BootTime>,
 }
 
-impl Held {
+impl PendingStalls {
     pub(super) fn len(&self) -> usize {
-        self.stalls.len() + self.leftovers.len() + self.doubts.len()
+        self.stalls.len() + self.leftovers.len() + self.possible.len()
     }
 
     pub(super) fn ends(&self) -> impl Iterator<Item = BootTime> {
         let stalls = self.stalls.iter().chain(self.leftovers.iter());
-        stalls.map(|stall| stall.waited_until).chain(self.doubts.iter().map(|doubt| doubt.end))
+        stalls
+            .map(|stall| stall.certain_until)
+            .chain(self.possible.iter().map(|possible| possible.end))
     }
 
     pub(super) fn add_stall(&mut self, mut stall: Stall) {
@@ -97,8 +99,8 @@ impl Held {
         }
         if let Some(released) = self.released_until.filter(|&released| stall.start < released) {
             // Part of it may have been counted already, and nothing remembers which.
-            self.add_doubt(stall.start, stall.waited_until.min(released));
-            if stall.waited_until <= released {
+            self.add_possible(stall.start, stall.certain_until.min(released));
+            if stall.certain_until <= released {
                 return;
             }
             stall.start = released;
@@ -106,33 +108,33 @@ impl Held {
         self.stalls.insert(stall);
     }
 
-    pub(super) fn add_doubt(&mut self, start: BootTime, end: BootTime) {
-        insert(&mut self.doubts, start, end);
+    pub(super) fn add_possible(&mut self, start: BootTime, end: BootTime) {
+        insert(&mut self.possible, start, end);
     }
 
-    /// Gives out what is over by `time`, oldest first, with the certain time cut out of the doubts.
+    /// Gives out what is over by `time`, oldest first, with the certain time cut out of the possible stalls.
     pub(super) fn release(&mut self, time: BootTime, bounds: &Bounds, sink: &mut dyn FnMut(Span)) {
         while let Some(mut stall) = self.stalls.pop(time) {
             // The exit may have been noticed only after the loss that cut this short.
             if let Some(exit) = bounds.exit.filter(|_| stall.ending == Ending::Interrupted) {
-                stall.end = stall.waited_until.min(exit.last_seen).max(stall.start);
-                stall.waited_until = stall.end;
+                stall.end = stall.certain_until.min(exit.last_seen).max(stall.start);
+                stall.certain_until = stall.end;
             }
             if !bounds.sleeps.possible.is_empty() {
-                self.add_doubt(stall.start, stall.waited_until);
+                self.add_possible(stall.start, stall.certain_until);
             }
-            self.released_until = Some(stall.waited_until);
+            self.released_until = Some(stall.certain_until);
             outside(
                 &bounds.sleeps.possible,
                 stall.start,
-                stall.waited_until,
-                |start, waited_until| {
-                    self.release_doubts(start, bounds, sink);
-                    take_until(&mut self.doubts, waited_until, |_, _| {});
-                    let part = Stall { start, waited_until, ..stall };
-                    sink(Span::Stall(match waited_until < stall.waited_until {
+                stall.certain_until,
+                |start, certain_until| {
+                    self.release_possible(start, bounds, sink);
+                    take_until(&mut self.possible, certain_until, |_, _| {});
+                    let part = Stall { start, certain_until, ..stall };
+                    sink(Span::Stall(match certain_until < stall.certain_until {
                         true => Stall {
-                            end: waited_until,
+                            end: certain_until,
                             ending: Ending::Interrupted,
                             retries: 0,
                             is_ongoing: false,
@@ -144,15 +146,15 @@ impl Held {
             );
         }
         let next_stall = self.stalls.iter().next().map_or(time, |stall| stall.start.min(time));
-        self.release_doubts(next_stall, bounds, sink);
+        self.release_possible(next_stall, bounds, sink);
         while let Some(leftover) = self.leftovers.pop(time) {
             sink(Span::Stall(leftover));
         }
     }
 
-    fn release_doubts(&mut self, time: BootTime, bounds: &Bounds, sink: &mut dyn FnMut(Span)) {
+    fn release_possible(&mut self, time: BootTime, bounds: &Bounds, sink: &mut dyn FnMut(Span)) {
         let Bounds { process, exit, sleeps } = *bounds;
-        take_until(&mut self.doubts, time, |start, end| {
+        take_until(&mut self.possible, time, |start, end| {
             let end = exit.map_or(end, |exit| end.min(exit.noticed));
             outside(&sleeps.certain, start, end, |start, end| {
                 if start < end {

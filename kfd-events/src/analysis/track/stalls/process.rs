@@ -1,14 +1,14 @@
 //! What is known of one process's queues.
 
-use super::evictions::{Eviction, Horizon, Resets, Track};
-use super::owners::{Claims, Ruling};
-use super::pending::{Bounds, Held, Sleeps};
+use super::evictions::{CloseContext, Eviction, GpuEvictions, Resets};
+use super::owners::{Attribution, OwnerCandidates};
+use super::pending::{Bounds, PendingStalls, Sleeps};
 use super::union::unite;
 use crate::analysis::track::causes::blame::Blame;
 use crate::analysis::track::causes::inference::Inference;
 use crate::analysis::track::causes::ttm::TtmEvidence;
 use crate::analysis::track::processes::id::ProcessId;
-use crate::analysis::track::processes::record::Departure;
+use crate::analysis::track::processes::record::ExitInterval;
 use crate::analysis::track::span::{Ending, Span, Stall};
 use crate::event::codes::EvictionTrigger;
 use crate::event::segment::Unrecorded;
@@ -16,7 +16,7 @@ use crate::event::units::{BootTime, Location};
 
 /// What holds for every process of a stream.
 #[derive(Debug, Clone)]
-pub(super) struct Stream {
+pub(super) struct SharedState {
     /// The latest time in it.
     pub(super) now: BootTime,
     pub(super) resets: Resets,
@@ -26,12 +26,12 @@ pub(super) struct Stream {
     pub(super) ttm: TtmEvidence,
 }
 
-impl Stream {
+impl SharedState {
     /// The verdict on a stall, by all the evidence so far.
     fn judge(&self, process: ProcessId, stall: &Stall) -> Blame {
         match stall.trigger {
-            Some(EvictionTrigger::Ttm) if stall.blame.is_open_question() => {
-                self.ttm.judge(stall.start, stall.waited_until)
+            Some(EvictionTrigger::Ttm) if stall.blame.is_unexplained() => {
+                self.ttm.judge(stall.start, stall.certain_until)
             }
             _ => self.inference.judge(process, stall.blame),
         }
@@ -39,76 +39,87 @@ impl Stream {
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Queues {
+pub(super) struct ProcessStalls {
     id: ProcessId,
-    pub(super) tracks: Vec<Track>,
+    pub(super) gpus: Vec<GpuEvictions>,
     /// The evictions that found it without a queue. They stop nothing until it makes one.
     pub(super) idle_evictions: Vec<(Option<Location>, BootTime)>,
-    pub(super) held: Held,
-    pub(super) exit: Option<Departure>,
-    last_detached: Option<Departure>,
+    pub(super) pending: PendingStalls,
+    pub(super) exit: Option<ExitInterval>,
+    last_detached: Option<ExitInterval>,
     /// Since when a lost eviction may be holding the process up.
-    pub(super) doubt_since: Option<BootTime>,
+    pub(super) possible_since: Option<BootTime>,
     /// The end of the last gap, which a proof that the queues ran has to follow.
     last_gap_end: BootTime,
     /// The queues were not stopped at some time just before this, or did not exist yet.
     pub(super) last_running: Option<BootTime>,
     pub(super) last_seen: BootTime,
     /// For a number that several processes have.
-    pub(super) claims: Option<Box<Claims>>,
+    pub(super) owners: Option<Box<OwnerCandidates>>,
 }
 
-impl Queues {
+impl ProcessStalls {
     pub(super) fn new(id: ProcessId, time: BootTime) -> Self {
         Self {
             id,
-            tracks: Vec::new(),
+            gpus: Vec::new(),
             idle_evictions: Vec::new(),
-            held: Held::default(),
+            pending: PendingStalls::default(),
             exit: None,
             last_detached: None,
-            doubt_since: None,
+            possible_since: None,
             last_gap_end: BootTime::BOOT,
             last_running: None,
             last_seen: time,
-            claims: id.shared_number().map(|_| Box::default()),
+            owners: id.shared_number().map(|_| Box::default()),
         }
     }
 
-    fn horizon<'a>(&self, stream: &'a Stream, watched_until: BootTime) -> Horizon<'a> {
-        let sees_exits = self.claims.as_ref().is_none_or(|claims| claims.knows_all());
-        Horizon {
+    fn close_context<'a>(
+        &self,
+        shared: &'a SharedState,
+        watched_until: BootTime,
+    ) -> CloseContext<'a> {
+        let sees_exits = self.owners.as_ref().is_none_or(|owners| owners.knows_all());
+        CloseContext {
             process: self.id,
             exit: self.exit,
-            now: stream.now,
-            watched_until: match stream.shows_restores && sees_exits {
+            now: shared.now,
+            watched_until: match shared.shows_restores && sees_exits {
                 true => watched_until,
                 false => BootTime::BOOT,
             },
-            resets: &stream.resets,
+            resets: &shared.resets,
         }
     }
 
-    pub(super) fn has_track(&self, gpu: Option<Location>) -> bool {
-        self.tracks.iter().any(|track| track.gpu == gpu)
+    pub(super) fn has_evictions_on(&self, gpu: Option<Location>) -> bool {
+        self.gpus.iter().any(|evictions| evictions.gpu == gpu)
     }
 
-    /// The track of a GPU, which the caller must not leave empty.
-    pub(super) fn track(&mut self, gpu: Option<Location>, time: BootTime, run: u64) -> &mut Track {
-        let index = self.tracks.iter().position(|track| track.gpu == gpu).unwrap_or_else(|| {
-            self.tracks.reserve_exact(1);
-            self.tracks.push(Track::new(gpu, time, run));
-            self.tracks.len() - 1
-        });
-        self.tracks[index].last_line = time;
-        &mut self.tracks[index]
+    /// The evictions on a GPU, which the caller must not leave empty.
+    pub(super) fn evictions_on(
+        &mut self,
+        gpu: Option<Location>,
+        time: BootTime,
+        run: u64,
+    ) -> &mut GpuEvictions {
+        let index =
+            self.gpus.iter().position(|evictions| evictions.gpu == gpu).unwrap_or_else(|| {
+                self.gpus.reserve_exact(1);
+                self.gpus.push(GpuEvictions::new(gpu, time, run));
+                self.gpus.len() - 1
+            });
+        self.gpus[index].last_line = time;
+        &mut self.gpus[index]
     }
 
     /// It has made a queue, which the evictions that are still open keep from running.
     pub(super) fn create_queue(&mut self, time: BootTime) {
         for (gpu, evicted) in std::mem::take(&mut self.idle_evictions) {
-            self.held.add_doubt(evicted, time);
-            self.track(gpu, time, 0).evict(Eviction::new(time, Some(EvictionTrigger::Suspend)));
+            self.pending.add_possible(evicted, time);
+            self.evictions_on(gpu, time, 0)
+                .evict(Eviction::new(time, Some(EvictionTrigger::Suspend)));
         }
     }
 
@@ -117,144 +128,174 @@ impl Queues {
         &mut self,
         since: BootTime,
     ) -> impl Iterator<Item = (BootTime, Option<EvictionTrigger>, &mut Blame)> {
-        let open = self.tracks.iter_mut().flat_map(|track| &mut track.open);
-        let closed = self.held.stalls.latest_first().take_while(move |stall| since < stall.start);
+        let open = self.gpus.iter_mut().flat_map(|evictions| &mut evictions.open);
+        let closed =
+            self.pending.stalls.latest_first().take_while(move |stall| since < stall.start);
         let open = open.map(|eviction| (eviction.start, eviction.trigger, &mut eviction.blame));
         open.chain(closed.map(|stall| (stall.start, stall.trigger, &mut stall.blame)))
             .filter(move |(start, ..)| since < *start)
     }
 
-    pub(super) fn drop_empty_tracks(&mut self) {
-        self.tracks.retain(|track| !track.open.is_empty());
+    pub(super) fn drop_idle_gpus(&mut self) {
+        self.gpus.retain(|evictions| !evictions.open.is_empty());
     }
 
     pub(super) fn open_evictions(&self) -> impl Iterator<Item = &Eviction> {
-        self.tracks.iter().flat_map(|track| &track.open)
+        self.gpus.iter().flat_map(|evictions| &evictions.open)
     }
 
     /// Whether an eviction that is open or lost may be holding the process up at `time`.
     pub(super) fn may_be_stopped(&self, time: BootTime) -> bool {
-        let is_leftover = |one: &Eviction| one.may_have_departed() && one.is_dormant_before(time);
+        let is_leftover = |one: &Eviction| one.may_be_detached() && one.is_dormant_before(time);
         self.exit.is_none()
-            && (self.doubt_since.is_some() || !self.open_evictions().all(is_leftover))
+            && (self.possible_since.is_some() || !self.open_evictions().all(is_leftover))
     }
 
     /// An eviction can be read after the note that its address space is gone.
-    pub(super) fn as_of_last_departure(&self, mut eviction: Eviction) -> Eviction {
-        if let Some(departure) = self.last_detached {
-            eviction.depart(departure, self.claims.is_some());
+    pub(super) fn with_last_detach(&self, mut eviction: Eviction) -> Eviction {
+        if let Some(exit_interval) = self.last_detached {
+            eviction.mark_detached(exit_interval, self.owners.is_some());
         }
         eviction
     }
 
-    /// The driver dropped an address space: this process's, or that of one of its namesakes.
-    pub(super) fn detach(&mut self, departure: Departure) {
-        let is_shared = self.claims.is_some();
-        for eviction in self.tracks.iter_mut().flat_map(|track| &mut track.open) {
-            eviction.depart(departure, is_shared);
+    /// The driver dropped an address space: this process's, or that of another with the same pid.
+    pub(super) fn detach(&mut self, exit_interval: ExitInterval) {
+        let is_shared = self.owners.is_some();
+        for eviction in self.gpus.iter_mut().flat_map(|evictions| &mut evictions.open) {
+            eviction.mark_detached(exit_interval, is_shared);
         }
         self.idle_evictions.clear();
-        self.last_detached = Some(departure);
-        self.ran_between(departure.last_seen, departure.noticed);
+        self.last_detached = Some(exit_interval);
+        self.ran_between(exit_interval.last_seen, exit_interval.noticed);
     }
 
     /// No eviction was open at some moment between two times, so the lines count again from there.
     pub(super) fn ran_between(&mut self, after: BootTime, before: BootTime) {
         if after >= self.last_gap_end
-            && self.claims.is_none()
-            && let Some(since) = self.doubt_since.take()
+            && self.owners.is_none()
+            && let Some(since) = self.possible_since.take()
         {
-            self.held.add_doubt(since, before);
+            self.pending.add_possible(since, before);
             self.last_running = Some(before);
         }
     }
 
     /// Lines may be missing between two times. A lost eviction can stay open without any sign.
-    pub(super) fn doubt(&mut self, since: BootTime, until: BootTime) {
-        self.doubt_since = Some(self.doubt_since.map_or(since, |earlier| earlier.min(since)));
+    pub(super) fn mark_possible(&mut self, since: BootTime, until: BootTime) {
+        self.possible_since = Some(self.possible_since.map_or(since, |earlier| earlier.min(since)));
         self.last_gap_end = self.last_gap_end.max(until);
     }
 
-    /// Gives up a track whose restores may be among the lines that were lost after `safe_until`.
-    pub(super) fn interrupt(&mut self, track: &Track, safe_until: BootTime, stream: &Stream) {
-        let cut = safe_until.max(track.last_line);
+    /// Gives up a GPU's evictions, whose restores may be among the lines that were lost after `safe_until`.
+    pub(super) fn interrupt(
+        &mut self,
+        evictions: &GpuEvictions,
+        safe_until: BootTime,
+        shared: &SharedState,
+    ) {
+        let cut = safe_until.max(evictions.last_line);
         // The exit and the resets are left out, because whether they have been read yet is chance.
-        let (resets, horizon) = (&Resets::default(), self.horizon(stream, cut));
-        let horizon = Horizon { now: cut, exit: None, resets, ..horizon };
+        let (resets, close_context) = (&Resets::default(), self.close_context(shared, cut));
+        let close_context = CloseContext { now: cut, exit: None, resets, ..close_context };
         let mut stalls = Vec::new();
-        for eviction in &track.open {
-            let (mut stall, possible_until) = eviction.unrestored(track.gpu, &horizon);
+        for eviction in &evictions.open {
+            let (mut stall, possible_until) = eviction.unrestored(evictions.gpu, &close_context);
             let has_exited = self.exit.filter(|exit| exit.noticed <= cut);
-            if has_exited.is_some() || eviction.departure().is_some() {
-                self.add_unrestored(eviction, track.gpu, &Horizon { exit: has_exited, ..horizon });
+            if has_exited.is_some() || eviction.exit_interval().is_some() {
+                self.add_unrestored(
+                    eviction,
+                    evictions.gpu,
+                    &CloseContext { exit: has_exited, ..close_context },
+                );
                 continue;
             }
-            self.doubt(stall.start, possible_until);
-            (stall.end, stall.ending) = (stall.waited_until, Ending::Interrupted);
+            self.mark_possible(stall.start, possible_until);
+            (stall.end, stall.ending) = (stall.certain_until, Ending::Interrupted);
             stalls.push(Stall { is_ongoing: false, is_retried: false, ..stall });
         }
         self.add_together(&stalls);
     }
 
-    /// Gives up every track at the start of a stretch with no record, and doubts only that stretch.
-    pub(super) fn pass_over(&mut self, gap: &Unrecorded, stream: &Stream) {
+    /// Gives up every eviction where a stretch with no record starts. That stretch is a possible stall.
+    pub(super) fn skip_gap(&mut self, gap: &Unrecorded, shared: &SharedState) {
         if self.exit.is_some() {
             return;
         }
-        let earlier_doubt = (self.doubt_since.take(), self.last_gap_end);
-        for track in std::mem::take(&mut self.tracks) {
-            self.interrupt(&track, gap.since, stream);
+        let earlier = (self.possible_since.take(), self.last_gap_end);
+        for evictions in std::mem::take(&mut self.gpus) {
+            self.interrupt(&evictions, gap.since, shared);
         }
-        self.held.add_doubt(self.doubt_since.unwrap_or(gap.since).min(gap.since), gap.until);
-        (self.doubt_since, self.last_gap_end) = earlier_doubt;
+        self.pending
+            .add_possible(self.possible_since.unwrap_or(gap.since).min(gap.since), gap.until);
+        (self.possible_since, self.last_gap_end) = earlier;
     }
 
     /// Whether no eviction is open, and nothing here bears on one that is read later.
 
-    pub(super) fn has_nothing_to_hand_on(&self) -> bool {
-        let is_idle = self.tracks.is_empty()
-            && self.idle_evictions.is_empty()
-            && self.last_detached.is_none();
-        self.claims.is_none() && (is_idle || self.exit.is_some())
+    pub(super) fn has_nothing_to_inherit(&self) -> bool {
+        let is_idle =
+            self.gpus.is_empty() && self.idle_evictions.is_empty() && self.last_detached.is_none();
+        self.owners.is_none() && (is_idle || self.exit.is_some())
     }
 
-    pub(super) fn add_orphan(&mut self, orphan: &Eviction, gpu: Option<Location>, stream: &Stream) {
+    pub(super) fn add_orphan(
+        &mut self,
+        orphan: &Eviction,
+        gpu: Option<Location>,
+        shared: &SharedState,
+    ) {
         let resets = &Resets::default();
-        self.add_unrestored(orphan, gpu, &Horizon { resets, ..self.horizon(stream, stream.now) });
+        self.add_unrestored(
+            orphan,
+            gpu,
+            &CloseContext { resets, ..self.close_context(shared, shared.now) },
+        );
     }
 
-    fn add_unrestored(&mut self, eviction: &Eviction, gpu: Option<Location>, horizon: &Horizon) {
-        let (stall, possible_until) = eviction.unrestored(gpu, horizon);
-        self.held.add_doubt(stall.waited_until, possible_until);
+    fn add_unrestored(
+        &mut self,
+        eviction: &Eviction,
+        gpu: Option<Location>,
+        close_context: &CloseContext,
+    ) {
+        let (stall, possible_until) = eviction.unrestored(gpu, close_context);
+        self.pending.add_possible(stall.certain_until, possible_until);
         self.add(stall);
     }
 
     /// Holds a stall that no counter will say more about.
     pub(super) fn add(&mut self, stall: Stall) {
         match self.is_surely_watched() {
-            true => self.held.add_stall(Stall { process: self.id, ..stall }),
-            false => self.held.add_doubt(stall.start, stall.waited_until),
+            true => self.pending.add_stall(Stall { process: self.id, ..stall }),
+            false => self.pending.add_possible(stall.start, stall.certain_until),
         }
     }
 
     fn is_surely_watched(&self) -> bool {
-        let ruling = self.claims.as_ref().map(|claims| claims.without_counters());
-        !matches!(ruling, Some(Ruling::Doubtful | Ruling::Stranger))
+        let attribution = self.owners.as_ref().map(|owners| owners.without_counters());
+        !matches!(attribution, Some(Attribution::Uncertain | Attribution::Stranger))
     }
 
     /// Ends the open evictions that `is_over` picks, as they stand.
-    pub(super) fn close(&mut self, stream: &Stream, is_over: impl Fn(&Track, &Eviction) -> bool) {
-        let (horizon, mut stalls) = (self.horizon(stream, stream.now), Vec::new());
-        for track in &mut self.tracks {
-            let (over, open) = track.open.iter().partition(|eviction| is_over(track, eviction));
-            track.open = open;
+    pub(super) fn close(
+        &mut self,
+        shared: &SharedState,
+        is_over: impl Fn(&GpuEvictions, &Eviction) -> bool,
+    ) {
+        let (close_context, mut stalls) = (self.close_context(shared, shared.now), Vec::new());
+        for evictions in &mut self.gpus {
+            let (over, open) =
+                evictions.open.iter().partition(|eviction| is_over(evictions, eviction));
+            evictions.open = open;
             for eviction in over {
-                let (stall, possible_until) = Eviction::unrestored(&eviction, track.gpu, &horizon);
-                self.held.add_doubt(stall.waited_until, possible_until);
+                let (stall, possible_until) =
+                    Eviction::unrestored(&eviction, evictions.gpu, &close_context);
+                self.pending.add_possible(stall.certain_until, possible_until);
                 stalls.push(stall);
             }
         }
-        self.drop_empty_tracks();
+        self.drop_idle_gpus();
         self.add_together(&stalls);
     }
 
@@ -268,28 +309,32 @@ impl Queues {
         }
     }
 
-    /// The stall that holds the process up now, if the tracks that are up to date show one.
+    /// The stall that holds the process up now, if the GPUs that are up to date show one.
     pub(super) fn ongoing(
         &self,
-        stream: &Stream,
-        is_up_to_date: impl Fn(&Track) -> bool,
+        shared: &SharedState,
+        is_up_to_date: impl Fn(&GpuEvictions) -> bool,
     ) -> Option<Stall> {
-        let horizon = self.horizon(stream, stream.now);
-        let stalls = self.tracks.iter().filter(|track| is_up_to_date(track)).flat_map(|track| {
-            track.open.iter().map(move |eviction| eviction.unrestored(track.gpu, &horizon).0)
-        });
+        let close_context = self.close_context(shared, shared.now);
+        let stalls =
+            self.gpus.iter().filter(|evictions| is_up_to_date(evictions)).flat_map(|evictions| {
+                evictions
+                    .open
+                    .iter()
+                    .map(move |eviction| eviction.unrestored(evictions.gpu, &close_context).0)
+            });
         let mut stall = stalls.filter(|stall| stall.is_ongoing).reduce(unite)?;
-        let woke = stream.sleeps.possible.last().map_or(stall.start, |sleep| sleep.end);
+        let woke = shared.sleeps.possible.last().map_or(stall.start, |sleep| sleep.end);
         stall.start = stall.start.max(woke);
-        stall.waited_until = stall.waited_until.max(stall.start);
-        stall.blame = stream.judge(self.id, &stall);
+        stall.certain_until = stall.certain_until.max(stall.start);
+        stall.blame = shared.judge(self.id, &stall);
         self.is_surely_watched().then_some(stall)
     }
 
     /// Whether an eviction that was open during `stall` still is. Older ones are leftovers.
     pub(super) fn is_stopped_since(&self, stall: &Stall) -> bool {
         let is_part = |eviction: &Eviction| {
-            !eviction.may_have_departed()
+            !eviction.may_be_detached()
                 && eviction.start <= stall.end
                 && !eviction.is_dormant_before(stall.start)
         };
@@ -297,15 +342,20 @@ impl Queues {
     }
 
     /// Gives out what is over by `time`.
-    pub(super) fn release(&mut self, time: BootTime, stream: &Stream, sink: &mut dyn FnMut(Span)) {
-        if let Some(since) = &mut self.doubt_since {
-            let until = time.min(stream.now).max(*since);
-            self.held.add_doubt(std::mem::replace(since, until), until);
+    pub(super) fn release(
+        &mut self,
+        time: BootTime,
+        shared: &SharedState,
+        sink: &mut dyn FnMut(Span),
+    ) {
+        if let Some(since) = &mut self.possible_since {
+            let until = time.min(shared.now).max(*since);
+            self.pending.add_possible(std::mem::replace(since, until), until);
         }
-        let bounds = Bounds { process: self.id, exit: self.exit, sleeps: &stream.sleeps };
-        self.held.release(time, &bounds, &mut |mut span| {
+        let bounds = Bounds { process: self.id, exit: self.exit, sleeps: &shared.sleeps };
+        self.pending.release(time, &bounds, &mut |mut span| {
             if let Span::Stall(stall) = &mut span {
-                stall.blame = stream.judge(bounds.process, stall);
+                stall.blame = shared.judge(bounds.process, stall);
             }
             sink(span);
         });
@@ -313,24 +363,31 @@ impl Queues {
 
     /// Stops waiting for counters to explain the stalls that ended by `time`.
     pub(super) fn stop_waiting(&mut self, time: BootTime) {
-        while let Some(stall) = self.claims.as_mut().and_then(|claims| claims.waiting.pop(time)) {
+        while let Some(stall) = self.owners.as_mut().and_then(|owners| owners.waiting.pop(time)) {
             self.add(stall);
         }
     }
 
     /// Gives out everything, with the open evictions as they stand.
-    pub(super) fn finish(mut self, stream: &Stream, sink: &mut dyn FnMut(Span)) {
+    pub(super) fn finish(mut self, shared: &SharedState, sink: &mut dyn FnMut(Span)) {
         self.stop_waiting(BootTime::MAX);
-        self.close(stream, |_, _| true);
-        self.release(BootTime::MAX, stream, sink);
+        self.close(shared, |_, _| true);
+        self.release(BootTime::MAX, shared, sink);
     }
 
     /// Ends the evictions on a GPU if another run has begun to write to the same runtime log.
-    pub(super) fn close_other_run(&mut self, gpu: Option<Location>, run: u64, stream: &Stream) {
-        if let Some(old) = self.tracks.iter().find(|track| track.gpu == gpu && track.run != run) {
-            let gone = Departure { noticed: old.last_line, last_seen: old.last_line };
+    pub(super) fn close_other_run(
+        &mut self,
+        gpu: Option<Location>,
+        run: u64,
+        shared: &SharedState,
+    ) {
+        if let Some(old) =
+            self.gpus.iter().find(|evictions| evictions.gpu == gpu && evictions.run != run)
+        {
+            let gone = ExitInterval { noticed: old.last_line, last_seen: old.last_line };
             let exit = self.exit.replace(gone);
-            self.close(stream, |track, _| track.gpu == gpu);
+            self.close(shared, |evictions, _| evictions.gpu == gpu);
             self.exit = exit;
         }
     }

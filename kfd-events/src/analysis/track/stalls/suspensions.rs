@@ -19,7 +19,7 @@ pub(super) struct Suspensions {
 }
 
 impl Suspensions {
-    pub(super) fn note_awake(&mut self, time: BootTime) {
+    pub(super) fn on_sign_of_life(&mut self, time: BootTime) {
         self.awake_at.push_front(time);
         self.awake_at.truncate(NOTES_REMEMBERED);
     }

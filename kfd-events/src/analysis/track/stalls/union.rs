@@ -9,14 +9,14 @@ use crate::event::units::BootTime;
 pub(super) const COPIES_NS: u64 = 50_000_000;
 
 #[derive(Debug, Clone, Default)]
-pub(super) struct Union {
+pub(super) struct StallUnion {
     /// In order, and disjoint.
     stalls: VecDeque<Stall>,
 }
 
 /// A stall of no length still overlaps another that begins with it.
 fn reach(stall: &Stall) -> BootTime {
-    stall.waited_until.max(stall.start.plus(if stall.is_leftover() { COPIES_NS } else { 1 }))
+    stall.certain_until.max(stall.start.plus(if stall.is_leftover() { COPIES_NS } else { 1 }))
 }
 
 pub(super) fn unite(a: Stall, b: Stall) -> Stall {
@@ -24,12 +24,12 @@ pub(super) fn unite(a: Stall, b: Stall) -> Stall {
         |stall: &Stall| (stall.start, stall.trigger.is_none(), stall.trigger, stall.blame);
     let first = if opening(&a) <= opening(&b) { a } else { b };
     let (end, ending) = (a.end, a.ending).max((b.end, b.ending));
-    let waited = |stall: Stall| (stall.waited_until > stall.start).then_some(stall.waited_until);
+    let waited = |stall: Stall| (stall.certain_until > stall.start).then_some(stall.certain_until);
     Stall {
         end,
         ending,
         retries: a.retries.max(b.retries),
-        waited_until: waited(a).max(waited(b)).unwrap_or(first.start),
+        certain_until: waited(a).max(waited(b)).unwrap_or(first.start),
         is_ongoing: a.is_ongoing || b.is_ongoing,
         is_retried: a.is_retried || b.is_retried,
         reset: a.reset.into_iter().chain(b.reset).min(),
@@ -37,7 +37,7 @@ pub(super) fn unite(a: Stall, b: Stall) -> Stall {
     }
 }
 
-impl Union {
+impl StallUnion {
     pub(super) fn len(&self) -> usize {
         self.stalls.len()
     }
@@ -73,7 +73,7 @@ impl Union {
 
     /// Takes out the oldest stall, if its certain time is over by `time`.
     pub(super) fn pop(&mut self, time: BootTime) -> Option<Stall> {
-        let stall = self.stalls.pop_front_if(|stall| stall.waited_until <= time);
+        let stall = self.stalls.pop_front_if(|stall| stall.certain_until <= time);
         if stall.is_none() && self.stalls.capacity() > 4 * self.len() {
             self.stalls.shrink_to(2 * self.len());
         }

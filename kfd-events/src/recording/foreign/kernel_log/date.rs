@@ -65,11 +65,11 @@ impl Date {
     /// Returns `None` unless one is a time of day.
     pub(super) fn read(words: &[u8]) -> Option<Self> {
         let mut date = Self::default();
-        String::from_utf8_lossy(words).split_whitespace().for_each(|word| _ = date.take(word));
+        String::from_utf8_lossy(words).split_whitespace().for_each(|word| _ = date.add_word(word));
         date.time_of_day_ns.map(|_| date)
     }
 
-    fn take(&mut self, word: &str) -> Option<()> {
+    fn add_word(&mut self, word: &str) -> Option<()> {
         let word = word.trim_end_matches(['.', ',']);
         if let Some(nanos) = time_of_day(word) {
             self.time_of_day_ns = Some(nanos);
@@ -82,7 +82,7 @@ impl Date {
                 _ => {}
             }
         } else if word.get(4..5) == Some("-") {
-            return self.take_iso(word);
+            return self.read_iso_date(word);
         } else if let Some(unix_ns) = seconds(word).filter(|_| word.find('.') == Some(10)) {
             (self.year, self.month, self.day) = (Some(1970), Some(1), Some(1));
             (self.time_of_day_ns, self.utc_offset) = (Some(unix_ns), Some(Offset::UTC));
@@ -97,7 +97,7 @@ impl Date {
         Some(())
     }
 
-    fn take_iso(&mut self, word: &str) -> Option<()> {
+    fn read_iso_date(&mut self, word: &str) -> Option<()> {
         let pieces = jiff::fmt::temporal::Pieces::parse(word).ok()?;
         let date = pieces.date();
         (self.year, self.month, self.day) =

@@ -14,13 +14,13 @@ const MAX_OPEN: usize = 64;
 const LONGEST_MESSAGE_NS: u64 = SECOND_NS;
 
 #[derive(Debug, Clone)]
-pub(super) struct Said {
+pub(super) struct ParsedLine {
     pub(super) pci: Option<PciAddress>,
     pub(super) part: Part,
     line: Vec<u8>,
 }
 
-impl Said {
+impl ParsedLine {
     pub(super) fn read(line: &[u8]) -> Option<Self> {
         read(line).map(|(pci, part)| Self { pci, part, line: line.to_vec() })
     }
@@ -34,16 +34,16 @@ struct Open {
 }
 
 impl Open {
-    fn takes(&self, said: &Said) -> bool {
-        let fits = match (&said.part, &self.entry.logged) {
+    fn takes(&self, parsed: &ParsedLine) -> bool {
+        let fits = match (&parsed.part, &self.entry.logged) {
             (Part::Start(..), _) => false,
             (Part::Process(_), Logged::RingTimeout(..)) | (_, Logged::Fault(_)) => true,
             _ => false,
         };
-        fits && self.entry.pci == said.pci && self.last_place < said.part.place()
+        fits && self.entry.pci == parsed.pci && self.last_place < parsed.part.place()
     }
 
-    fn add(&mut self, Said { part, line, .. }: Said) {
+    fn add(&mut self, ParsedLine { part, line, .. }: ParsedLine) {
         self.last_place = part.place();
         self.entry.lines.push(line);
         match (part, &mut self.entry.logged) {
@@ -70,31 +70,31 @@ impl Open {
 pub(super) struct Entries(Vec<(Open, bool)>);
 
 impl Entries {
-    pub(super) fn push(&mut self, time: BootTime, said: Said, sink: &mut dyn FnMut(Item)) {
+    pub(super) fn push(&mut self, time: BootTime, parsed: ParsedLine, sink: &mut dyn FnMut(Item)) {
         for (open, is_closed) in &mut self.0 {
             let is_old = open.time.as_nanos().abs_diff(time.as_nanos()) > LONGEST_MESSAGE_NS;
-            let is_followed = open.entry.pci == said.pci && !open.takes(&said);
+            let is_followed = open.entry.pci == parsed.pci && !open.takes(&parsed);
             *is_closed |= is_old || is_followed || open.is_whole();
         }
-        let taker = self.0.iter_mut().find(|(open, is_closed)| !is_closed && open.takes(&said));
-        match (taker, &said.part) {
-            (Some((open, _)), _) => open.add(said),
+        let taker = self.0.iter_mut().find(|(open, is_closed)| !is_closed && open.takes(&parsed));
+        match (taker, &parsed.part) {
+            (Some((open, _)), _) => open.add(parsed),
             (None, Part::Process(_) | Part::IsWrite(_)) => {}
             // An excerpt can start in the middle of a fault.
             (None, _) => {
                 let logged = Logged::Fault(Fault::default());
-                let entry = LogEntry { pci: said.pci, process: None, logged, lines: Vec::new() };
+                let entry = LogEntry { pci: parsed.pci, process: None, logged, lines: Vec::new() };
                 let mut open = Open { time, entry, last_place: 0 };
-                open.add(said);
+                open.add(parsed);
                 self.0.push((open, false));
             }
         }
         let done = self.0.iter().take_while(|(open, is_closed)| *is_closed || open.is_whole());
-        self.give(done.count().max(self.0.len().saturating_sub(MAX_OPEN)), sink);
+        self.emit(done.count().max(self.0.len().saturating_sub(MAX_OPEN)), sink);
     }
 
     pub(super) fn flush(&mut self, sink: &mut dyn FnMut(Item)) {
-        self.give(self.0.len(), sink);
+        self.emit(self.0.len(), sink);
     }
 
     /// Whether a message that began at or after `time` may still get more lines.
@@ -102,7 +102,7 @@ impl Entries {
         self.0.last().is_some_and(|(open, _)| open.time >= time)
     }
 
-    fn give(&mut self, count: usize, sink: &mut dyn FnMut(Item)) {
+    fn emit(&mut self, count: usize, sink: &mut dyn FnMut(Item)) {
         for (Open { time, entry, .. }, _) in self.0.drain(..count) {
             sink(Item::Note(Note { time, fact: Fact::KernelLog(Box::new(entry)) }));
         }
@@ -114,8 +114,8 @@ pub(crate) fn recorded_entry<'a>(lines: impl Iterator<Item = Cow<'a, [u8]>>) -> 
     let (mut entries, mut first) = (Entries::default(), None);
     let sink = &mut |item| _ = first.get_or_insert(item);
     lines
-        .filter_map(|line| Said::read(&line))
-        .for_each(|said| entries.push(BootTime::BOOT, said, sink));
+        .filter_map(|line| ParsedLine::read(&line))
+        .for_each(|parsed| entries.push(BootTime::BOOT, parsed, sink));
     entries.flush(sink);
     if let Item::Note(note) = first? { Some(note.fact) } else { None }
 }

@@ -236,7 +236,7 @@ pub(super) fn read(line: &[u8]) -> Option<(Option<PciAddress>, Part)> {
 }
 
 impl Part {
-    /// Its usual place in a story, which tells a log's order where the stamps do not.
+    /// Its usual place among the messages of a crash, which tells a log's order where the stamps do not.
     pub(super) fn place(&self) -> u8 {
         match self {
             Self::Start(Logged::Hang(_) | Logged::RingRecovery(_), _) => 6,

@@ -19,7 +19,7 @@ use crate::event::units::BootTime;
 use crate::event::words::Count;
 use crate::recording::escapes::unescape;
 use crate::recording::header::{Format, Header};
-use entries::{Entries, Said};
+use entries::{Entries, ParsedLine};
 use messages::{NEEDLES, driver_prefix};
 use prefix::{Prefixed, Speaker};
 
@@ -28,8 +28,8 @@ pub(crate) use entries::recorded_entry;
 pub(crate) use records::Records;
 
 /// A log's order is settled once this many more steps point one way than the other.
-const SURE_LEAN: i32 = 16;
-const MOST_LINES_IN_DOUBT: u64 = 10_000;
+const ORDER_VOTES_NEEDED: i32 = 16;
+const MOST_UNDECIDED_LINES: u64 = 10_000;
 /// A log that has the newest line first has to be held, in order to be turned round.
 const MOST_HELD: usize = 32_768;
 /// `dmesg` and the journal indent what follows a newline in a message by at least this much.
@@ -48,12 +48,12 @@ pub(crate) fn is_log_line(line: &[u8]) -> bool {
 /// Whether a line is one of the messages that are read.
 pub(crate) fn is_message(line: &[u8]) -> bool {
     let prefixed = Prefixed::split(line);
-    prefixed.speaker != Speaker::Program && Said::read(prefixed.message).is_some()
+    prefixed.speaker != Speaker::Program && ParsedLine::read(prefixed.message).is_some()
 }
 
 /// A message of the driver's that follows something other than a known prefix.
-fn misplaced_message(line: &[u8]) -> Option<Said> {
-    memmem::find_iter(line, b"amdgpu").take(3).find_map(|at| Said::read(&line[at..]))
+fn misplaced_message(line: &[u8]) -> Option<ParsedLine> {
+    memmem::find_iter(line, b"amdgpu").take(3).find_map(|at| ParsedLine::read(&line[at..]))
 }
 
 /// A line's time since 1970 and since boot, in nanoseconds.
@@ -64,7 +64,7 @@ const UPTIME: usize = 1;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Order {
     /// Positive if the steps so far mostly point forwards.
-    InDoubt(i32),
+    Undecided(i32),
     OldestFirst,
     NewestFirst,
 }
@@ -90,7 +90,7 @@ pub(crate) struct KernelLog {
     calendar: Calendar,
     finders: Vec<Finder<'static>>,
     order: Order,
-    held: Vec<(Stamp, Result<Said, Item>)>,
+    held: Vec<(Stamp, Result<ParsedLine, Item>)>,
     entries: Entries,
     last: Stamp,
     last_place: u8,
@@ -110,7 +110,7 @@ impl KernelLog {
                 .chain(&["kernel:"])
                 .map(|&needle| Finder::new(needle))
                 .collect(),
-            order: Order::InDoubt(0),
+            order: Order::Undecided(0),
             held: Vec::new(),
             entries: Entries::default(),
             last: [None; 2],
@@ -125,7 +125,7 @@ impl KernelLog {
     /// Passes over the whole lines at the start of `bytes` that cannot be about a GPU. Returns their
     /// length without the last newline, and their number.
     pub(crate) fn skip(&mut self, bytes: &[u8]) -> Option<(usize, u64)> {
-        if matches!(self.order, Order::InDoubt(_)) || self.seen.deltas {
+        if matches!(self.order, Order::Undecided(_)) || self.seen.deltas {
             return None;
         }
         // The last finder looks for the kernel's tag, which has to be seen only once.
@@ -149,40 +149,40 @@ impl KernelLog {
             && line.starts_with(CONTINUATION)
             && self.last != [None; 2];
         let (before, stamp) = (self.last, self.stamp(&prefixed));
-        let said = match prefixed.speaker == Speaker::Program || is_continued {
+        let parsed = match prefixed.speaker == Speaker::Program || is_continued {
             true => None,
             false => self.read(&prefixed, line),
         };
         self.seen.lines += 1;
-        if let Order::InDoubt(lean) = &mut self.order {
+        if let Order::Undecided(votes) = &mut self.order {
             let by_time =
                 |clock: usize| Some(stamp[clock]?.cmp(&before[clock]?)).filter(|step| step.is_ne());
-            let place = said.as_ref().and_then(|said| Some(said.as_ref().ok()?.part.place()));
+            let place = parsed.as_ref().and_then(|parsed| Some(parsed.as_ref().ok()?.part.place()));
             let last_place = place.map(|place| std::mem::replace(&mut self.last_place, place));
             let by_place =
                 place.filter(|_| !self.held.is_empty()).map(|place| Some(place).cmp(&last_place));
-            *lean += by_time(WALL).or(by_time(UPTIME)).or(by_place).map_or(0, |step| step as i32);
-            if lean.abs() >= SURE_LEAN || self.seen.lines >= MOST_LINES_IN_DOUBT {
+            *votes += by_time(WALL).or(by_time(UPTIME)).or(by_place).map_or(0, |step| step as i32);
+            if votes.abs() >= ORDER_VOTES_NEEDED || self.seen.lines >= MOST_UNDECIDED_LINES {
                 self.settle(sink);
             }
         }
-        match said {
-            Some(said) if self.order == Order::OldestFirst => self.give(stamp, said, sink),
-            Some(said) if self.held.len() < MOST_HELD => self.held.push((stamp, said)),
+        match parsed {
+            Some(parsed) if self.order == Order::OldestFirst => self.emit(stamp, parsed, sink),
+            Some(parsed) if self.held.len() < MOST_HELD => self.held.push((stamp, parsed)),
             Some(_) => self.seen.left_out += 1,
             None => {}
         }
     }
 
     /// The error is for a message whose prefix is not understood, so that it may be a mere quotation.
-    fn read(&mut self, prefixed: &Prefixed, line: &[u8]) -> Option<Result<Said, Item>> {
+    fn read(&mut self, prefixed: &Prefixed, line: &[u8]) -> Option<Result<ParsedLine, Item>> {
         let is_drivers = driver_prefix(prefixed.message).is_some();
         self.seen.driver |= is_drivers;
         self.seen.kernel |= is_drivers || prefixed.speaker == Speaker::Kernel;
         if let Some(host) = prefixed.host.filter(|_| is_drivers || self.seen.host.is_none()) {
             self.seen.several_hosts |= self.seen.host.get_or_insert_with(|| host.to_vec()) != host;
         }
-        let Some(said) = Said::read(&unescape(prefixed.message)) else {
+        let Some(parsed) = ParsedLine::read(&unescape(prefixed.message)) else {
             let is_unread = prefixed.speaker == Speaker::Unknown && !is_drivers;
             is_unread.then(|| misplaced_message(line))??;
             (self.seen.kernel, self.seen.driver) = (true, true);
@@ -190,7 +190,7 @@ impl KernelLog {
         };
         self.seen.kernel = true;
         self.seen.driver |= memmem::find(line, b"amdgpu").is_some();
-        Some(Ok(said))
+        Some(Ok(parsed))
     }
 
     fn stamp(&mut self, prefixed: &Prefixed) -> Stamp {
@@ -213,28 +213,28 @@ impl KernelLog {
     }
 
     fn settle(&mut self, sink: &mut dyn FnMut(Item)) {
-        let Order::InDoubt(lean) = self.order else { return };
+        let Order::Undecided(votes) = self.order else { return };
         let count =
             |clock: usize| self.held.iter().filter(|(stamp, _)| stamp[clock].is_some()).count();
         let has_dates = self.last[WALL].is_some() && count(WALL) >= count(UPTIME);
         self.clock = if has_dates { WALL } else { UPTIME };
-        self.order = if lean < 0 { Order::NewestFirst } else { Order::OldestFirst };
+        self.order = if votes < 0 { Order::NewestFirst } else { Order::OldestFirst };
         if self.order == Order::OldestFirst {
-            self.give_held(sink);
+            self.emit_held(sink);
         }
     }
 
-    fn give_held(&mut self, sink: &mut dyn FnMut(Item)) {
-        for (stamp, said) in std::mem::take(&mut self.held) {
-            self.give(stamp, said, sink);
+    fn emit_held(&mut self, sink: &mut dyn FnMut(Item)) {
+        for (stamp, parsed) in std::mem::take(&mut self.held) {
+            self.emit(stamp, parsed, sink);
         }
     }
 
-    fn give(&mut self, stamp: Stamp, said: Result<Said, Item>, sink: &mut dyn FnMut(Item)) {
+    fn emit(&mut self, stamp: Stamp, parsed: Result<ParsedLine, Item>, sink: &mut dyn FnMut(Item)) {
         self.seen.undated_message |= stamp[self.clock].is_none();
         let time = BootTime::from_nanos(stamp[self.clock].unwrap_or(0));
-        match said {
-            Ok(said) => self.entries.push(time, said, sink),
+        match parsed {
+            Ok(parsed) => self.entries.push(time, parsed, sink),
             Err(unread) => sink(unread),
         }
     }
@@ -252,7 +252,7 @@ impl KernelLog {
     pub(crate) fn finish(&mut self, sink: &mut dyn FnMut(Item)) {
         self.settle(sink);
         self.held.reverse();
-        self.give_held(sink);
+        self.emit_held(sink);
         self.entries.flush(sink);
         if let Some(end) = self.latest[self.clock] {
             sink(Item::Note(Note { time: BootTime::from_nanos(end), fact: Fact::End }));

@@ -45,19 +45,19 @@ impl<'a> Prefixed<'a> {
     pub(super) fn split(line: &'a [u8]) -> Self {
         let quoting = line.iter().take_while(|byte| b"> \t`".contains(byte)).count();
         let mut this = Self { message: line[quoting..].trim_ascii_end(), ..Self::default() };
-        if this.take_record().is_none() {
-            this.take_label();
-            this.take_priority();
-            this.take_facility();
-            this.take_brackets();
+        if this.strip_record().is_none() {
+            this.strip_label();
+            this.strip_priority();
+            this.strip_facility();
+            this.strip_brackets();
             if this.speaker != Speaker::Program && driver_prefix(this.message).is_none() {
-                this.take_syslog().or_else(|| this.take_iso());
+                this.strip_syslog().or_else(|| this.read_iso_date());
             }
         }
         this
     }
 
-    fn said_by(&mut self, is_kernel: bool, message: &'a [u8]) {
+    fn set_speaker(&mut self, is_kernel: bool, message: &'a [u8]) {
         if self.speaker != Speaker::Program {
             self.speaker = if is_kernel { Speaker::Kernel } else { Speaker::Program };
         }
@@ -65,23 +65,23 @@ impl<'a> Prefixed<'a> {
     }
 
     /// `3,1234,4210250007,-;`, as read from `/dev/kmsg`.
-    fn take_record(&mut self) -> Option<()> {
+    fn strip_record(&mut self) -> Option<()> {
         let (priority, rest) = split_once(self.message.get(..4)?, b',')
             .and_then(|_| split_once(self.message, b','))?;
         let (fields, message) = split_once(rest, b';')?;
         let (priority, micros) =
             (number(priority)?, number(fields.split(|&byte| byte == b',').nth(1)?)?);
         self.uptime_ns = micros.checked_mul(1000);
-        self.said_by(priority < FIRST_USER_PRIORITY, message);
+        self.set_speaker(priority < FIRST_USER_PRIORITY, message);
         Some(())
     }
 
     /// The file that `grep` names, or the host that `pdsh` does.
-    fn take_label(&mut self) -> Option<()> {
+    fn strip_label(&mut self) -> Option<()> {
         let (label, _) = split_once(first_word(self.message).0, b':')?;
         let rest = self.message[label.len() + 1..].trim_ascii_start();
         let mut stamped = Self { message: rest, ..Self::default() };
-        stamped.take_brackets();
+        stamped.strip_brackets();
         if label.contains(&b'/') && !label.starts_with(b"[") {
             self.message = rest;
         } else if stamped.speaker == Speaker::Kernel && label != b"kernel" {
@@ -91,24 +91,24 @@ impl<'a> Prefixed<'a> {
     }
 
     /// `<3>`, from `dmesg -r`.
-    fn take_priority(&mut self) -> Option<()> {
+    fn strip_priority(&mut self) -> Option<()> {
         let (priority, rest) = split_once(self.message.strip_prefix(b"<")?, b'>')?;
-        self.said_by(number(priority)? < FIRST_USER_PRIORITY, rest);
+        self.set_speaker(number(priority)? < FIRST_USER_PRIORITY, rest);
         Some(())
     }
 
     /// `kern  :err   : `, from `dmesg -x`.
-    fn take_facility(&mut self) -> Option<()> {
+    fn strip_facility(&mut self) -> Option<()> {
         let (facility, rest) =
             split_once(self.message, b':').filter(|(name, _)| name.len() <= 8)?;
         let (level, rest) = split_once(rest, b':')?;
         LEVELS.iter().find(|name| name.as_bytes() == level.trim_ascii_end())?;
-        self.said_by(facility.trim_ascii_end() == b"kern", rest);
+        self.set_speaker(facility.trim_ascii_end() == b"kern", rest);
         Some(())
     }
 
     /// `[ 4210.250007]`, `[Tue Mar  3 10:10:10 2026]`, `[  +0.000007]` and a caller's `[ T123]`.
-    fn take_brackets(&mut self) -> Option<()> {
+    fn strip_brackets(&mut self) -> Option<()> {
         loop {
             let (inside, rest) = split_once(self.message, b']')?;
             // A paste often starts one character late.
@@ -127,12 +127,12 @@ impl<'a> Prefixed<'a> {
             } else if word.strip_prefix(['T', 'C']).and_then(|id| number(id.as_bytes())).is_none() {
                 self.date = Some(Date::read(inside)?);
             }
-            self.said_by(true, rest);
+            self.set_speaker(true, rest);
         }
     }
 
     /// `Aug 03 10:10:10 node7 kernel: `, with a date in any form or with none.
-    fn take_syslog(&mut self) -> Option<()> {
+    fn strip_syslog(&mut self) -> Option<()> {
         let (mut rest, mut last_word) = (self.message, &[][..]);
         for _ in 0..MOST_WORDS {
             let head = self.message[..self.message.len() - rest.len()].trim_ascii_end();
@@ -155,8 +155,8 @@ impl<'a> Prefixed<'a> {
             if !is_kernels_own {
                 let has_host = !last_word.is_empty() && (before_host.is_some() || date.is_none());
                 (self.date, self.host) = (date.or(self.date), has_host.then_some(last_word));
-                self.said_by(tag == b"kernel", after);
-                self.take_brackets();
+                self.set_speaker(tag == b"kernel", after);
+                self.strip_brackets();
             }
             return Some(());
         }
@@ -164,7 +164,7 @@ impl<'a> Prefixed<'a> {
     }
 
     /// `2026-03-03T10:10:10,123456+00:00 `, from `dmesg --time-format iso`.
-    fn take_iso(&mut self) -> Option<()> {
+    fn read_iso_date(&mut self) -> Option<()> {
         let (word, rest) = first_word(self.message);
         self.date = Some(Date::read(word).filter(|date| date.utc_offset.is_some())?);
         self.message = rest;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::entries::{Entries, Said};
+use super::entries::{Entries, ParsedLine};
 use super::prefix::{Prefixed, Speaker};
 use crate::event::item::Item;
 use crate::event::units::BootTime;
@@ -31,14 +31,14 @@ impl Records {
         let first_line = record.split(|&byte| byte == b'\n').next().unwrap_or_default();
         let prefixed = Prefixed::split(first_line);
         if let (Speaker::Kernel, Some(uptime_ns)) = (prefixed.speaker, prefixed.uptime_ns)
-            && let Some(said) = Said::read(&unescape(prefixed.message))
+            && let Some(parsed) = ParsedLine::read(&unescape(prefixed.message))
         {
             let estimate = uptime_ns.cast_signed().saturating_add(lag_ns + self.correction_ns);
             let time = BootTime::from_nanos(estimate.try_into().unwrap_or(0))
                 .max(written.start)
                 .min(written.end);
             self.correction_ns += time.as_nanos().cast_signed() - estimate;
-            self.entries.push(time, said, sink);
+            self.entries.push(time, parsed, sink);
         }
     }
 

@@ -4,5 +4,5 @@
 //! that nobody accounts for may be that of a worker whose events were not seen.
 
 mod holders;
-pub mod sentry;
+pub mod open_watcher;
 pub mod users;

@@ -14,7 +14,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 
 use super::holders;
-use super::users::SharedCensus;
+use super::users::SharedDeviceUsers;
 use crate::commands::run::entries::{self, Entry};
 use crate::commands::run::lineage::Lineage;
 
@@ -22,7 +22,7 @@ use crate::commands::run::lineage::Lineage;
 const REST_PER_SEARCH: u32 = 4;
 
 #[derive(Debug)]
-pub struct Sentry {
+pub struct OpenWatcher {
     stop: Arc<EventFd>,
     thread: JoinHandle<()>,
 }
@@ -30,16 +30,16 @@ pub struct Sentry {
 struct Watch {
     inotify: Inotify,
     device: WatchDescriptor,
-    census: SharedCensus,
+    device_users: SharedDeviceUsers,
     lineage: Lineage,
     listed_at_start: HashSet<Entry>,
     /// The entries of the driver's list that are known not to be the job's.
     strangers: HashSet<Entry>,
 }
 
-impl Sentry {
+impl OpenWatcher {
     /// Call it before the command starts.
-    pub fn start(census: SharedCensus, lineage: Lineage) -> Result<Self> {
+    pub fn start(device_users: SharedDeviceUsers, lineage: Lineage) -> Result<Self> {
         let inotify = Inotify::init(InitFlags::IN_CLOEXEC | InitFlags::IN_NONBLOCK)?;
         let kinds = AddWatchFlags::IN_OPEN | AddWatchFlags::IN_CLOSE;
         let device = inotify.add_watch(holders::DEVICE, kinds)?;
@@ -50,17 +50,17 @@ impl Sentry {
         let mut watch = Watch {
             inotify,
             device,
-            census: Arc::clone(&census),
+            device_users: Arc::clone(&device_users),
             lineage,
             listed_at_start,
             strangers,
         };
         let stop = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?);
         let stopped = Arc::clone(&stop);
-        let mut census = census.lock();
+        let mut device_users = device_users.lock();
         let thread =
             thread::Builder::new().name("kfd-opens".into()).spawn(move || watch.run(&stopped))?;
-        census.is_counting = true;
+        device_users.is_counting = true;
         Ok(Self { stop, thread })
     }
 
@@ -98,7 +98,7 @@ impl Watch {
             }
             if is_stopping {
                 let listed = entries::list().unwrap_or_default();
-                self.census.lock().departed_strangers =
+                self.device_users.lock().departed_strangers =
                     self.listed_at_start.difference(&listed).count() as u64;
                 return;
             }
@@ -109,16 +109,17 @@ impl Watch {
     fn count(&self) -> bool {
         let mut has_opens = false;
         while let Ok(events) = self.inotify.read_events() {
-            let mut census = self.census.lock();
+            let mut device_users = self.device_users.lock();
             for event in events {
                 // The watch ends if the node is removed.
                 let is_lost =
                     event.mask.intersects(AddWatchFlags::IN_Q_OVERFLOW | AddWatchFlags::IN_IGNORED);
-                census.is_counting &= !is_lost;
+                device_users.is_counting &= !is_lost;
                 if event.wd == self.device {
                     has_opens |= event.mask.contains(AddWatchFlags::IN_OPEN);
-                    census.opens += u64::from(event.mask.contains(AddWatchFlags::IN_OPEN));
-                    census.closes += u64::from(event.mask.intersects(AddWatchFlags::IN_CLOSE));
+                    device_users.opens += u64::from(event.mask.contains(AddWatchFlags::IN_OPEN));
+                    device_users.closes +=
+                        u64::from(event.mask.intersects(AddWatchFlags::IN_CLOSE));
                 }
             }
         }
@@ -128,7 +129,7 @@ impl Watch {
     fn search(&mut self) {
         match entries::list().filter(|_| has_host_pids()) {
             Some(listed) => self.search_list(listed),
-            None if self.census.lock().unexplained() > 0 => self.search_descendants(),
+            None if self.device_users.lock().unexplained() > 0 => self.search_descendants(),
             None => {}
         }
     }
@@ -137,13 +138,13 @@ impl Watch {
         self.strangers.retain(|entry| listed.contains(entry));
         for entry in listed {
             let is_known = |pid: &Pid| {
-                self.strangers.contains(&entry) || self.census.lock().followed.contains(pid)
+                self.strangers.contains(&entry) || self.device_users.lock().followed.contains(pid)
             };
             let Some(pid) = Pid::new(entry.host_pid).filter(|pid| !is_known(pid)) else { continue };
             match self.lineage.includes(pid) {
-                Some(true) => self.census.lock().note_holder(pid, true),
+                Some(true) => self.device_users.lock().on_holder(pid, true),
                 Some(false) => {
-                    self.census.lock().new_strangers +=
+                    self.device_users.lock().new_strangers +=
                         u64::from(holders::shares_our_node(pid) == Some(true));
                     self.strangers.insert(entry);
                 }
@@ -153,11 +154,11 @@ impl Watch {
     }
 
     fn search_descendants(&self) {
-        let is_followed = |pid: Pid| self.census.lock().followed.contains(&pid);
+        let is_followed = |pid: Pid| self.device_users.lock().followed.contains(&pid);
         for pid in self.lineage.all().into_iter().filter(|&pid| !is_followed(pid)) {
             let has_inherited = || holders::forked_from(pid).is_some_and(holders::holds_device);
             if holders::holds_device(pid) && !has_inherited() {
-                self.census.lock().note_holder(pid, false);
+                self.device_users.lock().on_holder(pid, false);
             }
         }
     }

@@ -1,17 +1,17 @@
-//! Tells of numbers that several processes have, and reads the counters that may settle whose a
-//! stall was.
+//! Reports pids that exist in several namespaces, and reads the counters that may show which of those
+//! processes was stopped.
 
 use std::collections::HashMap;
 
-use super::known::Notes;
-use super::roster::Roster;
+use super::host_process::Notes;
+use super::processes::HostProcesses;
 use crate::event::note::{Fact, Note};
-use crate::event::process::{Candidate, Namesakes};
+use crate::event::process::{AmbiguousPid, Candidate};
 use crate::event::units::{BootTime, Pid, SECOND_NS};
 
 /// For this long after a queue line, the counters are read at every look.
 const EAGER_NS: u64 = SECOND_NS / 5;
-/// For this long they are read once a second, so that a stall that they do not explain gets ruled on.
+/// For this long they are read once a second, so that a stall that they do not explain is attributed anyway.
 const ACTIVE_NS: u64 = 4 * SECOND_NS;
 const IDLE_NS: u64 = 60 * SECOND_NS;
 const MAX_NUMBERS: usize = 4096;
@@ -27,27 +27,27 @@ struct Sharer {
 struct SharedNumber {
     sharers: Vec<Sharer>,
     has_unknown: bool,
-    told_at: BootTime,
+    emitted_at: BootTime,
     last_queue_line: Option<BootTime>,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Sharing(HashMap<Pid, SharedNumber>);
+pub(super) struct AmbiguousPids(HashMap<Pid, SharedNumber>);
 
 impl SharedNumber {
     fn is_active(&self, now: BootTime, for_ns: u64) -> bool {
         self.last_queue_line.is_some_and(|line| now <= line.plus(for_ns))
     }
 
-    fn tell(&mut self, number: Pid, roster: &Roster, notes: Notes) {
+    fn emit(&mut self, number: Pid, processes: &HostProcesses, notes: Notes) {
         let now = BootTime::now();
         // Growth from a time in which the lines were each process's own would match no stall.
-        let is_continuous = now <= self.told_at.plus(ACTIVE_NS);
+        let is_continuous = now <= self.emitted_at.plus(ACTIVE_NS);
         let reads_counters = self.is_active(now, ACTIVE_NS);
         let describe = |sharer: &mut Sharer| {
-            let known = roster.known.get(&sharer.pid);
+            let known = processes.known.get(&sharer.pid);
             let gone = known.is_none_or(|known| known.has_left());
-            let totals = (reads_counters && !gone).then(|| roster.totals(sharer.pid)).flatten();
+            let totals = (reads_counters && !gone).then(|| processes.totals(sharer.pid)).flatten();
             let before =
                 std::mem::replace(&mut sharer.evicted_ms, totals.map(|totals| totals.evicted_ms));
             let growth = before
@@ -63,21 +63,21 @@ impl SharedNumber {
         };
         let candidates =
             self.sharers.iter_mut().filter(|sharer| !sharer.has_gone).map(describe).collect();
-        let namesakes =
-            Namesakes { namespace_pid: number, candidates, has_unknown: self.has_unknown };
-        self.told_at = BootTime::now();
-        notes(Note { time: self.told_at, fact: Fact::Namesakes(namesakes) });
+        let ambiguous =
+            AmbiguousPid { namespace_pid: number, candidates, has_unknown: self.has_unknown };
+        self.emitted_at = BootTime::now();
+        notes(Note { time: self.emitted_at, fact: Fact::AmbiguousPid(ambiguous) });
     }
 }
 
-impl Sharing {
+impl AmbiguousPids {
     /// Notes a line that is one of these processes', and tells of them if they are new.
-    pub(super) fn note_line(
+    pub(super) fn on_line(
         &mut self,
         number: Pid,
         (candidates, has_unknown): (&[Pid], bool),
         (time, is_queue_line): (BootTime, bool),
-        roster: &Roster,
+        processes: &HostProcesses,
         notes: Notes,
     ) {
         if self.0.len() >= MAX_NUMBERS {
@@ -86,17 +86,17 @@ impl Sharing {
         let new = || SharedNumber {
             sharers: Vec::new(),
             has_unknown,
-            told_at: BootTime::BOOT,
+            emitted_at: BootTime::BOOT,
             last_queue_line: None,
         };
         let shared = self.0.entry(number).or_insert_with(new);
-        let is_another_exit = candidates.is_empty() && !has_unknown && time > shared.told_at;
+        let is_another_exit = candidates.is_empty() && !has_unknown && time > shared.emitted_at;
         let mut is_news = is_another_exit
-            || shared.told_at == BootTime::BOOT
+            || shared.emitted_at == BootTime::BOOT
             || has_unknown != shared.has_unknown;
         for &pid in candidates {
             let is_back = |sharer: &Sharer| {
-                sharer.has_gone && roster.known.get(&pid).is_some_and(|known| !known.has_left())
+                sharer.has_gone && processes.known.get(&pid).is_some_and(|known| !known.has_left())
             };
             shared.sharers.retain(|sharer| sharer.pid != pid || !is_back(sharer));
             if shared.sharers.iter().all(|sharer| sharer.pid != pid) {
@@ -111,7 +111,7 @@ impl Sharing {
             shared.last_queue_line = Some(time);
         }
         if is_news {
-            shared.tell(number, roster, notes);
+            shared.emit(number, processes, notes);
         }
     }
 
@@ -120,21 +120,21 @@ impl Sharing {
     }
 
     /// Tells of the candidates that have gone and, if `reads_counters`, of the others' counters.
-    pub(super) fn review(&mut self, reads_counters: bool, roster: &Roster, notes: Notes) {
+    pub(super) fn review(&mut self, reads_counters: bool, processes: &HostProcesses, notes: Notes) {
         let now = BootTime::now();
         self.0.retain(|&number, shared| {
             let present = || shared.sharers.iter().filter(|sharer| !sharer.has_gone);
             let has_just_gone = |sharer: &Sharer| {
-                roster.known.get(&sharer.pid).is_none_or(|known| known.has_left())
+                processes.known.get(&sharer.pid).is_none_or(|known| known.has_left())
             };
             let is_due = reads_counters && shared.is_active(now, ACTIVE_NS);
             if present().any(|sharer| is_due || has_just_gone(sharer)) {
-                shared.tell(number, roster, notes);
+                shared.emit(number, processes, notes);
             }
             shared
                 .sharers
-                .retain(|sharer| !sharer.has_gone || roster.known.contains_key(&sharer.pid));
-            !shared.sharers.is_empty() || now <= shared.told_at.plus(IDLE_NS)
+                .retain(|sharer| !sharer.has_gone || processes.known.contains_key(&sharer.pid));
+            !shared.sharers.is_empty() || now <= shared.emitted_at.plus(IDLE_NS)
         });
     }
 }

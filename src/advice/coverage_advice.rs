@@ -1,4 +1,4 @@
-//! The first line of a report that was partly blind: what was missed, and how to see it.
+//! The first line of a report that is incomplete: what was missed, and how to see it.
 
 use kfd_events::Unrecorded;
 use kfd_events::analysis::{BlindSpot, Report};
@@ -15,11 +15,11 @@ pub fn first_lines(report: &Report) -> Vec<String> {
     }
     let line = |spot: BlindSpot| {
         if spot == BlindSpot::Unrecorded {
-            return Some(format!("partly blind: there is no record {}", unrecorded(report)));
+            return Some(format!("incomplete: there is no record {}", unrecorded(report)));
         }
         let names =
             if spot == BlindSpot::UnseenChildren { unfollowed(report) } else { String::new() };
-        Some(format!("partly blind: {spot}{names}; {}", advice(spot)?))
+        Some(format!("incomplete: {spot}{names}; {}", advice(spot)?))
     };
     spots.into_iter().filter_map(line).collect()
 }

@@ -1,7 +1,7 @@
 //! What an observer knows of one process, and the notes that tell of a change in that.
 
-use super::family::Audience;
 use super::probe::{Presence, Probe};
+use super::scope::WatchScope;
 use crate::event::codes::EvictionTrigger;
 use crate::event::detail::Detail;
 use crate::event::note::{Fact, Note};
@@ -11,7 +11,7 @@ use crate::event::units::{BootTime, GpuId, Pid, Tid};
 
 /// Whether the driver lists a process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Standing {
+pub(super) enum ListState {
     /// With the inode of its entry.
     Listed(u64),
     /// It was listed, and at this time no longer was.
@@ -20,14 +20,14 @@ pub(super) enum Standing {
 }
 
 #[derive(Debug)]
-pub(super) struct Known {
+pub(super) struct HostProcess {
     pub(super) identity: Identity,
     /// What `/proc` calls it, if it can be looked up there.
     pub(super) in_proc: Option<Pid>,
     pub(super) name: Option<Text>,
     /// Whether the name in `/proc` may be that of an unrelated process with the same number.
     pub(super) is_nameless: bool,
-    pub(super) standing: Standing,
+    pub(super) list_state: ListState,
     pub(super) gpus: Vec<GpuId>,
     /// The thread that the driver names it by.
     pub(super) thread: Option<Tid>,
@@ -62,22 +62,22 @@ impl Activity {
     }
 }
 
-impl Known {
+impl HostProcess {
     /// Whether a line with this stamp can be its.
     pub(super) fn was_listed_at(&self, time: BootTime) -> bool {
         let was_born = self.identity.started.is_none_or(|started| started <= time);
-        match self.standing {
-            Standing::Listed(_) => was_born,
-            Standing::Left(left) => was_born && time <= left,
-            Standing::NeverListed => false,
+        match self.list_state {
+            ListState::Listed(_) => was_born,
+            ListState::Left(left) => was_born && time <= left,
+            ListState::NeverListed => false,
         }
     }
 
     pub(super) fn has_left(&self) -> bool {
-        self.exited.is_some() || matches!(self.standing, Standing::Left(_))
+        self.exited.is_some() || matches!(self.list_state, ListState::Left(_))
     }
 
-    pub(super) fn note_line(&mut self, detail: &Detail, time: BootTime) {
+    pub(super) fn on_line(&mut self, detail: &Detail, time: BootTime) {
         let (has_left, activity) = (self.has_left(), &mut self.activity);
         activity.last_line = Some(time);
         match *detail {
@@ -101,7 +101,7 @@ impl Known {
     }
 
     /// Tells that it exited or, with `is_exit` false, only let go of the GPU.
-    pub(super) fn tell_departure(&mut self, is_exit: bool, time: BootTime, notes: Notes) {
+    pub(super) fn emit_exit(&mut self, is_exit: bool, time: BootTime, notes: Notes) {
         if self.is_announced {
             let pid = self.identity.pid;
             if self.last_seen < time {
@@ -134,24 +134,24 @@ impl Known {
             && self.identity.cgroup.as_ref() != Some(&cgroup)
         {
             self.identity.cgroup = Some(cgroup);
-            self.tell_identity(notes);
+            self.emit_identity(notes);
         }
     }
 
-    pub(super) fn tell_identity(&self, notes: Notes) {
+    pub(super) fn emit_identity(&self, notes: Notes) {
         if self.is_announced && self.identity.started.is_some() && !self.is_nameless {
             notes(Note::now(Fact::ProcessIdentity(self.identity.clone())));
         }
     }
 
     /// Looks the process up, and tells of a new name or of its exit.
-    pub(super) fn review(&mut self, probe: &dyn Probe, audience: &Audience, notes: Notes) {
+    pub(super) fn review(&mut self, probe: &dyn Probe, scope: &WatchScope, notes: Notes) {
         let before = BootTime::now();
         let presence = self.in_proc.map_or(Presence::Hidden, |pid| probe.presence(pid));
         let is_same = |started: Option<BootTime>| {
             self.identity.started.zip(started).is_none_or(|(own, found)| own == found)
         };
-        let is_listed = matches!(self.standing, Standing::Listed(_));
+        let is_listed = matches!(self.list_state, ListState::Listed(_));
         match presence {
             // The driver keeps its entry until its address space has gone.
             Presence::Running { name, started, is_exiting }
@@ -159,7 +159,7 @@ impl Known {
                     && (is_listed
                         || !is_exiting
                         || started.is_none()
-                        || self.standing == Standing::NeverListed) =>
+                        || self.list_state == ListState::NeverListed) =>
             {
                 self.rename(Some(name), notes);
                 self.last_seen = if is_exiting { self.last_seen } else { before };
@@ -170,12 +170,12 @@ impl Known {
                 // Until it is reaped, it still shows a move that came after the last look.
                 self.follow_move(probe, notes);
                 let member =
-                    audience.member(self.identity.pid).filter(|member| member.exited.is_some());
+                    scope.member(self.identity.pid).filter(|member| member.exited.is_some());
                 let name = if let Presence::Gone(name) = gone { name } else { None };
                 self.rename(name.or(member.as_ref().and_then(|member| member.name.clone())), notes);
                 let exited = member.and_then(|member| member.exited);
                 self.last_seen = exited.unwrap_or(self.last_seen);
-                self.tell_departure(true, exited.unwrap_or_else(BootTime::now), notes);
+                self.emit_exit(true, exited.unwrap_or_else(BootTime::now), notes);
             }
         }
     }

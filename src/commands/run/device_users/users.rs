@@ -16,7 +16,7 @@ const CONNECTING: Duration = Duration::from_millis(250);
 const LONGEST_CONNECTING: Duration = Duration::from_secs(3);
 const MAX_SUSPECTS: usize = 4096;
 
-pub type SharedCensus = Arc<Mutex<Census>>;
+pub type SharedDeviceUsers = Arc<Mutex<DeviceUsers>>;
 
 /// A descendant that has been seen with the device, and is not followed.
 #[derive(Debug)]
@@ -29,7 +29,7 @@ struct Suspect {
 
 /// Pids are those of `/proc`.
 #[derive(Debug, Default)]
-pub struct Census {
+pub struct DeviceUsers {
     /// The running processes whose events are seen.
     pub followed: HashSet<Pid>,
     command: Option<Pid>,
@@ -49,7 +49,7 @@ pub struct Census {
     pub(super) departed_strangers: u64,
 }
 
-/// What the census comes to, once the command has ended.
+/// Who used the device, once the command has ended.
 #[derive(Debug)]
 pub struct Outcome {
     /// Descendants that used the device and were not followed.
@@ -62,28 +62,28 @@ pub struct Outcome {
     pub was_used_by_unknown: bool,
 }
 
-impl Census {
-    pub fn new(command: Option<Pid>) -> SharedCensus {
+impl DeviceUsers {
+    pub fn new(command: Option<Pid>) -> SharedDeviceUsers {
         Arc::new(Mutex::new(Self { command, ..Self::default() }))
     }
 
-    pub fn note_connection(&mut self, pid: Pid) {
+    pub fn on_connection(&mut self, pid: Pid) {
         (self.connections, self.last_connection) = (self.connections + 1, Some(Instant::now()));
         self.has_command_connected |= Some(pid) == self.command;
     }
 
-    pub fn note_followed(&mut self, pid: Pid) {
+    pub fn on_followed(&mut self, pid: Pid) {
         self.has_workers = true;
         self.followed.insert(pid);
         self.suspects.remove(&pid);
     }
 
-    pub fn note_failure(&mut self, pid: Pid) {
+    pub fn on_failure(&mut self, pid: Pid) {
         self.has_failure = true;
         self.suspect(pid, true);
     }
 
-    pub(super) fn note_holder(&mut self, pid: Pid, is_sure: bool) {
+    pub(super) fn on_holder(&mut self, pid: Pid, is_sure: bool) {
         if Some(pid) == self.command {
             self.command_holds_device = true;
         } else if !self.followed.contains(&pid) {
@@ -103,7 +103,7 @@ impl Census {
 
     /// Whether to read the counters of a descendant that the driver lists.
     pub fn needs_counters(&mut self, pid: Pid, is_preloading: bool) -> bool {
-        self.note_holder(pid, true);
+        self.on_holder(pid, true);
         let is_quiet = self.last_connection.is_none_or(|last| last.elapsed() >= CONNECTING);
         let patience = if is_quiet { CONNECTING } else { LONGEST_CONNECTING };
         self.suspects

@@ -1,6 +1,6 @@
 //! Which processes a live stream is about.
 
-use crate::event::process::{Identity, Subject};
+use crate::event::process::{Identity, TargetProcess};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Pid, Tid};
 
@@ -38,14 +38,14 @@ impl Member {
     }
 }
 
-pub(crate) enum Audience {
+pub(crate) enum WatchScope {
     /// These pids on the host, or with none every process.
     Pids(Vec<Pid>),
     Family(Box<dyn Family>),
-    One(Subject),
+    One(TargetProcess),
 }
 
-impl Audience {
+impl WatchScope {
     pub(super) fn member(&self, pid: Pid) -> Option<Member> {
         if let Self::Family(family) = self { family.member(pid) } else { None }
     }
@@ -54,7 +54,7 @@ impl Audience {
         match self {
             Self::Pids(pids) => pids.is_empty() || pids.contains(&host_pid),
             Self::Family(family) => family.member(host_pid).is_some(),
-            Self::One(subject) => subject.host_pid == Some(host_pid),
+            Self::One(target) => target.host_pid == Some(host_pid),
         }
     }
 }

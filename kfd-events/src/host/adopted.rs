@@ -10,11 +10,11 @@ use crate::event::text::Text;
 use crate::event::units::{BootTime, Pid};
 
 /// Without an observer nobody takes the arrivals, so their number is bounded.
-const MAX_ARRIVALS: usize = 65_536;
+const MAX_PENDING: usize = 65_536;
 
 /// A process as it was when it gave its descriptors. It may be gone before its first line is read.
 #[derive(Debug)]
-pub(crate) struct Giver {
+pub(crate) struct AdoptedProcess {
     /// As this process numbers it.
     pub(super) pid: Pid,
     pub(super) in_proc: Option<Pid>,
@@ -26,7 +26,7 @@ pub(crate) struct Giver {
     pub(super) id: Option<Pid>,
 }
 
-impl Giver {
+impl AdoptedProcess {
     pub(crate) fn look_up(pid: Pid, probe: &dyn Probe) -> Self {
         let in_proc = probe.number_in_proc(pid);
         let identity = in_proc.and_then(|in_proc| probe.identity(in_proc));
@@ -40,12 +40,12 @@ impl Giver {
     }
 }
 
-/// Givers on their way from an adopter to the observer. It is `None` while there is no adopter.
+/// Adopted processes on their way from an adopter to the observer. It is `None` while there is no adopter.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Arrivals(Arc<Mutex<Option<Vec<Giver>>>>);
+pub(crate) struct PendingAdoptions(Arc<Mutex<Option<Vec<AdoptedProcess>>>>);
 
-impl Arrivals {
-    pub(super) fn with<T>(&self, action: impl FnOnce(&mut Option<Vec<Giver>>) -> T) -> T {
+impl PendingAdoptions {
+    pub(super) fn with<T>(&self, action: impl FnOnce(&mut Option<Vec<AdoptedProcess>>) -> T) -> T {
         action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
     }
 
@@ -53,67 +53,67 @@ impl Arrivals {
         self.with(|waiting| _ = waiting.get_or_insert_default());
     }
 
-    pub(crate) fn push(&self, giver: Giver) {
+    pub(crate) fn push(&self, adoptee: AdoptedProcess) {
         self.with(|waiting| {
             waiting
                 .as_mut()
-                .filter(|waiting| waiting.len() < MAX_ARRIVALS)
-                .map(|waiting| waiting.push(giver))
+                .filter(|waiting| waiting.len() < MAX_PENDING)
+                .map(|waiting| waiting.push(adoptee))
         });
     }
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Givers {
-    pub(super) arrivals: Arrivals,
+pub(super) struct AdoptedProcesses {
+    pub(super) pending: PendingAdoptions,
     pub(super) are_expected: bool,
-    pub(super) by_pid: HashMap<Pid, Giver>,
+    pub(super) by_pid: HashMap<Pid, AdoptedProcess>,
     pub(super) pid_of_id: HashMap<Pid, Pid>,
-    /// The driver's list from before any giver can have opened the device.
+    /// The driver's list from before any adopted process can have opened the device.
     pub(super) first_listed: Option<HashSet<Pid>>,
-    /// Whether the list had more new entries than givers, even after waiting for them.
+    /// Whether the list had more new entries than adopted processes, even after waiting for them.
     pub(super) has_excess: bool,
 }
 
-impl Givers {
+impl AdoptedProcesses {
     pub(super) fn is_empty(&self) -> bool {
         self.by_pid.is_empty()
     }
 
-    pub(super) fn with_id(&self, id: Pid) -> Option<&Giver> {
+    pub(super) fn with_id(&self, id: Pid) -> Option<&AdoptedProcess> {
         self.by_pid.get(self.pid_of_id.get(&id)?)
     }
 
-    /// Whether `id` is a giver's pid on the host, as an old driver's lines tell it.
+    /// Whether `id` is an adopted process's pid on the host, as an old driver's lines tell it.
     pub(super) fn has_host_pid(&self, id: Pid) -> bool {
-        self.with_id(id).is_some_and(|giver| giver.pid != id)
+        self.with_id(id).is_some_and(|adoptee| adoptee.pid != id)
     }
 
-    /// Whether an earlier giver's descriptors also show the lines with `number`, as on Linux 7.2.
+    /// Whether the descriptors of a process that was adopted earlier also show the lines with `number`, as on Linux 7.2.
     pub(super) fn has_earlier_twin(&self, pid: Pid, number: Pid, time: BootTime) -> bool {
-        let since = self.by_pid.get(&pid).map_or(time, |giver| giver.since);
-        let is_twin = |other: &Giver| {
+        let since = self.by_pid.get(&pid).map_or(time, |adoptee| adoptee.since);
+        let is_twin = |other: &AdoptedProcess| {
             other.own_number() == number && other.exited.is_none() && other.since < since
         };
         self.by_pid.values().any(is_twin)
     }
 
-    /// The ids of the givers that had `number` in their own namespace at `time`, in order.
+    /// The ids of the adopted processes that had `number` in their own namespace at `time`, in order.
     pub(super) fn numbered(&self, number: Pid, time: BootTime) -> Vec<Pid> {
-        let had_it = |giver: &&Giver| {
-            giver.own_number() == number
-                && giver.since <= time
-                && giver.exited.is_none_or(|exit| time <= exit)
+        let had_it = |adoptee: &&AdoptedProcess| {
+            adoptee.own_number() == number
+                && adoptee.since <= time
+                && adoptee.exited.is_none_or(|exit| time <= exit)
         };
         let mut ids: Vec<Pid> =
-            self.by_pid.values().filter(had_it).filter_map(|giver| giver.id).collect();
+            self.by_pid.values().filter(had_it).filter_map(|adoptee| adoptee.id).collect();
         ids.sort();
         ids
     }
 
     pub(super) fn forget_exited_before(&mut self, time: BootTime) {
-        self.by_pid.retain(|_, giver| giver.exited.is_none_or(|exit| time <= exit));
+        self.by_pid.retain(|_, adoptee| adoptee.exited.is_none_or(|exit| time <= exit));
         self.pid_of_id
-            .retain(|id, pid| self.by_pid.get(pid).is_some_and(|giver| giver.id == Some(*id)));
+            .retain(|id, pid| self.by_pid.get(pid).is_some_and(|adoptee| adoptee.id == Some(*id)));
     }
 }

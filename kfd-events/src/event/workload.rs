@@ -1,6 +1,6 @@
 //! Whose job a process is, as its control group tells.
 
-use crate::event::text::Text;
+use super::text::Text;
 
 /// What runtimes put before a container's id. Docker's and containerd's cgroupfs drivers put nothing.
 const CONTAINER_PREFIXES: [&str; 7] =
@@ -36,12 +36,12 @@ impl Workload {
     /// counts. But a pod's container counts before one that the pod's whole node runs in.
     ///
     /// ```
-    /// use kfd_events::{Text, analysis::Workload};
+    /// use kfd_events::{Text, Workload};
     ///
-    /// let workload = Workload::of_cgroup(&Text::new("/slurm/uid_1000/job_77/step_0"));
+    /// let workload = Workload::from_cgroup(&Text::new("/slurm/uid_1000/job_77/step_0"));
     /// assert_eq!(workload.slurm_job.as_deref(), Some("77"));
     /// ```
-    pub fn of_cgroup(path: &Text) -> Self {
+    pub fn from_cgroup(path: &Text) -> Self {
         let groups = || path.as_bytes().split(|&byte| byte == b'/');
         // Only a unit's name need not be UTF-8.
         let names: Vec<&str> = groups().map(|name| str::from_utf8(name).unwrap_or("")).collect();

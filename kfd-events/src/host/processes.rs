@@ -4,14 +4,14 @@ use std::collections::{BTreeSet, HashMap};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::family::Audience;
-use super::givers::{Giver, Givers};
-use super::known::{Activity, Known, Notes, Standing};
+use super::adopted::{AdoptedProcess, AdoptedProcesses};
+use super::host_process::{Activity, HostProcess, ListState, Notes};
 use super::listing::Totals;
 use super::probe::{Presence, Probe};
+use super::scope::WatchScope;
 use crate::event::detail::Detail;
 use crate::event::note::{Fact, Note};
-use crate::event::process::{Identity, Subject};
+use crate::event::process::{Identity, TargetProcess};
 use crate::event::units::{BootTime, Pid, SECOND_NS};
 
 const MAX_KNOWN: usize = 8192;
@@ -21,16 +21,16 @@ const REMEMBERED_NS: u64 = 10 * SECOND_NS;
 const MANY: usize = 1024;
 /// A process can seem to be in the driver's list for this long after its exit.
 const LISTED_AFTER_EXIT_NS: u64 = 3 * SECOND_NS;
-/// A process that has opened the device gives its descriptors within this long of the last giver.
+/// A process that has opened the device gives its descriptors within this long of the last adoption.
 const HANDSHAKE: Duration = Duration::from_millis(500);
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
-pub(super) struct Roster {
+pub(super) struct HostProcesses {
     pub(super) probe: Box<dyn Probe>,
-    pub(super) audience: Audience,
-    pub(super) givers: Givers,
+    pub(super) scope: WatchScope,
+    pub(super) adopted: AdoptedProcesses,
     /// By pid on the host.
-    pub(super) known: HashMap<Pid, Known>,
+    pub(super) known: HashMap<Pid, HostProcess>,
     /// Every process in a silent stall, and a few that no longer are. This spares a search of all.
     silent: BTreeSet<Pid>,
     /// When the driver's list was last read.
@@ -39,12 +39,12 @@ pub(super) struct Roster {
     pub(super) has_list: bool,
 }
 
-impl Roster {
-    pub(super) fn new(probe: Box<dyn Probe>, audience: Audience) -> Self {
+impl HostProcesses {
+    pub(super) fn new(probe: Box<dyn Probe>, scope: WatchScope) -> Self {
         Self {
             probe,
-            audience,
-            givers: Givers::default(),
+            scope,
+            adopted: AdoptedProcesses::default(),
             known: HashMap::new(),
             silent: BTreeSet::new(),
             listed_at: BootTime::BOOT,
@@ -54,11 +54,11 @@ impl Roster {
 
     /// What `/proc` calls a process of the host.
     fn in_proc(&self, host_pid: Pid) -> Option<Pid> {
-        match self.audience {
+        match self.scope {
             _ if self.probe.has_host_pids() => Some(host_pid),
-            _ if let Some(giver) = self.givers.with_id(host_pid) => giver.in_proc,
-            Audience::One(subject) if subject.host_pid == Some(host_pid) => {
-                self.probe.number_in_proc(subject.pid)
+            _ if let Some(adoptee) = self.adopted.with_id(host_pid) => adoptee.in_proc,
+            WatchScope::One(target) if target.host_pid == Some(host_pid) => {
+                self.probe.number_in_proc(target.pid)
             }
             _ => None,
         }
@@ -66,44 +66,44 @@ impl Roster {
 
     /// Whether `pid` is surely the host's number for a process, and not what that calls itself.
     pub(super) fn is_host_pid(&self, pid: Pid) -> bool {
-        let is_subjects = |subject: Subject| subject.host_pid == Some(pid) && subject.pid != pid;
+        let is_targets = |target: TargetProcess| target.host_pid == Some(pid) && target.pid != pid;
         self.probe.has_host_pids()
-            || matches!(self.audience, Audience::One(subject) if is_subjects(subject))
+            || matches!(self.scope, WatchScope::One(target) if is_targets(target))
     }
 
-    fn look_up(&self, pid: Pid, last_seen: BootTime) -> Known {
-        let (in_proc, member) = (self.in_proc(pid), self.audience.member(pid));
+    fn look_up(&self, pid: Pid, last_seen: BootTime) -> HostProcess {
+        let (in_proc, member) = (self.in_proc(pid), self.scope.member(pid));
         let is_over = member.as_ref().is_some_and(|member| member.exited.is_some());
         let found = in_proc.filter(|_| !is_over).and_then(|in_proc| self.probe.identity(in_proc));
         let (recalled, name) = member.map(|member| (member.identity, member.name)).unzip();
         let mut identity = found.or(recalled).unwrap_or(Identity::new(pid));
-        if let Audience::One(subject) = self.audience
+        if let WatchScope::One(target) = self.scope
             && in_proc.is_some()
             && !self.probe.has_host_pids()
         {
-            identity = Identity { pid, namespace_pid: Some(subject.pid), parent: None, ..identity };
+            identity = Identity { pid, namespace_pid: Some(target.pid), parent: None, ..identity };
         }
-        let giver = self.givers.with_id(pid);
-        if let Some(giver) = giver {
-            identity = giver.identity.clone().unwrap_or(identity);
+        let adoptee = self.adopted.with_id(pid);
+        if let Some(adoptee) = adoptee {
+            identity = adoptee.identity.clone().unwrap_or(identity);
             if !self.probe.has_host_pids() {
                 identity = Identity {
                     pid,
-                    namespace_pid: Some(giver.own_number()),
+                    namespace_pid: Some(adoptee.own_number()),
                     parent: None,
                     ..identity
                 };
             }
         }
-        Known {
+        HostProcess {
             identity,
             in_proc,
-            name: giver.map_or(name.flatten(), |giver| giver.name.clone()),
+            name: adoptee.map_or(name.flatten(), |adoptee| adoptee.name.clone()),
             is_nameless: false,
-            standing: Standing::NeverListed,
+            list_state: ListState::NeverListed,
             gpus: Vec::new(),
             thread: None,
-            is_watched: giver.is_some() || self.audience.includes(pid),
+            is_watched: adoptee.is_some() || self.scope.includes(pid),
             last_seen,
             exited: None,
             activity: Activity::default(),
@@ -112,13 +112,13 @@ impl Roster {
     }
 
     /// The process that had `pid` on the host at `time`, which is looked up if it is new.
-    pub(super) fn at(&mut self, pid: Pid, time: BootTime) -> &mut Known {
+    pub(super) fn at(&mut self, pid: Pid, time: BootTime) -> &mut HostProcess {
         let is_current =
-            |known: &Known| known.exited.is_none_or(|exit| time <= exit.plus(SECOND_NS));
+            |known: &HostProcess| known.exited.is_none_or(|exit| time <= exit.plus(SECOND_NS));
         if self.known.len() >= MAX_KNOWN && !self.known.contains_key(&pid) {
             // Those that have exited go first, so that the exits of the others can still be told.
             self.known.retain(|_, known| {
-                known.exited.is_none() || matches!(known.standing, Standing::Listed(_))
+                known.exited.is_none() || matches!(known.list_state, ListState::Listed(_))
             });
             if self.known.len() >= MAX_KNOWN / 8 * 7 {
                 self.forget(BootTime::MAX);
@@ -129,10 +129,10 @@ impl Roster {
         self.known.entry(pid).or_insert(known)
     }
 
-    /// Brings what is known of a giver up to date, and keeps its standing in the driver's list.
+    /// Brings what is known of an adopted process up to date, and keeps its state in the driver's list.
     pub(super) fn look_up_again(&mut self, pid: Pid, notes: Notes) {
         let fresh = self.look_up(pid, BootTime::now());
-        let is_same = |old: &&mut Known| {
+        let is_same = |old: &&mut HostProcess| {
             old.identity.started.is_none_or(|started| Some(started) == fresh.identity.started)
         };
         match self.known.get_mut(&pid).filter(is_same) {
@@ -156,28 +156,28 @@ impl Roster {
         };
         if known.exited.is_none() {
             known.follow_move(&*self.probe, notes);
-            known.review(&*self.probe, &self.audience, notes);
+            known.review(&*self.probe, &self.scope, notes);
         }
         // One that has gone may have left its name with its descriptors, and that must precede its exit.
         if known.name.is_none() {
-            self.take_givers(notes);
+            self.add_pending_adoptions(notes);
         }
         let Some(known) = self.known.get_mut(&pid) else { return };
         known.is_announced = true;
-        known.tell_identity(notes);
+        known.emit_identity(notes);
         let name = known.name.clone().filter(|_| !known.is_nameless);
         name.into_iter().for_each(|name| notes(Note::now(Fact::ProcessName(pid, name))));
-        match (known.exited, known.standing) {
-            (Some(exited), _) => known.tell_departure(true, exited, notes),
-            (None, Standing::Left(left)) => known.tell_departure(false, left, notes),
+        match (known.exited, known.list_state) {
+            (Some(exited), _) => known.emit_exit(true, exited, notes),
+            (None, ListState::Left(left)) => known.emit_exit(false, left, notes),
             _ => {}
         }
     }
 
     /// Takes a line that is, or may be, this process's.
-    pub(super) fn note_line(&mut self, pid: Pid, detail: &Detail, time: BootTime) {
+    pub(super) fn on_line(&mut self, pid: Pid, detail: &Detail, time: BootTime) {
         if let Some(known) = self.known.get_mut(&pid) {
-            known.note_line(detail, time);
+            known.on_line(detail, time);
             match known.activity.silent_since {
                 Some(_) => self.silent.insert(pid),
                 None => self.silent.remove(&pid),
@@ -187,7 +187,7 @@ impl Roster {
 
     /// Tells that a process which was evicted at `time` has no queue, as another watcher has none.
     /// Returns whether that is so.
-    pub(super) fn tell_if_no_queues(&mut self, pid: Pid, time: BootTime, notes: Notes) -> bool {
+    pub(super) fn emit_if_no_queues(&mut self, pid: Pid, time: BootTime, notes: Notes) -> bool {
         let is_empty = self.is_host_pid(pid) && self.probe.has_queues(pid) == Some(false);
         let Some(known) = self.known.get_mut(&pid) else { return false };
         // A job that the reset has killed has no queues either, so the process must still be running.
@@ -201,7 +201,7 @@ impl Roster {
     }
 
     /// Tells of the processes that have made a queue since they were evicted without one.
-    pub(super) fn tell_new_queues(&mut self, notes: Notes) {
+    pub(super) fn emit_new_queues(&mut self, notes: Notes) {
         for (&pid, known) in self.known.iter_mut().filter(|(_, known)| known.activity.lacks_queues)
         {
             if self.probe.has_queues(pid) == Some(true) {
@@ -222,7 +222,7 @@ impl Roster {
         let mut entries = self.probe.entries();
         self.has_list |= !entries.is_empty();
         self.listed_at = before;
-        self.givers
+        self.adopted
             .first_listed
             .get_or_insert_with(|| entries.iter().map(|entry| entry.pid).collect());
         entries.sort_by_key(|entry| entry.pid);
@@ -231,17 +231,17 @@ impl Roster {
             BootTime::now(),
         );
         for (&pid, known) in &mut self.known {
-            match known.standing {
-                Standing::Listed(inode) if inode_of(pid) == Some(inode) => {}
-                Standing::Listed(_) => {
+            match known.list_state {
+                ListState::Listed(inode) if inode_of(pid) == Some(inode) => {}
+                ListState::Listed(_) => {
                     let last_listed = known.last_seen;
-                    known.standing = Standing::Left(now);
+                    known.list_state = ListState::Left(now);
                     if known.exited.is_none() {
-                        known.review(&*self.probe, &self.audience, notes);
+                        known.review(&*self.probe, &self.scope, notes);
                     }
                     if known.exited.is_none() {
                         known.last_seen = last_listed;
-                        known.tell_departure(false, now, notes);
+                        known.emit_exit(false, now, notes);
                     }
                 }
                 _ => {}
@@ -249,13 +249,13 @@ impl Roster {
         }
         for entry in entries {
             let known = self.known.get(&entry.pid);
-            if known.is_some_and(|known| known.standing == Standing::Listed(entry.inode)) {
+            if known.is_some_and(|known| known.list_state == ListState::Listed(entry.inode)) {
                 continue;
             }
             // An entry outlives its process by a moment, so this need not be the pid's next owner.
             let started =
                 || self.in_proc(entry.pid).and_then(|pid| self.probe.identity(pid)?.started);
-            let is_reused = |known: &Known| {
+            let is_reused = |known: &HostProcess| {
                 known.exited.is_some()
                     && started().is_some_and(|started| Some(started) != known.identity.started)
             };
@@ -264,15 +264,15 @@ impl Roster {
             }
             let gpus = self.probe.gpus_of(entry.pid);
             let known = self.at(entry.pid, before);
-            (known.standing, known.gpus) = (Standing::Listed(entry.inode), gpus);
+            (known.list_state, known.gpus) = (ListState::Listed(entry.inode), gpus);
         }
     }
 
     /// Looks at the announced processes that `is_picked` accepts.
-    pub(super) fn review(&mut self, is_picked: impl Fn(&Known) -> bool, notes: Notes) {
+    pub(super) fn review(&mut self, is_picked: impl Fn(&HostProcess) -> bool, notes: Notes) {
         for known in self.known.values_mut() {
             if known.is_announced && known.exited.is_none() && is_picked(known) {
-                known.review(&*self.probe, &self.audience, notes);
+                known.review(&*self.probe, &self.scope, notes);
             }
         }
     }
@@ -294,32 +294,32 @@ impl Roster {
             }
             known.follow_move(&*self.probe, notes);
             known.last_seen = time;
-            known.tell_departure(true, time, notes);
+            known.emit_exit(true, time, notes);
         }
     }
 
     /// Forgets the processes that no line read from `now` on can be about. With the latest time
     /// there is, it forgets all that it can do without.
     pub(super) fn forget(&mut self, now: BootTime) {
-        self.givers.forget_exited_before(BootTime::from_nanos(
+        self.adopted.forget_exited_before(BootTime::from_nanos(
             now.as_nanos().saturating_sub(REMEMBERED_NS),
         ));
         let is_crowded = now == BootTime::MAX;
-        let (subject, has_many) = (self.subject(), self.known.len() >= MANY);
+        let (target, has_many) = (self.target(), self.known.len() >= MANY);
         self.known.retain(|pid, known| {
-            let last_heard = match (known.standing, known.exited) {
-                (Standing::Listed(_), _) => return true,
-                (_, None) if Some(*pid) == subject => return true,
+            let last_heard = match (known.list_state, known.exited) {
+                (ListState::Listed(_), _) => return true,
+                (_, None) if Some(*pid) == target => return true,
                 (_, Some(exited)) if has_many => return now <= exited.plus(SECOND_NS),
                 (_, Some(exited)) => exited,
                 // Its exit is still to be told.
                 _ if known.is_announced && known.name.is_some() && !is_crowded => return true,
-                (Standing::Left(left), _) => left,
+                (ListState::Left(left), _) => left,
                 _ => known.activity.last_line.unwrap_or(known.last_seen),
             };
             now <= last_heard.plus(REMEMBERED_NS) || (known.activity.open > 0 && !is_crowded)
         });
-        let is_silent = |known: &Known| known.activity.silent_since.is_some();
+        let is_silent = |known: &HostProcess| known.activity.silent_since.is_some();
         self.silent.retain(|pid| self.known.get(pid).is_some_and(is_silent));
     }
 
@@ -331,28 +331,29 @@ impl Roster {
         )
     }
 
-    /// Takes the givers that have arrived, and returns whether there were any.
-    pub(super) fn take_givers(&mut self, notes: Notes) -> bool {
+    /// Adds the processes that were adopted since the last call, and returns whether there were any.
+    pub(super) fn add_pending_adoptions(&mut self, notes: Notes) -> bool {
         let Some(arrived) =
-            self.givers.arrivals.with(|waiting| waiting.as_mut().map(std::mem::take))
+            self.adopted.pending.with(|waiting| waiting.as_mut().map(std::mem::take))
         else {
             return false;
         };
-        self.givers.are_expected = true;
+        self.adopted.are_expected = true;
         let has_any = !arrived.is_empty();
-        for mut giver in arrived {
-            let pid = giver.pid;
-            let started =
-                |giver: &Giver| giver.identity.as_ref().and_then(|identity| identity.started);
-            // A giver comes again after an `exec`, perhaps with another name.
+        for mut adoptee in arrived {
+            let pid = adoptee.pid;
+            let started = |adoptee: &AdoptedProcess| {
+                adoptee.identity.as_ref().and_then(|identity| identity.started)
+            };
+            // A process is adopted again after an `exec`, perhaps with another name.
             if let Some(old) =
-                self.givers.by_pid.get(&pid).filter(|old| started(old) == started(&giver))
+                self.adopted.by_pid.get(&pid).filter(|old| started(old) == started(&adoptee))
             {
-                (giver.id, giver.since) = (old.id, old.since);
+                (adoptee.id, adoptee.since) = (old.id, old.since);
             }
-            let id = giver.id.or(giver.in_proc.filter(|_| self.is_proc_the_hosts()));
-            let id = id.or(self.probe.shows_namesakes().then_some(pid));
-            self.givers.by_pid.insert(pid, giver);
+            let id = adoptee.id.or(adoptee.in_proc.filter(|_| self.is_proc_the_hosts()));
+            let id = id.or(self.probe.shows_equal_pids().then_some(pid));
+            self.adopted.by_pid.insert(pid, adoptee);
             id.into_iter().for_each(|id| _ = self.settle_id(pid, id, notes));
         }
         has_any
@@ -360,29 +361,31 @@ impl Roster {
 
     /// A command that has workers may be a mere launcher, so it is told of only once it uses a GPU.
     /// It is looked up now, while it is sure to be there.
-    pub(super) fn awaits_subject(&mut self) -> bool {
-        let subject = self.subject().filter(|_| self.givers.are_expected);
-        subject.map(|pid| self.at(pid, BootTime::now())).is_some()
+    pub(super) fn awaits_target(&mut self) -> bool {
+        let target = self.target().filter(|_| self.adopted.are_expected);
+        target.map(|pid| self.at(pid, BootTime::now())).is_some()
     }
 
-    pub(super) fn announce_listed_subject(&mut self, notes: Notes) {
+    pub(super) fn announce_listed_target(&mut self, notes: Notes) {
         let is_listed = |pid: &Pid| {
-            self.known.get(pid).is_some_and(|known| matches!(known.standing, Standing::Listed(_)))
+            self.known
+                .get(pid)
+                .is_some_and(|known| matches!(known.list_state, ListState::Listed(_)))
         };
-        if let Some(pid) = self.subject().filter(is_listed) {
+        if let Some(pid) = self.target().filter(is_listed) {
             self.announce(pid, notes);
         }
     }
 
-    pub(super) fn subject(&self) -> Option<Pid> {
-        if let Audience::One(subject) = self.audience { subject.host_pid } else { None }
+    pub(super) fn target(&self) -> Option<Pid> {
+        if let WatchScope::One(target) = self.scope { target.host_pid } else { None }
     }
 
     fn is_proc_the_hosts(&self) -> bool {
-        let Audience::One(subject) = self.audience else { return self.probe.has_host_pids() };
+        let WatchScope::One(target) = self.scope else { return self.probe.has_host_pids() };
         self.probe.has_host_pids()
-            || subject.host_pid.is_some_and(|host_pid| {
-                host_pid != subject.pid
+            || target.host_pid.is_some_and(|host_pid| {
+                host_pid != target.pid
                     && self
                         .known
                         .get(&host_pid)
@@ -392,68 +395,68 @@ impl Roster {
 
     /// Returns `None` if the id already stands for another process.
     fn settle_id(&mut self, pid: Pid, id: Pid, notes: Notes) -> Option<Pid> {
-        if self.subject() == Some(id) {
+        if self.target() == Some(id) {
             return None;
         }
-        self.givers.by_pid.get_mut(&pid)?.id = Some(id);
-        self.givers.pid_of_id.insert(id, pid);
+        self.adopted.by_pid.get_mut(&pid)?.id = Some(id);
+        self.adopted.pid_of_id.insert(id, pid);
         self.look_up_again(id, notes);
         Some(id)
     }
 
-    /// The pid that stands for a giver. An old driver's line has its pid on the host as `number`.
-    pub(super) fn id_of_giver(
+    /// The pid that stands for an adopted process. An old driver's line has its pid on the host as `number`.
+    pub(super) fn id_of_adoptee(
         &mut self,
         pid: Pid,
         number: Option<Pid>,
         notes: Notes,
     ) -> Option<Pid> {
-        let giver = self.givers.by_pid.get(&pid)?;
-        let host_pid = number.filter(|&number| number != giver.own_number());
-        giver.id.or_else(|| self.settle_id(pid, host_pid.unwrap_or(pid), notes))
+        let adoptee = self.adopted.by_pid.get(&pid)?;
+        let host_pid = number.filter(|&number| number != adoptee.own_number());
+        adoptee.id.or_else(|| self.settle_id(pid, host_pid.unwrap_or(pid), notes))
     }
 
-    /// Tells who a giver was and that it has exited. Returns whether `pid` is a giver's.
-    pub(super) fn giver_exited(&mut self, pid: Pid, time: BootTime, notes: Notes) -> bool {
-        if let Some(id) = self.id_of_giver(pid, None, notes) {
+    /// Reports who an adopted process was, and its exit. Returns whether `pid` was adopted.
+    pub(super) fn on_adoptee_exit(&mut self, pid: Pid, time: BootTime, notes: Notes) -> bool {
+        if let Some(id) = self.id_of_adoptee(pid, None, notes) {
             self.at(id, time);
             self.exited(id, time, notes);
             self.announce(id, notes);
         }
-        self.givers.by_pid.get_mut(&pid).map(|giver| giver.exited = Some(time)).is_some()
+        self.adopted.by_pid.get_mut(&pid).map(|adoptee| adoptee.exited = Some(time)).is_some()
     }
 
-    /// Whether the driver listed any process at `time` besides this one, `subject` and the givers.
+    /// Whether the driver listed any process at `time` besides this one, `target` and the adopted ones.
     /// Inside a container the entries cannot be looked up, so they are counted.
     pub(super) fn has_strangers(
         &mut self,
-        subject: Option<Pid>,
+        target: Option<Pid>,
         time: BootTime,
         notes: Notes,
     ) -> bool {
         let listed = self
             .known
             .iter()
-            .filter(|(pid, known)| Some(**pid) != subject && known.was_listed_at(time));
+            .filter(|(pid, known)| Some(**pid) != target && known.was_listed_at(time));
         let is_old =
-            |pid: &Pid| self.givers.first_listed.as_ref().is_some_and(|first| first.contains(pid));
+            |pid: &Pid| self.adopted.first_listed.as_ref().is_some_and(|first| first.contains(pid));
         let (old, new): (Vec<Pid>, Vec<Pid>) = listed.map(|(pid, _)| *pid).partition(is_old);
         if old.len() > 1 {
             return true;
         }
         let (began, mut last_arrival) = (Instant::now(), Instant::now());
         loop {
-            let may_be_listed = |giver: &&Giver| {
-                giver.exited.is_none_or(|exit| time <= exit.plus(LISTED_AFTER_EXIT_NS))
+            let may_be_listed = |adoptee: &&AdoptedProcess| {
+                adoptee.exited.is_none_or(|exit| time <= exit.plus(LISTED_AFTER_EXIT_NS))
             };
-            let has_excess = new.len() > self.givers.by_pid.values().filter(may_be_listed).count();
+            let has_excess = new.len() > self.adopted.by_pid.values().filter(may_be_listed).count();
             let has_waited = last_arrival.elapsed() >= HANDSHAKE || began.elapsed() >= LONGEST_WAIT;
-            if !has_excess || self.givers.has_excess || has_waited {
-                self.givers.has_excess = has_excess;
+            if !has_excess || self.adopted.has_excess || has_waited {
+                self.adopted.has_excess = has_excess;
                 return has_excess;
             }
             thread::sleep(HANDSHAKE / 50);
-            if self.take_givers(notes) {
+            if self.add_pending_adoptions(notes) {
                 last_arrival = Instant::now();
             }
         }
@@ -490,13 +493,14 @@ mod tests {
     #[test]
     fn a_worker_that_comes_and_goes_while_others_are_looked_up_keeps_its_name() {
         let (pid, name) = (Pid::new(42).unwrap(), Text::new("worker"));
-        let mut roster = Roster::new(Box::new(AllReaped), Audience::Pids(Vec::new()));
-        roster.givers.arrivals.expect_some();
-        roster.at(pid, BootTime::now());
-        let giver = Giver { name: Some(name.clone()), ..Giver::look_up(pid, &AllReaped) };
-        roster.givers.arrivals.push(giver);
+        let mut processes = HostProcesses::new(Box::new(AllReaped), WatchScope::Pids(Vec::new()));
+        processes.adopted.pending.expect_some();
+        processes.at(pid, BootTime::now());
+        let adoptee =
+            AdoptedProcess { name: Some(name.clone()), ..AdoptedProcess::look_up(pid, &AllReaped) };
+        processes.adopted.pending.push(adoptee);
         let mut facts = Vec::new();
-        roster.announce(pid, &mut |note| facts.push(note.fact));
+        processes.announce(pid, &mut |note| facts.push(note.fact));
         assert_eq!(facts.first(), Some(&Fact::ProcessName(pid, name)));
         assert_eq!(facts.last(), Some(&Fact::ProcessExit(pid)));
     }

@@ -1,0 +1,4 @@
+//! The lines around a report that name the tool's own commands and options.
+
+pub mod coverage_advice;
+pub mod next_steps;
