@@ -186,3 +186,16 @@ fn there_can_be_more_inputs_than_descriptors() {
     limited("trace *.log missing -o out").expect(1).says("missing");
     assert!(!folder.path().join("out").exists());
 }
+
+#[test]
+fn a_simulated_stall_has_the_same_cause_as_in_the_report() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |args: &str| tool(args).current_dir(&folder).finish().expect(0).document();
+    let record = "watch --simulate=eviction-storm --count 40 --record storm.kfd";
+    tool(record).current_dir(&folder).finish().expect(0);
+    let (report, trace) = (run("report storm.kfd --format json"), run("trace storm.kfd -o -"));
+    let (cause, stalls) = (&report["processes"][0]["causes"][0]["cause"], named(&trace, "stall"));
+    assert_eq!(cause, "compaction");
+    let begins = Vec::from_iter(stalls.iter().filter(|record| record["ph"] == "b"));
+    assert!(!begins.is_empty() && begins.iter().all(|begin| begin["args"]["cause"] == *cause));
+}

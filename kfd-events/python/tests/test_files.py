@@ -20,6 +20,26 @@ a 3000000000 -42 b 0
 6 4002000000 -42 @7f000(200) 0->a 1 0
 8 4003000000 -42 @7f000(a) M
 """
+OF_EVERY_SORT = """\
+kfd-recording 1
+gpu index=0 node=1 id=10 pci=0000:05:00.0 partition=0
+coverage processes=all events=0x7fffffffffffffff
+begin at=0 offset_ns=1700000000000000000
+process_name at=1 pid=42 name=train
+region_start at=1 id=1 name=step
+read at=1000000000 gpu=10 lane=queues
+k 9 1000000000 -42 a 2
+read at=5000000000 gpu=10 lane=queues
+k a 4000000000 -42 a R
+k a 5000000000 -42 a 0
+counters at=6000000000 pid=43 since=5000000000 stalled_ns=500000000
+loss at=7000000000 since=6000000000 gpu=10 lane=queues events=0x300 cause=kernel_buffer
+kernel_log at=7000000000 line=amdgpu\\x200000:05:00.0:\\x20GPU\\x20reset\\x20begin!
+gpu_added at=8000000000 gpu=11
+unfollowed at=8000000000 pid=44 name=worker
+region_end at=9000000000 id=1 name=step
+end at=9000000000 whole=1
+"""
 COLUMNS = "span start_ns duration_ns time pid process gpu_id trigger cause ending address \
 size_bytes from to buffer region certain_bytes"
 
@@ -82,9 +102,19 @@ def test_replay_gives_the_tools_events_from_gzip_too(path):
     packed = path.with_suffix(".gz")
     packed.write_bytes(gzip.compress(LINES.encode()))
     theirs = [json.loads(line) for line in tool("replay", path, "--format", "json").splitlines()]
-    theirs = [item for item in theirs if not item["event"].startswith("stall_")]
-    assert [{**item, "time": None} for item in kfd_events.replay(packed)] == theirs
+    assert list(kfd_events.replay(packed)) == theirs
     assert len(theirs) == 8
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_replay_gives_every_line_that_the_tool_prints(tmp_path):
+    (tmp_path / "all.kfd").write_text(OF_EVERY_SORT)
+    printed = tool("replay", tmp_path / "all.kfd", "--format", "json")
+    theirs = [json.loads(line) for line in printed.splitlines()]
+    assert list(kfd_events.replay(tmp_path / "all.kfd")) == theirs
+    expected = "region_start queue_eviction queue_restore stall_ongoing stall_ended counters \
+loss kernel_log gpu_added unfollowed region_end"
+    assert {item["event"] for item in theirs} >= set(expected.split())
 
 
 def test_a_folder_stands_for_its_recordings_and_segments_are_joined(tmp_path):

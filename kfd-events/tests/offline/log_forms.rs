@@ -29,7 +29,7 @@ fn crash() -> Vec<(u32, String)> {
     .into()
 }
 
-const STORY: [&str; 3] = [
+const EPISODE: [&str; 3] = [
     "render.py (pid 6120): a shader (SQC (data)) wrote to a bad address, 0x7d20c4412000, in 1 report",
     "the scheduler (MES) did not answer REMOVE_QUEUE",
     "the GPU was reset, and recovered",
@@ -47,7 +47,7 @@ fn story_of(text: &str) -> Report {
     let report = report(text);
     let told: Vec<&str> = report.incidents.iter().map(|incident| &*incident.detail).collect();
     assert!(
-        told.len() == 3 && told.iter().zip(STORY).all(|(a, b)| a.starts_with(b)),
+        told.len() == 3 && told.iter().zip(EPISODE).all(|(a, b)| a.starts_with(b)),
         "{told:#?}\n{text}"
     );
     assert_eq!((report.findings.len(), report.sources[0].format), (1, Format::KernelLog), "{text}");

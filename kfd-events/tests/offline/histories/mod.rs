@@ -1,6 +1,7 @@
 //! Seeded properties of verdicts: a true history is recorded, damaged and cut, and no view of what
 //! is left may contradict it. `HISTORIES=100000` tries more seeds than usual.
 
+mod long;
 mod trial;
 mod watcher;
 mod world;

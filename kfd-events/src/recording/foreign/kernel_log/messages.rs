@@ -259,6 +259,17 @@ mod tests {
 
     use super::*;
 
+    const ONLY_AFTER_6_12: [&str; 8] = [
+        "MES(%d, %d) failed to respond to msg=%s",
+        "failed to remove queue from MES",
+        "Ring %s reset succeeded",
+        "Ring %s reset failed",
+        "GPU %s begin!. Source: %d",
+        "Uncorrectable hardware error(",
+        "Runlist is getting oversubscribed due to%t. Expect",
+        "Process %n pid %d thread %n pid %d",
+    ];
+
     /// The text without white space, the joints of string literals, and the letters after a `%`.
     fn outline(text: &str) -> String {
         let text: String = text.replace("\\t", "").split_whitespace().collect();
@@ -304,9 +315,11 @@ mod tests {
         };
         let others = ["workqueue: %s hogged CPU for >%dus %d times", "%s: %d callbacks suppressed"];
         let patterns = OF_THE_DRIVER.iter().map(|row| row.0).chain(PROCESS).chain(others);
-        let missing: Vec<_> = patterns.filter(|pattern| !anywhere(pattern)).collect();
-        // A later Debian suite can be out of reach, and then its own texts cannot be checked.
-        assert!(missing.is_empty() || kernels.len() < 4, "no kernel has {missing:#?}");
+        // The two kernels from later Debian suites can be out of reach. Then only their own texts are excused.
+        let excused: &[&str] = if kernels.len() < 4 { &ONLY_AFTER_6_12 } else { &[] };
+        let missing: Vec<_> =
+            patterns.filter(|pattern| !anywhere(pattern) && !excused.contains(pattern)).collect();
+        assert!(missing.is_empty(), "no kernel has {missing:#?}");
 
         for (source, folder) in kernels.iter().zip(folders.lines()) {
             let parts = OF_THE_DRIVER.iter().filter(|row| has(source, row.0));

@@ -69,7 +69,7 @@ fn a_fault_a_failed_eviction_and_the_reset_are_one_finding() {
 }
 
 #[test]
-fn trouble_that_is_far_apart_or_on_another_gpu_is_another_story() {
+fn trouble_that_is_far_apart_or_on_another_gpu_is_another_episode() {
     let report = report(&dmesg(&[
         (10, FAULT),
         (11, "amdgpu 0000:06:00.0: qcm fence wait loop timeout expired"),
@@ -224,4 +224,41 @@ fn the_log_decides_what_came_first_where_its_clock_is_off() {
         assert_eq!(kinds(&report), ["vm_fault", "scheduler_hang", "reset"]);
         assert!(!ids(&report).contains(&"scheduler_hang"));
     }
+}
+
+#[test]
+fn a_fault_and_its_reset_are_one_finding_without_the_log_too() {
+    let report = crash_as_events().report();
+    assert_eq!((ids(&report), counts(&report)), (vec!["vm_fault"], (1, 1)));
+}
+
+#[test]
+fn a_crash_keeps_its_name_when_a_recording_is_added_to_its_log() {
+    let log = dmesg(&[
+        (10, "ring gfx_0.0.0 timeout, signaled seq=8811, emitted seq=8813"),
+        (12, "GPU reset begin!"),
+        (14, "GPU reset succeeded, trying to resume"),
+    ]);
+    let recording = Tape::new()
+        .raw(12 * SECOND, 10, "device", "3 1 job hang")
+        .raw(14 * SECOND, 10, "device", r"4 1\x20")
+        .text();
+    for inputs in [&[&log][..], &[&log, &recording], &[&recording, &log]] {
+        let report = Report::new(inputs.iter().map(|text| summary(text)));
+        assert_eq!((ids(&report), counts(&report)), (vec!["ring_timeout"], (0, 1)));
+    }
+}
+
+#[test]
+fn a_second_gpus_fault_has_a_finding_after_more_faults_than_are_listed() {
+    let mut lines = Vec::from_iter((1..5000).map(|fault| (20 * fault, FAULT)));
+    let of_second_gpu = format!("amdgpu 0000:06:00.0: {FAULT}");
+    lines.insert(2500, (50_010, &of_second_gpu));
+    let report = report(&dmesg(&lines));
+    let summaries = Vec::from_iter(report.findings.iter().map(|finding| &finding.summary[..]));
+    let expected = [
+        "GPU 0000:05:00.0 had 4999 VM faults (illegal memory access)",
+        "GPU 0000:06:00.0 had 1 VM fault (illegal memory access)",
+    ];
+    assert_eq!(summaries, expected);
 }
