@@ -86,7 +86,7 @@ fn a_privileged_run_sees_the_containers_that_it_starts() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn an_idle_command_is_not_blamed_for_a_namesakes_stall_or_fault() {
+fn an_idle_command_is_not_blamed_for_the_stall_or_fault_of_another_with_its_pid() {
     for user in User::ALL {
         let mut command =
             user.tool("run --format json --report - --max-stall 1ms --max-vm-faults 0 -- sh -c");
@@ -103,7 +103,7 @@ fn an_idle_command_is_not_blamed_for_a_namesakes_stall_or_fault() {
         User::RootInPidNamespace.command("sh").args(["-c", &script]).finish().expect(0);
         child.stdin.take().unwrap().write_all(b"\n").unwrap();
         let ended = outcome(child);
-        // Only Linux 7.2 shows the namesake, and only a container cannot look it up.
+        // Only Linux 7.2 shows the other process under this pid, and only a container cannot look it up.
         let can_tell =
             !series().shows_vm_faults_to_everyone() || matches!(user, User::Root | User::Nobody);
         assert!(

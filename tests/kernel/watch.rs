@@ -70,13 +70,13 @@ fn processes_are_named_only_where_pids_agree_with_the_hosts() {
     let pid = job.host_pid;
     let options = format!("--format json --count 2 --pid {pid} --gpu 1");
     // In its own namespace the watcher gets the job's number, so a look-up there finds a wrong name.
-    let mut namesake = User::RootInPidNamespace.command("sh");
-    namesake.arg("-c").arg(format!(
+    let mut contained = User::RootInPidNamespace.command("sh");
+    contained.arg("-c").arg(format!(
         "echo {} >/proc/sys/kernel/ns_last_pid && {} {options}; exit $?",
         pid - 1,
         tool_path()
     ));
-    for (mut command, name) in [(tool(&options), json!("trainer")), (namesake, json!(null))] {
+    for (mut command, name) in [(tool(&options), json!("trainer")), (contained, json!(null))] {
         let watcher = command.watching();
         other.inject("queue_eviction gpu=0xbeef\nqueue_restore gpu=0xbeef");
         job.inject("queue_eviction\nvmfault gpu=0xbeef\nunmap_from_gpu gpu=0xbeef\nqueue_restore");

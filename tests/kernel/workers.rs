@@ -66,7 +66,7 @@ fn children_and_grandchildren_have_their_own_names_and_strangers_are_left_out() 
         let ended = run(user, "--max-stall 1h", &script).finish().expect(0);
         let report = ended.document();
         if series().shows_vm_faults_to_everyone() && user != User::Nobody {
-            // Linux 7.2 mixes up namesakes, and from here the stranger's number cannot be looked up.
+            // Linux 7.2 mixes up processes that share a pid, and from here the stranger's number cannot be looked up.
             let rows = processes(&report).iter().filter(|row| row["may_be_stranger"] == true);
             let names: BTreeSet<_> =
                 rows.map(|row| row["candidates"][0]["name"].as_str()).collect();

@@ -123,7 +123,7 @@ fn a_process_that_was_never_looked_up_is_counted_under_no_workload() {
 
 #[test]
 #[ignore = "needs the rig"]
-fn namesakes_in_two_containers_are_each_charged_their_own_stall() {
+fn processes_with_one_pid_in_two_containers_are_each_charged_their_own_stall() {
     let groups = Hierarchy::version_2();
     let mut jobs = ["a", "b"].map(|digit| {
         let job = GpuProcess::start_in_container("job");

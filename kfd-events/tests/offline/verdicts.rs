@@ -136,7 +136,7 @@ fn ambiguous(growth: [&str; 2]) -> Tape {
 }
 
 #[test]
-fn the_counter_that_grew_tells_namesakes_apart() {
+fn the_counter_that_grew_tells_the_owner_of_an_ambiguous_pid() {
     let tape = ambiguous(["0", "996000000"]);
     let report = tape.clone().report();
     assert_eq!(times(&report), [(Some(80), SECOND, Some(SECOND))]);
@@ -146,7 +146,7 @@ fn the_counter_that_grew_tells_namesakes_apart() {
 }
 
 #[test]
-fn without_counters_a_stall_is_one_of_the_namesakes() {
+fn without_counters_a_stall_is_one_of_the_candidates() {
     let tape = ambiguous(["", ""]);
     let report = tape.clone().report();
     assert_eq!(times(&report), [(None, SECOND, Some(SECOND))]);

@@ -106,7 +106,7 @@ impl CarriedState {
             Fact::Evidence(readings) if readings.pid.is_none() => {
                 self.host_readings = Some(note.clone());
             }
-            Fact::AmbiguousPid(ambiguous) => self.remember_namesakes(ambiguous.clone()),
+            Fact::AmbiguousPid(ambiguous) => self.remember_ambiguous_pid(ambiguous.clone()),
             Fact::CausesInferred
             | Fact::StacksMissing(_)
             | Fact::Subscribed(_)
@@ -123,7 +123,7 @@ impl CarriedState {
         }
     }
 
-    fn remember_namesakes(&mut self, mut ambiguous: AmbiguousPid) {
+    fn remember_ambiguous_pid(&mut self, mut ambiguous: AmbiguousPid) {
         ambiguous.candidates.retain(|candidate| !candidate.gone);
         ambiguous.candidates.iter_mut().for_each(|candidate| candidate.stalled_ns = None);
         if ambiguous.candidates.is_empty() && !ambiguous.has_unknown {

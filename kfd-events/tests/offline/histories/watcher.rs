@@ -7,7 +7,7 @@ use super::world::{Act, Dice, GPUS, INNER_PID, Life, Stretch, World};
 use crate::support::{MS, SECOND, Tape};
 
 const LANES: [(&str, u64); 3] = [("queues", 0x300), ("page_faults", 0xc0), ("migrations", 0x30)];
-/// For this long after a queue line, the counters of namesakes are read.
+/// For this long after a queue line, the counters of processes that share a number are read.
 const ACTIVE: u64 = 4 * SECOND;
 
 /// A line in the kernel's buffer: its stamp, its process and its text.
@@ -179,7 +179,7 @@ impl Watcher<'_> {
         self.world.lives[index].born <= time && time < self.noticed[index]
     }
 
-    /// The line that says whose the next one is, after any note about namesakes.
+    /// The line that says whose the next one is, after any note about an ambiguous pid.
     fn owner(&mut self, now: u64, time: u64, index: usize, gpu: u32, is_queue: bool) -> String {
         let lives = &self.world.lives;
         if !lives[index].is_contained {
