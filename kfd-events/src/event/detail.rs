@@ -6,7 +6,7 @@ use super::text::Text;
 use super::throttle::ThrottleReasons;
 use super::units::{AddressRange, Location, Tid};
 
-/// What an [`Event`] says. `Display` puts it in words.
+/// What an [`Event`](crate::Event) says. `Display` puts it in words.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Detail {
@@ -122,7 +122,7 @@ pub enum Detail {
         /// How many.
         count: u64,
     },
-    /// A kind that is newer than this crate: see [`Event::line`].
+    /// A kind that is newer than this crate: see [`Event::line`](crate::Event::line).
     #[non_exhaustive]
     Unknown {
         /// The driver's id for it.

@@ -19,7 +19,7 @@ pub struct Event {
     /// The GPU that the line names, else the one whose descriptor delivered it. `None` only in a
     /// file that does not say.
     pub gpu: Option<GpuId>,
-    /// The process, as the line numbers it. An [`Observer`](crate::Observer) makes this the pid on
+    /// The process, as the line numbers it. A [`Session`](crate::Session) makes this the pid on
     /// the host, also where the driver names only a thread, or `None` if it cannot tell which
     /// process is meant.
     pub pid: Option<Pid>,
@@ -70,7 +70,7 @@ impl Event {
         }
     }
 
-    /// The line's own number for the process, where an [`Observer`](crate::Observer) found that it
+    /// The line's own number for the process, where a [`Session`](crate::Session) found that it
     /// is not, or may not be, the pid on the host.
     #[inline]
     pub fn namespace_pid(&self) -> Option<Pid> {

@@ -34,7 +34,7 @@ impl Note {
 
 /// What a [`Note`] says.
 ///
-/// A collector sends the first three. An [`Observer`](crate::Observer) or a
+/// A collector sends the first three. A [`Session`](crate::Session) or a
 /// [`Profiler`](crate::Profiler) adds the others.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]

@@ -70,20 +70,6 @@ impl fmt::Display for Count<'_> {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn three_digits_in_the_largest_unit() {
-        assert_eq!([1023, 3 << 19].map(|bytes| Bytes(bytes).to_string()), ["1023 B", "1.50 MiB"]);
-        assert_eq!(
-            [999_999, 3_530_000_000].map(|nanos| Nanos(nanos).to_string()),
-            ["1.00 ms", "3.53 s"]
-        );
-    }
-}
-
 #[cfg(feature = "serde")]
 /// A number as a `0x` string, which JavaScript cannot round.
 pub(crate) struct Hex(pub(crate) u64);
@@ -100,4 +86,18 @@ impl serde::Serialize for Hex {
 pub(crate) fn rfc_3339(unix_ns: i64) -> String {
     // Every `i64` of nanoseconds is within the calendar's range.
     format!("{:.9}", jiff::Timestamp::from_nanosecond(unix_ns.into()).unwrap_or_default())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn three_digits_in_the_largest_unit() {
+        assert_eq!([1023, 3 << 19].map(|bytes| Bytes(bytes).to_string()), ["1023 B", "1.50 MiB"]);
+        assert_eq!(
+            [999_999, 3_530_000_000].map(|nanos| Nanos(nanos).to_string()),
+            ["1.00 ms", "3.53 s"]
+        );
+    }
 }

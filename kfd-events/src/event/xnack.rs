@@ -23,7 +23,7 @@ const RETRY_DEFAULT_VARIES: &[&str] = &["gfx1250"];
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Xnack {
-    /// It is off, whatever `HSA_XNACK` says. [`Gpu::gaps`] says why.
+    /// It is off, whatever `HSA_XNACK` says. The [`Coverage`](crate::Coverage) has a gap that says why.
     Unavailable,
     /// It is off unless `HSA_XNACK=1` is set.
     OnRequest,

@@ -77,7 +77,7 @@ impl Builder {
         Self(Settings { selectors: selectors.into_iter().collect(), ..self.0 })
     }
 
-    /// Reads the real driver, with its sysfs folder here instead of at [`Topology::SYSFS`].
+    /// Reads the real driver, with its sysfs folder here instead of at [`Topology::SYSFS`](crate::Topology::SYSFS).
     pub fn sysfs(self, folder: impl Into<PathBuf>) -> Self {
         Self(Settings { driver: Arc::new(Kernel { sysfs: folder.into() }), ..self.0 })
     }

@@ -199,13 +199,13 @@ impl ProcessTable {
 
     /// The half that is missed least when it is forgotten: the nameless and the exited, the oldest first.
     pub(crate) fn least_useful_half(&self) -> Vec<ProcessId> {
-        let worth = |(id, record): (&ProcessId, &Box<ProcessRecord>)| {
+        let worth = |id: &ProcessId, record: &ProcessRecord| {
             (record.is_described && record.exit.is_none(), record.last_mentioned, *id)
         };
-        let cutoff = median(self.records.iter().map(worth));
+        let cutoff = median(self.records.iter().map(|(id, record)| worth(id, record)));
         self.records
             .iter()
-            .filter(|entry| Some(worth(*entry)) <= cutoff)
+            .filter(|(id, record)| Some(worth(id, record)) <= cutoff)
             .map(|(id, _)| *id)
             .collect()
     }

@@ -232,7 +232,6 @@ impl ProcessStalls {
     }
 
     /// Whether no eviction is open, and nothing here bears on one that is read later.
-
     pub(super) fn has_nothing_to_inherit(&self) -> bool {
         let is_idle =
             self.gpus.is_empty() && self.idle_evictions.is_empty() && self.last_detached.is_none();
