@@ -70,11 +70,11 @@ impl LimitBounds {
         gpus: &[GpuReport],
     ) -> Self {
         let completeness = &finished.completeness;
-        let bounds = |events: EventMask, certain: u64, doubtful: u64| Bounds {
+        let bounds = |events: EventMask, certain: u64, uncertain: u64| Bounds {
             certain,
             possible: completeness
                 .why_incomplete(events)
-                .map_or(Ok(certain.saturating_add(doubtful)), Err),
+                .map_or(Ok(certain.saturating_add(uncertain)), Err),
         };
         let of_rows = |may_be_stranger: bool, figure: fn(&ProcessTotals) -> u64| {
             let rows = finished.processes.iter().zip(processes);

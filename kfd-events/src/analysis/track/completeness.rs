@@ -373,10 +373,10 @@ impl Completeness {
 
     /// Whether the stream is about a command or the recording process, and not about the host.
     pub(crate) fn is_about_a_job(header: &Header) -> bool {
-        let is_shut_out = |gap: &Gap| gap.subject == GapSubject::OtherProcesses;
+        let lacks_privilege = |gap: &Gap| gap.subject == GapSubject::OtherProcesses;
         match header.coverage.processes {
             Processes::Command => true,
-            Processes::Own => !header.coverage.gaps.iter().any(is_shut_out),
+            Processes::Own => !header.coverage.gaps.iter().any(lacks_privilege),
             _ => false,
         }
     }

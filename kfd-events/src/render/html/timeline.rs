@@ -123,7 +123,7 @@ impl<'a> Group<'a> {
             let (label, time) = ("stopped about then, by the counters", Nanos(total(&strip)));
             rows.push(row(label, time, "unknown", (Measure::CountedTime, strip)));
         }
-        rows.extend(tracks.remove(&Track::Doubt).map(|strip| {
+        rows.extend(tracks.remove(&Track::PossibleStall).map(|strip| {
             row("possibly stopped", Nanos(total(&strip)), "doubt", (Measure::Time("span"), strip))
         }));
         rows.extend(tracks.remove(&Track::BytesMoved).map(|strip| {

@@ -82,7 +82,7 @@ impl<'a> ReportText<'a> {
 
     fn without_findings(&self) -> &'static str {
         let Report { sources, processes, .. } = self.report;
-        let has_doubt =
+        let has_possible_stalls =
             |process: &ProcessReport| process.stalls.possible_ns > Some(process.stalls.stopped_ns);
         let all_have =
             |spot: BlindSpot| sources.iter().all(|one| one.coverage.blind_spots.contains(&spot));
@@ -101,7 +101,7 @@ impl<'a> ReportText<'a> {
             "The log shows no GPU trouble. Stalls leave no line in it; a recording shows those."
         } else if sources.iter().any(|source| !source.coverage.blind_spots.is_empty()) {
             "No verdict: nothing that was seen calls for action, but not everything could be seen."
-        } else if processes.iter().any(has_doubt) {
+        } else if processes.iter().any(has_possible_stalls) {
             "No verdict: a process may have been stopped for longer than is certain."
         } else {
             "Nothing that was seen calls for action."

@@ -219,7 +219,7 @@ fn weigh_group(runs: &[Run; 2], key: &Key, measure: Measure, deviations: f64) ->
     };
     let [least, most] =
         [f64::min, f64::max].map(|pick| pick(samples[0].certain, samples[1].certain));
-    let in_doubt = (0..2).find(|&side| {
+    let uncertain_side = (0..2).find(|&side| {
         samples[side].possible_rate()
             > (samples[side].rate() * scale.least_ratio).max(scale.negligible)
     });
@@ -239,7 +239,7 @@ fn weigh_group(runs: &[Run; 2], key: &Key, measure: Measure, deviations: f64) ->
                 format!("{change}; a change of less than {blur} would not show in runs this long"),
             )
         }
-        Unproved if measure == Measure::Bytes && in_doubt.is_some() => {
+        Unproved if measure == Measure::Bytes && uncertain_side.is_some() => {
             let [before, after] = samples.map(|sample| unit.show(sample.possible_rate()));
             let asked = format!("{key} moved up to {before} before, and up to {after} after");
             (
@@ -247,7 +247,7 @@ fn weigh_group(runs: &[Run; 2], key: &Key, measure: Measure, deviations: f64) ->
                 format!("{asked}, but the driver's counters do not say how much it really was"),
             )
         }
-        Unproved if let Some(side) = in_doubt => {
+        Unproved if let Some(side) = uncertain_side => {
             let possible = unit.show(samples[side].possible_rate().min(1.0));
             (
                 Unproved,

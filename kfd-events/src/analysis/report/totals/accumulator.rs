@@ -80,7 +80,7 @@ impl Accumulator {
             Update::Moves(moves) => self.add_moves(moves, context),
             Update::Unmatched(half) => self.add_unmatched(half),
             Update::Stall(stall) => self.add_stall(stall),
-            Update::PossibleStall(possible) => self.add_doubt(possible),
+            Update::PossibleStall(possible) => self.add_possible_stall(possible),
             Update::Counters { process, counters, time } => {
                 self.add_counters(process, &counters, time)
             }
@@ -291,11 +291,11 @@ impl Accumulator {
         }
     }
 
-    fn add_doubt(&mut self, PossibleStall { process, start, end }: PossibleStall) {
-        self.rows.get(process).add_doubt(start, end);
-        self.regions.spread(start, end, Measure::DoubtNanos, end.nanos_since(start));
+    fn add_possible_stall(&mut self, PossibleStall { process, start, end }: PossibleStall) {
+        self.rows.get(process).add_possible_stall(start, end);
+        self.regions.spread(start, end, Measure::UncertainNanos, end.nanos_since(start));
         if let Some(charting) = &mut self.charting {
-            charting.add_doubt(&mut self.rows, process, Cell::span(start, end));
+            charting.add_possible_stall(&mut self.rows, process, Cell::span(start, end));
         }
         if let Some(any) = &mut self.any_stopped {
             any.possible.add(start, end);
@@ -402,7 +402,7 @@ impl Accumulator {
     }
 
     /// Since when a gap may have hidden the stall of a process that has no row.
-    fn unnamed_doubt(&self, tracker: &Tracker) -> Option<BootTime> {
+    fn unnamed_possible_since(&self, tracker: &Tracker) -> Option<BootTime> {
         let is_open =
             tracker.context().completeness.has_unlisted_processes() || self.rows.is_empty();
         tracker.first_gap().filter(|_| is_open)
@@ -414,7 +414,7 @@ impl Accumulator {
             counts: completeness.covers_regions(REGION_COUNTS, is_live),
             stalls: completeness.covers_regions(EventMask::QUEUES, is_live)
                 && !completeness.forgot_stalls,
-            doubt_since: self.unnamed_doubt(tracker),
+            possible_since: self.unnamed_possible_since(tracker),
         }
     }
 
@@ -430,8 +430,8 @@ impl Accumulator {
 
     /// Takes the tracker after it has finished.
     pub(crate) fn finish(mut self, tracker: &Tracker) -> FinishedSummary {
-        let (context, covered, unnamed_doubt) =
-            (tracker.context(), self.covered(tracker, false), self.unnamed_doubt(tracker));
+        let (context, covered, unnamed_possible_since) =
+            (tracker.context(), self.covered(tracker, false), self.unnamed_possible_since(tracker));
         let (first, last) = context.observed().unwrap_or((BootTime::BOOT, BootTime::BOOT));
         self.host.close_last_interval(|process, growth| self.rows.add_host_growth(process, growth));
         let buffers = self.buffers.finish(covered.counts && !self.regions.has_gap);
@@ -440,7 +440,7 @@ impl Accumulator {
             charting.regions = self.regions.strips.unwrap_or_default();
             tracker.sleeps().for_each(|(start, end)| charting.sleeps.add(Cell::span(start, end)));
         }
-        if let Some((any, since)) = self.any_stopped.as_mut().zip(unnamed_doubt) {
+        if let Some((any, since)) = self.any_stopped.as_mut().zip(unnamed_possible_since) {
             any.possible.add(since.max(first), last);
         }
 
@@ -455,7 +455,7 @@ impl Accumulator {
                 .sleeps()
                 .map(|(start, end)| end.min(last).nanos_since(start.max(first)))
                 .sum(),
-            unnamed_possible_ns: unnamed_doubt
+            unnamed_possible_ns: unnamed_possible_since
                 .map_or(0, |since| last.nanos_since(since.max(first))),
             file: self.file,
             remarks: self.remarks,

@@ -38,8 +38,13 @@ impl StreamStrips {
         self.add(rows, stall.process, track, Cell::span(stall.start, stall.certain_until));
     }
 
-    pub(super) fn add_doubt(&mut self, rows: &mut Rows, process: ProcessId, doubt: Cell) {
-        self.add(rows, process, Track::Doubt, doubt);
+    pub(super) fn add_possible_stall(
+        &mut self,
+        rows: &mut Rows,
+        process: ProcessId,
+        possible: Cell,
+    ) {
+        self.add(rows, process, Track::PossibleStall, possible);
     }
 
     /// The driver adds a stall to its counter when it ends, so its place is known only roughly.

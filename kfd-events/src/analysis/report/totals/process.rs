@@ -216,7 +216,7 @@ impl ProcessTotals {
         }
     }
 
-    pub(super) fn add_doubt(&mut self, start: BootTime, end: BootTime) {
+    pub(super) fn add_possible_stall(&mut self, start: BootTime, end: BootTime) {
         self.add(Sum::UncertainNanos, end.nanos_since(start));
         self.record_activity(start, end);
     }

@@ -27,7 +27,7 @@ type Stretch = (BootTime, BootTime);
 pub(super) enum Measure {
     StallNanos,
     /// Possible stall time beyond the certain.
-    DoubtNanos,
+    UncertainNanos,
     PageFaults,
     Migrations,
     BytesToGpu,
@@ -50,7 +50,11 @@ impl Measure {
     /// A process can have the same stall under its own pid and under a number that it shares.
     /// Adding both would count that time twice, so the second is only possible.
     pub(super) fn for_stall(stall: &Stall) -> Self {
-        if stall.process.shared_number().is_some() { Self::DoubtNanos } else { Self::StallNanos }
+        if stall.process.shared_number().is_some() {
+            Self::UncertainNanos
+        } else {
+            Self::StallNanos
+        }
     }
 }
 
@@ -60,7 +64,7 @@ pub(super) struct RegionCoverage {
     pub(super) counts: bool,
     pub(super) stalls: bool,
     /// From when on a process that no line names may have been stopped.
-    pub(super) doubt_since: Option<BootTime>,
+    pub(super) possible_since: Option<BootTime>,
 }
 
 /// Sums wrap, so that a difference of two running totals is right whatever came before.
@@ -133,7 +137,9 @@ impl Ended {
         for span in unsettled {
             let (measure, start, end) = match span {
                 Span::Stall(stall) => (Measure::for_stall(stall), stall.start, stall.certain_until),
-                Span::PossibleStall(doubt) => (Measure::DoubtNanos, doubt.start, doubt.end),
+                Span::PossibleStall(possible) => {
+                    (Measure::UncertainNanos, possible.start, possible.end)
+                }
                 _ => continue,
             };
             if start >= self.end {
@@ -353,9 +359,10 @@ fn total_for<'a>(by_name: &'a mut BTreeMap<Arc<str>, Total>, name: &Arc<str>) ->
 fn report(name: &str, total: &Total, covered: RegionCoverage) -> RegionReport {
     let get = |measure: Measure| total.tally.0[measure];
     let stall_ns = get(Measure::StallNanos);
-    let possible_ns = match covered.doubt_since.is_some_and(|since| Some(since) < total.last_end) {
+    let possible_ns = match covered.possible_since.is_some_and(|since| Some(since) < total.last_end)
+    {
         true => total.nanos,
-        false => stall_ns.saturating_add(get(Measure::DoubtNanos)).min(total.nanos),
+        false => stall_ns.saturating_add(get(Measure::UncertainNanos)).min(total.nanos),
     };
     let possible_stall_ns = covered.stalls.then_some(possible_ns.max(stall_ns));
     RegionReport {

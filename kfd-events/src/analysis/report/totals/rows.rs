@@ -29,11 +29,11 @@ pub(crate) struct OtherProcesses {
 
 impl OtherProcesses {
     fn absorb(&mut self, totals: ProcessTotals) {
-        let (certain, doubtful) = (totals.stopped_ns(), totals.get(Sum::UncertainNanos));
-        if certain > 0 || doubtful > 0 {
+        let (certain, uncertain) = (totals.stopped_ns(), totals.get(Sum::UncertainNanos));
+        if certain > 0 || uncertain > 0 {
             let known = self.stalls.entry(totals.id).or_default();
             known.0 = known.0.saturating_add(certain);
-            known.1 = known.1.saturating_add(certain).saturating_add(doubtful);
+            known.1 = known.1.saturating_add(certain).saturating_add(uncertain);
         }
         if self.stalls.len() > MAX_REMEMBERED
             && let Some(cutoff) = median(self.stalls.iter().map(|(id, times)| (times.1, *id)))

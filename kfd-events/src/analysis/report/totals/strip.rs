@@ -165,7 +165,7 @@ pub(crate) enum Track {
     /// Stall time that only the driver's counters show.
     Counted,
     /// Possible stall time beyond the certain.
-    Doubt,
+    PossibleStall,
     PageFaults,
     BytesMoved,
     /// The last three have addresses.
