@@ -34,10 +34,10 @@ pub fn check() -> Result<()> {
 
 impl Screen {
     /// `input` gets each key and resize, and `None` when the terminal has gone.
-    pub fn take(input: Sender<Option<Event>>) -> Result<Self> {
+    pub fn enter(input: Sender<Option<Event>>) -> Result<Self> {
         let usual_hook = panic::take_hook();
         panic::set_hook(Box::new(move |panic| {
-            give_back();
+            restore();
             usual_hook(panic);
         }));
         let terminal = Terminal::new(CrosstermBackend::new(io::stdout()))
@@ -69,7 +69,7 @@ impl Screen {
 
     /// Does what Ctrl-Z would, and returns when the shell resumes the process.
     pub fn suspend(&mut self) -> io::Result<()> {
-        give_back();
+        restore();
         raise(Signal::SIGTSTP)?;
         enter()?;
         self.forget()
@@ -78,7 +78,7 @@ impl Screen {
 
 impl Drop for Screen {
     fn drop(&mut self) {
-        give_back();
+        restore();
     }
 }
 
@@ -89,7 +89,7 @@ fn enter() -> io::Result<()> {
 }
 
 /// Restores the terminal, if it was taken.
-pub fn give_back() {
+pub fn restore() {
     if IS_TAKEN.swap(false, SeqCst) {
         // The mode comes first, because a write can block.
         let _ = terminal::disable_raw_mode();

@@ -70,7 +70,7 @@ fn send_stop_requests(sender: Sender<()>, stuck_status: u8, others: SigSet) -> R
 pub fn give_up(status: u8) -> ! {
     // Standard error may be stuck too.
     let _ = thread::Builder::new().spawn(|| {
-        screen::give_back();
+        screen::restore();
         say::plain("kfd-watch: warning: gave up waiting for a pipe; output is incomplete")
     });
     thread::sleep(Duration::from_millis(100));

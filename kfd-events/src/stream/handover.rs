@@ -25,7 +25,7 @@ type Descriptor = (GpuId, OwnedFd);
 /// Each side opens one of these. Passing the descriptors on is up to the caller.
 ///
 /// A process that opens `/dev/kfd` while the driver still holds its state from before an `exec`
-/// can crash the kernel. So after giving, execute a program that does not open the device, and wait
+/// can crash the kernel. So after subscribing, execute a program that does not open the device, and wait
 /// there until the process's entry has gone from `proc/` in [`Topology::SYSFS`](crate::Topology::SYSFS).
 #[derive(Debug)]
 pub struct Handover {
@@ -45,8 +45,8 @@ impl Handover {
         self.connection.coverage.gpus.iter().map(|gpu| gpu.id)
     }
 
-    /// The giving side: one descriptor for each GPU and lane. The device is closed on return.
-    pub fn give(self) -> Result<Vec<(GpuId, OwnedFd)>, Error> {
+    /// The subscribing side: one descriptor for each GPU and lane. The device is closed on return.
+    pub fn subscribe(self) -> Result<Vec<(GpuId, OwnedFd)>, Error> {
         let lanes = Lane::ALL.iter().filter(|lane| lane.events().intersects(self.settings.events));
         let (mut descriptors, mut failure) = (Vec::new(), None);
         for gpu in self.gpus() {
@@ -64,15 +64,18 @@ impl Handover {
         failure.filter(|_| descriptors.is_empty()).map_or(Ok(descriptors), Err)
     }
 
-    /// The taking side: collects from descriptors that `adoptee` opened with the same choices.
+    /// The reading side: collects from descriptors that `adoptee` opened with the same choices.
     /// Inside a pid namespace, also pass its pid on the host if that is known.
-    pub fn take(
+    pub fn collect_from(
         mut self,
         adoptee: Pid,
         host_pid: Option<Pid>,
         descriptors: Vec<(GpuId, OwnedFd)>,
     ) -> Result<Collector, Error> {
-        let device = Given { device: self.connection.device, descriptors: Mutex::new(descriptors) };
+        let device = ReceivedDescriptors {
+            device: self.connection.device,
+            descriptors: Mutex::new(descriptors),
+        };
         self.connection.device = Box::new(device);
         self.connection.coverage.processes = Processes::Command;
         Collector::start(
@@ -87,12 +90,12 @@ impl Handover {
 }
 
 #[derive(Debug)]
-struct Given {
+struct ReceivedDescriptors {
     device: Box<dyn Device>,
     descriptors: Mutex<Vec<Descriptor>>,
 }
 
-impl Device for Given {
+impl Device for ReceivedDescriptors {
     fn version(&self) -> nix::Result<DriverVersion> {
         self.device.version()
     }

@@ -36,7 +36,7 @@ enum Reach {
 impl Family {
     fn watching_opens(reach: Reach, command: Option<Pid>) -> Self {
         let lineage =
-            nix::sys::prctl::set_child_subreaper(true).ok().and_then(|()| Lineage::of(command));
+            nix::sys::prctl::set_child_subreaper(true).ok().and_then(|()| Lineage::new(command));
         let device_users = DeviceUsers::new(lineage.and_then(|lineage| lineage.command));
         // Without one, any child may have used a GPU unseen.
         let open_watcher =

@@ -117,7 +117,7 @@ fn subscribe_child(
     };
     let failure = match answer {
         Some(Message::Ready { host_pid }) => {
-            match handover.take(child.pid, host_pid.and_then(Pid::new), descriptors) {
+            match handover.collect_from(child.pid, host_pid.and_then(Pid::new), descriptors) {
                 Ok(collector) => return Ok(Some((collector, child, wire))),
                 Err(error) => Some(Error::into(error)),
             }

@@ -16,7 +16,7 @@ pub struct Lineage {
 
 impl Lineage {
     /// `None` without a `/proc` that shows the command.
-    pub fn of(command: Option<Pid>) -> Option<Self> {
+    pub fn new(command: Option<Pid>) -> Option<Self> {
         let command = match command {
             Some(command) => Some(number_in_proc(command)?),
             None => None,

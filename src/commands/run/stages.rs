@@ -98,7 +98,7 @@ fn subscribe(
     let before = entries::list();
     let opened = Handover::open(builder);
     let after = entries::list();
-    let descriptors = match opened.and_then(Handover::give) {
+    let descriptors = match opened.and_then(Handover::subscribe) {
         Ok(descriptors) => descriptors,
         Err(error) => return Message::Failed(error.to_string()),
     };

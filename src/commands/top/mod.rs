@@ -48,7 +48,7 @@ fn show(feed: &mut impl Feed, options: &Options, stop: Receiver<()>) -> Result<(
     thread::Builder::new().spawn(relay).context("cannot start a thread")?;
     // Messages would tear the screen, so they wait until it has been given back.
     let _held = say::OneLine::begin("top".into());
-    let mut screen = Screen::take(sender)?;
+    let mut screen = Screen::enter(sender)?;
 
     let end = options.live.duration.map(|duration| Instant::now() + duration);
     let mut view = View::new(feed.report()?, feed.snapshot()?, options.file.is_some());

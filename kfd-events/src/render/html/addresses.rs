@@ -65,7 +65,7 @@ fn clusters(mut ranges: Vec<(u64, u64)>) -> Vec<(u64, u64)> {
 
 impl<'a> Plot<'a> {
     /// `None` if the process touched no address.
-    pub(super) fn of(process: &'a ProcessReport, tracks: &Tracks) -> Option<Self> {
+    pub(super) fn new(process: &'a ProcessReport, tracks: &Tracks) -> Option<Self> {
         let strip = |track: Track| Some((track, tracks.get(&track)?));
         let mut strips: Vec<_> =
             [Track::RangesToGpu, Track::RangesToSystem].into_iter().filter_map(strip).collect();

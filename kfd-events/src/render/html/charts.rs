@@ -62,7 +62,7 @@ impl<'a> Chart<'a> {
         groups.push(Group::for_regions(report, source, input));
         groups.retain(|group| !group.is_empty());
 
-        let plots = drawn.clone().filter_map(|(process, tracks)| Plot::of(process, tracks));
+        let plots = drawn.clone().filter_map(|(process, tracks)| Plot::new(process, tracks));
         let mut plots: Vec<Plot<'a>> = plots.collect();
         plots.sort_by_key(|plot| !plot.has_bounces());
         plots.truncate(PLOTS.div_ceil(inputs));

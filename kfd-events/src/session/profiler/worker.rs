@@ -38,11 +38,11 @@ struct Marks {
 enum Stage {
     Running(Box<Session>, Option<JoinHandle<()>>),
     /// Holds nothing only while the session is being finished.
-    Stopped(Option<Box<Remains>>),
+    Stopped(Option<Box<FinishedSession>>),
 }
 
 /// What a stopped profiler answers from.
-struct Remains {
+struct FinishedSession {
     coverage: Coverage,
     report: Report,
     recorded: io::Result<()>,
@@ -102,7 +102,7 @@ impl Worker {
 
     pub(super) fn coverage(&self) -> Coverage {
         let running = self.ports.upgrade().map(|ports| ports.coverage());
-        let last = || self.answer(|_| None, |remains| Some(remains.coverage.clone()));
+        let last = || self.answer(|_| None, |finished| Some(finished.coverage.clone()));
         running.or_else(last).unwrap_or_default()
     }
 
@@ -138,17 +138,17 @@ impl Worker {
     fn answer<T>(
         &self,
         running: impl FnOnce(&mut Session) -> Option<T>,
-        stopped: impl FnOnce(&mut Remains) -> Option<T>,
+        stopped: impl FnOnce(&mut FinishedSession) -> Option<T>,
     ) -> Option<T> {
         self.origin.check().ok()?;
         match &mut *lock(&self.stage) {
             Stage::Running(session, _) => running(session),
-            Stage::Stopped(remains) => stopped(remains.as_mut()?),
+            Stage::Stopped(finished) => stopped(finished.as_mut()?),
         }
     }
 
     pub(super) fn report(&self) -> Option<Report> {
-        self.answer(|session| session.report(|_| {}).ok(), |remains| Some(remains.report.clone()))
+        self.answer(|session| session.report(|_| {}).ok(), |finished| Some(finished.report.clone()))
     }
 
     pub(super) fn result(&self, region: u64) -> Option<RegionReport> {
@@ -157,8 +157,8 @@ impl Worker {
                 let now = session.catch_up(|_| {}).ok()?;
                 session.outputs.summary.as_mut()?.region(region, now)
             },
-            |remains| {
-                let (summary, now) = remains.summary.as_mut()?;
+            |finished| {
+                let (summary, now) = finished.summary.as_mut()?;
                 summary.region(region, *now)
             },
         )
@@ -173,16 +173,18 @@ impl Worker {
         }
         self.is_stopped.store(true, Relaxed);
         let mut stage = lock(&self.stage);
-        let (remains, thread) = match std::mem::replace(&mut *stage, Stage::Stopped(None)) {
-            Stage::Running(session, thread) => (Some(Box::new(Remains::of(*session))), thread),
-            Stage::Stopped(remains) => (remains, None),
+        let (finished, thread) = match std::mem::replace(&mut *stage, Stage::Stopped(None)) {
+            Stage::Running(session, thread) => {
+                (Some(Box::new(FinishedSession::new(*session))), thread)
+            }
+            Stage::Stopped(finished) => (finished, None),
         };
-        let failure = remains.as_ref().and_then(|remains| remains.recorded.as_ref().err());
+        let failure = finished.as_ref().and_then(|finished| finished.recorded.as_ref().err());
         let failure = failure.map(|error| match error.raw_os_error() {
             Some(number) => io::Error::from_raw_os_error(number),
             None => io::Error::new(error.kind(), error.to_string()),
         });
-        *stage = Stage::Stopped(remains);
+        *stage = Stage::Stopped(finished);
         drop(stage);
         let _ = self.wake.try_send(());
         let _ = thread.map(JoinHandle::join);
@@ -190,8 +192,8 @@ impl Worker {
     }
 }
 
-impl Remains {
-    fn of(mut session: Session) -> Self {
+impl FinishedSession {
+    fn new(mut session: Session) -> Self {
         let whole_until = session.catch_up(|_| {}).ok();
         let summary = session.outputs.summary.clone().zip(whole_until);
         let coverage = session.collector.coverage();

@@ -79,13 +79,13 @@ impl Folder {
                 io::Error::new(ErrorKind::ResourceBusy, "another recorder is using it")
             }
         })?;
-        self.take_inventory()?;
+        self.list_own_files()?;
         self.lock = Some(lock);
         Ok(())
     }
 
     /// A file is the recorder's own only if both its name and its header say so.
-    fn take_inventory(&mut self) -> io::Result<()> {
+    fn list_own_files(&mut self) -> io::Result<()> {
         self.inventory.segments.clear();
         for entry in fs::read_dir(&self.path)? {
             let path = entry?.path();

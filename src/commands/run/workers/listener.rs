@@ -102,7 +102,7 @@ impl Listener {
                 .map(|count| (count > 0).then(|| ready[0].data()))
             {
                 Ok(Some(ready)) if ready == self.stop_token => break,
-                Ok(Some(ready)) if ready == token(&self.socket) => self.accept_all(),
+                Ok(Some(ready)) if ready == token(&self.socket) => self.on_socket_ready(),
                 Ok(Some(ready)) if self.running.contains_key(&ready) => self.on_exit(ready),
                 Ok(Some(ready)) => self.go_on_with(ready),
                 Ok(None) => self.serve_next(),
@@ -163,7 +163,7 @@ impl Listener {
         }
     }
 
-    fn accept_all(&mut self) {
+    fn on_socket_ready(&mut self) {
         self.accept_waiting();
         if self.queue.is_empty() {
             // With no descriptor left, the connection stays pending, and this thread would spin.

@@ -52,7 +52,7 @@ pub(crate) enum Unit {
 }
 
 impl Unit {
-    pub(super) fn of(measure: Measure) -> Self {
+    pub(super) fn for_measure(measure: Measure) -> Self {
         [Self::Share, Self::PerSecond, Self::BytesPerSecond][measure as usize]
     }
 
@@ -81,7 +81,7 @@ fn rate_figure(measure: Measure, values: [Option<f64>; 2]) -> Figure {
         Measure::PageFaults => ("page_faults_per_second", "page faults"),
         Measure::Bytes => ("migrated_bytes_per_second", "bytes moved"),
     };
-    figure(name, label, Unit::of(measure), values)
+    figure(name, label, Unit::for_measure(measure), values)
 }
 
 /// Only a run that could see something can say that there was none of it.

@@ -64,7 +64,7 @@ pub struct Setting {
 impl Comparison {
     /// Compares two runs. Each report can hold several inputs, such as one for each rank.
     pub fn new(before: &Report, after: &Report) -> Self {
-        let runs = [Run::of(before, "before"), Run::of(after, "after")];
+        let runs = [Run::new(before, "before"), Run::new(after, "after")];
         let (verdict, reasons) = verdict::judge(&runs);
         Self {
             verdict,

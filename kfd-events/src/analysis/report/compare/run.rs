@@ -39,7 +39,7 @@ impl Measure {
         }
     }
 
-    fn of(self, process: &ProcessReport) -> Sample {
+    fn sample_of(self, process: &ProcessReport) -> Sample {
         let ProcessReport { page_faults, migrations, .. } = process;
         let (record, faults) = (seconds(process.observed_ns), page_faults.count.unwrap_or(0));
         let sum = |both: [Option<u64>; 2]| both.into_iter().flatten().fold(0, u64::saturating_add);
@@ -121,7 +121,7 @@ impl<'a> Group<'a> {
             let counted = if measure == Measure::Stalls { &stopped } else { &processes };
             let mut sum = counted
                 .iter()
-                .map(|process| measure.of(process))
+                .map(|process| measure.sample_of(process))
                 .fold(Sample::default(), Sample::plus);
             sum.seconds = if counted.is_empty() { present } else { sum.seconds }.min(length);
             self.samples[measure as usize] = self.sample(measure).plus(sum);
@@ -138,7 +138,7 @@ pub(super) struct Run<'a> {
 }
 
 impl<'a> Run<'a> {
-    pub(super) fn of(report: &'a Report, label: &'static str) -> Self {
+    pub(super) fn new(report: &'a Report, label: &'static str) -> Self {
         let mut by_input = BTreeMap::<(usize, Option<&[u8]>), Vec<&ProcessReport>>::new();
         for (source, conditions) in report.conditions.iter().enumerate() {
             by_input.extend(

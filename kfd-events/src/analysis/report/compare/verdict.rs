@@ -192,7 +192,7 @@ fn weigh(runs: &[Run; 2], measure: Measure) -> Judgement {
 }
 
 fn weigh_group(runs: &[Run; 2], key: &Key, measure: Measure, deviations: f64) -> Judgement {
-    let (scale, unit) = (measure.scale(), Unit::of(measure));
+    let (scale, unit) = (measure.scale(), Unit::for_measure(measure));
     let samples = match [0, 1].map(|side| runs[side].sample(key, measure, &runs[1 - side])) {
         [Some(before), Some(after)] => [before, after],
         [before, _] => {
