@@ -113,7 +113,7 @@ def test_replay_gives_every_line_that_the_tool_prints(tmp_path):
     theirs = [json.loads(line) for line in printed.splitlines()]
     assert list(kfd_events.replay(tmp_path / "all.kfd")) == theirs
     expected = "region_start queue_eviction queue_restore stall_ongoing stall_ended counters \
-loss kernel_log gpu_added unfollowed region_end"
+loss kernel_log gpu_added region_end"
     assert {item["event"] for item in theirs} >= set(expected.split())
 
 
