@@ -48,5 +48,7 @@ pub use error::ReadError;
 #[cfg(feature = "files")]
 pub use files::Stream;
 pub use header::{Format, Header};
+#[doc(no_inline)]
+pub use jiff::tz::TimeZone;
 pub use reader::Reader;
 pub use writer::Writer;

@@ -1,7 +1,7 @@
 //! Builds inputs by hand, and reads them.
 
 use kfd_events::analysis::{Report, Summary};
-use kfd_events::recording::Reader;
+use kfd_events::recording::{Reader, TimeZone};
 use kfd_events::{Decoder, Item};
 use proptest::test_runner::{Config, RngSeed};
 
@@ -25,11 +25,11 @@ pub fn decode(mut decoder: Decoder, bytes: &[u8]) -> Vec<Item> {
 }
 
 pub fn read(bytes: impl AsRef<[u8]>) -> Vec<Item> {
-    Reader::new(bytes.as_ref()).unwrap().map(Result::unwrap).collect()
+    Reader::in_zone(bytes.as_ref(), TimeZone::UTC).unwrap().map(Result::unwrap).collect()
 }
 
 pub fn summary(text: &str) -> Summary {
-    let reader = Reader::new(text.as_bytes()).unwrap();
+    let reader = Reader::in_zone(text.as_bytes(), TimeZone::UTC).unwrap();
     let mut summary = Summary::new(reader.header());
     for item in reader.map(Result::unwrap) {
         assert!(!matches!(item, Item::Malformed(_)), "{item}");
