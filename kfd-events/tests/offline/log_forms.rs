@@ -43,7 +43,7 @@ fn lines(form: &str) -> Vec<String> {
 }
 
 #[track_caller]
-fn story_of(text: &str) -> Report {
+fn report_on(text: &str) -> Report {
     let report = report(text);
     let told: Vec<&str> = report.incidents.iter().map(|incident| &*incident.detail).collect();
     assert!(
@@ -57,9 +57,9 @@ fn story_of(text: &str) -> Report {
 #[track_caller]
 fn in_both_orders(form: &str) -> [Report; 2] {
     let mut lines = lines(form);
-    let forwards = story_of(&lines.join("\n"));
+    let forwards = report_on(&lines.join("\n"));
     lines.reverse();
-    [forwards, story_of(&(lines.join("\r\n") + "\r\n"))]
+    [forwards, report_on(&(lines.join("\r\n") + "\r\n"))]
 }
 
 #[test]
@@ -172,10 +172,10 @@ fn a_long_journal_is_read_in_either_order_and_in_any_pieces() {
     let mut lines: Vec<String> = noise(9).chain(crash).chain(noise(11)).collect();
     for _ in 0..2 {
         let text = lines.join("\n") + "\n";
-        let whole = story_of(&text);
+        let whole = report_on(&text);
         assert_eq!(whole.sources[0].observed_ns, 179 * SECOND);
         let (head, tail) = text.as_bytes().split_at(text.len() / 2 + 7);
-        let reader = Reader::new(std::io::Read::chain(head, tail)).unwrap();
+        let reader = Reader::in_zone(std::io::Read::chain(head, tail), TimeZone::UTC).unwrap();
         let mut summary = Summary::new(reader.header());
         reader.for_each(|item| summary.push(&item.unwrap()));
         assert_eq!(Report::new([summary]), whole);

@@ -65,6 +65,8 @@ impl Alerts {
                 // The restores on other GPUs may not have been read yet.
                 let stall =
                     stalls.ongoing_of(table.on_event(event, *time), |gpu| gpu == event.location());
+                // Under an ambiguous pid, one process's retry does not show that another is still there.
+                let stall = stall.filter(|stall| stall.process.shared_number().is_none());
                 alerts.extend(stall.and_then(|stall| self.announce(stall, *time)));
             }
             Item::Note(Note { time, fact: Fact::WallClockOffset(_) | Fact::End }) => {

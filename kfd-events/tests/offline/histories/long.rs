@@ -245,11 +245,16 @@ impl History {
             let name = format!(r#""name":"{name}""#);
             trace.lines().filter(move |line| line.contains(&name))
         };
-        let parse = |line: &str| serde_json::from_str::<Value>(line.trim_end_matches(',')).unwrap();
-        let nanos = |record: &Value| (record["ts"].as_f64().unwrap() * 1e3).round() as u64;
+
+        // A float would round the stamps of a long history.
+        let nanos = |line: &str| -> u64 {
+            let micros = line.split(r#""ts":"#).nth(1).unwrap().split(',').next().unwrap();
+            micros.replace('.', "").parse().unwrap()
+        };
         let mut by_cause = ByCause::new();
-        for [begin, end] in Vec::from_iter(named("stall").map(parse)).as_chunks().0 {
-            let cause = begin["args"]["cause"].as_str().unwrap();
+        for [begin, end] in Vec::from_iter(named("stall")).as_chunks().0 {
+            let record: Value = serde_json::from_str(begin.trim_end_matches(',')).unwrap();
+            let cause = record["args"]["cause"].as_str().unwrap();
             add_stalls(&mut by_cause, cause, 1, nanos(end) - nanos(begin));
         }
         assert_eq!(by_cause, self.truth.by_cause, "the trace");

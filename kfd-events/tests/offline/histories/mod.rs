@@ -20,11 +20,14 @@ use crate::support::SECOND;
 use trial::Trial;
 use world::{Act, Life, Stretch, USERPTR, time_inside};
 
+/// In these, a line of one process could be taken for that of another with the same pid.
+const RARE_SEEDS: [u64; 4] = [1771, 2121, 2263, 2648];
+
 /// `check` returns whether its trial had something to prove, which many must.
 fn for_many_histories(check: impl Fn(&Trial) -> bool) {
     let count = std::env::var("HISTORIES").map_or(300, |count| count.parse().unwrap());
     let (mut telling, mut failed) = (0, Vec::new());
-    for seed in 0..count {
+    for seed in (0..count).chain(RARE_SEEDS) {
         let trial = Trial::new(seed);
         match catch_unwind(AssertUnwindSafe(|| check(&trial))) {
             Ok(is_telling) => telling += u64::from(is_telling),

@@ -124,8 +124,15 @@ impl OwnerCandidates {
             self.owners.iter().filter(|owner| first.end <= owner.uncounted_until).collect();
         let would_have_grown =
             is_idle && total > 2 * tolerance && last.end.plus(JIFFY_NS) <= now && grown.is_empty();
+        let shortest = ended().map(Stall::certain_ns).min().unwrap_or(0);
+        let has_all = |owner: &OwnerCandidate| {
+            // A short stall fits into the tolerance, and may be that of a process whose counter was not read.
+            let has_rival = uncounted.iter().any(|other| other.process != owner.process);
+            owner.growth_ns.abs_diff(total) <= tolerance
+                && !(has_rival && total.saturating_sub(owner.growth_ns) > shortest / 2)
+        };
         let attribution = match (&grown[..], &uncounted[..]) {
-            ([only], _) if only.growth_ns.abs_diff(total) <= tolerance => only.attribution(),
+            ([only], _) if has_all(only) => only.attribution(),
             (_, [only]) if would_have_grown && !self.has_unknown => only.attribution(),
             (_, []) if would_have_grown && self.has_unknown_strangers => Attribution::Stranger,
             _ if first.end.plus(PATIENCE_NS) <= now => self.without_counters(),

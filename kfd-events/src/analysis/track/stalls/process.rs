@@ -195,8 +195,11 @@ impl ProcessStalls {
         shared: &SharedState,
     ) {
         let cut = safe_until.max(evictions.last_line);
+        // Under an ambiguous pid, the evicted process may have left, and the later lines be another's.
+        let watched_until = if self.owners.is_some() { BootTime::BOOT } else { cut };
         // The exit and the resets are left out, because whether they have been read yet is chance.
-        let (resets, close_context) = (&Resets::default(), self.close_context(shared, cut));
+        let (resets, close_context) =
+            (&Resets::default(), self.close_context(shared, watched_until));
         let close_context = CloseContext { now: cut, exit: None, resets, ..close_context };
         let mut stalls = Vec::new();
         for eviction in &evictions.open {
