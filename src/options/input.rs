@@ -131,7 +131,6 @@ impl Input {
     }
 
     /// Hands `sink` the items of one read, and returns whether there may be more.
-    #[inline]
     pub fn read(&mut self, stop: &Receiver<()>, sink: impl FnMut(Item)) -> Result<bool> {
         if !stop.is_empty() {
             self.caveat = Some("reading was interrupted");

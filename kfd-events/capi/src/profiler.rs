@@ -30,7 +30,6 @@ pub struct kfd_events_profiler {
 impl kfd_events_profiler {
     /// # Safety
     /// `handle` is null, or a profiler that is not freed during `'a`.
-    #[inline]
     pub(crate) unsafe fn borrow<'a>(handle: *const Self) -> Result<&'a Self, Failure> {
         // SAFETY: the caller's promise.
         let this = unsafe { handle.as_ref() }.ok_or_else(|| Failure::null("profiler"))?;
@@ -41,7 +40,6 @@ impl kfd_events_profiler {
 
     /// # Safety
     /// As for [`borrow`](Self::borrow).
-    #[inline]
     unsafe fn running<'a>(handle: *const Self) -> Result<&'a Profiler, Failure> {
         // SAFETY: the caller's promise.
         let profiler = &unsafe { Self::borrow(handle) }?.profiler;
@@ -55,7 +53,6 @@ impl kfd_events_profiler {
 
 /// # Safety
 /// `name` is null, or a C string that lasts for `'a`.
-#[inline]
 unsafe fn name_of<'a>(name: *const c_char) -> Result<Cow<'a, str>, Failure> {
     // SAFETY: the caller's promise.
     Ok(unsafe { c_str(name) }.ok_or_else(|| Failure::null("name"))?.to_string_lossy())

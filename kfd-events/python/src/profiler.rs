@@ -38,7 +38,6 @@ pub(crate) struct Profiler {
 }
 
 impl Profiler {
-    #[inline]
     fn synchronize(&self, py: Python<'_>) -> PyResult<()> {
         match &self.synchronize {
             Some(synchronize) if self.profiler.is_running() => synchronize.call0(py).map(drop),

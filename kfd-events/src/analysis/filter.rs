@@ -61,7 +61,6 @@ impl Filter {
     }
 
     /// Whether to keep `item`. It may mark the processes in a note as not watched.
-    #[inline(always)]
     pub fn keeps(&mut self, item: &mut Item) -> bool {
         self.keeps_all || self.matches(item)
     }
@@ -95,7 +94,6 @@ impl Filter {
         self.devices.is_empty() || device.is_none_or(|pci| self.devices.contains(&pci))
     }
 
-    #[inline(never)]
     fn matches(&mut self, item: &mut Item) -> bool {
         let (gpu, asked) = (item.gpu(), self.events);
         let has_any = |events: EventMask| asked.intersects(events);

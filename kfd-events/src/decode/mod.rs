@@ -70,7 +70,6 @@ impl Decoder {
     }
 
     /// Decodes every line that `bytes` completes. `read_at` is the time of the kinds that have none.
-    #[inline]
     pub fn feed(&mut self, bytes: &[u8], read_at: Option<BootTime>, sink: impl FnMut(Item)) {
         self.origin.read_at = read_at;
         let Self { origin, page_size, .. } = *self;
@@ -78,7 +77,6 @@ impl Decoder {
     }
 
     /// Ends the input. What was left without a newline may be cut short, so it is malformed.
-    #[inline]
     pub fn finish(&mut self) -> Option<Item> {
         self.splitter.finish().map(|bytes| malformed(&bytes, self.origin, Flaw::Unfinished))
     }
@@ -97,7 +95,6 @@ struct Feed<F> {
 }
 
 impl<F: FnMut(Item)> LineSink for Feed<F> {
-    #[inline(always)]
     fn try_ahead(&mut self, bytes: &[u8]) -> Option<usize> {
         kernel_line::decode_common(bytes, &self.origin, self.page_size, &mut self.sink)
     }

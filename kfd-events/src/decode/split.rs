@@ -57,7 +57,6 @@ impl Splitter {
     }
 
     /// Ends the stream, and returns the last line if it had no newline.
-    #[inline]
     pub(crate) fn finish(&mut self) -> Option<Vec<u8>> {
         self.skipping = false;
         (!self.partial.is_empty()).then(|| std::mem::take(&mut self.partial))

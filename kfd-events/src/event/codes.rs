@@ -28,7 +28,6 @@ macro_rules! wire_enum {
         $(const_assert_eq!($source as $wire, $value);)*
 
         impl $name {
-            #[inline]
             pub(crate) const fn from_code(code: $wire) -> Self {
                 match code {
                     $($value => Self::$variant,)*
@@ -144,7 +143,6 @@ pub enum Outcome {
 
 impl Outcome {
     /// Drivers send a negative errno, and one of AMD's tests a positive one.
-    #[inline]
     pub(crate) const fn from_code(code: i32) -> Self {
         match code {
             c::KFD_MIGRATE_ERROR_NONE => Self::Succeeded,

@@ -131,7 +131,6 @@ pub enum Detail {
 }
 
 impl Detail {
-    #[inline]
     pub(crate) fn kind(&self) -> Option<EventKind> {
         Some(match self {
             Self::VmFault { .. } => EventKind::VmFault,

@@ -38,7 +38,6 @@ pub struct Event {
 
 impl Event {
     /// The kind, or `None` for [`Detail::Dropped`] and [`Detail::Unknown`].
-    #[inline]
     pub fn kind(&self) -> Option<EventKind> {
         self.detail.kind()
     }
@@ -55,7 +54,6 @@ impl Event {
     }
 
     /// The GPU, also where only a runtime log's number for it is known.
-    #[inline]
     pub fn location(&self) -> Option<Location> {
         self.gpu.map(Location::Gpu).or(self.local_gpu.map(|n| Location::LocalGpu(n.into())))
     }
@@ -72,12 +70,10 @@ impl Event {
 
     /// The line's own number for the process, where a [`Session`](crate::Session) found that it
     /// is not, or may not be, the pid on the host.
-    #[inline]
     pub fn namespace_pid(&self) -> Option<Pid> {
         self.is_renumbered.then(|| self.number_in_line()).flatten()
     }
 
-    #[inline(never)]
     fn number_in_line(&self) -> Option<Pid> {
         let word = self.line.as_bytes().split(|&byte| byte == b' ').nth(2)?;
         Pid::new(str::from_utf8(word.strip_prefix(b"-")?).ok()?.parse().ok()?)
@@ -90,7 +86,6 @@ impl Event {
     }
 
     /// Puts the line's own number back in `pid`, and returns the adopted process that stood there.
-    #[inline]
     pub(crate) fn take_adoptee(&mut self) -> Option<Pid> {
         let adoptee = self.pid.filter(|_| std::mem::take(&mut self.is_adopted))?;
         self.pid = self.namespace_pid().or(self.pid).filter(|_| self.task().is_none());

@@ -38,7 +38,6 @@ impl Item {
     }
 
     /// When it happened or was noticed, if that is known.
-    #[inline]
     pub fn time(&self) -> Option<BootTime> {
         match self {
             Self::Event(event) => event.time,

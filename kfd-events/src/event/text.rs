@@ -16,13 +16,11 @@ pub(crate) struct SmallBytes<const N: usize> {
 
 impl<const N: usize> SmallBytes<N> {
     /// Keeps the first `len` bytes of `window`, with a copy of fixed size.
-    #[inline(always)]
     pub(crate) fn prefix_of(window: &[u8; N], len: usize) -> Self {
         const { assert!(N <= u8::MAX as usize) };
         Self { long: None, short: *window, short_len: len.min(N) as u8 }
     }
 
-    #[inline]
     pub(crate) fn new(source: &[u8]) -> Self {
         let mut this = Self::prefix_of(&[0; N], source.len());
         match this.short.get_mut(..source.len()) {
@@ -32,7 +30,6 @@ impl<const N: usize> SmallBytes<N> {
         this
     }
 
-    #[inline]
     pub(crate) fn as_bytes(&self) -> &[u8] {
         match &self.long {
             None => &self.short[..usize::from(self.short_len)],

@@ -177,7 +177,6 @@ impl Observer {
 
     /// Passes `item` to `sink`, after any notes that it needs. An event that turns out to be of a
     /// process that the stream is not about is left out.
-    #[inline]
     pub(crate) fn observe(&mut self, mut item: Item, mut sink: impl FnMut(Item)) {
         let mut adoptee = None;
         if let Item::Event(event) = &mut item {
@@ -236,7 +235,6 @@ impl Observer {
     }
 
     /// Returns whether to pass the item on.
-    #[inline(never)]
     fn look_into(&mut self, item: &mut Item, adoptee: Option<Pid>, notes: Notes) -> bool {
         self.begin(notes);
         let processes = &mut self.attribution.processes;
@@ -392,7 +390,6 @@ impl Observer {
     }
 
     /// Tells the wall clock if it has been stepped, or in any case if `is_due`.
-    #[inline(never)]
     pub(super) fn emit_offset(&mut self, time: BootTime, is_due: bool, notes: Notes) {
         let offset = wall_clock_offset();
         if is_due || offset.abs_diff(self.offset) >= CLOCK_STEP_NS {

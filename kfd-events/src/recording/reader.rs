@@ -89,7 +89,6 @@ impl<R: Read> Reader<R> {
 
     /// Hands `sink` the items of one read of the input, and returns whether there may be more.
     /// This is faster than iterating.
-    #[inline]
     pub fn read(&mut self, mut sink: impl FnMut(Item)) -> Result<bool, ReadError> {
         if !self.ready.is_empty() {
             self.ready.drain(..).for_each(sink);
@@ -104,7 +103,6 @@ impl<R: Read> Reader<R> {
         [self.lines.remarks(self.at_end), self.remarks.clone()].concat()
     }
 
-    #[inline]
     fn advance(&mut self, sink: &mut impl FnMut(Item)) {
         if self.at_end {
             return;

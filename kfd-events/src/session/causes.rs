@@ -49,7 +49,6 @@ impl Causes {
     }
 
     /// Passes an item on, after the note that tells of its cause.
-    #[inline]
     pub(super) fn push(
         &mut self,
         item: &Item,
@@ -68,7 +67,6 @@ impl Causes {
         outputs.push(item, sink);
     }
 
-    #[inline(never)]
     fn note_before(&mut self, item: &Item) -> Option<Note> {
         match (self, item) {
             (Self::Clues(clues), _) => clues.on_item(item),

@@ -46,7 +46,6 @@ impl Outputs {
         self.summary.is_some() || !matches!(self.recording, Ok(None))
     }
 
-    #[inline]
     pub(super) fn push(&mut self, item: &Item, sink: &mut impl FnMut(&Item)) {
         self.record(|writer| writer.write(item));
         self.has_unflushed = true;
@@ -68,7 +67,6 @@ impl Outputs {
         }
     }
 
-    #[inline]
     fn record(&mut self, action: impl FnOnce(&mut Writer<Guarded>) -> io::Result<()>) {
         if let Ok(Some(writer)) = &mut self.recording
             && let Err(error) = action(writer)

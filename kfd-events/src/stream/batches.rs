@@ -108,7 +108,6 @@ impl BatchSender {
         self.channel.len() >= MAX_UNREAD
     }
 
-    #[inline(always)]
     pub(super) fn push(&mut self, item: Item, is_urgent: bool) {
         self.is_urgent |= is_urgent;
         self.filling.push(item);
@@ -124,7 +123,6 @@ impl BatchSender {
         }
     }
 
-    #[inline(never)]
     fn send(&mut self) {
         let spare = self.spares.try_recv().unwrap_or_else(|_| Vec::with_capacity(FULL));
         let items = std::mem::replace(&mut self.filling, spare);

@@ -69,7 +69,6 @@ impl<T> ChannelSender<T> {
     }
 
     /// The caller makes sure that there is room.
-    #[inline(always)]
     pub(super) fn push(&mut self, item: T) {
         self.waiting.push(item);
         if self.waiting.len().is_multiple_of(BATCH) {

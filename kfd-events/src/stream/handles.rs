@@ -373,7 +373,6 @@ struct Callback<'a, F> {
 }
 
 impl<F: FnMut(Item)> Sink for Callback<'_, F> {
-    #[inline(always)]
     fn item(&mut self, _slot: usize, item: Item) {
         self.count += 1;
         (self.call)(item);

@@ -59,7 +59,6 @@ impl LaneReader {
     }
 
     /// Delivers all that is queued, and then a loss item if a loss cannot be ruled out.
-    #[inline]
     pub(super) fn drain(
         &mut self,
         port: &dyn Port,
@@ -82,35 +81,30 @@ impl LaneReader {
             // Take the time after the read, so that it is never earlier than a line's own stamp.
             now = BootTime::now();
             let (longest_line, kernel_size) = (&mut self.longest_line, &mut scratch.kernel_size);
-            self.decoder.feed(
-                &scratch.buffer[..len],
-                Some(now),
-                #[inline(always)]
-                |item| {
-                    let (line_len, is_familiar) = match &item {
-                        Item::Event(event) => {
-                            first_stamp = first_stamp.or(event.time.filter(|&time| time < now));
-                            if let Detail::MigrateEnd { outcome: Outcome::NotReported, .. } =
-                                event.detail
-                            {
-                                kernel_size.on_migration_without_error_field();
-                            }
-                            let is_known = !matches!(event.detail, Detail::Unknown { .. });
-                            (event.line.as_bytes().len() + 1, is_known && event.extra_len == 0)
+            self.decoder.feed(&scratch.buffer[..len], Some(now), |item| {
+                let (line_len, is_familiar) = match &item {
+                    Item::Event(event) => {
+                        first_stamp = first_stamp.or(event.time.filter(|&time| time < now));
+                        if let Detail::MigrateEnd { outcome: Outcome::NotReported, .. } =
+                            event.detail
+                        {
+                            kernel_size.on_migration_without_error_field();
                         }
-                        Item::Malformed(malformed) => {
-                            // A line that overran the kernel's formatter swallows the next one.
-                            garbled |= malformed.line.as_bytes().len() >= LONGEST_LINE - 1;
-                            (0, false)
-                        }
-                        _ => (0, true),
-                    };
-                    if line_len > *longest_line || !is_familiar {
-                        *longest_line = line_len.max(*longest_line).max(LONGEST_LINE);
+                        let is_known = !matches!(event.detail, Detail::Unknown { .. });
+                        (event.line.as_bytes().len() + 1, is_known && event.extra_len == 0)
                     }
-                    sink(item);
-                },
-            );
+                    Item::Malformed(malformed) => {
+                        // A line that overran the kernel's formatter swallows the next one.
+                        garbled |= malformed.line.as_bytes().len() >= LONGEST_LINE - 1;
+                        (0, false)
+                    }
+                    _ => (0, true),
+                };
+                if line_len > *longest_line || !is_familiar {
+                    *longest_line = line_len.max(*longest_line).max(LONGEST_LINE);
+                }
+                sink(item);
+            });
             total += len;
             scratch.kernel_size.on_read(len);
             if len != OLDEST_READ && len < scratch.buffer.len() {

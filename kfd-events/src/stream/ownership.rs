@@ -22,7 +22,6 @@ impl Ownership {
         Self { process, attached: Vec::with_capacity(REMEMBERED_THREADS) }
     }
 
-    #[inline(never)]
     pub(super) fn admits(&mut self, detail: &Detail) -> bool {
         match *detail {
             // The named thread may have exited. A stranger's fault is better than losing our own.

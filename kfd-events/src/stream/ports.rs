@@ -267,7 +267,6 @@ impl Ports {
             .unwrap_or_default()
     }
 
-    #[inline]
     pub(crate) fn is_forked(&self) -> bool {
         self.origin.is_forked()
     }

@@ -62,7 +62,6 @@ impl Pump {
     }
 
     /// If a signal ends the wait, this returns `EINTR` and has read nothing.
-    #[inline]
     pub(super) fn round(
         &mut self,
         timeout: Option<Duration>,

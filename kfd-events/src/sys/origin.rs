@@ -34,7 +34,6 @@ impl Origin {
     }
 
     /// Whether the caller is in another process than the one that made this.
-    #[inline]
     pub(crate) fn is_forked(&self) -> bool {
         match *self {
             // SAFETY: the page is mapped until the drop, and no thread writes to it after `new`.
@@ -45,7 +44,6 @@ impl Origin {
         }
     }
 
-    #[inline]
     pub(crate) fn check(&self) -> Result<(), Error> {
         if self.is_forked() { Err(Error::Forked) } else { Ok(()) }
     }

@@ -47,13 +47,11 @@ impl Summary {
     }
 
     /// Takes the next item.
-    #[inline]
     pub fn push(&mut self, item: &Item) {
         self.push_and_share(item, |_, _| {});
     }
 
     /// Takes the next item, and also hands its updates to another view.
-    #[inline(always)]
     pub(crate) fn push_and_share(
         &mut self,
         item: &Item,

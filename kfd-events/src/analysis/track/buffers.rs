@@ -37,7 +37,6 @@ pub struct BufferNames {
 impl BufferNames {
     /// The buffer that a recent page fault, migration or unmap touched. If it touched several, their
     /// names are joined by commas.
-    #[inline]
     pub fn label_for(&self, event: &Event) -> Option<String> {
         match event.detail {
             _ if self.is_unused() => None,

@@ -133,7 +133,6 @@ impl Completeness {
         self.header.coverage.reliable_events(gpu) | (self.kinds_seen & EventMask::PROCESS)
     }
 
-    #[inline(never)]
     pub(super) fn mark_seen(&mut self, item: &Item) {
         let pid = match item {
             Item::Event(event) => event.pid,

@@ -106,7 +106,6 @@ impl Tracker {
     }
 
     /// Takes the next item, and hands `sink` the updates that it brings.
-    #[inline(always)]
     pub fn push(&mut self, item: &Item, mut sink: impl FnMut(Update<'_>, &Context)) {
         if !self.context.completeness.unseen_pids.is_empty() {
             self.context.completeness.mark_seen(item);
@@ -268,7 +267,6 @@ impl Tracker {
         process
     }
 
-    #[inline(always)]
     fn on_migration_end(
         &mut self,
         event: &Event,
@@ -304,7 +302,6 @@ impl Tracker {
         self.moves.on_migration(event, ended, &mut |moves| emit_moves(moves, &self.context, sink));
     }
 
-    #[inline(never)]
     fn on_other_item(&mut self, item: &Item, sink: Sink<'_>) {
         // A message of the log comes late, so it does not move the clock. It bears on no stall.
         if let Item::Note(Note { time, fact: Fact::KernelLog(entry) }) = item {
@@ -646,14 +643,12 @@ impl Tracker {
     }
 }
 
-#[inline(never)]
 fn emit_unmatched(half: Unmatched, context: &Context, sink: Sink<'_>) {
     if context.window.includes(half.time) {
         sink(Update::Unmatched(half), context);
     }
 }
 
-#[inline(always)]
 fn emit_moves(
     moves: &Moves<'_>,
     context: &Context,

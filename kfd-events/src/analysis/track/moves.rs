@@ -233,7 +233,6 @@ impl MoveCounter {
         }
     }
 
-    #[inline]
     pub(super) fn on_migration(
         &mut self,
         event: &Event,

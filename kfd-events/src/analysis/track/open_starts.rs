@@ -28,7 +28,6 @@ impl<K: Copy + Eq + Hash, V: Copy> OpenStarts<K, V> {
     }
 
     /// A repeated start replaces the open one.
-    #[inline(always)]
     pub(super) fn start(
         &mut self,
         key: Key<K>,
@@ -42,7 +41,6 @@ impl<K: Copy + Eq + Hash, V: Copy> OpenStarts<K, V> {
         self.latest = Some((key, (time, value)));
     }
 
-    #[inline(never)]
     fn make_room(&mut self, key: Key<K>, sink: &mut dyn FnMut(Unmatched)) {
         self.older.extend(self.latest.take());
         if let Some((time, _)) = self.older.remove(&key) {
@@ -54,7 +52,6 @@ impl<K: Copy + Eq + Hash, V: Copy> OpenStarts<K, V> {
         }
     }
 
-    #[inline(always)]
     pub(super) fn end(&mut self, key: Key<K>, time: BootTime) -> Result<(BootTime, V), Unmatched> {
         let start = match self.latest.take_if(|(latest, _)| *latest == key) {
             Some((_, start)) => Some(start),
@@ -90,7 +87,6 @@ impl<K: Copy + Eq + Hash, V: Copy> OpenStarts<K, V> {
     }
 }
 
-#[inline(always)]
 fn unmatched<K>((process, gpu, _): Key<K>, time: BootTime, kind: EventKind) -> Unmatched {
     Unmatched { gpu, time, kind, process }
 }

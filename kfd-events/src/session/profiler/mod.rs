@@ -164,7 +164,6 @@ impl Profiler {
     }
 
     /// Whether regions are being measured, which they are not after a stop or in a forked child.
-    #[inline]
     pub fn is_running(&self) -> bool {
         self.worker.is_running()
     }
@@ -183,7 +182,6 @@ impl Profiler {
         (self.report().unwrap_or_default(), recorded)
     }
 
-    #[inline]
     fn synchronize(&self) {
         if let Some(synchronize) = self.synchronize.as_ref().filter(|_| self.is_running()) {
             synchronize();

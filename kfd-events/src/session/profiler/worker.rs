@@ -95,7 +95,6 @@ impl Worker {
         Ok(Self { ports, origin, is_stopped, marks, stage, wake })
     }
 
-    #[inline]
     pub(super) fn is_running(&self) -> bool {
         !self.origin.is_forked() && !self.is_stopped.load(Relaxed)
     }
@@ -107,7 +106,6 @@ impl Worker {
     }
 
     /// Queues a mark, which is given a number of its own, and returns that number.
-    #[inline]
     pub(super) fn mark(&self, make: impl FnOnce(u64, &mut Batch) -> Mark) -> u64 {
         if !self.is_running() {
             return 0;

@@ -72,7 +72,6 @@ impl CarriedState {
 
     /// Takes the next item, and hands `stalls` those that have ended and, once a second, those that
     /// go on. Returns `false` for a memory event, which changes nothing here.
-    #[inline]
     pub(super) fn on_item(&mut self, item: &Item, mut stalls: impl FnMut(&Stall)) -> bool {
         let is_memory = |event: &Event| {
             event.kind().is_some_and(|kind| EventMask::MEMORY.contains(kind.mask()))
@@ -162,7 +161,6 @@ impl CarriedState {
 
     /// Gives out what is known of the item's process, unless this segment has told of it. Doing so
     /// only now keeps segments small on a host with many idle processes.
-    #[inline]
     pub(super) fn introduce(&mut self, item: &Item, notes: Notes) {
         let who = match item {
             Item::Event(event @ Event { pid: None, detail, .. }) => match detail {

@@ -181,7 +181,6 @@ impl Recorder {
         }
     }
 
-    #[inline]
     fn end_segment_if_full(&mut self) {
         let Some(segment) = self.segment.as_mut().filter(|it| it.writer.len() >= it.limit) else {
             return;
@@ -218,7 +217,6 @@ impl Recorder {
     }
 
     /// Takes the result of handing something of the latest segment to the disk's thread.
-    #[inline]
     fn check(&mut self, result: io::Result<()>) {
         if let (Err(error), Some(segment)) = (result, self.header.segment) {
             self.fail(self.header.started.unwrap_or(self.run), segment.number, &error);

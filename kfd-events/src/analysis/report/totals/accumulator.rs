@@ -487,7 +487,6 @@ fn is_for_a_queue(detail: &Detail) -> bool {
 }
 
 /// How long a migration took, unless that says nothing about the speed of moving pages.
-#[inline(always)]
 fn duration_ns(one: &Move) -> Option<u64> {
     let took = one.end.nanos_since(one.start?);
     // A prefetch that is this quick cannot have moved what it asked for.

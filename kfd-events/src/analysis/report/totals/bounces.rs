@@ -43,7 +43,6 @@ struct Segment {
 }
 
 impl Segment {
-    #[inline(always)]
     fn record(&mut self, step: MoveStep) {
         let moves = &mut self.moves;
         if moves.all == 0 || self.on_gpu != step.to_gpu {
@@ -85,7 +84,6 @@ struct Segments {
 
 impl Segments {
     /// Returns how many segments it added.
-    #[inline(always)]
     fn record(&mut self, start: u64, end: u64, step: MoveStep) -> usize {
         if let Some(same) = self.by_start.get_mut(&start).filter(|segment| segment.end == end) {
             same.record(step);
@@ -145,7 +143,6 @@ impl Segments {
         }
     }
 
-    #[inline(never)]
     fn record_overlap(&mut self, start: u64, end: u64, step: MoveStep) -> usize {
         let before = self.by_start.len();
         self.split_at(start, end);
@@ -174,7 +171,6 @@ pub(super) struct Bounces {
 }
 
 impl Bounces {
-    #[inline(always)]
     pub(super) fn record(
         &mut self,
         names: &BufferNames,

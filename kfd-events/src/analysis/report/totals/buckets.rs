@@ -16,7 +16,6 @@ pub(crate) struct Buckets {
 }
 
 impl Buckets {
-    #[inline(always)]
     pub(super) fn add(&mut self, time: BootTime, amount: u64) {
         let time = time.as_nanos();
         if self.amounts.is_empty() || !(self.first..=self.last).contains(&(time >> self.width_log2))

@@ -51,7 +51,6 @@ struct Asked {
 
 impl BufferMoves {
     /// A migration without a start cannot be placed in a region.
-    #[inline(never)]
     pub(super) fn add(&mut self, context: &Context, regions: &Regions, moves: &Moves) {
         let mut by_buffer: BTreeMap<&Arc<str>, Asked> = BTreeMap::new();
         for one in moves.migrations.iter().filter(|one| one.asked > 0) {

@@ -61,7 +61,6 @@ impl StreamStrips {
         self.add(rows, process, Track::Counted, cell);
     }
 
-    #[inline(never)]
     pub(super) fn add_fault(
         &mut self,
         rows: &mut Rows,
@@ -75,7 +74,6 @@ impl StreamStrips {
         self.add(rows, process, Track::FaultedPages, cell.at(page));
     }
 
-    #[inline(never)]
     pub(super) fn add_move(
         &mut self,
         rows: &mut Rows,

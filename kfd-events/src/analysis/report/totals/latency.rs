@@ -16,7 +16,6 @@ pub(crate) struct Latencies {
 }
 
 /// The bucket's number, and its lowest value.
-#[inline(always)]
 fn bucket_of(nanos: u64) -> (usize, u64) {
     let shift = (nanos | 1).ilog2().saturating_sub(STEPS_LOG2);
     (((shift as usize) << STEPS_LOG2) + (nanos >> shift) as usize, nanos >> shift << shift)
@@ -28,13 +27,11 @@ fn lowest_of(bucket: usize) -> u64 {
 }
 
 impl Latencies {
-    #[inline(always)]
     pub(super) fn add(&mut self, nanos: u64) {
         self.max = self.max.max(nanos);
         self.add_many(nanos.min(LONGEST_NS), 1);
     }
 
-    #[inline(always)]
     fn add_many(&mut self, nanos: u64, count: u32) {
         let (bucket, lowest) = bucket_of(nanos);
         if bucket.wrapping_sub(self.first) >= self.buckets.len() {

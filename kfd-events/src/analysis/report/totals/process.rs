@@ -156,12 +156,10 @@ impl ProcessTotals {
         self.sums[sum]
     }
 
-    #[inline(always)]
     pub(super) fn add(&mut self, sum: Sum, amount: u64) {
         add(&mut self.sums[sum], amount);
     }
 
-    #[inline(always)]
     pub(super) fn add_migration(&mut self, migration: &Migration, outcome: Outcome) {
         self.add(Sum::Migrations, 1);
         if let Outcome::Failed(errno) = outcome {

@@ -151,7 +151,6 @@ impl Ended {
 }
 
 impl Regions {
-    #[inline(always)]
     pub(super) fn is_unused(&self) -> bool {
         self.slices.is_empty()
     }

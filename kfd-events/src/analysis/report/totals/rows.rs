@@ -58,7 +58,6 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    #[inline(always)]
     pub(super) fn get(&mut self, id: ProcessId) -> &mut ProcessTotals {
         if self.rows.get(self.latest).is_none_or(|totals| totals.id != id) {
             self.latest = self.find(id);

@@ -38,7 +38,6 @@ pub(crate) struct RecentMigrations {
 }
 
 impl RecentMigrations {
-    #[inline]
     pub(crate) fn add(&mut self, migration: EndedMigration) {
         if self.migrations.len() >= REMEMBERED {
             self.migrations.pop_front();

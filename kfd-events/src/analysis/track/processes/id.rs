@@ -41,7 +41,6 @@ impl ProcessId {
 }
 
 impl Hash for ProcessId {
-    #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         let number = self.number.map_or(0, Pid::get);
         hasher.write_u64(u64::from(number) << 32 | u64::from(self.serial));

@@ -102,7 +102,6 @@ impl ProcessTable {
     }
 
     /// Finds the process of an event that carries a pid, and records that it uses a GPU.
-    #[inline]
     pub(crate) fn on_event(&mut self, event: &Event, time: BootTime) -> ProcessId {
         let (id, from, until) = self.latest;
         if id.number == event.pid && from <= time && time <= until && !event.is_renumbered {

@@ -117,7 +117,6 @@ impl StallTracker {
         }
     }
 
-    #[inline(always)]
     pub(super) fn advance_to(&mut self, time: BootTime) {
         self.shared.now = self.shared.now.max(time);
     }
@@ -582,7 +581,6 @@ impl StallTracker {
     }
 
     /// Blames a migration for the evictions inside it that have been read already.
-    #[inline]
     pub(super) fn on_migration(&mut self, migration: EndedMigration) {
         self.migrations.add(migration);
         if Some(migration.start) < self.last_svm_eviction
