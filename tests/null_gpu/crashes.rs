@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::common::users::User;
 use crate::common::*;
 use crate::job::*;
 
@@ -37,7 +38,13 @@ fn a_hung_scheduler_stops_a_job_from_the_eviction_that_it_ignored() {
         // The driver waits nine seconds for the scheduler, and the job then sleeps for two.
         assert!((10 * SECOND..14 * SECOND).contains(&stopped_ns(&run)));
         assert_eq!(causes(run.process()), ["suspend inferred"]);
-        assert!(run.finding("gpu_reset").to_string().contains("HWS hang"));
+        // The crash is one finding. Only root can read the kernel's log, which tells how it began.
+        let [found, absent] = match user {
+            User::Root => ["scheduler_hang", "gpu_reset"],
+            _ => ["gpu_reset", "scheduler_hang"],
+        };
+        assert!(run.finding(found).to_string().contains("HWS hang"));
+        assert!(!run.ids().contains(&absent));
         assert!(!run.ids().contains(&"madvise"));
     }
 }
