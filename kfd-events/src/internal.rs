@@ -4,13 +4,13 @@ pub use crate::analysis::filter::Filter;
 pub use crate::analysis::report::rules::problems::HostCheck;
 pub use crate::analysis::track::Tracker;
 pub use crate::analysis::track::completeness::Completeness;
-pub use crate::analysis::track::incidents::incident::IncidentKind;
 pub use crate::analysis::track::moves::Moves;
 pub use crate::analysis::track::processes::id::ProcessId;
 pub use crate::analysis::track::processes::record::ProcessRecord;
 pub use crate::analysis::track::processes::table::ProcessTable;
 pub use crate::analysis::track::span::Span;
 pub use crate::analysis::track::update::{Context, TrackedEvent, Update};
+pub use crate::event::log::incident_kind::IncidentKind;
 #[cfg(feature = "render")]
 pub use crate::render::clock::Clock;
 #[cfg(feature = "render")]
@@ -25,6 +25,7 @@ pub use crate::host::process::{
 pub use crate::host::readings::host_readings;
 pub use crate::host::scope::{Family, Member};
 pub use crate::recording::unpacked::Unpacked;
+pub use crate::recording::wall_clock::WallClock;
 #[cfg(feature = "render")]
 pub use crate::render::tone::Tone;
 pub use crate::session::adopter::Adopter;

@@ -3,14 +3,19 @@
 use std::path::Path;
 
 use kfd_events::Processes;
-use kfd_events::analysis::{Report, Source};
+use kfd_events::analysis::{Finding, Report, Source};
 
 /// A heading, and then indented commands. It is empty if there is no remedy to test.
 /// `recording` is the file in which a live run was kept.
 pub fn last_lines(report: &Report, recording: Option<&Path>) -> Vec<String> {
     // What helps against lost events changes the watcher, and not the job.
-    if report.findings.iter().all(|finding| finding.remedy.is_none() || finding.id == "events_lost")
-    {
+    let can_be_tested = |finding: &Finding| {
+        // A crash in a log needs no recording to show whether it comes again.
+        finding.remedy.is_some()
+            && finding.id != "events_lost"
+            && !report.sources[finding.source].format.is_log()
+    };
+    if !report.findings.iter().any(can_be_tested) {
         return Vec::new();
     }
     let record =

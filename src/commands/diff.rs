@@ -33,7 +33,7 @@ pub fn run(Options { format, before, after }: &Options) -> Result<u8> {
     );
     format.check_fits(&io::stdout(), "add `> diff.html`")?;
     let report = |path: &PathBuf| {
-        let inputs = input::open_all(slice::from_ref(path), true);
+        let inputs = input::open_all(slice::from_ref(path), true, false);
         summary::report(inputs, false, &Default::default(), &Default::default(), &stop)
     };
     let comparison = Comparison::new(&report(before)?, &report(after)?);

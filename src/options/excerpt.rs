@@ -16,7 +16,7 @@ use super::window::{Window, WindowOptions};
 
 #[derive(Debug, Args)]
 pub struct InputOptions {
-    /// Recordings, folders of them, kernel logs, HSA_SVM_PROFILE logs, amd-smi's events or bare kernel lines, plain or gzipped; - is standard input
+    /// Recordings, folders of them, kernel logs, jobs' output, HSA_SVM_PROFILE logs, amd-smi's events or bare kernel lines, plain or gzipped; - is standard input
     #[arg(value_name = "FILE", required = true)]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
@@ -28,7 +28,7 @@ pub struct InputOptions {
 impl InputOptions {
     /// Opens each input that bears on the window when its turn comes.
     pub fn open(&self, wants_progress: bool) -> impl Iterator<Item = Result<Input>> {
-        self.window.narrow(open_all(&self.files, wants_progress))
+        self.window.narrow(open_all(&self.files, wants_progress, self.window.has_time_of_day()))
     }
 }
 

@@ -14,6 +14,7 @@ use kfd_events::{BootTime, Coverage, Gpu, Item};
 use nix::time::{ClockId, clock_gettime};
 
 use super::file_id::FileId;
+use super::pipe_copy::{Piped, copy_if_log};
 use super::values::Edge;
 
 /// The progress bar appears only if reading takes longer than this.
@@ -47,10 +48,7 @@ pub fn read_whole(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
 
 fn read_unpacked(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
     let size = check(path)?;
-    let raw: Box<dyn Read> = match is_standard_stream(path) {
-        true => Box::new(io::stdin()),
-        false => Box::new(File::open(path)?),
-    };
+    let raw = open_raw(path)?;
     if size > Some(limit) {
         return Ok(None);
     }
@@ -73,9 +71,25 @@ fn read_unpacked(path: &Path, limit: u64) -> Result<Option<Vec<u8>>> {
 }
 
 /// Opens each input when its turn comes. A folder stands for the recordings in it, and the segments
-/// of one run of a flight recorder are one input.
-pub fn open_all(paths: &[PathBuf], wants_progress: bool) -> impl Iterator<Item = Result<Input>> {
-    Stream::find(paths).into_iter().map(move |stream| Input::open(stream, wants_progress))
+/// of one run of a flight recorder are one input. `reads_twice` says that a log will be opened again.
+pub fn open_all(
+    paths: &[PathBuf],
+    wants_progress: bool,
+    reads_twice: bool,
+) -> impl Iterator<Item = Result<Input>> {
+    Stream::find(paths).into_iter().map(move |stream| match reads_twice && is_pipe(&stream) {
+        true => Input::open_pipe_for_two_reads(stream, wants_progress),
+        false => Input::open(stream, wants_progress),
+    })
+}
+
+fn is_pipe(stream: &Stream) -> bool {
+    is_standard_stream(stream.name())
+        || stream.name().metadata().is_ok_and(|file| !file.is_file() && !file.is_dir())
+}
+
+fn open_raw(path: &Path) -> io::Result<Box<dyn Read + Send>> {
+    Ok(if is_standard_stream(path) { Box::new(io::stdin()) } else { Box::new(File::open(path)?) })
 }
 
 pub struct Input {
@@ -89,6 +103,8 @@ pub struct Input {
     /// When to show the bar, if it is wanted and not yet shown.
     pub(super) show_bar_at: Option<Instant>,
     caveat: Option<&'static str>,
+    /// The copy of a piped log, which `stream` opens.
+    _copy: Option<File>,
 }
 
 impl Input {
@@ -97,10 +113,42 @@ impl Input {
         let (reader, bar) =
             open_with_bar(&stream).with_context(|| format!("cannot read {name}"))?;
         let show_bar_at = wants_progress.then(|| Instant::now() + BAR_DELAY);
-        let is_pipe = is_standard_stream(stream.name())
-            || stream.name().metadata().is_ok_and(|file| !file.is_file() && !file.is_dir());
-        let (header, stream) = (reader.header().clone(), (!is_pipe).then_some(stream));
-        Ok(Self { name, edges: None, stream, reader, header, bar, show_bar_at, caveat: None })
+        let stream = (!is_pipe(&stream)).then_some(stream);
+        let mut input = Self::from_reader(name, reader);
+        (input.stream, input.bar, input.show_bar_at) = (stream, bar, show_bar_at);
+        Ok(input)
+    }
+
+    fn from_reader(name: String, reader: Reader<Box<dyn Read + Send>>) -> Self {
+        let (header, bar) = (reader.header().clone(), ProgressBar::hidden());
+        Self {
+            name,
+            edges: None,
+            stream: None,
+            reader,
+            header,
+            bar,
+            show_bar_at: None,
+            caveat: None,
+            _copy: None,
+        }
+    }
+
+    fn open_pipe_for_two_reads(stream: Stream, wants_progress: bool) -> Result<Self> {
+        let name = stream.name().to_string_lossy().into_owned();
+        let open =
+            || match copy_if_log(check(stream.name()).and_then(|_| Ok(open_raw(stream.name())?))?)?
+            {
+                Piped::Other(whole) => Ok(Self::from_reader(name.clone(), Reader::new(whole)?)),
+                Piped::Log(copy, path) => {
+                    let mut input = open_all(&[path], wants_progress, false)
+                        .next()
+                        .context("its copy is gone")??;
+                    (input.name, input._copy) = (name.clone(), Some(copy));
+                    anyhow::Ok(input)
+                }
+            };
+        open().with_context(|| format!("cannot read {name}"))
     }
 
     /// This host's kernel log, with what the host knows beside it.
@@ -117,8 +165,9 @@ impl Input {
         (header.host, header.kernel, header.coverage.gpus) = (host.host, host.kernel, gpus);
         let caveat = (slept > Duration::from_secs(1))
             .then_some("the host has slept, so lines from before that are dated too late; the journal has their true times");
-        let (name, bar) = ("the kernel's log".into(), ProgressBar::hidden());
-        Ok(Self { name, edges: None, stream: None, reader, header, bar, show_bar_at: None, caveat })
+        let mut input = Self::from_reader("the kernel's log".into(), reader);
+        (input.header, input.caveat) = (header, caveat);
+        Ok(input)
     }
 
     /// What to open it again by. A pipe or standard input has none.

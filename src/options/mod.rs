@@ -10,6 +10,7 @@ pub mod limits;
 pub mod live;
 pub mod output;
 mod ownership;
+mod pipe_copy;
 pub mod selection;
 pub mod summary;
 mod time_of_day;

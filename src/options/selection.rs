@@ -20,13 +20,15 @@ pub struct FilterOptions {
 impl FilterOptions {
     /// Also narrows `header` to what gets through, so that the rest is not taken to be quiet.
     pub fn filter(&self, header: &mut Header) -> Result<Filter> {
-        if header.format == Format::KernelLog && header.coverage.gpus.is_empty() {
+        if header.format.is_log() && header.coverage.gpus.is_empty() {
             let devices = self.events.gpu.iter().map(|selector| match selector {
                 GpuSelector::Pci(pci) => Ok(*pci),
                 _ => bail!("a kernel log names a GPU only by its PCI address: use one, such as --gpu 0000:c5:00.0"),
             });
             let devices = devices.collect::<Result<Vec<_>>>()?;
-            return Ok(Filter::new(header, self.events.events(), &[], &self.pid).devices(&devices));
+            return Ok(
+                Filter::new(header, self.events.events(), &[], &self.pid).devices(header, &devices)
+            );
         }
         let gpus = self.events.gpu.iter().map(|&selector| locations(selector, header));
         let gpus = gpus.collect::<Result<Vec<_>>>()?.concat();

@@ -7,7 +7,8 @@ use anyhow::{Context, Result};
 use jiff::civil::{Date, Time};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Timestamp, ZonedDateTime};
-use kfd_events::recording::{Format, Stream};
+use kfd_events::internal::WallClock;
+use kfd_events::recording::Stream;
 use kfd_events::{BootTime, Fact, Item, Note};
 
 use super::input::Input;
@@ -22,14 +23,12 @@ const JUST_BEFORE_NS: i128 = 15 * MINUTE_NS;
 const NEARBY_NS: i128 = 6 * HOUR_NS;
 /// The end of a pipe cannot be read ahead of time, so it is assumed to last this long.
 const PIPE_LENGTH_NS: i128 = 18 * HOUR_NS;
-/// A smaller change of the wall clock's offset is the noise of measuring it.
-const SMALLEST_STEP_NS: u64 = 100_000;
 
 /// The wall clock's new offset from the boot clock, if `item` says that it is no longer `offset`.
 pub fn clock_step(item: &Item, offset: i64) -> Option<i64> {
     match *item {
         Item::Note(Note { fact: Fact::WallClockOffset(new), .. }) => {
-            (new.abs_diff(offset) > SMALLEST_STEP_NS).then_some(new)
+            WallClock::is_step(offset, new).then_some(new)
         }
         _ => None,
     }
@@ -110,10 +109,11 @@ impl Calendar {
             |time: BootTime, offset: i64| i128::from(time.as_nanos()) + i128::from(offset);
         let (zone, mut offset) = (TimeZone::system(), input.header().wall_clock_offset?);
         let start = unix_ns(input.header().started?, offset);
-        let is_log = input.header().format == Format::KernelLog;
+        let is_log = input.header().format.is_log();
         let Some(mut again) = input.stream().and_then(|it| Input::open(it.clone(), true).ok())
         else {
             let stretches = vec![start..=start + PIPE_LENGTH_NS];
+            // The host's own log reaches up to now. A piped log has been copied to a file.
             let latest_before = is_log.then(|| Timestamp::now().as_nanosecond());
             return Some(Self { zone, start, stretches, is_end_assumed: true, latest_before });
         };

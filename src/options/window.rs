@@ -23,6 +23,11 @@ pub struct WindowOptions {
 }
 
 impl WindowOptions {
+    /// Whether an input has to be read to its end to know which day is meant.
+    pub fn has_time_of_day(&self) -> bool {
+        [self.since, self.until].iter().any(|moment| matches!(moment, Some(Moment::TimeOfDay(_))))
+    }
+
     /// Leaves out the runs and segments of a flight recorder that do not bear on the window, and
     /// makes the others tell of any part of it that the folder does not reach.
     pub fn narrow(

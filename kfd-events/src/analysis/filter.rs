@@ -46,6 +46,7 @@ impl Filter {
         };
         filter.omits_a_gpu = header.coverage.gpus.iter().any(|gpu| !filter.has_gpu(Some(gpu.id)));
         header.limit_to(pids);
+        header.omits_messages |= !events.contains(EventMask::VM_FAULT | EventMask::RESETS);
         header.coverage.events &= events;
         header.coverage.gpus.retain(|gpu| filter.has_gpu(Some(gpu.id)));
         if !gpus.is_empty() {
@@ -56,7 +57,8 @@ impl Filter {
 
     /// Of a kernel log's messages, keeps those about these devices and those that name none.
     #[must_use]
-    pub fn devices(self, devices: &[PciAddress]) -> Self {
+    pub fn devices(self, header: &mut Header, devices: &[PciAddress]) -> Self {
+        header.devices = devices.to_vec();
         Self { devices: devices.to_vec(), keeps_all: self.keeps_all && devices.is_empty(), ..self }
     }
 
@@ -138,7 +140,7 @@ impl Filter {
                     }
                     Earlier::Loss => has_any(EventMask::QUEUES),
                 },
-                Fact::KernelLog(entry) => {
+                Fact::KernelLog(entry) | Fact::JobError(entry) => {
                     self.has_device_of(entry, note.time)
                         && has_any(entry.related_events())
                         && self.has_pid(entry.owner())

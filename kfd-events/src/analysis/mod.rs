@@ -31,9 +31,10 @@ pub use report::compare::chance::Effect;
 pub use report::compare::figures::{Figure, MatchedFigures};
 pub use report::compare::{Comparison, Setting};
 pub use report::figures::{
-    Basis, Bounce, BufferInRegion, BufferReport, CandidateReport, CauseReport, Confidence, Finding,
-    GpuReport, IncidentReport, JobReport, LongStall, Migrations, PageFaults, ProcessReport,
-    RegionReport, Severity, Source, SourceCoverage, Stalls, Timeline, WorkerReport,
+    Assessment, Basis, Bounce, BufferInRegion, BufferReport, CandidateReport, CauseReport,
+    Confidence, Finding, GpuReport, IncidentReport, JobReport, LongStall, Migrations, Owner,
+    PageFaults, ProcessReport, RegionReport, Severity, Source, SourceCoverage, Stalls, Timeline,
+    WorkerReport,
 };
 pub use report::limits::{Limit, Verdict};
 pub use report::summary::Summary;

@@ -8,6 +8,11 @@ pub(crate) trait LineSink {
     fn line(&mut self, line: &[u8]);
     /// Takes the start of a line that is over the limit. The rest of it is skipped.
     fn too_long(&mut self, start: &[u8]);
+
+    /// Whether it wants such a line in pieces instead, each as a line of its own.
+    fn takes_pieces(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -42,7 +47,14 @@ impl Splitter {
             sink.line(text);
         } else if !self.skipping {
             self.partial.extend_from_slice(&text[..text.len().min(room)]);
-            if text.len() > room {
+            if text.len() > room && sink.takes_pieces() {
+                let last_return =
+                    memchr::memrchr(b'\r', &self.partial).filter(|&at| at > self.limit / 2);
+                let piece: Vec<u8> =
+                    self.partial.drain(..last_return.unwrap_or(self.limit)).collect();
+                sink.line(&piece);
+                return room + self.take(&bytes[room..], sink);
+            } else if text.len() > room {
                 sink.too_long(&self.partial);
                 self.skipping = true;
             } else if end.is_some() {

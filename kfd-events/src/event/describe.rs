@@ -181,7 +181,7 @@ impl Display for Fact {
                 write!(f, "{name} (pid {pid}) used a GPU, and could not be followed")
             }
             Self::NoGpuUse => f.write_str("no watched process was seen to use a GPU"),
-            Self::KernelLog(entry) => entry.fmt(f),
+            Self::KernelLog(entry) | Self::JobError(entry) => entry.fmt(f),
             Self::Unrecorded(gap) => gap.fmt(f),
             Self::Inherited(_) => f.write_str("this is carried over from an earlier segment"),
             Self::LinesMissing => f.write_str("lines were cut from the recording"),

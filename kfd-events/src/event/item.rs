@@ -44,8 +44,11 @@ impl Item {
             Self::Loss(loss) => Some(loss.until),
             Self::Malformed(malformed) => malformed.line.read_at(),
             Self::Flushed(_) => None,
-            // A line of the log that has no stamp.
-            Self::Note(Note { time: BootTime::BOOT, fact: Fact::KernelLog(_) }) => None,
+            // A line of a log that has no stamp, or the end of such a log.
+            Self::Note(Note {
+                time: BootTime::BOOT,
+                fact: Fact::KernelLog(_) | Fact::JobError(_) | Fact::End,
+            }) => None,
             Self::Note(note) => Some(note.time),
         }
     }
@@ -194,7 +197,7 @@ impl Malformed {
             Flaw::DamagedRecording => "a damaged line of the recording",
             Flaw::RuntimeCouldNotRead => "the runtime could not read an event",
             Flaw::UnknownLogPrefix => {
-                "a message of the driver's, after a prefix that is not understood"
+                "a message of the driver's, after a prefix that is not understood; cut that prefix off"
             }
             Flaw::GarbledLog => "a damaged log line; processes that share a log can garble it",
         }

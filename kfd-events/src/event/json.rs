@@ -199,7 +199,7 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
             "candidates" => ambiguous.candidates,
             "has_unknown" => ambiguous.has_unknown,
         ),
-        Fact::KernelLog(entry) => {
+        Fact::KernelLog(entry) | Fact::JobError(entry) => {
             let (pid, name) = entry.process().unzip();
             put!(map: "kind" => entry.kind(), "pci" => entry.pci, "pid" => pid, "name" => name);
             if let Logged::Fault(fault) = &entry.logged {
@@ -209,6 +209,9 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
                     "client" => fault.client,
                     "access" => fault.is_write.map(access),
                 );
+            }
+            if let Some(host) = &entry.boot.host {
+                put!(map: "host" => host.as_str());
             }
             put!(map: "detail" => entry.to_string());
         }

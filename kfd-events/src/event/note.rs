@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::cause::{Culprit, StackGap};
 use super::kind::EventMask;
-use super::log::LogEntry;
+use super::log::{LogEntry, Logged};
 use super::process::{AmbiguousPid, Identity};
 use super::segment::{Earlier, Inherited, Unrecorded};
 use super::text::Text;
@@ -104,9 +104,18 @@ pub enum Fact {
     NoQueues(Pid),
     /// A process that had no queue when it was evicted now has one.
     QueueCreated(Pid),
+    /// A job's output has this fatal error.
+    JobError(Box<LogEntry>),
 }
 
 impl Fact {
+    pub(crate) fn from_entry(entry: LogEntry) -> Self {
+        match entry.logged {
+            Logged::Job(_) => Self::JobError(entry.into()),
+            _ => Self::KernelLog(entry.into()),
+        }
+    }
+
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::GpuAdded(_) => "gpu_added",
@@ -132,6 +141,7 @@ impl Fact {
             Self::Unfollowed(..) => "unfollowed",
             Self::NoGpuUse => "no_gpu_use",
             Self::KernelLog(_) => "kernel_log",
+            Self::JobError(_) => "job_error",
             Self::Culprit(_) => "culprit",
             Self::StacksMissing(_) => "stacks_missing",
             Self::Clues(_) | Self::CausesInferred => "clues",
@@ -161,7 +171,7 @@ impl Fact {
             | Self::Counters(Counters { pid, .. }) => Some(*pid),
             Self::Evidence(evidence) | Self::Clues(evidence) => evidence.pid,
             Self::Culprit(culprit) => culprit.pid,
-            Self::KernelLog(entry) => entry.owner(),
+            Self::KernelLog(entry) | Self::JobError(entry) => entry.owner(),
             Self::Inherited(inherited) if let Earlier::Eviction(open) = *inherited.0 => open.pid,
             _ => None,
         }

@@ -11,7 +11,7 @@ use crate::event::item::Item;
 use crate::event::log::LogEntry;
 use crate::event::note::{Fact, Note};
 use crate::event::units::{BootTime, clock_nanos};
-use crate::recording::foreign::kernel_log::Records;
+use crate::recording::foreign::log::Records;
 
 /// A read fails unless there is room for a whole record.
 const LONGEST_RECORD: usize = 8192;

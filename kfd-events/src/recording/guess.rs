@@ -1,6 +1,6 @@
 //! Guesses at text that is no event: a prompt, or another kind of file.
 
-use super::foreign::kernel_log;
+use super::foreign::log;
 use crate::decode::kernel_line;
 
 const NOT_TEXT: &str = "it is neither text nor gzip; unpack it, or save it as UTF-8 text";
@@ -12,7 +12,7 @@ pub(super) fn other_format(first_line: &[u8]) -> Option<&'static str> {
     let is_binary = str::from_utf8(first_line).is_err() && first_line.iter().any(is_control);
     if is_binary
         && kernel_line::claimed_kind(first_line).is_none()
-        && !kernel_log::is_log_line(first_line)
+        && log::sign_in(first_line).is_none()
     {
         return Some(NOT_TEXT);
     }
@@ -22,27 +22,25 @@ pub(super) fn other_format(first_line: &[u8]) -> Option<&'static str> {
             || text.starts_with(b"ROCr")
             || text.starts_with(b"host ")
             || text.starts_with(b"GPU: ")
-            || (text.len() > 24 && kernel_log::is_log_line(text))
     };
     // A task name can hold a CR, but is short.
-    let has_cr_endings =
-        first_line.len() > 24 && first_line.split(|&byte| byte == b'\r').skip(1).any(starts_a_line);
+    let has_cr_endings = first_line.len() > 24
+        && log::sign_in(first_line).is_none()
+        && first_line.split(|&byte| byte == b'\r').skip(1).any(starts_a_line);
     has_cr_endings.then_some("its lines end in CR alone; convert it with `tr '\\r' '\\n'`")
 }
 
 /// What to do with a file that has no readable line, going by the first.
 pub(super) fn advice(line: &[u8]) -> &'static str {
-    if memchr::memmem::find(line, b"__CURSOR").is_some() {
-        "it looks like the journal's own export; save it as text, with `journalctl -k`"
-    } else if line.contains(&0) || str::from_utf8(line).is_err() {
+    if line.contains(&0) || str::from_utf8(line).is_err() {
         NOT_TEXT
     } else if line.starts_with(b"{") || line.starts_with(b"[{") || line == b"[" {
         "it looks like JSON, which cannot be read back; use `--record`"
     } else if line.starts_with(b"k ") || line.starts_with(b"read ") {
         "it looks like a recording without its first lines; pass the whole file"
     } else {
-        "pass a recording, a kernel log, an HSA_SVM_PROFILE log, amd-smi's events as text or JSON, or \
-         lines from an event descriptor"
+        "pass a recording, a kernel log, a job's output that has the ROCm runtime's error, an HSA_SVM_PROFILE \
+log, amd-smi's events as text or JSON, or lines from an event descriptor"
     }
 }
 

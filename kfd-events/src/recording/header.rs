@@ -3,6 +3,7 @@
 use std::env;
 
 use crate::event::coverage::{Coverage, Processes};
+use crate::event::gpu::PciAddress;
 use crate::event::segment::Segment;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, DEFAULT_PAGE_SIZE, Pid};
@@ -49,6 +50,15 @@ pub enum Format {
     KernelLog,
     /// What `amd-smi event` printed. It does not say what was lost.
     AmdSmi,
+    /// A job's own output, of which only the ROCm runtime's fatal errors are read.
+    JobOutput,
+}
+
+impl Format {
+    /// Whether it is made of messages for people, and has no events.
+    pub fn is_log(self) -> bool {
+        matches!(self, Self::KernelLog | Self::JobOutput)
+    }
 }
 
 /// Where, when and how a stream was collected. Inputs other than recordings leave nearly all unset.
@@ -81,6 +91,10 @@ pub struct Header {
     pub watcher: Option<Pid>,
     /// The only processes that the stream is about. Empty if it is not limited to a list.
     pub pids: Vec<Pid>,
+    /// The only GPUs of a log that the stream is about. Empty if it is not limited to a list.
+    pub(crate) devices: Vec<PciAddress>,
+    /// Whether some of a log's messages about crashes are left out, because of their kind.
+    pub(crate) omits_messages: bool,
     /// What had to be assumed to read its dates.
     pub(crate) assumption: Option<&'static str>,
     pub(crate) page_size: Option<u64>,
@@ -121,6 +135,8 @@ impl Header {
             wall_clock_offset: Some(wall_clock_offset()),
             watcher: None,
             pids: Vec::new(),
+            devices: Vec::new(),
+            omits_messages: false,
             assumption: None,
             counts_lines: true,
             segment: None,

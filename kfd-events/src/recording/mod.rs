@@ -1,4 +1,4 @@
-//! Files of events: recordings to write and read, and bare kernel lines, kernel logs,
+//! Files of events: recordings to write and read, and bare kernel lines, kernel logs, jobs' output,
 //! `HSA_SVM_PROFILE` logs and amd-smi's output to read.
 //!
 //! A recording keeps the kernel's raw lines, and replays to exactly the items that were written.
@@ -35,6 +35,7 @@ pub(crate) mod foreign;
 mod guess;
 pub(crate) mod header;
 mod header_tags;
+mod labels;
 mod lines;
 mod reader;
 mod segment_tags;

@@ -7,7 +7,7 @@ use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use jiff::tz::TimeZone;
 
 use super::error::ReadError;
-use super::header::{Format, Header};
+use super::header::Header;
 use super::lines::{Feed, Lines};
 use super::unpacked::Unpacked;
 use crate::decode::split::Splitter;
@@ -17,7 +17,7 @@ const BUFFER: usize = 64 * 1024;
 /// Room for the longest value that a writer keeps, with every byte escaped.
 const LONGEST_LINE: usize = 1 << 20;
 
-/// Reads an input of any [`Format`], which it tells by the content.
+/// Reads an input of any [`Format`](super::Format), which it tells by the content.
 ///
 /// Gzip, UTF-16, CRLF, a byte-order mark, blank lines, spaces around a line and pasted prompts make
 /// no difference. It does its own buffering.
@@ -39,6 +39,8 @@ pub struct Reader<R> {
     splitter: Splitter,
     pub(super) lines: Lines,
     ready: VecDeque<Item>,
+    /// Set once the input has ended, to whether it was whole.
+    input_end: Option<bool>,
     at_end: bool,
     is_gzip: bool,
     pub(super) remarks: Vec<String>,
@@ -67,6 +69,7 @@ impl<R: Read> Reader<R> {
             splitter: Splitter::new(LONGEST_LINE),
             lines: Lines::default(),
             ready: VecDeque::new(),
+            input_end: None,
             at_end: false,
             remarks: Vec::new(),
         })
@@ -107,20 +110,25 @@ impl<R: Read> Reader<R> {
         if self.at_end {
             return;
         }
+        if let Some(is_whole) = self.input_end {
+            self.at_end = !self.lines.drain(is_whole, sink);
+            return;
+        }
         match self.input.read(&mut self.buffer) {
             Ok(0) => {
-                self.at_end = true;
-                self.lines.finish(self.splitter.finish(), sink);
+                self.input_end = Some(true);
+                self.lines.end(self.splitter.finish(), sink);
             }
             Ok(len) => self.splitter.feed(&self.buffer[..len], &mut Feed(&mut self.lines, sink)),
             Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
             Err(error) if self.is_only_cut_short(&error) => {
-                self.at_end = true;
-                self.lines.finish(None, sink);
+                self.input_end = Some(false);
+                self.lines.end(None, sink);
                 self.remarks.push("the gzip stream ends early: it was cut short".into());
             }
             Err(error) => {
                 self.lines.flush(sink);
+                while self.lines.drain(false, sink) {}
                 self.lines.failure = Some(error.into());
             }
         }
@@ -128,7 +136,7 @@ impl<R: Read> Reader<R> {
     }
 
     fn is_only_cut_short(&self, error: &io::Error) -> bool {
-        let is_understood = self.lines.knows_format() || self.header().format == Format::Recording;
+        let is_understood = self.lines.has_shown_a_format();
         self.is_gzip && is_understood && error.kind() == io::ErrorKind::UnexpectedEof
     }
 

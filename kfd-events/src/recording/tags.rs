@@ -2,13 +2,15 @@
 
 use super::escapes::unescape;
 use super::fields::{Fields, Tag};
-use super::foreign::kernel_log::recorded_entry;
+use super::foreign::job_output::recorded_error;
+use super::foreign::kernel_messages::recorded_entry;
 use super::segment_tags;
 use crate::decode::cursor::Cursor;
 use crate::event::cause::{Cause, Culprit, StackGap};
 use crate::event::item::{Loss, LossCause};
 use crate::event::lane::Lane;
 use crate::event::line::Origin;
+use crate::event::log::boot::{Boot, Host};
 use crate::event::log::{LogEntry, Logged};
 use crate::event::note::{Counters, Evidence, Fact, Note, PageCounters, RegionMark};
 use crate::event::process::{AmbiguousPid, Candidate, Identity};
@@ -103,8 +105,18 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
                 .put("unknown", u8::from(ambiguous.has_unknown)),
             write_candidate,
         ),
-        Fact::KernelLog(entry) => {
+        Fact::KernelLog(entry) | Fact::JobError(entry) => {
             let tag = tag.maybe("overrun", (entry.logged == Logged::Overrun).then_some(1));
+            let host_key =
+                if matches!(entry.boot.host, Some(Host::Label(_))) { "label" } else { "host" };
+            let tag = tag
+                .text(host_key, entry.boot.host.as_ref().map(Host::as_str))
+                .maybe("boot", Some(entry.boot.number).filter(|&number| number > 0));
+            // A job's process is named before its message, and not inside it.
+            let process = entry.process().filter(|_| matches!(entry.logged, Logged::Job(_)));
+            let tag = tag
+                .maybe("pid", process.map(|(pid, _)| pid))
+                .text("name", process.map(|(_, name)| name.as_bytes()));
             entry.lines.iter().fold(tag, |tag, line| tag.text("line", Some(line)))
         }
         Fact::UnseenChildren
@@ -184,13 +196,10 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
         b"children_left_out" => Fact::ChildrenLeftOut,
         b"unfollowed" => Fact::Unfollowed(fields.pid("pid")?, Text::new(fields.bytes("name")?)),
         b"kernel_log" if fields.flag("overrun") => Fact::KernelLog(LogEntry::overrun().into()),
-        b"kernel_log" => {
-            let lines = fields.pairs().filter(|(key, _)| *key == b"line");
-            match recorded_entry(lines.map(|(_, line)| unescape(line))) {
-                Some(fact) => fact,
-                None => return Some(None),
-            }
-        }
+        b"kernel_log" | b"job_error" => match read_entry(tag, fields) {
+            Some(entry) => Fact::from_entry(entry),
+            None => return Some(None),
+        },
         b"no_gpu_use" => Fact::NoGpuUse,
         b"lines_missing" => Fact::LinesMissing,
         b"counters" => Fact::Counters(Counters {
@@ -277,5 +286,19 @@ fn read_candidate(value: &[u8]) -> Option<Candidate> {
         watched: parts.next()? == "1",
         gone: parts.next()? == "1",
         stalled_ns: parts.next()?.parse().ok(),
+    })
+}
+
+/// `None` if this release does not know the message.
+fn read_entry(tag: &[u8], fields: Fields<'_>) -> Option<LogEntry> {
+    let lines = fields.pairs().filter(|(key, _)| *key == b"line").map(|(_, line)| unescape(line));
+    let entry = if tag == b"job_error" { recorded_error(lines) } else { recorded_entry(lines) }?;
+    let host = fields.string("host").map(|name| Host::Name(name.into()));
+    let host = host.or_else(|| Some(Host::Label(fields.string("label")?.into())));
+    let process = fields.pid("pid").zip(fields.bytes("name").map(Text::new)).or(entry.process);
+    Some(LogEntry {
+        boot: Boot { host, number: fields.get("boot").unwrap_or(0) },
+        process,
+        ..entry
     })
 }

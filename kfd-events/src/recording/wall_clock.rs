@@ -26,7 +26,7 @@ impl WallClock {
         match self.offsets.last() {
             None => self.offsets.push((BootTime::BOOT, offset)),
             Some(&(since, last)) => {
-                if last.abs_diff(offset) > SMALLEST_STEP_NS {
+                if Self::is_step(last, offset) {
                     self.offsets.push((time.max(since), offset));
                 }
                 if self.offsets.len() > MAX_STEPS {
@@ -34,6 +34,11 @@ impl WallClock {
                 }
             }
         }
+    }
+
+    /// Whether the wall clock was set between two measurements of its offset.
+    pub fn is_step(before: i64, after: i64) -> bool {
+        before.abs_diff(after) > SMALLEST_STEP_NS
     }
 
     /// The latest offset.

@@ -123,10 +123,11 @@ fn is_shown(item: &Item) -> bool {
                 .flatten()
                 .any(|&growth| growth > 0)
         }
+        Item::Note(Note { fact: Fact::KernelLog(entry), .. }) => !entry.is_background(),
         Item::Note(note) => {
             matches!(
                 note.fact,
-                Fact::KernelLog(_)
+                Fact::JobError(_)
                     | Fact::Unrecorded(_)
                     | Fact::GpuAdded(_)
                     | Fact::GpuRemoved(_)

@@ -19,6 +19,7 @@ use crate::analysis::report::Report;
 use crate::event::coverage::{Processes, Scope};
 use crate::event::error::Error;
 use crate::event::item::Item;
+use crate::event::log::{LogContext, Logged};
 use crate::event::note::{Fact, Note};
 use crate::event::process::Identity;
 use crate::event::text::Text;
@@ -346,7 +347,8 @@ impl Session {
         let coverage = &self.header.coverage;
         log.read(is_last, &mut |item| {
             let Item::Note(Note { fact: Fact::KernelLog(entry), .. }) = &item else { return };
-            if entry.related_events().intersects(coverage.events)
+            if entry.logged != Logged::Context(LogContext::Routine)
+                && entry.related_events().intersects(coverage.events)
                 && entry.pci.is_none_or(|pci| coverage.gpus.iter().any(|gpu| gpu.pci == pci))
                 && entry.owner().is_none_or(|pid| self.observer.is_about(pid))
             {

@@ -46,6 +46,13 @@ pub(super) fn incidents(gpus: &[Gpu]) -> Vec<Check> {
             Check::warning(ID, format!("since boot: {}", finding.summary), fix)
         })
         .collect();
+    if let Some(why) = &report.why_unknown.as_ref().filter(|_| !gpus.is_empty()) {
+        checks.push(Check::warning(
+            ID,
+            format!("the kernel's log gives no verdict: {why}"),
+            "see `kfd-watch report --kernel-log`",
+        ));
+    }
     let summary = match when {
         Some(when) => {
             format!("the latest incident was at {when}; `kfd-watch report --kernel-log` lists them")

@@ -108,9 +108,7 @@ impl Counters {
                     IncidentKind::Throttle => &series.throttles,
                     IncidentKind::Reset => &series.resets,
                     // Only the log tells of these, and its messages are counted one by one.
-                    IncidentKind::HardwareError
-                    | IncidentKind::SchedulerHang
-                    | IncidentKind::RingTimeout => return,
+                    _ => return,
                 };
                 series.count(counters, incident.gpu);
             }

@@ -34,7 +34,7 @@ enum Message {
 
 fn read(path: &Path, filter: &FilterOptions, messages: &Sender<Result<Message>>) -> Result<()> {
     let send = |message: Message| messages.send(Ok(message)).ok().context("nobody is watching");
-    for input in input::open_all(slice::from_ref(&path.into()), false) {
+    for input in input::open_all(slice::from_ref(&path.into()), false, false) {
         let mut input = input?;
         let mut header = input.header().clone();
         let mut filter = filter.filter(&mut header)?;

@@ -101,7 +101,10 @@ impl TextLines {
 /// A message of the kernel's log names its own device and process.
 fn log_message<'a>(entry: &Entry<'a>) -> Option<&'a LogEntry> {
     match entry.subject {
-        Subject::Item(Item::Note(Note { fact: Fact::KernelLog(message), .. })) => Some(message),
+        Subject::Item(Item::Note(Note {
+            fact: Fact::KernelLog(message) | Fact::JobError(message),
+            ..
+        })) => Some(message),
         _ => None,
     }
 }
@@ -130,7 +133,12 @@ fn tone(item: &Item) -> Tone {
             Detail::MigrateStart { .. } | Detail::MigrateEnd { .. } => Tone::Info,
             _ => Tone::Plain,
         },
-        Item::Note(note) if !matches!(note.fact, Fact::GpuRemoved(_) | Fact::KernelLog(_)) => {
+        Item::Note(note)
+            if !matches!(
+                note.fact,
+                Fact::GpuRemoved(_) | Fact::KernelLog(_) | Fact::JobError(_)
+            ) =>
+        {
             Tone::Strong
         }
         _ => Tone::Critical,

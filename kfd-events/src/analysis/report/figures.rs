@@ -57,6 +57,10 @@ parts! {
         pub coverage: SourceCoverage,
         /// When things happened.
         pub timeline: Timeline,
+#[cfg_attr(feature = "serde", serde(skip))]
+pub(crate) is_worth_a_chart: bool,
+#[cfg_attr(feature = "serde", serde(skip))]
+pub(crate) has_several_hosts: bool,
     }
 
     /// What an input could see.
@@ -79,6 +83,10 @@ parts! {
         pub losses: u64,
         /// How many lines could not be read.
         pub malformed: u64,
+/// The lines of a log that look like trouble with a GPU, and that no rule accounts for.
+pub unknown_lines: u64,
+/// The first few of those that differ.
+pub unknown_quotes: Vec<Text>,
         /// What could not be seen, and which figures are lower bounds, for a person.
         pub notes: Vec<String>,
     }
@@ -289,6 +297,8 @@ parts! {
     pub struct GpuReport {
         /// The input's place in [`Report::sources`](crate::analysis::Report::sources).
         pub source: usize,
+/// The host, pod or file that a log's lines name.
+pub host: Option<String>,
         /// The device, if the input lists its GPUs.
         pub pci: Option<PciAddress>,
         /// Its first partition, if the input says.
@@ -480,6 +490,8 @@ pub struct IncidentReport {
     pub unix_ns: Option<i64>,
     /// The same moment on the input's own clock, if that has any times.
     pub time_ns: Option<BootTime>,
+    /// The host, pod or file that a log's line names.
+    pub host: Option<String>,
     /// The device, if the input names it.
     pub pci: Option<PciAddress>,
     /// The process concerned, as the host numbers it.
@@ -529,6 +541,10 @@ pub struct Finding {
     pub source: usize,
     /// The process concerned, if it is one.
     pub pid: Option<Pid>,
+    /// The device that it is about. It is `None` if the input does not say which GPU is at fault.
+    pub pci: Option<PciAddress>,
+    /// Whose problem it is, if the input shows that.
+    pub owner: Option<Owner>,
     /// What happened, in one sentence.
     pub summary: String,
     /// What shows it. The host's counters support a cause, and never prove it.
@@ -542,6 +558,32 @@ pub struct Finding {
     /// The parts of the remedy, which are easier to read on lines of their own.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(crate) steps: Vec<String>,
+}
+
+/// What a [`Report`](super::Report) comes to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+pub enum Assessment {
+    /// There is a warning or worse.
+    Trouble,
+    /// There is none, and nothing in the inputs leaves that in doubt.
+    Clear,
+    /// There is none, but the inputs leave doubt.
+    #[default]
+    Unknown,
+}
+
+/// Whose problem a [`Finding`] is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
+#[non_exhaustive]
+pub enum Owner {
+    /// The program, its data or its settings.
+    Job,
+    /// The driver, the firmware, the runtime or the host's settings.
+    Software,
+    /// The GPU, its link, its power or its cooling.
+    Hardware,
 }
 
 /// How bad a [`Finding`] is. Greater is worse.

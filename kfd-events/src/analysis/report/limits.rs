@@ -7,8 +7,8 @@ use super::totals::finished::FinishedSummary;
 use super::totals::process::{ProcessTotals, Sum};
 use crate::analysis::track::blind_spot::BlindSpot;
 use crate::analysis::track::completeness::{Completeness, IncompleteReason, KindCoverage};
-use crate::analysis::track::incidents::incident::IncidentKind;
 use crate::event::kind::{EventKind, EventMask};
+use crate::event::log::incident_kind::IncidentKind;
 use crate::event::words::{Bytes, Count, Nanos};
 
 /// The most that a run may cost.
@@ -104,6 +104,10 @@ impl LimitBounds {
             true => finished.incidents.unowned_faults().min(vm_faults),
             false => 0,
         };
+        let of_incidents = |events: EventMask, kind: IncidentKind, count: u64, doubtful: u64| {
+            let doubtful = doubtful.max(finished.incidents.look_alikes[kind]).min(count);
+            bounds(events, count - doubtful, doubtful + unmatched[kind])
+        };
         let (certain, most_stopped) = most_stopped(finished, processes);
         Self {
             stall: Bounds { certain, possible: possibly_stopped },
@@ -115,20 +119,18 @@ impl LimitBounds {
                 of_rows(false, faults),
                 of_rows(true, faults),
             ),
-            vm_faults: bounds(
-                EventMask::VM_FAULT,
-                vm_faults - unowned,
-                unowned + unmatched[IncidentKind::VmFault],
-            ),
-            throttles: bounds(
+            vm_faults: of_incidents(EventMask::VM_FAULT, IncidentKind::VmFault, vm_faults, unowned),
+            throttles: of_incidents(
                 EventMask::POWER,
+                IncidentKind::Throttle,
                 of_gpus(|gpu| gpu.throttles),
-                unmatched[IncidentKind::Throttle],
+                0,
             ),
-            resets: bounds(
+            resets: of_incidents(
                 EventMask::GPU_PRE_RESET,
+                IncidentKind::Reset,
                 of_gpus(|gpu| gpu.resets),
-                unmatched[IncidentKind::Reset],
+                0,
             ),
         }
     }

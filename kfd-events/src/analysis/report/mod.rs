@@ -4,6 +4,7 @@ pub(crate) mod compare;
 mod conditions;
 pub(crate) mod describe;
 pub(crate) mod figures;
+mod join;
 pub(crate) mod limits;
 pub(crate) mod rules;
 pub(crate) mod summary;
@@ -12,15 +13,17 @@ pub(crate) mod totals;
 use std::cmp::Reverse;
 
 use crate::event::text::Text;
+use crate::recording::header::Format;
 use conditions::Conditions;
 use describe::charts::Charts;
 use describe::job::JobBuilder;
 use describe::{charts, incidents, process, source};
 use figures::{
-    BufferReport, Finding, GpuReport, IncidentReport, JobReport, ProcessReport, RegionReport,
-    Source,
+    Assessment, BufferReport, Finding, GpuReport, IncidentReport, JobReport, ProcessReport,
+    RegionReport, Severity, Source,
 };
 use limits::{Limit, LimitBounds, Verdict};
+use rules::doubts::Doubt;
 use summary::Summary;
 use totals::finished::FinishedSummary;
 use totals::process::Sum;
@@ -30,6 +33,10 @@ use totals::process::Sum;
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]
 pub struct Report {
+    /// Whether there is trouble.
+    pub verdict: Assessment,
+    /// Why the verdict is unknown, if it is. The words are for people.
+    pub why_unknown: Option<String>,
     /// The inputs.
     pub sources: Vec<Source>,
     /// Each process of each input.
@@ -53,6 +60,9 @@ pub struct Report {
     /// One for each source.
     #[cfg_attr(feature = "serde", serde(skip))]
     conditions: Vec<Conditions>,
+    /// One for each source.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    doubts: Vec<Option<Doubt>>,
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(crate) charts: Charts,
 }
@@ -68,7 +78,7 @@ impl Report {
             shifts.push(job.add(&mut finished));
             inputs.push(finished);
         }
-        incidents::count_once(&mut inputs);
+        join::count_once(&mut inputs);
         let of_input = |(finished, shift): (&FinishedSummary, i128)| {
             let mut part = Self::for_one_input(finished);
             let workers = job.workers(finished, &part.processes);
@@ -80,7 +90,14 @@ impl Report {
         let mut parts: Vec<_> = inputs.iter().zip(shifts).map(of_input).collect();
         parts.sort_by_key(|(part, _)| {
             let stopped = part.processes.iter().map(|process| process.stalls.stopped_ns).max();
-            Reverse((part.findings.iter().map(|finding| finding.severity).max(), stopped))
+            // The kernel's account of a crash comes before the job's, because it has the cause.
+            let is_kernels = part.sources.iter().all(|source| source.format != Format::JobOutput);
+            Reverse((
+                part.findings.iter().map(|finding| finding.severity).max(),
+                stopped.unwrap_or(0),
+                is_kernels,
+                stopped,
+            ))
         });
 
         let (parts, workers): (Vec<Self>, _) = parts.into_iter().unzip();
@@ -90,6 +107,7 @@ impl Report {
             report.charts.0.extend(part.charts.0);
             report.limit_bounds.extend(part.limit_bounds);
             report.conditions.extend(part.conditions);
+            report.doubts.extend(part.doubts);
             report.processes.extend(
                 part.processes.into_iter().map(|process| ProcessReport { source, ..process }),
             );
@@ -116,7 +134,19 @@ impl Report {
         incidents::sort(&mut report.incidents);
         report.regions.sort_by_key(|region| Reverse(region.stall_ns));
         report.findings.sort_by_key(|finding| Reverse((finding.severity, finding.cost_ns)));
-        report
+        report.with_verdict()
+    }
+
+    fn with_verdict(self) -> Self {
+        if self.findings.iter().any(|finding| finding.severity > Severity::Info) {
+            return Self { verdict: Assessment::Trouble, ..self };
+        }
+        let why_unknown = Doubt::describe(&self.doubts);
+        Self {
+            verdict: if why_unknown.is_some() { Assessment::Unknown } else { Assessment::Clear },
+            why_unknown,
+            ..self
+        }
     }
 
     /// The same for summaries that are made one at a time, each of which can fail. Only one input's
@@ -144,7 +174,7 @@ impl Report {
             .map(|totals| process::describe(totals, finished, &source))
             .collect();
         let gpus = finished.incidents.reports(&finished.header().coverage.gpus);
-        let findings = rules::find(finished, &source, &processes, &gpus);
+        let (findings, doubt) = rules::find(finished, &source, &processes, &gpus);
         let limit_bounds = vec![LimitBounds::new(finished, &processes, &gpus)];
         processes.extend(finished.rest.iter().map(|rest| {
             let mut sum = process::describe(&rest.sum, finished, &source);
@@ -160,6 +190,9 @@ impl Report {
             }
         }));
         Self {
+            verdict: Assessment::Unknown,
+            why_unknown: None,
+            doubts: vec![doubt],
             sources: vec![source],
             charts: Charts(vec![charts::describe(finished, &processes)]),
             processes,
@@ -172,5 +205,6 @@ impl Report {
             limit_bounds,
             conditions: vec![Conditions::new(finished)],
         }
+        .with_verdict()
     }
 }

@@ -40,6 +40,12 @@ pub enum BlindSpot {
     NoGpuUse,
     /// A flight recorder has no record of part of the time.
     Unrecorded,
+    /// A GPU that was asked for is nowhere in the log.
+    GpuNotSeen,
+    /// The log has no line of the GPU's driver.
+    NoDriverLine,
+    /// The log was not read to its end.
+    CutShort,
 }
 
 impl fmt::Display for BlindSpot {
@@ -56,6 +62,11 @@ impl fmt::Display for BlindSpot {
             Self::ChildrenLeftOut => "the command had children, which were left out",
             Self::NoGpuUse => "no watched process was seen to use a GPU",
             Self::Unrecorded => "part of the time was not recorded",
+            Self::GpuNotSeen => "the log has no such GPU",
+            Self::NoDriverLine => {
+                "no line is from amdgpu: the driver was not loaded, or the log starts later"
+            }
+            Self::CutShort => "the log was not read to its end",
             Self::UnwatchedGpu => "a GPU was not watched",
             Self::EvictionsNotCollected => "evictions were not collected",
             Self::EvictionsLost => "evictions or restores may have been lost",

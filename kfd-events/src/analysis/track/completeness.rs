@@ -10,8 +10,10 @@ use crate::event::cause::StackGap;
 use crate::event::coverage::Processes;
 use crate::event::detail::Detail;
 use crate::event::gap::{Gap, GapSubject};
+use crate::event::gpu::PciAddress;
 use crate::event::item::Item;
 use crate::event::kind::{EventKind, EventMask};
+use crate::event::log::LogEntry;
 use crate::event::note::{Fact, Note};
 use crate::event::segment::Unrecorded;
 use crate::event::text::Text;
@@ -75,6 +77,9 @@ pub struct Completeness {
     pub(crate) kinds_seen: EventMask,
     /// The pids that the stream is about, and that no item has named yet.
     pub(super) unseen_pids: Vec<Pid>,
+    /// The same for the GPUs of a log.
+    unseen_devices: Vec<PciAddress>,
+    has_driver_line: bool,
     pub(super) is_window_empty: bool,
     lossy: EventMask,
     /// Kinds that were subscribed to only later.
@@ -106,7 +111,12 @@ pub struct Completeness {
 
 impl Completeness {
     pub(super) fn new(header: &Header) -> Self {
-        Self { header: header.clone(), unseen_pids: header.pids.clone(), ..Self::default() }
+        Self {
+            header: header.clone(),
+            unseen_pids: header.pids.clone(),
+            unseen_devices: header.devices.clone(),
+            ..Self::default()
+        }
     }
 
     /// The kinds of which a process's silence means that it had none, unless a loss says otherwise.
@@ -140,6 +150,13 @@ impl Completeness {
             _ => None,
         };
         self.unseen_pids.retain(|&unseen| Some(unseen) != pid);
+    }
+
+    pub(super) fn on_entry(&mut self, entry: &LogEntry) {
+        if entry.is_from_driver() {
+            self.has_driver_line = true;
+            self.unseen_devices.retain(|&unseen| Some(unseen) != entry.pci);
+        }
     }
 
     /// Takes any item but an event of a known kind. Returns the gap that it leaves in the window.
@@ -264,6 +281,7 @@ impl Completeness {
             Format::KernelLog if (DEVICE_KINDS | EventMask::VM_FAULT).contains(mask) => {
                 return KindCoverage::Unknown;
             }
+            Format::JobOutput if mask == EventMask::VM_FAULT => return KindCoverage::Unknown,
             Format::RuntimeLog if (EventMask::MEMORY | EventMask::QUEUES).contains(mask) => {
                 return KindCoverage::Unknown;
             }
@@ -302,6 +320,15 @@ impl Completeness {
             (Unrecorded, !self.unrecorded.is_empty()),
             (EmptyWindow, self.is_window_empty && self.unrecorded.is_empty()),
             (ProcessNotSeen, !self.unseen_pids.is_empty()),
+            (GpuNotSeen, !self.unseen_devices.is_empty()),
+            // A host's own log is known to have the driver, even if its lines have long been overwritten.
+            (
+                NoDriverLine,
+                self.header.format == Format::KernelLog
+                    && !self.has_driver_line
+                    && self.header.coverage.gpus.is_empty(),
+            ),
+            (CutShort, self.header.format.is_log() && !self.ended),
             (NotARecording, !is_recording || self.header.coverage.processes == Processes::Unknown),
             reported(LinesMissing),
             (Unfinished, is_recording && !self.ended && !self.outlasts_window),

@@ -38,7 +38,7 @@ use causes::migrations::EndedMigration;
 use gap::StreamGap;
 use incidents::IncidentTracker;
 use incidents::incident::Incident;
-use incidents::log::LogFacts;
+use incidents::log_facts::LogFacts;
 use moves::{Move, MoveCounter, Moves};
 use open_starts::OpenStarts;
 use processes::id::ProcessId;
@@ -304,7 +304,9 @@ impl Tracker {
 
     fn on_other_item(&mut self, item: &Item, sink: Sink<'_>) {
         // A message of the log comes late, so it does not move the clock. It bears on no stall.
-        if let Item::Note(Note { time, fact: Fact::KernelLog(entry) }) = item {
+        if let Item::Note(Note { time, fact: Fact::KernelLog(entry) | Fact::JobError(entry) }) =
+            item
+        {
             return self.on_log_message(entry, *time, sink);
         }
         if let Some(time) = item.time() {
@@ -336,8 +338,15 @@ impl Tracker {
 
     fn on_log_message(&mut self, entry: &LogEntry, time: BootTime, sink: Sink<'_>) {
         let is_in_window = self.context.window.includes(time);
-        self.incidents.on_message(entry, time, is_in_window);
-        if is_in_window {
+        self.context.completeness.on_entry(entry);
+        // A process whose events are in the stream has used a GPU, whatever the log shows of that.
+        let is_known = |pid| {
+            self.context.processes.name(pid, time).is_some()
+                && !self.context.header().format.is_log()
+        };
+        let tied = entry.owner().filter(|&pid| is_known(pid)).and_then(|_| entry.tied_to_a_gpu());
+        self.incidents.on_message(tied.as_ref().unwrap_or(entry), time, is_in_window);
+        if is_in_window && !entry.is_background() {
             sink(Update::LogMessage(entry, time), &self.context);
         }
         if self.incidents.is_full() {

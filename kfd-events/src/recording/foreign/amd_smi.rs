@@ -2,7 +2,10 @@
 
 use std::collections::HashMap;
 
+use super::retries::Retries;
 use crate::decode::{MAX_LINE, kernel_line};
+use crate::event::detail::Detail;
+use crate::event::driver_event::Event;
 use crate::event::item::Item;
 use crate::event::line::Origin;
 use crate::event::units::{BootTime, DEFAULT_PAGE_SIZE, SECOND_NS};
@@ -89,12 +92,50 @@ fn decode(line: &str, read_at: Option<BootTime>) -> Item {
     kernel_line::decode(line, &Origin { read_at, ..Origin::default() }, DEFAULT_PAGE_SIZE)
 }
 
+/// Some releases read the driver's lines with the wrong pattern, and print whatever was in memory. A
+/// GPU's id is never 0 and has 16 bits, and only those releases print `ND`.
+fn is_garbled(record: &HashMap<String, String>) -> bool {
+    let node = record
+        .get("node")
+        .and_then(|node| u64::from_str_radix(node.trim_start_matches("0x"), 16).ok());
+    record.contains_key("nd")
+        || (record.contains_key("ns") && node.is_some_and(|node| !(1..=0xffff).contains(&node)))
+}
+
+/// Of such a release's events with a stamp, only that stamp is sound. It is enough for a stall, and
+/// returns false for the others.
+fn keep_what_is_sound(record: &mut HashMap<String, String>, name: &str) -> bool {
+    let has_stamp = record.contains_key("ns") || record.contains_key("nd");
+    if has_stamp {
+        let unknown = [("pid", "0"), ("node", "0"), ("evict_trigger", "-1"), ("rescheduled", "0")];
+        record.extend(unknown.map(|(key, value)| (key.into(), value.into())));
+    }
+    !has_stamp || name.starts_with("QUEUE_")
+}
+
+/// Writes an inferred retry into the event's line, so that a recording of it says the same.
+fn with_retry_mark(item: Item) -> Item {
+    match &item {
+        Item::Event(
+            event @ Event {
+                detail: Detail::QueueRestore { rescheduled: true },
+                time: Some(time),
+                ..
+            },
+        ) => decode(&format!("a {} -0 0 R", time.as_nanos()), event.line.read_at()),
+        _ => item,
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct AmdSmi {
     record: HashMap<String, String>,
     /// Each line, with the wall-clock time at which amd-smi read it.
     held: Vec<(String, Option<i64>)>,
-    pub(crate) is_ready: bool,
+    is_ready: bool,
+    /// Whether this amd-smi has shown that it misreads the driver's lines.
+    is_garbled: bool,
+    retries: Retries,
     /// The wall clock minus the driver's, which is known only to within a second or two.
     offset: Option<i64>,
     last_time: Option<BootTime>,
@@ -131,8 +172,12 @@ impl AmdSmi {
     }
 
     fn end_record(&mut self, sink: &mut dyn FnMut(Item)) {
-        let record = std::mem::take(&mut self.record);
-        let Some(name) = record.get("event") else { return };
+        let mut record = std::mem::take(&mut self.record);
+        let Some(name) = &record.get("event").cloned() else { return };
+        self.is_garbled |= is_garbled(&record);
+        if self.is_garbled && !keep_what_is_sound(&mut record, name) {
+            return;
+        }
         let template = LINES.iter().find(|(known, _)| known == name);
         let line = template.and_then(|(_, template)| Self::driver_line(&record, template));
         // A name that is not known becomes a malformed line.
@@ -162,16 +207,29 @@ impl AmdSmi {
             let read_at = read_at.zip(self.offset).and_then(on_clock).map(BootTime::from_nanos);
             let item = decode(&line, read_at.map(|time| self.last_time.unwrap_or(time).max(time)));
             self.last_time = self.last_time.max(item.time());
-            sink(item);
+            if self.is_garbled {
+                self.retries.push(item, &mut |item| sink(with_retry_mark(item)))
+            } else {
+                sink(item)
+            }
         }
     }
 
     pub(crate) fn finish(&mut self, sink: &mut dyn FnMut(Item)) {
         self.end_record(sink);
         self.emit(sink);
+        self.retries.flush(&mut |item| sink(with_retry_mark(item)));
     }
 
-    pub(crate) fn header(&self) -> Header {
-        Header { format: Format::AmdSmi, wall_clock_offset: self.offset, ..Header::default() }
+    pub(crate) fn remark(&self) -> Option<&'static str> {
+        self.is_garbled.then_some("this amd-smi prints junk for the pid, trigger, address and size, and marks no retry: stalls have no process or cause, retries are inferred, and migrations and page faults are left out; a recording has them all")
+    }
+
+    pub(crate) fn header(&self) -> Option<Header> {
+        self.is_ready.then(|| Header {
+            format: Format::AmdSmi,
+            wall_clock_offset: self.offset,
+            ..Header::default()
+        })
     }
 }

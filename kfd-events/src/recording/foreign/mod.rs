@@ -1,81 +1,61 @@
-//! The texts of other programs: kernel logs, the runtime's `HSA_SVM_PROFILE` logs and amd-smi's events.
+//! The texts of other programs: kernel logs, jobs' output, the runtime's `HSA_SVM_PROFILE` logs and
+//! amd-smi's events.
 
-mod amd_smi;
-pub(crate) mod kernel_log;
+pub(super) mod amd_smi;
+pub(super) mod job_output;
+pub(super) mod kernel_messages;
+pub(crate) mod log;
+mod pattern;
 pub(super) mod retries;
 pub(super) mod runtime_log;
 
-use jiff::Timestamp;
-use jiff::tz::TimeZone;
-
-use super::decoration::without_decoration;
+use super::error::ReadError;
 use super::header::Header;
 use crate::event::item::Item;
 use amd_smi::AmdSmi;
-use kernel_log::{Calendar, KernelLog};
+use log::Log;
 
 #[derive(Debug)]
 pub(super) enum Foreign {
-    KernelLog(Box<KernelLog>),
-    AmdSmi(AmdSmi),
-}
-
-/// Hands `read` the line without the colours of a terminal and the no-break spaces of a web page.
-fn plain<T>(line: &[u8], read: impl FnOnce(&[u8]) -> T) -> T {
-    read(without_decoration(line).as_deref().unwrap_or(line))
+    Log(Box<Log>),
+    AmdSmi(Box<AmdSmi>),
 }
 
 impl Foreign {
-    /// Whether this line alone shows that the text is one of these.
-    pub(super) fn is_shown_by(line: &[u8]) -> bool {
-        plain(line, |line| kernel_log::is_message(line) || amd_smi::is_its_line(line))
-    }
-
-    /// Which one a text is, if any, going by first lines that hold no event. Without a zone, a log's
-    /// dates are in this host's.
-    pub(super) fn detect(lines: &[Vec<u8>], zone: Option<&TimeZone>) -> Option<Self> {
-        let count =
-            |is_it: fn(&[u8]) -> bool| lines.iter().filter(|line| plain(line, is_it)).count();
-        if count(amd_smi::is_its_line) > 0 {
-            return Some(Self::AmdSmi(AmdSmi::default()));
-        }
-
-        // A paste can have a title, a prompt and a few sentences around its lines.
-        let is_log =
-            count(kernel_log::is_message) > 0 || count(kernel_log::is_log_line) * 4 > lines.len();
-        let calendar = || Calendar {
-            now: Timestamp::now(),
-            zone: zone.cloned().unwrap_or_else(TimeZone::system),
-        };
-        is_log.then(|| Self::KernelLog(Box::new(KernelLog::new(calendar()))))
-    }
-
     pub(super) fn line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
-        plain(line, |line| match self {
-            Self::KernelLog(log) => log.line(line, sink),
+        match self {
+            Self::Log(log) => log.line(line, sink),
             Self::AmdSmi(text) => text.line(line, sink),
-        });
-    }
-
-    pub(super) fn finish(&mut self, sink: &mut dyn FnMut(Item)) {
-        match self {
-            Self::KernelLog(log) => log.finish(sink),
-            Self::AmdSmi(text) => text.finish(sink),
         }
     }
 
-    /// Whether enough has been read to know the header.
-    pub(super) fn is_ready(&self) -> bool {
+    /// Call it after the last line, until it returns false. `is_whole` is false if the input broke off.
+    pub(super) fn finish_some(
+        &mut self,
+        is_whole: bool,
+        sink: &mut dyn FnMut(Item),
+    ) -> Result<bool, ReadError> {
         match self {
-            Self::KernelLog(log) => log.is_ready(),
-            Self::AmdSmi(text) => text.is_ready,
+            Self::Log(log) => log.finish_some(is_whole, sink),
+            Self::AmdSmi(text) => {
+                text.finish(sink);
+                Ok(false)
+            }
         }
     }
 
-    pub(super) fn header(&self) -> Header {
+    /// `None` until enough has been read to know it.
+    pub(super) fn header(&self) -> Option<Header> {
         match self {
-            Self::KernelLog(log) => log.header(),
+            Self::Log(log) => log.header().cloned(),
             Self::AmdSmi(text) => text.header(),
+        }
+    }
+
+    pub(super) fn remarks(&self) -> Vec<&'static str> {
+        match self {
+            Self::Log(log) => log.remarks().collect(),
+            Self::AmdSmi(text) => text.remark().into_iter().collect(),
         }
     }
 }

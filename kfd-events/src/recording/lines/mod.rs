@@ -1,6 +1,7 @@
 //! Tells the formats apart by content, and turns each line of a file into items.
 
 pub(super) mod segments;
+mod vote;
 
 use jiff::tz::TimeZone;
 use memchr::memmem;
@@ -9,11 +10,13 @@ use super::decoration::without_decoration;
 use super::error::ReadError;
 use super::escapes::unescape;
 use super::fields::Fields;
+use super::foreign::log::{Calendar, Log};
 use super::foreign::retries::{Retries, as_retry};
-use super::foreign::{Foreign, runtime_log};
+use super::foreign::{Foreign, job_output, runtime_log};
 use super::guess::{advice, looks_like_a_prompt, other_format};
 use super::header::{Format, Header};
 use super::header_tags::read_header_line;
+use super::labels::without_labels;
 use super::segment_tags::CARRIED;
 use super::tags;
 use super::version::{MAGIC, VERSION};
@@ -23,12 +26,16 @@ use crate::decode::{MAX_LINE, kernel_line};
 use crate::event::item::{Flaw, FlushId, Item};
 use crate::event::line::Origin;
 use crate::event::note::{Fact, Note};
-use crate::event::units::Pid;
+use crate::event::units::{BootTime, Pid};
 use crate::event::words::Count;
+use jiff::Timestamp;
 use segments::SegmentJoiner;
+use vote::{FormatVote, Winner, is_a_sentence};
 
-/// How many unreadable lines may precede a recording's first line.
-const MAX_PREAMBLE: usize = 1000;
+/// This many of a log's first lines are all read, whether or not they can be about a GPU.
+const UNSKIPPED_LINES: u64 = 1000;
+/// A text that shows no format in this many lines is searched as a job's output.
+const LONGEST_PREAMBLE: u64 = 100_000;
 const MAX_HEADER_BYTES: usize = 16 << 20;
 /// Joining files or pasting from one can leave this at the start of any line.
 const BOM: &[u8] = "\u{feff}".as_bytes();
@@ -56,14 +63,15 @@ pub(super) struct Lines {
     pub(super) header: Header,
     pub(super) failure: Option<ReadError>,
     phase: Phase,
-    /// Unreadable lines from before the format was known.
-    preamble: Vec<Item>,
-    /// The same lines as they were, and the pasted text among them.
-    first_lines: Vec<Vec<u8>>,
+    vote: FormatVote,
+    /// Whether each line has a label in front, as from `cat -n` or `kubectl logs`.
+    has_labels: bool,
     /// The zone of a log's dates, unless that is this host's.
     pub(super) zone: Option<TimeZone>,
     foreign: Option<Foreign>,
+    is_foreign_ready: bool,
     has_other_input_inside: bool,
+
     retries: Retries,
     header_bytes: usize,
     pub(super) joiner: SegmentJoiner,
@@ -80,6 +88,8 @@ pub(super) struct Lines {
     ended: bool,
     torn: bool,
     skipped: u64,
+    /// The first line of a text that showed no format.
+    first_skipped: Option<Vec<u8>>,
     unknown_tags: u64,
     first_bad: Option<(u64, Vec<u8>)>,
     bad: u64,
@@ -89,7 +99,11 @@ impl Lines {
     pub(super) fn knows_format(&self) -> bool {
         matches!(self.phase, Phase::Recording | Phase::Bare)
             || self.next_header.is_some()
-            || self.foreign.as_ref().is_some_and(Foreign::is_ready)
+            || self.is_foreign_ready
+    }
+
+    pub(super) fn has_shown_a_format(&self) -> bool {
+        self.phase != Phase::Preamble || self.vote.winner().is_some()
     }
 
     /// Nearly every line is a clean event, and takes this path alone.
@@ -99,7 +113,9 @@ impl Lines {
             kernel_line::decode_common(raw, &self.origin, self.header.page_size(), sink)
         };
         let len = match (self.phase, bytes) {
-            _ if !self.has_event || self.owner.is_some() => return self.skip_ahead(bytes),
+            _ if !self.has_event || self.owner.is_some() || self.has_labels => {
+                return self.skip_ahead(bytes);
+            }
             (Phase::Bare, _) => decode(bytes)?,
             (Phase::Recording, [b'k', b' ', raw @ ..]) => "k ".len() + decode(raw)?,
             (Phase::Recording, [b'r', b'e', b'a', b'd', b' ', fields @ ..]) => {
@@ -116,8 +132,12 @@ impl Lines {
     /// Nearly all of a kernel log is about other things.
     #[inline(never)]
     fn skip_ahead(&mut self, bytes: &[u8]) -> Option<usize> {
-        let Some(Foreign::KernelLog(log)) = &mut self.foreign else { return None };
-        let (len, lines) = log.skip(bytes).filter(|_| self.number > MAX_PREAMBLE as u64)?;
+        let Some(Foreign::Log(log)) =
+            self.foreign.as_mut().filter(|_| self.number > UNSKIPPED_LINES)
+        else {
+            return None;
+        };
+        let (len, lines) = log.skip(bytes)?;
         self.number += lines;
         Some(len)
     }
@@ -133,101 +153,140 @@ impl Lines {
         if let Some(advice) = (self.number == 1).then(|| other_format(line)).flatten() {
             return self.fail(ReadError::NotEvents { advice: advice.into() });
         }
+        self.take_line(indented, sink);
+    }
+
+    fn take_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
+        let plain = without_decoration(line);
+        let plain = plain.as_deref().unwrap_or(line);
         if self.phase == Phase::Foreign {
-            return self.foreign_line(indented, sink);
+            return self.foreign_line(plain, sink);
         }
+        let may_have_labels = self.has_labels || self.phase == Phase::Preamble;
+        let text = if may_have_labels { without_labels(plain) } else { plain }.trim_ascii();
         if let Some(version) =
-            line.strip_prefix(MAGIC.as_bytes()).and_then(|rest| rest.strip_prefix(b" "))
+            text.strip_prefix(MAGIC.as_bytes()).and_then(|rest| rest.strip_prefix(b" "))
         {
+            self.has_labels |= text.len() < plain.trim_ascii().len();
             return self.begin_recording(version);
         }
         match self.phase {
-            Phase::Preamble => self.preamble_line(indented, sink),
-            Phase::Header | Phase::Recording => self.recorded_line(line, sink),
-            _ => self.bare_line(line, &mut |lines, item| lines.emit(item, sink)),
+            Phase::Preamble => {
+                self.vote.push(self.number, line);
+                if self.vote.is_over() {
+                    self.settle_format(sink);
+                }
+            }
+            _ if text.is_empty() => self.blank += 1,
+            Phase::Header | Phase::Recording => self.recorded_line(text, sink),
+            // A task's name can hold what looks like decoration, so the line is first tried as it is.
+            _ => self.bare_line(if self.has_labels { text } else { line.trim_ascii() }, sink),
         }
     }
 
-    fn preamble_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
-        let mut is_event = false;
-        self.bare_line(line.trim_ascii(), &mut |lines, item| {
-            is_event |= matches!(&item, Item::Event(event) if event.kind().is_some());
-            lines.count(&item);
-            lines.preamble.push(item);
-        });
-        if !is_event && self.first_lines.len() < MAX_PREAMBLE {
-            self.first_lines.push(line[..line.len().min(MAX_LINE)].to_vec());
-            let is_time = self.first_lines.len() == MAX_PREAMBLE || Foreign::is_shown_by(line);
-            if is_time && self.begin_foreign(sink) {
-                return;
+    /// Reads the lines so far in the format that most of them speak for. If none does, it drops them.
+    fn settle_format(&mut self, sink: &mut dyn FnMut(Item)) {
+        let vote = std::mem::take(&mut self.vote);
+        let Some(winner) =
+            vote.winner().or((self.number >= LONGEST_PREAMBLE).then_some(Winner::Log))
+        else {
+            self.skipped += vote.lines.len() as u64;
+            let first = vote
+                .lines
+                .into_iter()
+                .map(|(_, line)| line)
+                .find(|line| !looks_like_a_prompt(line));
+            self.first_skipped = self.first_skipped.take().or(first);
+            return;
+        };
+        self.foreign = match winner {
+            Winner::Events => None,
+            Winner::AmdSmi => Some(Foreign::AmdSmi(Box::default())),
+            Winner::Log => {
+                let plain = Vec::from_iter(
+                    vote.lines
+                        .iter()
+                        .map(|(_, line)| without_decoration(line).unwrap_or_else(|| line.clone())),
+                );
+                let sample = Vec::from_iter(
+                    plain.iter().map(|line| line.strip_suffix(b"\r").unwrap_or(line)),
+                );
+                let zone = self.zone.clone().unwrap_or_else(TimeZone::system);
+                Some(Foreign::Log(
+                    Log::new(Calendar { now: Timestamp::now(), zone }, &sample).into(),
+                ))
+            }
+        };
+        self.phase = if self.foreign.is_some() { Phase::Foreign } else { Phase::Bare };
+        if self.foreign.is_some() {
+            (self.has_other_input_inside, self.skipped) = (vote.is_mixed(), 0);
+        }
+        self.has_labels = winner != Winner::Log && vote.has_labels();
+        let last_number = self.number;
+        for (number, line) in vote.lines {
+            self.number = number;
+            if self.failure.is_none() {
+                self.take_line(&line, sink);
             }
         }
-        if is_event || self.preamble.len() > MAX_PREAMBLE {
-            self.phase = Phase::Bare;
-            std::mem::take(&mut self.preamble)
-                .into_iter()
-                .for_each(|item| self.pass_on(item, sink));
-        }
-    }
-
-    /// Reads the lines so far once more, if they are another program's text. Returns whether they are.
-    fn begin_foreign(&mut self, sink: &mut dyn FnMut(Item)) -> bool {
-        self.foreign = Foreign::detect(&self.first_lines, self.zone.as_ref());
-        if self.foreign.is_some() {
-            (self.phase, self.preamble, self.has_event) = (Phase::Foreign, Vec::new(), false);
-            (self.bad, self.first_bad, self.skipped) = (0, None, 0);
-            std::mem::take(&mut self.first_lines)
-                .iter()
-                .for_each(|line| self.foreign_line(line, sink));
-        }
-        self.foreign.is_some()
+        self.number = last_number;
     }
 
     fn foreign_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
         self.has_other_input_inside |=
             [MAGIC, runtime_log::PREFIX].iter().any(|start| line.starts_with(start.as_bytes()));
+        let line = if self.has_labels { without_labels(line) } else { line };
         self.with_foreign(sink, |foreign, sink| foreign.line(line, sink));
     }
 
-    fn with_foreign(
+    fn with_foreign<T>(
         &mut self,
         sink: &mut dyn FnMut(Item),
-        read: impl FnOnce(&mut Foreign, &mut dyn FnMut(Item)),
-    ) {
-        let Some(mut foreign) = self.foreign.take() else { return };
-        let was_ready = foreign.is_ready();
-        read(&mut foreign, &mut |item| self.emit(item, sink));
-        if !was_ready {
-            self.header = foreign.header();
+        read: impl FnOnce(&mut Foreign, &mut dyn FnMut(Item)) -> T,
+    ) -> Option<T> {
+        let mut foreign = self.foreign.take()?;
+        let result = read(&mut foreign, &mut |item| self.emit(item, sink));
+        if !self.is_foreign_ready
+            && let Some(header) = foreign.header()
+        {
+            (self.header, self.is_foreign_ready) = (header, true);
         }
         self.foreign = Some(foreign);
+        Some(result)
     }
 
-    fn bare_line(&mut self, line: &[u8], emit: &mut dyn FnMut(&mut Self, Item)) {
-        if line.len() > MAX_LINE {
-            return emit(self, malformed(&line[..MAX_LINE], Origin::default(), Flaw::TooLong));
-        }
-        let item = kernel_line::decode(line, &Origin::default(), self.header.page_size());
-        if matches!(item, Item::Event(_)) {
-            return emit(self, item);
-        }
+    fn bare_line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
+        let start = &line[..line.len().min(MAX_LINE)];
+        let item = match kernel_line::decode(start, &Origin::default(), self.header.page_size()) {
+            _ if line.len() > MAX_LINE => malformed(start, Origin::default(), Flaw::TooLong),
+            item if is_a_sentence(&item) => malformed(line, Origin::default(), Flaw::BadFields),
+            item @ Item::Event(_) => return self.emit(item, sink),
+            item => item,
+        };
         if let Some(plain) = without_decoration(line) {
-            return self.bare_line(plain.trim_ascii(), emit);
+            return self.bare_line(plain.trim_ascii(), sink);
         }
-        let log_line = memmem::rfind(line, runtime_log::PREFIX.as_bytes());
-        if log_line != Some(0) && looks_like_a_prompt(line) {
-            self.skipped += 1;
-        } else if let Some(start) = log_line {
-            // One rank's line can land in the middle of another's.
-            if start > 0 {
-                emit(self, runtime_log::decode(&line[..start]));
+        let log_line =
+            memmem::rfind(start, runtime_log::PREFIX.as_bytes()).filter(|_| line.len() <= MAX_LINE);
+        if let Some(at) = log_line.filter(|&at| at == 0 || !looks_like_a_prompt(line)) {
+            // One rank's line can land in the middle of another's. A logger's prefix ends in a space.
+            let before = &line[..at];
+            if at > 0 && (before.starts_with(b"ROCr") || !before.ends_with(b" ")) {
+                self.emit(runtime_log::decode(before), sink);
             }
             if !self.has_event {
                 self.header.format = Format::RuntimeLog;
             }
-            emit(self, runtime_log::decode(&line[start..]));
+            self.emit(runtime_log::decode(&line[at..]), sink);
+        } else if let Some(entry) = job_output::error_in(line) {
+            self.emit(
+                Item::Note(Note { time: BootTime::BOOT, fact: Fact::from_entry(entry) }),
+                sink,
+            );
+        } else if looks_like_a_prompt(line) {
+            self.skipped += 1;
         } else {
-            emit(self, item);
+            self.emit(item, sink);
         }
     }
 
@@ -241,12 +300,6 @@ impl Lines {
             Format::RuntimeLog => self.retries.push(item, sink),
             _ => sink(item),
         }
-    }
-
-    /// Gives out what was held back for the lines after it.
-    pub(super) fn flush(&mut self, sink: &mut dyn FnMut(Item)) {
-        self.retries.flush(sink);
-        self.with_foreign(sink, Foreign::finish);
     }
 
     fn count(&mut self, item: &Item) {
@@ -264,7 +317,7 @@ impl Lines {
     }
 
     /// Ends the input. `last` is its last line, if that had no newline.
-    pub(super) fn finish(&mut self, last: Option<Vec<u8>>, sink: &mut impl FnMut(Item)) {
+    pub(super) fn end(&mut self, last: Option<Vec<u8>>, sink: &mut impl FnMut(Item)) {
         if let Some(last) = last.filter(|last| !last.trim_ascii().is_empty()) {
             let is_recording = self.header.format == Format::Recording;
             let is_whole = last.trim_ascii_end().ends_with(b" whole=1");
@@ -273,22 +326,42 @@ impl Lines {
                 self.on_line(&last, sink);
             }
         }
-        if self.phase == Phase::Preamble && self.failure.is_none() {
-            self.begin_foreign(sink);
-        }
         self.flush(sink);
         self.joiner.finish(sink);
-        if matches!(&self.foreign, Some(Foreign::KernelLog(log)) if !log.has_kernel_line()) {
-            let advice = "it is a log with no line of the kernel's; save `sudo journalctl -k` or `sudo dmesg`";
-            return self.fail(ReadError::NotEvents { advice: advice.into() });
-        }
-        let is_bare = matches!(self.phase, Phase::Preamble | Phase::Bare);
-        if self.failure.is_none() && is_bare && !self.has_event && self.bad + self.skipped > 0 {
+        if self.failure.is_none()
+            && self.foreign.is_none()
+            && !self.has_event
+            && self.header.format != Format::Recording
+            && self.bad + self.skipped > 0
+        {
+            let first = self
+                .first_skipped
+                .as_deref()
+                .or(self.first_bad.as_ref().map(|(_, line)| &line[..]));
             self.fail(ReadError::NotEvents {
-                advice: advice(self.first_bad.as_ref().map_or(&[], |(_, line)| line)).into(),
+                advice: advice(first.unwrap_or_default().trim_ascii()).into(),
             });
-        } else {
-            self.preamble.drain(..).for_each(sink);
+        }
+    }
+
+    /// Gives out what was held back for the lines after it.
+    pub(super) fn flush(&mut self, sink: &mut dyn FnMut(Item)) {
+        if self.phase == Phase::Preamble && self.failure.is_none() {
+            self.settle_format(sink);
+        }
+        self.retries.flush(sink);
+    }
+
+    /// Gives out some of what another program's text still holds after the input has ended, and returns
+    /// whether there is more. A log that has its newest line first holds everything until then.
+    pub(super) fn drain(&mut self, is_whole: bool, sink: &mut dyn FnMut(Item)) -> bool {
+        match self.with_foreign(sink, |foreign, sink| foreign.finish_some(is_whole, sink)) {
+            Some(Ok(has_more)) => has_more,
+            Some(Err(error)) => {
+                self.fail(error);
+                false
+            }
+            None => false,
         }
     }
 
@@ -309,16 +382,20 @@ impl Lines {
             remarks
                 .push(format!("{}, the first at line {number}", Count(self.bad, "malformed line")));
         }
-        if let Some(Foreign::KernelLog(log)) = &self.foreign {
-            remarks.extend(log.remarks());
-        } else if at_end && !is_recording && !self.has_event && self.bad + self.skipped == 0 {
+        remarks.extend(self.foreign.iter().flat_map(Foreign::remarks).map(Into::into));
+        if at_end
+            && !is_recording
+            && !self.header.format.is_log()
+            && !self.has_event
+            && self.bad + self.skipped == 0
+        {
             remarks.push(
                 if self.foreign.is_some() { "it has no events" } else { "it is empty" }.into(),
             );
         }
         if self.has_other_input_inside {
             remarks.push(
-                "a recording or runtime log inside it was left out; pass that as a file of its own"
+                "text of another format inside it, such as a recording, was left out; pass that as a file of its own"
                     .into(),
             );
         }
@@ -338,7 +415,7 @@ impl Lines {
     pub(super) fn begin_recording(&mut self, rest: &[u8]) {
         let version = rest.split(|&byte| byte == b' ').next().unwrap_or_default();
         let may_be_next_segment = self.phase == Phase::Recording && self.joiner.is_in_use();
-        if self.phase != Phase::Preamble && !may_be_next_segment {
+        if (self.phase != Phase::Preamble && !may_be_next_segment) || self.vote.has_events() {
             return self.fail(ReadError::Joined { line: self.number });
         }
         if str::from_utf8(version).ok().and_then(|text| text.parse().ok()) != Some(VERSION) {
@@ -352,7 +429,7 @@ impl Lines {
             (self.header_bytes, self.origin, self.owner) = (0, Origin::default(), None);
             return;
         }
-        self.skipped += std::mem::take(&mut self.preamble).len() as u64;
+        self.skipped += std::mem::take(&mut self.vote).lines.len() as u64;
         (self.bad, self.first_bad) = (0, None);
         (self.phase, self.header.format) = (Phase::Header, Format::Recording);
     }
@@ -493,6 +570,11 @@ impl<F: FnMut(Item)> LineSink for Feed<'_, F> {
 
     fn too_long(&mut self, start: &[u8]) {
         self.0.on_line(start, self.1);
+    }
+
+    fn takes_pieces(&self) -> bool {
+        // A progress bar can draw itself for hours without a newline, before the job's error follows.
+        matches!(self.0.phase, Phase::Preamble | Phase::Foreign)
     }
 }
 

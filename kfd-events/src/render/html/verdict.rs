@@ -3,6 +3,7 @@
 use super::frame::escaped;
 use super::page::Page;
 use crate::analysis::report::figures::{Finding, Severity, Source};
+use crate::analysis::track::blind_spot::BlindSpot;
 use crate::render::text::sections::{input_line, remedy_lead};
 use crate::render::text::{coverage, job};
 
@@ -20,8 +21,11 @@ fn severity_name(finding: &Finding) -> &'static str {
     }
 }
 
-fn is_partial(Source { coverage, .. }: &Source) -> bool {
-    !coverage.blind_spots.is_empty() || coverage.losses > 0 || coverage.malformed > 0
+fn is_partial(Source { coverage, format, .. }: &Source) -> bool {
+    // Nobody expects a log to say what it has lost.
+    coverage.blind_spots.iter().any(|&spot| !(format.is_log() && spot == BlindSpot::NotARecording))
+        || coverage.losses > 0
+        || coverage.malformed > 0
 }
 
 pub(super) fn write_opening(page: &mut Page<'_>, first_lines: &[String]) {
@@ -48,21 +52,25 @@ pub(super) fn write_opening(page: &mut Page<'_>, first_lines: &[String]) {
 /// `headline` is the worst finding's summary, or says what the lack of one means.
 pub(super) fn write_verdict(page: &mut Page<'_>, headline: &str) {
     let findings = &page.report.findings;
-    let tone = findings.first().map_or("", severity_name);
+    let worst = findings.first().filter(|_| page.report.why_unknown.is_none());
+    let tone = worst.map_or("", severity_name);
     page.html.markup(format_args!("<section class=\"verdict {tone}\">"));
-    if let Some(worst) = findings.first() {
+    if let Some(worst) = worst {
         page.html.element("span class=\"badge\"", tone);
         page.html.element("h1", page.tagged(worst.source, headline));
         write_remedy_and_evidence(page, worst);
     } else {
         page.html.element("h1", headline);
+        coverage::unknown_lines(page.report)
+            .iter()
+            .for_each(|line| page.html.element("p class=\"note\"", line));
     }
     page.html.markup("</section>\n");
     page.report.job.iter().for_each(|job| page.html.element("p", job::headline(job)));
     findings
         .iter()
         .take(FINDINGS_BEFORE_CHARTS)
-        .skip(1)
+        .skip(worst.iter().count())
         .for_each(|one| write_folded_finding(page, one));
     if findings.len() > FINDINGS_BEFORE_CHARTS {
         page.html.markup("<p class=\"note\"><a href=\"#findings\">More findings</a></p>\n");
@@ -102,7 +110,10 @@ fn write_remedy_and_evidence(page: &mut Page<'_>, finding: &Finding) {
 }
 
 pub(super) fn write_coverage(page: &mut Page<'_>) {
-    let notes = coverage::notes(&page.report.sources);
+    let notes = coverage::notes(page.report);
+    if notes.is_empty() {
+        return;
+    }
     page.html.element("h2 id=\"coverage\"", "Coverage");
     page.html.markup("<ul>");
     notes.iter().take(NOTES).for_each(|note| page.html.element("li", note));

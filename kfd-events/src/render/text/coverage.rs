@@ -3,30 +3,56 @@
 use std::collections::HashMap;
 
 use super::page::{Page, tags, with_commas};
+use crate::analysis::report::Report;
 use crate::analysis::report::figures::Source;
 use crate::analysis::track::blind_spot::BlindSpot;
 use crate::analysis::track::completeness::KindCoverage;
 use crate::event::coverage::Processes;
 use crate::event::kind::EventKind;
 use crate::event::text::Text;
+use crate::event::words::Count;
 use crate::render::tone::Tone;
 
 /// How many notes fit on one screen.
 const NOTES: usize = 6;
+const QUOTES: usize = 5;
 
 pub(super) fn write_coverage(page: &mut Page<'_>) {
-    page.line(page.paint(Tone::Strong, "coverage"));
-    page.list(&notes(&page.report.sources), NOTES, "note", |page, note| {
-        page.line(format_args!("  {note}"));
+    let notes = notes(page.report);
+    if !notes.is_empty() {
+        page.blank_line();
+        page.line(page.paint(Tone::Strong, "coverage"));
+        page.list(&notes, NOTES, "note", |page, note| page.line(format_args!("  {note}")));
+    }
+}
+
+/// The first few lines of the logs that no rule accounts for, each with its input.
+pub(crate) fn unknown_lines(report: &Report) -> Vec<String> {
+    let tagged = report.sources.iter().zip(tags(&report.sources));
+    let quotes = tagged.flat_map(|(source, tag)| {
+        source.coverage.unknown_quotes.iter().map(move |quote| format!("{tag}{quote}"))
     });
+    quotes.take(QUOTES).collect()
 }
 
 /// A note that several inputs share is given once.
-pub(crate) fn notes(sources: &[Source]) -> Vec<String> {
+pub(crate) fn notes(report: &Report) -> Vec<String> {
+    let sources = &report.sources;
     let mut notes: Vec<(String, Vec<usize>)> = Vec::new();
     let mut places = HashMap::new();
     for (index, source) in sources.iter().enumerate() {
-        for note in complete_kinds(source).iter().chain(&source.coverage.notes) {
+        // Without a verdict, these lines are quoted at the top.
+        let unknown =
+            source.coverage.unknown_quotes.first().filter(|_| report.why_unknown.is_none()).map(
+                |first| {
+                    format!(
+                        "no rule explains {} of trouble, such as: {}",
+                        Count(source.coverage.unknown_lines, "other line"),
+                        first.to_string_lossy()
+                    )
+                },
+            );
+        for note in complete_kinds(source).iter().chain(&unknown).chain(&source.coverage.notes) {
             let place = *places.entry(note.clone()).or_insert(notes.len());
             if place == notes.len() {
                 notes.push((note.clone(), Vec::new()));

@@ -22,7 +22,9 @@ pub(crate) fn latest_incidents(report: &Report, room: usize) -> Vec<&IncidentRep
 pub(super) fn write_incidents(page: &mut Page<'_>) {
     let all = &page.report.incidents;
     let shown = latest_incidents(page.report, page.room_for(INCIDENTS));
-    if shown.is_empty() {
+    // One incident of a log without times is only what its finding has said.
+    let adds_nothing = matches!(&all[..], [only] if only.time_ns.is_none() && page.report.sources[only.source].format.is_log());
+    if shown.is_empty() || adds_nothing {
         return;
     }
     page.blank_line();
@@ -35,5 +37,10 @@ fn write_incident(page: &mut Page<'_>, incident: &IncidentReport) {
     let time = incident.time_ns.map(|time| page.times.moment(incident.unix_ns, time) + "  ");
     let device = incident.pci.map(|pci| format!("{pci}  "));
     let (time, device) = (time.unwrap_or_default(), device.unwrap_or_default());
-    page.line(format_args!("  {}{time}{device}{}", page.tag(incident.source), incident.detail));
+    let host = page.host_tag(incident.source, incident.host.as_deref());
+    page.line(format_args!(
+        "  {}{time}{host}{device}{}",
+        page.tag(incident.source),
+        incident.detail
+    ));
 }

@@ -14,13 +14,13 @@ use jiff::tz::TimeZone;
 
 use super::tone::Tone;
 use crate::analysis::report::Report;
-use crate::analysis::report::figures::{GpuReport, ProcessReport, Source};
-use crate::analysis::track::blind_spot::BlindSpot;
+use crate::analysis::report::figures::{GpuReport, ProcessReport};
+
 use crate::event::text::Text;
 use crate::event::words::{Count, Nanos};
-use crate::recording::header::Format;
+
 use buffers::write_buffer;
-use coverage::write_coverage;
+use coverage::{unknown_lines, write_coverage};
 use incidents::write_incidents;
 use job::write_job;
 use page::{Layout, Page};
@@ -42,12 +42,20 @@ pub struct ReportText<'a> {
     layout: Layout<'a>,
     first_lines: &'a [String],
     last_lines: &'a [String],
+    verdict_line: Option<String>,
 }
 
 impl<'a> ReportText<'a> {
     /// Plain text that shows the worst entries of each section, with times in `zone`.
     pub fn new(report: &'a Report, zone: TimeZone) -> Self {
-        Self { report, zone, layout: Layout::default(), first_lines: &[], last_lines: &[] }
+        Self {
+            report,
+            zone,
+            layout: Layout::default(),
+            first_lines: &[],
+            last_lines: &[],
+            verdict_line: verdict_line(report),
+        }
     }
 
     /// Whether to use a terminal's colour codes.
@@ -77,35 +85,8 @@ impl<'a> ReportText<'a> {
 
     /// The one sentence that matters most: the worst finding, or what the lack of one means.
     pub fn headline(&self) -> &str {
-        self.report.findings.first().map_or(self.without_findings(), |finding| &finding.summary)
-    }
-
-    fn without_findings(&self) -> &'static str {
-        let Report { sources, processes, .. } = self.report;
-        let has_possible_stalls =
-            |process: &ProcessReport| process.stalls.possible_ns > Some(process.stalls.stopped_ns);
-        let all_have =
-            |spot: BlindSpot| sources.iter().all(|one| one.coverage.blind_spots.contains(&spot));
-        let is_whole_log = |source: &Source| {
-            source.format == Format::KernelLog
-                && source.coverage.malformed == 0
-                && source.coverage.blind_spots == [BlindSpot::NotARecording]
-        };
-        if sources.is_empty() {
-            "No verdict: there was no input."
-        } else if all_have(BlindSpot::EmptyWindow) {
-            "No verdict: the time that was asked for lies outside the input."
-        } else if all_have(BlindSpot::ProcessNotSeen) {
-            "No verdict: a pid that was asked for was never seen using a GPU."
-        } else if sources.iter().all(is_whole_log) {
-            "The log shows no GPU trouble. Stalls leave no line in it; a recording shows those."
-        } else if sources.iter().any(|source| !source.coverage.blind_spots.is_empty()) {
-            "No verdict: nothing that was seen calls for action, but not everything could be seen."
-        } else if processes.iter().any(has_possible_stalls) {
-            "No verdict: a process may have been stopped for longer than is certain."
-        } else {
-            "Nothing that was seen calls for action."
-        }
+        let worst = self.report.findings.first().map(|finding| &*finding.summary);
+        self.verdict_line.as_deref().or(worst).unwrap_or_default()
     }
 
     /// A short form with no colour: the first lines, one line for the job and each input, and the worst
@@ -126,6 +107,19 @@ impl<'a> ReportText<'a> {
     }
 }
 
+/// The verdict, unless the first finding says it.
+pub(super) fn verdict_line(report: &Report) -> Option<String> {
+    match &report.why_unknown {
+        Some(why) => Some(format!("No verdict: {why}.")),
+        None if !report.findings.is_empty() => None,
+        None if report.sources.iter().all(|source| source.format.is_log()) => Some(
+            "The log shows no GPU trouble. Stalls leave no line in it; a recording shows those."
+                .into(),
+        ),
+        None => Some("Nothing that was seen calls for action.".into()),
+    }
+}
+
 /// The processes of which there is something to say.
 pub(super) fn active_processes(report: &Report) -> Vec<&ProcessReport> {
     report.processes.iter().filter(|process| process::is_shown(process, report)).collect()
@@ -142,8 +136,9 @@ impl fmt::Display for ReportText<'_> {
         page.list(&report.sources, ROWS, "input", write_heading);
 
         page.blank_line();
-        if report.findings.is_empty() {
-            page.line(self.without_findings());
+        if let Some(line) = &self.verdict_line {
+            page.line(line);
+            unknown_lines(report).iter().for_each(|line| page.line(format_args!("  {line}")));
         }
         page.list(&report.findings, FINDINGS, "finding", write_finding);
         let active = active_processes(report);
@@ -153,7 +148,8 @@ impl fmt::Display for ReportText<'_> {
         let troubled: Vec<&GpuReport> = report
             .gpus
             .iter()
-            .filter(|gpu| gpu.raw_throttles + gpu.raw_vm_faults + gpu.raw_resets > 0)
+            .filter(|gpu| gpu.throttles + gpu.vm_faults + gpu.resets > 0)
+            .filter(|gpu| gpu.pci.is_some() || !report.sources[gpu.source].format.is_log())
             .collect();
         page.list(&troubled, ROWS, "GPU", |page, gpu| write_gpu(page, gpu));
         page.list(&report.regions, ROWS, "region", write_region);
@@ -163,12 +159,11 @@ impl fmt::Display for ReportText<'_> {
             .take(page.room_for(1))
             .for_each(|source| write_timeline(page, source));
 
-        page.blank_line();
         write_coverage(page);
         if !self.last_lines.is_empty() {
             page.blank_line();
             self.last_lines.iter().for_each(|line| page.line(Text::new(line)));
         }
-        f.write_str(&page.text)
+        writeln!(f, "{}", page.text.trim_end_matches('\n'))
     }
 }

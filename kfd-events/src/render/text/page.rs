@@ -83,6 +83,11 @@ impl<'a> Page<'a> {
         self.tags.get(source).cloned().unwrap_or_default()
     }
 
+    /// The prefix that says which host a line is about, if its input has several.
+    pub(super) fn host_tag(&self, source: usize, host: Option<&str>) -> String {
+        host_tag(&self.report.sources[source], host)
+    }
+
     pub(super) fn paint<T: Display>(&self, tone: Tone, text: T) -> impl Display + use<T> {
         tone.paint(text, self.layout.has_colour)
     }
@@ -100,6 +105,12 @@ pub(crate) fn tags(sources: &[Source]) -> Vec<String> {
         _ => format!("[{}] ", Text::new(source.file.as_deref().unwrap_or("live"))),
     };
     sources.iter().map(tag).collect()
+}
+
+pub(crate) fn host_tag(source: &Source, host: Option<&str>) -> String {
+    host.filter(|_| source.has_several_hosts)
+        .map(|host| format!("{}  ", Text::new(host)))
+        .unwrap_or_default()
 }
 
 /// `2 stalls`, or `None` if the count is zero or unknown.

@@ -5,6 +5,7 @@ use crate::analysis::report::figures::{
     Confidence, Finding, GpuReport, RegionReport, Severity, Source,
 };
 use crate::event::text::Text;
+use crate::event::units::SECOND_NS;
 use crate::event::words::{Count, Nanos};
 use crate::recording::header::Format;
 use crate::render::bytes::moved_to;
@@ -44,8 +45,9 @@ pub(super) fn write_gpu(page: &mut Page<'_>, gpu: &GpuReport) {
         counted(gpu.throttles, gpu.raw_throttles, "throttle"),
     ]);
     page.line(format_args!(
-        "{}{}: {counts}",
+        "{}{}{}: {counts}",
         page.tag(gpu.source),
+        page.host_tag(gpu.source, gpu.host.as_deref()),
         page.paint(Tone::Strong, gpu_title(gpu))
     ));
 }
@@ -66,7 +68,7 @@ pub(super) fn write_region(page: &mut Page<'_>, region: &RegionReport) {
 }
 
 pub(super) fn write_timeline(page: &mut Page<'_>, index: usize) {
-    let Source { timeline, observed_ns, .. } = &page.report.sources[index];
+    let Source { timeline, observed_ns, is_worth_a_chart, .. } = &page.report.sources[index];
     let strips = [
         ("stopped", &timeline.stall_ns),
         ("migrations", &timeline.migrated_bytes),
@@ -76,7 +78,7 @@ pub(super) fn write_timeline(page: &mut Page<'_>, index: usize) {
     ];
     let strips: Vec<_> =
         strips.iter().filter_map(|(label, amounts)| Some((label, strip(amounts)?))).collect();
-    if *observed_ns > 0 && !strips.is_empty() {
+    if *is_worth_a_chart && *observed_ns > 0 && !strips.is_empty() {
         page.blank_line();
         let title = format!("{}when, over {}", page.tag(index), Nanos(*observed_ns));
         page.line(page.paint(Tone::Strong, title));
@@ -97,13 +99,17 @@ pub(crate) fn input_line(source: &Source, times: &Times) -> String {
         rank,
     ]);
     let from = source.start_unix_ns.map(|nanos| format!(" from {}", times.start_of_input(nanos)));
+    let noun = match source.format {
+        Format::KernelLog => "GPU message",
+        Format::JobOutput => "GPU error",
+        _ => "event",
+    };
+    // How long a few pasted lines took says nothing.
+    let has_length = !source.format.is_log() || source.observed_ns >= SECOND_NS;
     format!(
-        "{name}: {} in {}{}{}",
-        Count(
-            source.events,
-            if source.format == Format::KernelLog { "GPU message" } else { "event" }
-        ),
-        Nanos(source.observed_ns),
+        "{name}: {}{}{}{}",
+        Count(source.events, noun),
+        if has_length { format!(" in {}", Nanos(source.observed_ns)) } else { String::new() },
         from.unwrap_or_default(),
         if source.simulated { " (simulated)" } else { "" }
     )

@@ -15,7 +15,7 @@ use crate::event::item::{Item, Loss};
 use crate::event::log::Logged;
 use crate::event::note::{Fact, Note};
 use crate::event::units::BootTime;
-use crate::recording::header::{Format, Header};
+use crate::recording::header::Header;
 
 const MAX_UNDATED: usize = 4096;
 
@@ -277,7 +277,7 @@ impl Drawing {
             return;
         }
         // Beside events, the log's slices get names of their own, so that a query counts nothing twice.
-        let prefix = if context.header().format == Format::KernelLog { "" } else { "logged " };
+        let prefix = if context.header().format.is_log() { "" } else { "logged " };
         let (row, name) =
             ((Owner::Log(incident.pci), None), format!("{prefix}{}", incident.kind().name()));
         let args =

@@ -7,9 +7,10 @@ use super::chance::{self, FEWEST, Sample, Scale};
 use super::figures::Unit;
 use super::run::{Key, Measure, Run};
 use crate::analysis::report::figures::Severity;
-use crate::analysis::track::incidents::incident::{IncidentCounts, IncidentKind};
+use crate::analysis::track::incidents::incident::IncidentCounts;
 use crate::event::coverage::Coverage;
 use crate::event::kind::EventMask;
+use crate::event::log::incident_kind::IncidentKind;
 use crate::event::words::Count;
 
 /// Chance goes this many standard deviations far about once in a hundred times.
@@ -125,7 +126,7 @@ fn crash_count(run: &Run) -> u64 {
     for (kind, count) in run.report.gpus.iter().flat_map(|gpu| gpu.incidents) {
         by_kind[kind] += count;
     }
-    by_kind[IncidentKind::Throttle] = 0;
+    (by_kind[IncidentKind::Throttle], by_kind[IncidentKind::CorrectedErrors]) = (0, 0);
     let critical =
         run.report.findings.iter().filter(|finding| finding.severity == Severity::Critical);
     by_kind.into_values().max().filter(|&most| most > 0).unwrap_or(critical.count() as u64)

@@ -26,7 +26,7 @@ pub(crate) struct InputCharts {
 
 /// `rows` are the figures of the summary's processes in their order, and then those of the rest.
 pub(crate) fn describe(finished: &FinishedSummary, rows: &[ProcessReport]) -> Option<InputCharts> {
-    let stream = finished.charting.as_deref()?.clone();
+    let stream = finished.charting.as_deref().filter(|_| finished.is_worth_a_chart())?.clone();
     let (start, end) = finished.observed.filter(|(start, end)| start < end)?;
     let with_tracks =
         |place: usize| (rows[place].clone(), finished.processes[place].tracks.clone());

@@ -39,13 +39,17 @@ pub(crate) fn describe(finished: &FinishedSummary) -> Source {
         finished: completeness.ended && header.format == Format::Recording,
         losses: completeness.loss_items,
         malformed: completeness.malformed,
+        unknown_lines: finished.log.unexplained.count,
+        unknown_quotes: finished.log.unexplained.quotes.clone(),
         notes: Vec::new(),
     };
     coverage.notes = notes(finished, &coverage);
     Source {
         file: finished.file.clone(),
         format: header.format,
-        host: header.host.clone(),
+        host: header.host.clone().filter(|_| !finished.log.has_several_hosts()),
+        has_several_hosts: finished.log.has_several_hosts(),
+        is_worth_a_chart: finished.is_worth_a_chart(),
         job: header.job.clone(),
         rank: header.rank,
         simulated: header.coverage.simulated,
@@ -77,11 +81,23 @@ fn notes(finished: &FinishedSummary, coverage: &SourceCoverage) -> Vec<String> {
         header.format == Format::AmdSmi,
         "amd-smi does not say what it could not see or lost, so every figure is a lower bound",
     );
+    let look_alikes = finished.incidents.look_alikes.values().sum();
     note_if(
-        header.format == Format::KernelLog,
-        "a kernel log shows no stalls and leaves out some repeats, so it proves no limit",
+        look_alikes > 0,
+        &format!(
+            "another input has the like of {} here, but nothing shows that it is of the same host and boot, so both are counted",
+            Count(look_alikes, "incident")
+        ),
     );
-    header.assumption.into_iter().for_each(|assumption| note_if(true, assumption));
+    note_if(finished.log.has_untimed_message, "messages without a time are left out of the window");
+    // How dates were read matters only if the report shows one.
+    let shows_a_date = finished.incidents.is_empty()
+        || finished.incidents.listed().iter().any(|incident| incident.time > BootTime::BOOT);
+    header
+        .assumption
+        .filter(|_| shows_a_date)
+        .into_iter()
+        .for_each(|assumption| note_if(true, assumption));
     note_if(
         finished.log.was_overrun,
         "the kernel overwrote lines of its log before they were read",
@@ -103,10 +119,13 @@ fn notes(finished: &FinishedSummary, coverage: &SourceCoverage) -> Vec<String> {
         ),
     );
 
+    // A job's error is an answer even in a journal that has nothing from the driver.
+    let has_an_answer =
+        |spot: &&BlindSpot| **spot == BlindSpot::NoDriverLine && !finished.incidents.is_empty();
     coverage
         .blind_spots
         .iter()
-        .filter(needs_note)
+        .filter(|spot| needs_note(spot) && !has_an_answer(spot))
         .for_each(|spot| note_if(true, &spot.to_string()));
     note_if(
         finished.slept_ns > 0,
@@ -201,5 +220,8 @@ fn needs_note(spot: &&BlindSpot) -> bool {
             | DescendantsRemain
             | ChildrenLeftOut
             | NoGpuUse
+            | GpuNotSeen
+            | NoDriverLine
+            | CutShort
     )
 }

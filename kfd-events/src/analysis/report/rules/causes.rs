@@ -6,7 +6,7 @@ use super::matches::{Match, PROVE_THE_CAUSE};
 use super::problems::{Advice, Problem, STRATA_ON_HIP, Sign};
 use super::views::{MILLISECOND, ProcessView};
 use crate::analysis::collections::add;
-use crate::analysis::report::figures::{CauseReport, Confidence};
+use crate::analysis::report::figures::{CauseReport, Confidence, Owner};
 use crate::analysis::report::totals::host::HostActivity;
 use crate::analysis::report::totals::host::HostCounter::{self, *};
 use crate::analysis::report::totals::process::Sum;
@@ -35,11 +35,27 @@ const CLOSER_RULES: &[fn(&ProcessView<'_>, &CauseReport) -> Option<Match>] = &[
 
 /// The finding for the stalls of one cause, without its summary.
 pub(super) fn find(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
-    CLOSER_RULES.iter().find_map(|rule| rule(process, part)).or_else(|| match part.cause {
+    let found = CLOSER_RULES.iter().find_map(|rule| rule(process, part)).or_else(|| match part
+        .cause
+    {
         Cause::Unknown => Some(unexplained(process, part)),
         Cause::VramPressure if process.input.has_only_apus() => Some(unexplained(process, part)),
         cause => for_cause(process, cause),
+    })?;
+    Some(Match {
+        owner: found.owner.or(owner_of(part.cause)).filter(|_| found.id != "stalls"),
+        ..found
     })
+}
+
+fn owner_of(cause: Cause) -> Option<Owner> {
+    use Cause::*;
+    match cause {
+        Compaction | Reclaim | NumaBalancing | ThpCollapse | Ksm => Some(Owner::Software),
+        CgroupLimit | Fork | ChildProcess | Madvise | Mprotect | Munmap | CopyOnWrite
+        | Writeback | Migration | VramPressure | Checkpoint => Some(Owner::Job),
+        VmFault | Suspend | Unknown => None,
+    }
 }
 
 /// Each cause's own finding. A new cause does not compile until it is here.
@@ -185,6 +201,7 @@ fn swapped_out(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
         return None;
     }
     let found = Match::for_cause("swapped_out")
+        .owner(Owner::Software)
         .closer_cause("its memory being swapped out")
         .evidence(
             swapped_kb.map(|kb| format!("{} of it was in swap", Bytes(kb.saturating_mul(1024)))),
@@ -208,6 +225,7 @@ fn kernel_regression(process: &ProcessView<'_>, part: &CauseReport) -> Option<Ma
         format!("{} lasted a whole number of seconds, on kernel {kernel}", Count(count, "stall"));
     Some(
         Match::for_cause("kernel_regression")
+            .owner(Owner::Software)
             .closer_cause("a known regression in this kernel")
             .evidence([evidence])
             .advice(Some(advice)),
@@ -246,7 +264,7 @@ const MAPS_A_MODEL: &str = "it had model files memory-mapped";
 
 fn mapped_model_on_apu(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
     const REPORTED: Problem = Problem::reported(
-        "if the model fits in RAM, load it without mmap, in llama.cpp with --no-mmap",
+        "if the model fits in RAM, load it without mmap, in llama.cpp with --load-mode none (--no-mmap in older builds)",
         &["gfx1151"],
         &["ggml-org/llama.cpp/issues/15018"],
     );
@@ -257,6 +275,7 @@ fn mapped_model_on_apu(process: &ProcessView<'_>, part: &CauseReport) -> Option<
         && process.has("model_mappings");
     fits.then(|| {
         Match::for_cause("mapped_model_on_apu")
+            .owner(Owner::Job)
             .closer_cause("a memory-mapped model on an APU")
             .evidence([MAPS_A_MODEL.into()])
             .advice(process.input.advice_for(&REPORTED))
@@ -283,6 +302,7 @@ fn mapped_weights(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match
         _ => return None,
     };
     let found = Match::for_cause("mapped_weights")
+        .owner(Owner::Job)
         .closer_cause("copies from a memory-mapped file")
         .evidence([
             format!("{} of {} on average", Count(count, "stall"), Nanos(mean)),
@@ -304,6 +324,7 @@ fn allocator_trims(process: &ProcessView<'_>, part: &CauseReport) -> Option<Matc
         && process.has("trimming_allocator");
     fits.then(|| {
         Match::for_cause("allocator_trims")
+            .owner(Owner::Job)
             .closer_cause("the allocator giving back pages that the GPU copied")
             .evidence(["it uses jemalloc or tcmalloc".into()])
             .remedy("copy through pinned buffers (hipHostMalloc)")
@@ -377,8 +398,11 @@ fn with_candidates(mut found: Match, process: &ProcessView<'_>, candidates: &[Ca
         steps.push(format!("if it is {words}: {}", theirs.steps().join("; ")));
         found = found.evidence(theirs.evidence);
     }
-    found
-        .advice((!steps.is_empty()).then_some(Advice { steps, confidence: Confidence::Experiment }))
+    found.advice((!steps.is_empty()).then_some(Advice {
+        steps,
+        conditional: None,
+        confidence: Confidence::Experiment,
+    }))
 }
 
 /// Whether a rule that explains these causes may speak for a part. It may not if a cause of the

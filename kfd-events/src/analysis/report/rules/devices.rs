@@ -1,115 +1,104 @@
-//! The findings about a device. Its episodes that began in the same way make one finding, which is
-//! named for that beginning.
+//! The findings about a device. Its episodes that have the same diagnosis make one finding.
 
+use super::diagnoses::{Case, wording};
 use super::matches::Match;
-use super::problems::Sign;
 use super::views::InputView;
-use crate::analysis::report::figures::Severity::{Critical, Info, Warning};
-use crate::analysis::report::totals::episodes::{Episode, EpisodeGroup, ThrottleLimits};
+use crate::analysis::report::totals::diagnosis::Diagnosis;
+use crate::analysis::report::totals::episodes::{Episode, EpisodeGroup};
 use crate::analysis::track::completeness::Completeness;
-use crate::analysis::track::incidents::incident::{
-    DeviceKey, Incident, IncidentDetail, IncidentKind,
-};
+use crate::analysis::track::incidents::incident::{DeviceKey, Incident, SAME_MOMENT_NS};
+use crate::analysis::track::incidents::job_errors::JobErrors;
 use crate::event::cause::Cause;
-use crate::event::log::{Client, Hang, ResetCause};
+use crate::event::log::incident_kind::IncidentKind;
+use crate::event::text::Text;
+use crate::event::units::BootTime;
 use crate::event::words::{Count, Nanos};
 
 const MAX_STOPPED_PROCESSES: usize = 6;
-
-const SHADER_FAULT: &str = "run one of AMD's samples: if that faults too, change the kernel, the \
-    GPU's firmware or ROCm; if only this program faults, run it under rocgdb";
-const FETCHER_FAULT: &str = "the command fetcher reads the runtime's queues and not the program's \
-    data, so change the GPU's firmware, the kernel or ROCm, starting with the last one updated";
-const UNKNOWN_FAULT: &str = "read the kernel's log, which says what made the access; then run one \
-    of AMD's samples: if that faults too, change the kernel, the GPU's firmware or ROCm; if only \
-    this program faults, run it under rocgdb";
-const SCHEDULER_HANG: &str = "restart the GPU's jobs; if it happens again, run fewer processes on \
-    this GPU, and as root update the kernel and the GPU's firmware";
-const JOB_TIMEOUT: &str = "if a compute job shares this GPU with a display, give it shorter kernels \
-    or a GPU of its own; otherwise, as root, update Mesa, the kernel and the GPU's firmware, or \
-    raise amdgpu.lockup_timeout for work that is meant to take long";
-const HARDWARE_ERROR: &str = "move jobs off this GPU and restart them from an earlier checkpoint; \
-    check its cooling, its power and `amd-smi metric --ecc`, and have it replaced if this recurs";
-const REQUESTED_RESET: &str =
-    "find out who asked for it, as with `amd-smi reset`, and restart the GPU's jobs";
-const UNKNOWN_RESET: &str =
-    "restart the GPU's jobs, and read the kernel's log from before the reset for its cause";
+const MAX_BYSTANDERS: usize = 8;
 
 pub(super) fn find(input: &InputView<'_>) -> Vec<Match> {
-    let mut groups = Vec::from_iter(input.finished.incidents.episodes());
-    groups.sort_by_key(|&((device, kind), _)| (kind, device));
+    let groups = input.finished.incidents.episodes();
     groups
         .iter()
-        .filter_map(|((device, kind), group)| for_group(input, *device, *kind, group))
+        .filter_map(|((diagnosis, device), group)| for_group(input, *diagnosis, device, group))
         .collect()
 }
 
-/// A new kind of incident does not compile until it is here.
 fn for_group(
     input: &InputView<'_>,
-    device: DeviceKey,
-    kind: IncidentKind,
+    diagnosis: Diagnosis,
+    device: &DeviceKey,
     group: &EpisodeGroup,
 ) -> Option<Match> {
-    let title = match device {
+    let gpu = match (device.pci, device.gpu) {
         (Some(pci), _) => format!("GPU {pci}"),
         (None, Some(gpu)) => format!("GPU id {gpu}"),
         (None, None) => "a GPU".into(),
     };
-    let count = group.counts[kind];
-    let (id, what) = match kind {
-        IncidentKind::HardwareError => {
-            ("hardware_error", Count(count, "hardware error").to_string())
-        }
-        IncidentKind::Reset => ("gpu_reset", Count(count, "reset").to_string()),
-        IncidentKind::VmFault => {
-            ("vm_fault", format!("{} (illegal memory access)", Count(count, "VM fault")))
-        }
-        IncidentKind::SchedulerHang => {
-            ("scheduler_hang", Count(count, "scheduler hang").to_string())
-        }
-        IncidentKind::RingTimeout => ("ring_timeout", Count(count, "job timeout").to_string()),
-        IncidentKind::Throttle => return Some(throttling(&title, count, &group.limits)),
-    };
-    let summary = match group.counts[IncidentKind::Reset] {
-        resets @ 1.. if kind != IncidentKind::Reset => {
-            format!("{title} had {what}, and then {}", Count(resets, "reset"))
-        }
-        _ => format!("{title} had {what}"),
-    };
+    let (origin, log) = (&group.examples.first()?.origin, &input.finished.log);
+    let words =
+        wording(diagnosis, &Case { gpu: &gpu, group, origin, boot: log.boots.get(&origin.boot) });
 
-    let (sign, remedy) = remedy_for(&group.examples.first()?.origin)?;
-    let gpu = input.finished.header().coverage.gpus.iter().find(|gpu| Some(gpu.pci) == device.0);
-    let mut found = Match::new(id, Critical, summary)
-        .evidence(group.examples.iter().map(|episode| describe(input, episode)))
-        .advice(sign.and_then(|sign| input.platform(gpu).advice(sign)))
-        .remedy(remedy);
+    let host = device.host.as_ref().filter(|_| log.has_several_hosts());
+    let mut summary =
+        host.map(|host| format!("on {}, ", Text::new(host.as_str()))).unwrap_or_default()
+            + &words.summary;
+    if let resets @ 1.. = group.counts[IncidentKind::Reset]
+        && origin.reset().is_none()
+    {
+        let resets = Count(resets, "reset");
+        summary += &if summary.contains(" had ") {
+            format!(", and then {resets}")
+        } else {
+            format!(", and {resets} followed")
+        };
+    }
+    let mut found = Match::new(words.id, words.severity, summary);
+    let is_told_by_summary =
+        words.says_it_all && group.counts.values().sum::<u64>() == group.episodes;
+    if !origin.stands_aside() && !is_told_by_summary {
+        let stories = Vec::from_iter(group.examples.iter().map(|episode| describe(input, episode)));
+        found = found.evidence(stories.chunk_by(PartialEq::eq).map(|same| {
+            match same.len() as u64 == group.episodes && same.len() > 1 {
+                true => format!("each time: {}", same[0]),
+                false => same[0].clone(),
+            }
+        }));
+    }
+    found.evidence.extend(words.meaning);
+    found.evidence.extend(bystanders(diagnosis, group));
+    found.evidence.extend(from_the_job(input, &group.examples[0]));
+    found
+        .evidence
+        .extend(ends_the_log(input, diagnosis, group).then(|| "the log ends there".into()));
     found.evidence.extend(stopped_by_faults(input, group).take(MAX_STOPPED_PROCESSES));
-    found.pid = group.pid;
-    Some(found)
-}
 
-/// What to look up among the known problems, and what to do beside their remedies.
-fn remedy_for(origin: &Incident) -> Option<(Option<Sign>, &'static str)> {
-    Some(match &origin.detail {
-        IncidentDetail::Fault { first, .. } => match first.kind_of_client() {
-            Some(Client::Commands) => (Some(Sign::FetcherFault), FETCHER_FAULT),
-            None if origin.log_reports == 0 => (Some(Sign::Fault), UNKNOWN_FAULT),
-            _ => (Some(Sign::Fault), SHADER_FAULT),
-        },
-        IncidentDetail::Hang(Hang::Mes(_)) => (Some(Sign::MesHang), SCHEDULER_HANG),
-        IncidentDetail::Hang(_) => (None, SCHEDULER_HANG),
-        IncidentDetail::RingTimeout(..) => (None, JOB_TIMEOUT),
-        IncidentDetail::HardwareError(_) => (None, HARDWARE_ERROR),
-        IncidentDetail::Reset(reset) => match reset.cause {
-            Some(ResetCause::MesHang) => (Some(Sign::MesHang), SCHEDULER_HANG),
-            Some(ResetCause::HwsHang) => (None, SCHEDULER_HANG),
-            Some(ResetCause::JobTimeout | ResetCause::UserQueue) => (None, JOB_TIMEOUT),
-            Some(ResetCause::HardwareError) => (None, HARDWARE_ERROR),
-            Some(ResetCause::Request) => (None, REQUESTED_RESET),
-            None => (None, UNKNOWN_RESET),
-        },
-        IncidentDetail::Throttle { .. } => return None,
+    // A known problem of one boot's kernel is not the cause of what happened under another too.
+    let advice = |sign| {
+        let of_boots = group
+            .boots
+            .iter()
+            .map(|boot| input.platform(device.pci, boot, origin.family).advice(sign));
+        of_boots.min_by_key(|advice| advice.as_ref().map(|advice| advice.steps.len()))?
+    };
+    let needs_restart = group.examples.iter().any(|episode| episode.needs_restart);
+    let remedy = words.remedy.map(|remedy| {
+        match needs_restart
+            && !remedy.contains("restart the host")
+            && !remedy.contains("power cycle")
+        {
+            true => format!("restart the host, since the GPU did not come back; then {remedy}"),
+            false => remedy.into(),
+        }
+    });
+    Some(Match {
+        advice: words.sign.and_then(advice),
+        remedy,
+        pid: group.pid,
+        pci: device.pci,
+        owner: words.owner,
+        ..found
     })
 }
 
@@ -131,6 +120,51 @@ fn describe(input: &InputView<'_>, episode: &Episode) -> String {
     parts.join("; then ")
 }
 
+fn bystanders(diagnosis: Diagnosis, group: &EpisodeGroup) -> Option<String> {
+    let is_blamed = diagnosis.names_a_gpu() && !matches!(diagnosis, Diagnosis::Reset(_));
+    let gpus =
+        Vec::from_iter(group.bystanders.iter().take(MAX_BYSTANDERS).map(ToString::to_string));
+    (is_blamed && !gpus.is_empty()).then(|| {
+        format!("not at fault, and only interrupted or reset along with it: {}", gpus.join(", "))
+    })
+}
+
+/// What the job's own output adds.
+fn from_the_job(input: &InputView<'_>, episode: &Episode) -> Vec<String> {
+    let own = episode.origin.job_errors();
+    let joined: Option<&JobErrors> =
+        episode.first_incidents.iter().find_map(|incident| incident.in_job.as_deref());
+    let Some(error) = own.or(joined).map(|errors| &errors.first) else { return Vec::new() };
+    let lines = [
+        joined.map(|errors| format!("the job's output has this too: {errors}")),
+        error.reason.as_ref().map(|reason| format!("the runtime's words: {reason}")),
+        error.last_kernel.as_ref().map(|kernel| format!("the last kernel launched was {kernel}")),
+        (own.is_some() && input.finished.incidents.has_untied_cause)
+            .then(|| "the kernel's incidents here can be its cause, but no pid, address or time ties it to one".into()),
+    ];
+    lines.into_iter().flatten().collect()
+}
+
+/// A log that stops at a failure of the whole GPU suggests that the host stopped too.
+fn ends_the_log(input: &InputView<'_>, diagnosis: Diagnosis, group: &EpisodeGroup) -> bool {
+    let is_unresolved = |latest: &Incident| {
+        latest.is_open_reset() || (diagnosis == Diagnosis::SmuHang && latest.reset().is_none())
+    };
+    let is_last = |latest: &Incident| {
+        input.finished.observed.is_some_and(|(_, end)| {
+            latest.time > BootTime::BOOT && end <= latest.last_time.plus(SAME_MOMENT_NS)
+        })
+    };
+    let mut examples = group.examples.iter();
+    input.finished.header().format.is_log()
+        && input.finished.log.boots.len() == 1
+        && examples.any(|episode| {
+            (is_unresolved(&episode.latest)
+                || episode.first_incidents.iter().any(Incident::is_open_reset))
+                && is_last(&episode.latest)
+        })
+}
+
 fn stopped_by_faults(input: &InputView<'_>, group: &EpisodeGroup) -> impl Iterator<Item = String> {
     let faulted = input
         .processes
@@ -144,21 +178,4 @@ fn stopped_by_faults(input: &InputView<'_>, group: &EpisodeGroup) -> impl Iterat
             Nanos(part.stopped_ns)
         ))
     })
-}
-
-fn throttling(title: &str, count: u64, limits: &ThrottleLimits) -> Match {
-    let evidence = match (limits.names.is_empty(), limits.has_thermal) {
-        (true, _) => "the driver named no limit".into(),
-        (_, true) => format!("it ran hot; limits reached: {}", limits.names.join(", ")),
-        _ => format!("limits reached: {}", limits.names.join(", ")),
-    };
-    // A GPU under full load is meant to run at its power limit.
-    let severity = if limits.has_power && !limits.has_thermal { Info } else { Warning };
-    Match::new(
-        "throttling",
-        severity,
-        format!("{title} was throttled ({})", Count(count, "report")),
-    )
-    .evidence([evidence])
-    .remedy_if(limits.has_thermal, "check this device's fans, airflow and inlet temperature")
 }

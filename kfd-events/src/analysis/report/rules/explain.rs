@@ -99,7 +99,10 @@ fn main_trigger(process: &ProcessView<'_>) -> Option<String> {
     let (trigger, nanos) =
         process.totals.certain_by_trigger.iter().max_by_key(|(_, nanos)| **nanos)?;
     let percent = *nanos as f64 * 100.0 / process.report.stalls.stopped_ns as f64;
-    Some(format!("{percent:.0} % of that time began with: {}", trigger.as_ref()?.meaning()))
+    Some(format!(
+        "{percent:.0} % of that time began with: {}",
+        trigger.filter(|trigger| !matches!(trigger, EvictionTrigger::Unknown(_)))?.meaning()
+    ))
 }
 
 /// The stack that proves a cause, or the clues that speak for it or for its rivals.

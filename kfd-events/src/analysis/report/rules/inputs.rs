@@ -6,6 +6,7 @@ use super::matches::Match;
 use super::problems::Problem;
 use super::processes::slow_migrations;
 use super::views::{InputView, ProcessView};
+use crate::analysis::report::figures::Owner;
 use crate::analysis::report::figures::Severity::{Critical, Info, Warning};
 use crate::analysis::report::totals::process::Sum;
 use crate::analysis::track::blind_spot::BlindSpot;
@@ -74,6 +75,7 @@ fn queues_oversubscribed(input: &InputView<'_>) -> Option<Match> {
         .map(|(words, times)| format!("{}, {}", Text::new(words), Count(*times, "time")));
     Some(
         Match::new("queues_oversubscribed", Warning, summary)
+            .owner(Owner::Job)
             .evidence(evidence)
             .advice(input.advice_for(&REPORTED)),
     )
@@ -153,6 +155,7 @@ fn xnack_off(input: &InputView<'_>) -> Option<Match> {
     let evidence = format!("{setting}, and the job had no page fault or migration of its own");
     Some(
         Match::new("xnack_off", Info, summary)
+            .owner(Owner::Job)
             .evidence([evidence])
             .advice(input.advice_for(&REPORTED)),
     )

@@ -1,7 +1,8 @@
 //! What a rule gives when it fires.
 
 use super::problems::Advice;
-use crate::analysis::report::figures::{Confidence, Finding, Severity};
+use crate::analysis::report::figures::{Confidence, Finding, Owner, Severity};
+use crate::event::gpu::PciAddress;
 use crate::event::units::Pid;
 
 const MAX_EVIDENCE: usize = 3;
@@ -14,16 +15,18 @@ pub(super) const PROVE_THE_CAUSE: &str =
 #[derive(Debug, Clone)]
 pub(super) struct Match {
     pub(super) id: &'static str,
-    severity: Severity,
+    pub(super) severity: Severity,
     pub(super) summary: String,
     pub(super) evidence: Vec<String>,
     /// What public reports say to do. It comes before `remedy`.
-    advice: Option<Advice>,
+    pub(super) advice: Option<Advice>,
     /// Our own advice, which is always an experiment.
-    remedy: Option<String>,
+    pub(super) remedy: Option<String>,
     /// Words for a stall's cause that say more than its name does.
     pub(super) closer_cause: Option<&'static str>,
     pub(super) pid: Option<Pid>,
+    pub(super) pci: Option<PciAddress>,
+    pub(super) owner: Option<Owner>,
 }
 
 impl Match {
@@ -37,6 +40,8 @@ impl Match {
             remedy: None,
             closer_cause: None,
             pid: None,
+            pci: None,
+            owner: None,
         }
     }
 
@@ -63,6 +68,10 @@ impl Match {
         if applies { self.remedy(remedy) } else { self }
     }
 
+    pub(super) fn owner(self, owner: Owner) -> Self {
+        Self { owner: Some(owner), ..self }
+    }
+
     pub(super) fn closer_cause(self, words: &'static str) -> Self {
         Self { closer_cause: Some(words), ..self }
     }
@@ -72,6 +81,7 @@ impl Match {
         let mut steps = self.advice.as_ref().map(|advice| advice.steps.clone()).unwrap_or_default();
         let lead = if steps.is_empty() { "" } else { "otherwise, " };
         steps.extend(self.remedy.as_ref().map(|remedy| format!("{lead}{remedy}")));
+        steps.extend(self.advice.as_ref().and_then(|advice| advice.conditional.clone()));
         steps
     }
 
@@ -86,6 +96,8 @@ impl Match {
             severity: self.severity,
             source: 0,
             pid: self.pid,
+            pci: self.pci,
+            owner: self.owner,
             summary: self.summary,
             evidence: self.evidence,
             remedy: confidence.map(|_| steps.join("; ")),

@@ -6,8 +6,11 @@
 
 mod causes;
 mod devices;
+mod diagnoses;
+pub(super) mod doubts;
 mod explain;
 mod inputs;
+mod job_errors;
 mod matches;
 pub(crate) mod problems;
 mod processes;
@@ -15,6 +18,7 @@ mod views;
 
 use super::figures::{Finding, GpuReport, ProcessReport, Source};
 use super::totals::finished::FinishedSummary;
+use doubts::Doubt;
 use views::InputView;
 
 /// `processes` are the figures of the summary's processes, in their order.
@@ -23,7 +27,7 @@ pub(super) fn find(
     source: &Source,
     processes: &[ProcessReport],
     gpus: &[GpuReport],
-) -> Vec<Finding> {
+) -> (Vec<Finding>, Option<Doubt>) {
     let input = InputView { finished, source, processes, gpus };
     let mut findings = Vec::new();
     for process in input.process_views() {
@@ -37,5 +41,6 @@ pub(super) fn find(
         .into_iter()
         .chain(inputs::RULES.iter().filter_map(|rule| rule(&input)));
     findings.extend(others.map(|found| found.into_finding(0)));
-    findings
+    let doubt = doubts::find(&input, &findings);
+    (findings, doubt)
 }

@@ -1,8 +1,12 @@
 //! The problems that public reports describe. Findings and host checks both read this table. A
 //! problem that belongs to one finding alone stands beside that finding. Open a source before citing it.
 
+use std::collections::BTreeSet;
+
 use crate::analysis::report::figures::Confidence;
-use crate::event::gpu::{Gpu, Traits};
+use crate::analysis::track::incidents::log_facts::BootFacts;
+use crate::event::gpu::{Gpu, PciAddress, Traits};
+use crate::event::log::family::Family;
 use crate::event::text::Text;
 
 /// What a problem looks like in a report.
@@ -16,6 +20,11 @@ pub(crate) enum Sign {
     EvictionBeforeReset,
     /// Stalls that last a whole number of seconds.
     WholeSecondStalls,
+    NullAddress,
+    /// A GPU fails to start after one of its BARs found no address.
+    UnassignedBar,
+    /// Tasks hang after a push to a killed entity.
+    KilledEntity,
 }
 
 /// What has to hold on the host, beside the GPU's architecture.
@@ -26,6 +35,8 @@ enum Condition {
     MesFirmwareOtherThan(u32),
     Dkms,
     Kernel(&'static [&'static str]),
+    /// The driver is older than that of this kernel release.
+    DriverBefore([u32; 3]),
     /// The host has several GPUs behind an IOMMU that translates their addresses.
     TranslatingIommu,
 }
@@ -38,6 +49,8 @@ pub(super) struct Problem {
     /// The id of its host check and what goes wrong, if it can be found before it strikes.
     check: Option<(&'static str, &'static str)>,
     remedy: &'static str,
+    /// The remedy in a few words, for a GPU that may or may not be one of `gpus`.
+    in_short: &'static str,
     /// Where the sources show that the remedy worked. Elsewhere it is an experiment.
     confirmed_on: &'static [&'static str],
     sources: &'static [&'static str],
@@ -49,6 +62,7 @@ const ANY: Problem = Problem {
     condition: Condition::None,
     check: None,
     remedy: "",
+    in_short: "",
     confirmed_on: &[],
     sources: &[],
 };
@@ -64,6 +78,7 @@ const PROBLEMS: &[Problem] = &[
         check: Some(("mes_firmware", "jobs fault or hang as soon as they start")),
         remedy: "as root, return to firmware 0x80, which linux-firmware 20251111 has",
         confirmed_on: &["gfx1150", "gfx1151"],
+        in_short: "MES firmware 0x80 in place of 0x83",
         sources: &["ROCm/legacy-rocm-build/issues/5724"],
     },
     Problem {
@@ -72,8 +87,9 @@ const PROBLEMS: &[Problem] = &[
         condition: Condition::Dkms,
         check: Some(("dkms", "on this APU even AMD's samples can fault")),
         remedy: "as root, remove it and its firmware package, and boot the kernel that AMD names \
-            for your ROCm release (on Ubuntu, an OEM kernel from 6.14.0-1018 on)",
+            for your ROCm release (on Ubuntu, an OEM kernel from 6.14.0-1018 on), with ROCm 7.2 or later",
         confirmed_on: &["gfx1151"],
+        in_short: "removing amdgpu-dkms",
         sources: &["ROCm/legacy-rocm-build/issues/6146"],
     },
     Problem {
@@ -84,12 +100,14 @@ const PROBLEMS: &[Problem] = &[
         remedy: "as root, boot another kernel, such as 6.17.9",
         confirmed_on: &["gfx1100"],
         sources: &["ROCm/legacy-rocm-build/issues/5051"],
+        ..ANY
     },
     Problem {
         signs: &[Sign::MesHang, Sign::EvictionBeforeReset],
         gpus: &["gfx1103", "gfx1151"],
         condition: Condition::MesFirmwareOtherThan(0x83),
-        remedy: "as root, boot with amdgpu.cwsr_enable=0",
+        remedy: "as root, boot with amdgpu.cwsr_enable=0; AMD says that kernel 6.18 with a new ROCm needs no such setting",
+        in_short: "amdgpu.cwsr_enable=0",
         confirmed_on: &["gfx1103", "gfx1151"],
         sources: &["ROCm/legacy-rocm-build/issues/5590", "ROCm/legacy-rocm-build/issues/6658"],
         ..ANY
@@ -113,6 +131,28 @@ const PROBLEMS: &[Problem] = &[
         ..ANY
     },
     Problem {
+        signs: &[Sign::NullAddress],
+        remedy: "first check whether HSA_OVERRIDE_GFX_VERSION is set, and unset it or make it match the GPU",
+        confirmed_on: &["gfx90a"],
+        sources: &["ROCm/legacy-rocm-build/issues/5238"],
+        ..ANY
+    },
+    Problem {
+        signs: &[Sign::UnassignedBar],
+        remedy: "turn on Above 4G Decoding and turn off SR-IOV in the BIOS; or, as root, boot with pci=realloc=off",
+        confirmed_on: &["gfx90a"],
+        sources: &["ROCm/legacy-rocm-build/issues/6281"],
+        ..ANY
+    },
+    Problem {
+        signs: &[Sign::KilledEntity],
+        condition: Condition::DriverBefore([6, 17, 8]),
+        remedy: "this is a known kernel bug that is gone in 6.17.8: restart the host, and boot that kernel or a later one, with its own driver in place of amdgpu-dkms",
+        confirmed_on: &["gfx1201"],
+        sources: &["ollama/ollama/issues/12893"],
+        ..ANY
+    },
+    Problem {
         condition: Condition::TranslatingIommu,
         check: Some(("iommu", "collectives between GPUs can hang")),
         remedy: "as root, boot with iommu=pt",
@@ -122,20 +162,14 @@ const PROBLEMS: &[Problem] = &[
     },
 ];
 
-/// The architectures in the table, by the PCI device id that a kernel log gives.
-const DEVICE_IDS: &[(u16, &str)] = &[
-    (0x150e, "gfx1150"),
-    (0x1586, "gfx1151"),
-    (0x15bf, "gfx1103"),
-    (0x15c8, "gfx1103"),
-    (0x738c, "gfx908"),
-    (0x744c, "gfx1100"),
-];
-
 /// What is known of one GPU and its host.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Platform<'a> {
     gfx: Option<&'a str>,
+    /// What a log shows of the architecture.
+    family: Option<Family>,
+    /// The GPU is one of these, if there are any.
+    added: &'a [Family],
     traits: Traits,
     kernel: Option<&'a str>,
     has_several_devices: bool,
@@ -145,6 +179,8 @@ pub(crate) struct Platform<'a> {
 #[derive(Debug, Clone)]
 pub(crate) struct Advice {
     pub(crate) steps: Vec<String>,
+    /// One line for the problems that only some GPUs have, if this one may be among them.
+    pub(crate) conditional: Option<String>,
     /// How far the first step can be trusted.
     pub(crate) confidence: Confidence,
 }
@@ -153,17 +189,42 @@ impl<'a> Platform<'a> {
     pub(crate) fn new(gpu: Option<&'a Gpu>, all: &[Gpu], kernel: Option<&'a str>) -> Self {
         Self {
             gfx: gpu.and_then(|gpu| gpu.gfx.as_deref()),
+            family: None,
+            added: &[],
             traits: gpu.map(|gpu| gpu.traits).unwrap_or_default(),
             kernel,
             has_several_devices: all.iter().any(|other| other.pci != all[0].pci),
         }
     }
 
-    /// Fills in the architecture from the PCI device ids of all of the host's GPUs.
-    pub(crate) fn or_device_ids(self, ids: &[u16]) -> Self {
-        let name = |id: &u16| DEVICE_IDS.iter().find(|row| row.0 == *id).map_or("", |row| row.1);
-        let of_all = ids.first().map(name).filter(|&first| ids.iter().all(|id| name(id) == first));
-        Self { gfx: self.gfx.or(of_all), ..self }
+    /// Fills in what a log says of the boot and of the GPU at `pci`.
+    pub(super) fn with_log(
+        mut self,
+        boot: Option<&'a BootFacts>,
+        pci: Option<PciAddress>,
+        marked: Option<Family>,
+    ) -> Self {
+        let logged = boot.zip(pci).and_then(|(boot, pci)| *boot.gpus.get(&pci)?);
+        self.family = logged.filter(|family| family.is_exact()).or(marked).or(logged);
+        if let Some(boot) = boot {
+            self.kernel = boot
+                .kernel
+                .as_ref()
+                .and_then(|release| str::from_utf8(release.as_bytes()).ok())
+                .or(self.kernel);
+            self.traits.has_dkms = self.traits.has_dkms.or(boot.has_dkms.then_some(true));
+            self.added = &boot.added;
+        }
+        let mut fitting =
+            self.added.iter().filter(|added| added.gfx().is_none_or(|gfx| self.may_be(gfx)));
+        let only = fitting.next().filter(|first| fitting.all(|other| other == *first));
+        Self {
+            gfx: self
+                .gfx
+                .or(self.family.and_then(Family::gfx))
+                .or(only.and_then(|only| only.gfx())),
+            ..self
+        }
     }
 
     /// `None` if it is not known.
@@ -175,6 +236,15 @@ impl<'a> Platform<'a> {
                 Some(self.traits.mes_firmware != Some(version))
             }
             Condition::Dkms => self.traits.has_dkms,
+            // amdgpu-dkms replaces the kernel's driver, and with it that driver's problems.
+            Condition::Kernel(_) if self.traits.has_dkms == Some(true) => Some(false),
+            Condition::DriverBefore(fixed) => {
+                let numbers = self
+                    .kernel
+                    .filter(|_| self.traits.has_dkms != Some(true))?
+                    .split(['.', '-', '+']);
+                Some(numbers.map_while(|number| number.parse::<u32>().ok()).take(3).lt(fixed))
+            }
             Condition::Kernel(releases) => Some(self.kernel.is_some_and(|kernel| {
                 let goes_on = |rest: &str| rest.starts_with(|next: char| next.is_ascii_digit());
                 releases
@@ -204,13 +274,25 @@ impl<'a> Platform<'a> {
             }
             (Condition::TranslatingIommu, Some(true)) => "the IOMMU translates for the GPUs".into(),
             (Condition::TranslatingIommu, _) => "no IOMMU translates for the GPUs".into(),
-            (Condition::None | Condition::MesFirmwareOtherThan(_), _) => String::new(),
+            (
+                Condition::None | Condition::MesFirmwareOtherThan(_) | Condition::DriverBefore(_),
+                _,
+            ) => String::new(),
         }
     }
 
     /// `None` if the problem is that of some GPUs, and this one's architecture is not known.
     fn has_gpu_of(&self, problem: &Problem) -> Option<bool> {
-        if problem.gpus.is_empty() { Some(true) } else { Some(problem.gpus.contains(&self.gfx?)) }
+        match self.gfx {
+            _ if problem.gpus.is_empty() => Some(true),
+            Some(gfx) => Some(problem.gpus.contains(&gfx)),
+            None => (!problem.gpus.iter().any(|gfx| self.may_be(gfx))).then_some(false),
+        }
+    }
+
+    fn may_be(&self, gfx: &str) -> bool {
+        self.family.is_none_or(|family| family.includes(gfx))
+            && (self.added.is_empty() || self.added.iter().any(|family| family.includes(gfx)))
     }
 
     /// The remedies of every problem with this sign that the platform may have.
@@ -222,27 +304,41 @@ impl<'a> Platform<'a> {
                 && self.has_gpu_of(problem).unwrap_or(is_rare)
                 && self.meets(problem.condition) != Some(false)
         });
-        self.advice_for(&Vec::from_iter(problems))
+        let (sure, unsure): (Vec<_>, Vec<_>) =
+            problems.partition(|problem| self.has_gpu_of(problem).is_some());
+        let gpus = BTreeSet::from_iter(
+            unsure.iter().flat_map(|problem| problem.gpus).copied().filter(|gfx| self.may_be(gfx)),
+        );
+        let conditional = (!unsure.is_empty()).then(|| {
+            let remedies = Vec::from_iter(unsure.iter().map(|problem| problem.in_short));
+            format!(
+                "only on {}: also try {}",
+                Vec::from_iter(gpus).join(", "),
+                remedies.join(", or ")
+            )
+        });
+        let none = conditional.is_some().then(|| Advice {
+            steps: Vec::new(),
+            conditional: None,
+            confidence: Confidence::Experiment,
+        });
+        Some(Advice { conditional, ..self.advice_for(&sure).or(none)? })
     }
 
     pub(super) fn advice_for(&self, problems: &[&Problem]) -> Option<Advice> {
         let is_confirmed = problems.first()?.confirmed_on.contains(&self.gfx.unwrap_or(""));
         Some(Advice {
             steps: problems.iter().map(|problem| self.step(problem)).collect(),
+            conditional: None,
             confidence: if is_confirmed { Confidence::Confirmed } else { Confidence::Experiment },
         })
     }
 
-    /// A problem's remedy, after the conditions under which it applies.
+    /// A problem's remedy, after the condition under which it applies.
     fn step(&self, problem: &Problem) -> String {
-        let mut conditions = Vec::new();
-        if self.has_gpu_of(problem).is_none() {
-            conditions.push(format!("on {}", problem.gpus.join(" or ")));
-        }
-        conditions.extend(Some(self.state(problem.condition)).filter(|state| !state.is_empty()));
-        match conditions.is_empty() {
-            true => problem.remedy_with_links(),
-            false => format!("{}: {}", conditions.join(", "), problem.remedy_with_links()),
+        match self.state(problem.condition) {
+            state if state.is_empty() => problem.remedy_with_links(),
+            state => format!("{state}: {}", problem.remedy_with_links()),
         }
     }
 }

@@ -4,8 +4,8 @@ use super::causes::FREE_VRAM;
 use super::matches::{Match, PROVE_THE_CAUSE};
 use super::problems::{Problem, Sign};
 use super::views::ProcessView;
-use crate::analysis::report::figures::Bounce;
 use crate::analysis::report::figures::Severity::{Critical, Info, Warning};
+use crate::analysis::report::figures::{Bounce, Owner};
 use crate::analysis::report::totals::process::Sum;
 use crate::analysis::track::span::{Ending, Stall};
 use crate::event::cause::Cause;
@@ -106,6 +106,7 @@ fn eviction_before_reset(process: &ProcessView<'_>) -> Option<Match> {
         .then(|| format!("it was stopped for {} in all", Nanos(stall.certain_ns())));
     Some(
         Match::new("eviction_before_reset", Critical, summary)
+            .owner(Owner::Software)
             .evidence([opened_by(stall.trigger)])
             .evidence(cost)
             .advice(process.input.advice_for_sign(Sign::EvictionBeforeReset)),
@@ -153,6 +154,7 @@ fn ping_pong(process: &ProcessView<'_>) -> Option<Match> {
     );
     Some(
         Match::new("ping_pong", Warning, summary)
+            .owner(Owner::Job)
             .evidence(bounces.into_iter().map(describe_bounce))
             .remedy_if(!process.input.lacks_vram(), remedy),
     )
@@ -190,7 +192,12 @@ fn vram_migrations(process: &ProcessView<'_>) -> Option<Match> {
         Count(count, "migration"),
         Bytes(size)
     );
-    Some(Match::new("vram_migrations", Warning, summary).evidence([evidence]).remedy(FREE_VRAM))
+    Some(
+        Match::new("vram_migrations", Warning, summary)
+            .owner(Owner::Job)
+            .evidence([evidence])
+            .remedy(FREE_VRAM),
+    )
 }
 
 fn failed_migrations(process: &ProcessView<'_>) -> Option<Match> {
@@ -235,7 +242,8 @@ pub(super) fn slow_migrations(process: &ProcessView<'_>) -> Option<Match> {
         true => format!("all migrations moved up to {}, at {speed}/s or less", Bytes(moved)),
         false => format!("all migrations moved {} at only {speed}/s", Bytes(moved)),
     };
-    let found = Match::new("slow_migrations", Warning, summary).evidence([evidence]);
+    let found =
+        Match::new("slow_migrations", Warning, summary).owner(Owner::Job).evidence([evidence]);
     Some(if is_by_cpu {
         found.advice(process.input.advice_for(&BY_CPU_FAULTS))
     } else if process.totals.get(Sum::PrefetchNanos) > (busy_ns - by_cpu_ns) / 2 {

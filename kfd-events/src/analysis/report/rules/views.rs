@@ -5,7 +5,9 @@ use crate::analysis::report::figures::{Confidence, GpuReport, ProcessReport, Sou
 use crate::analysis::report::totals::finished::FinishedSummary;
 use crate::analysis::report::totals::process::{ProcessTotals, Sum};
 use crate::event::codes::EvictionTrigger;
-use crate::event::gpu::Gpu;
+use crate::event::gpu::{Gpu, PciAddress};
+use crate::event::log::boot::Boot;
+use crate::event::log::family::Family;
 use crate::event::support::has_vram;
 use crate::event::units::SECOND_NS;
 
@@ -33,12 +35,18 @@ impl InputView<'_> {
         !coverage.gpus.is_empty() && coverage.gpus.iter().all(lacks)
     }
 
-    pub(super) fn platform<'a>(&'a self, gpu: Option<&'a Gpu>) -> Platform<'a> {
-        let (header, log) = (self.finished.header(), &self.finished.log);
-        let logged =
-            log.kernel.as_ref().and_then(|release| str::from_utf8(release.as_bytes()).ok());
-        Platform::new(gpu, &header.coverage.gpus, header.kernel.as_deref().or(logged))
-            .or_device_ids(&log.device_ids)
+    /// What is known of a GPU and its host in one boot. `marked` is the family that an incident's own
+    /// lines show.
+    pub(super) fn platform(
+        &self,
+        pci: Option<PciAddress>,
+        boot: &Boot,
+        marked: Option<Family>,
+    ) -> Platform<'_> {
+        let header = self.finished.header();
+        let gpu = header.coverage.gpus.iter().find(|gpu| Some(gpu.pci) == pci);
+        let platform = Platform::new(gpu, &header.coverage.gpus, header.kernel.as_deref());
+        platform.with_log(self.finished.log.boots.get(boot), pci, marked)
     }
 
     pub(super) fn process_views(&self) -> impl Iterator<Item = ProcessView<'_>> {
@@ -61,8 +69,8 @@ impl InputView<'_> {
     /// The advice for the GPU on which it is best confirmed.
     fn surest_advice(&self, advice: impl Fn(Platform<'_>) -> Option<Advice>) -> Option<Advice> {
         let gpus = &self.finished.header().coverage.gpus;
-        let gpus = gpus.iter().map(Some).chain(gpus.is_empty().then_some(None));
-        gpus.filter_map(|gpu| advice(self.platform(gpu)))
+        let gpus = gpus.iter().map(|gpu| Some(gpu.pci)).chain(gpus.is_empty().then_some(None));
+        gpus.filter_map(|pci| advice(self.platform(pci, &Boot::default(), None)))
             .max_by_key(|advice| advice.confidence == Confidence::Confirmed)
     }
 }

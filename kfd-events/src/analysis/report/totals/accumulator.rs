@@ -27,11 +27,11 @@ use crate::event::codes::{MigrationTrigger, UnmapTrigger};
 use crate::event::coverage::Processes;
 use crate::event::detail::Detail;
 use crate::event::kind::{EventKind, EventMask};
-use crate::event::log::{LogEntry, Logged};
+use crate::event::log::{LogContext, LogEntry, Logged};
 use crate::event::note::{Counters, Fact, Note};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Location};
-use crate::recording::header::{Format, Header};
+use crate::recording::header::Header;
 
 /// The kinds that a region's counts rest on.
 const REGION_COUNTS: EventMask = EventMask::MIGRATIONS.union(EventMask::PAGE_FAULTS);
@@ -317,9 +317,12 @@ impl Accumulator {
     }
 
     fn add_log_message(&mut self, entry: &LogEntry, time: BootTime, context: &Context) {
-        let is_about_a_gpu = !matches!(entry.logged, Logged::KernelRelease(_) | Logged::Overrun);
-        self.events += u64::from(is_about_a_gpu && context.header().format == Format::KernelLog);
-        let is_trouble = !matches!(entry.logged, Logged::KernelRelease(_) | Logged::DeviceId(_));
+        let is_about_a_gpu = !matches!(
+            entry.logged,
+            Logged::Context(LogContext::KernelRelease(_)) | Logged::Overrun
+        );
+        self.events += u64::from(is_about_a_gpu && context.header().format.is_log());
+        let is_trouble = !matches!(entry.logged, Logged::Context(_));
         if is_trouble && time > BootTime::BOOT {
             self.timelines.troubled.add(time, 1);
         }

@@ -4,18 +4,22 @@ use std::collections::BTreeMap;
 
 use enum_map::EnumMap;
 
+use super::diagnosis::Diagnosis;
 use super::episodes::{EpisodeGroup, Episodes};
 use crate::analysis::report::figures::GpuReport;
-use crate::analysis::track::incidents::duplicates::{MergePolicy, merge_duplicates_into};
+use crate::analysis::track::incidents::duplicates::{MergePolicy, SameBoot, merge_duplicates_into};
 use crate::analysis::track::incidents::incident::{
-    DeviceKey, Incident, IncidentCounts, IncidentKind, SAME_MOMENT_NS, may_be_equal, shift,
+    DeviceKey, Incident, IncidentCounts, SAME_MOMENT_NS, may_be_equal, shift,
 };
+use crate::analysis::track::incidents::job_errors::{can_explain, join_with_kernels, merge_copy};
 use crate::event::gpu::Gpu;
+use crate::event::log::boot::Boot;
+use crate::event::log::incident_kind::IncidentKind;
 use crate::event::units::BootTime;
 
 /// Of each kind. Beyond this, the first half and the latest half are listed.
 const MAX_LISTED: u64 = 2048;
-const MAX_DEVICES: usize = 1024;
+const MAX_DEVICES: usize = 8192;
 
 #[derive(Debug, Clone, Default)]
 struct DeviceCounts {
@@ -26,8 +30,8 @@ struct DeviceCounts {
     extents: EnumMap<IncidentKind, Option<(BootTime, BootTime)>>,
 }
 
-/// Either the throttling or all other incidents. Throttling can go on for days, and is kept apart so
-/// that it neither breaks an episode nor keeps a crash from being matched with another input's.
+/// Either the crashes, the job's errors, or what stands aside. Throttling can go on for days, and is kept
+/// apart so that it neither breaks an episode nor keeps a crash from being matched with another input's.
 #[derive(Debug, Clone, Default)]
 struct IncidentList {
     listed: Vec<Incident>,
@@ -44,7 +48,7 @@ impl IncidentList {
     fn device_of(&self, incident: &Incident) -> DeviceKey {
         let has_room =
             self.devices.len() < MAX_DEVICES || self.devices.contains_key(&incident.device());
-        if has_room { incident.device() } else { (None, None) }
+        if has_room { incident.device() } else { DeviceKey::default() }
     }
 
     fn add_reports(&mut self, incident: &Incident) {
@@ -54,7 +58,7 @@ impl IncidentList {
 
     fn add(&mut self, incident: Incident) {
         let (device, kind) = (self.device_of(&incident), incident.kind());
-        let counts = self.devices.entry(device).or_default();
+        let counts = self.devices.entry(device.clone()).or_default();
         counts.incidents[kind] += 1;
         let (first, last) = counts.extents[kind].unwrap_or((incident.time, incident.last_time));
         counts.extents[kind] = Some((first.min(incident.time), last.max(incident.last_time)));
@@ -95,14 +99,15 @@ impl IncidentList {
         self.unlisted == 0 && self.possible_duplicates.values().all(|&count| count == 0)
     }
 
-    fn merge_duplicates_into(&mut self, other: &mut Self, shift_ns: i128, policy: MergePolicy) {
+    fn merge_duplicates_into(&mut self, other: &mut Self, same: &SameBoot, policy: MergePolicy) {
         if self.listed.is_empty() || other.listed.is_empty() {
             return;
         }
         if !(self.is_whole() && other.is_whole()) {
-            return self.discount_possible_duplicates(other, shift_ns);
+            return self.discount_possible_duplicates(other, same.shift_ns.unwrap_or(0));
         }
-        for moved in merge_duplicates_into(&mut self.listed, &mut other.listed, shift_ns, policy) {
+        for moved in merge_duplicates_into(&mut self.listed, &mut other.listed, Some(same), policy)
+        {
             other.add_reports(&moved);
         }
         self.recount();
@@ -112,9 +117,9 @@ impl IncidentList {
     /// Incidents that are not listed cannot be matched one by one. So wherever the two inputs
     /// overlap, as many as could be the same are taken to be, which makes the counts lower bounds.
     fn discount_possible_duplicates(&mut self, other: &Self, shift_ns: i128) {
-        for (&(pci, _), counts) in &mut self.devices {
+        for (key, counts) in &mut self.devices {
             for (_, theirs) in
-                other.devices.iter().filter(|(device, _)| may_be_equal(device.0, pci))
+                other.devices.iter().filter(|(device, _)| may_be_equal(device.pci, key.pci))
             {
                 for (kind, count) in &mut counts.incidents {
                     let Some((own, their)) = counts.extents[kind].zip(theirs.extents[kind]) else {
@@ -136,39 +141,87 @@ impl IncidentList {
 #[derive(Debug, Clone, Default)]
 pub(crate) struct IncidentTotals {
     crashes: IncidentList,
-    throttles: IncidentList,
+    asides: IncidentList,
+    jobs: IncidentList,
+    /// Incidents that are counted, although another input has some like them and may be of the same boot.
+    pub(crate) look_alikes: IncidentCounts,
+    /// Whether another input has an incident that would explain a job's error, but nothing ties the two.
+    pub(crate) has_untied_cause: bool,
 }
 
 impl IncidentTotals {
-    fn lists(&self) -> [&IncidentList; 2] {
-        [&self.crashes, &self.throttles]
+    fn lists(&self) -> [&IncidentList; 3] {
+        [&self.crashes, &self.asides, &self.jobs]
     }
 
     pub(super) fn add(&mut self, incident: &Incident) {
-        let list = if incident.kind() == IncidentKind::Throttle {
-            &mut self.throttles
-        } else {
-            &mut self.crashes
+        let list = match incident.job_errors() {
+            Some(_) => &mut self.jobs,
+            None if incident.stands_aside() => &mut self.asides,
+            None => &mut self.crashes,
         };
         list.add_reports(incident);
         list.add(incident.clone());
     }
 
-    /// Leaves the incidents that `other` has too to `other`, whose clock is `shift_ns` ahead.
+    /// Leaves the incidents that `other` has too to `other`.
     pub(crate) fn merge_duplicates_into(
         &mut self,
         other: &mut Self,
-        shift_ns: i128,
+        same: &SameBoot,
         policy: MergePolicy,
     ) {
-        self.crashes.merge_duplicates_into(&mut other.crashes, shift_ns, policy);
-        self.throttles.merge_duplicates_into(&mut other.throttles, shift_ns, policy);
+        self.crashes.merge_duplicates_into(&mut other.crashes, same, policy);
+        self.asides.merge_duplicates_into(&mut other.asides, same, policy);
+    }
+
+    /// Leaves the job's errors to `other` where it has their cause, or another rank's copy. `shift_ns` is how
+    /// far its clock is ahead, if that is known.
+    pub(crate) fn merge_job_errors_into(&mut self, other: &mut Self, shift_ns: Option<i128>) {
+        if self.jobs.listed.is_empty()
+            || !(self.jobs.is_whole() && other.jobs.is_whole() && other.crashes.is_whole())
+        {
+            return;
+        }
+        let before = self.jobs.listed.len();
+        self.jobs.listed.retain(|job| {
+            !(join_with_kernels(job, &mut other.crashes.listed, shift_ns)
+                || other.jobs.listed.iter_mut().any(|earlier| merge_copy(earlier, job, shift_ns)))
+        });
+        if self.jobs.listed.len() < before {
+            self.jobs.devices.clear();
+            self.jobs.recount();
+            self.jobs.listed.clone().iter().for_each(|job| self.jobs.add_reports(job));
+            other.jobs.recount();
+            other.crashes.recount();
+        }
+    }
+
+    /// Whether `other` has an incident of a kind that would explain one of the job's errors.
+    pub(crate) fn may_be_explained_by(&self, other: &Self) -> bool {
+        let mut errors =
+            self.jobs.listed.iter().filter_map(Incident::job_errors).take(MAX_LISTED as usize / 64);
+        errors.any(|errors| {
+            other.crashes.listed.iter().any(|kernels| can_explain(kernels, &errors.first))
+        })
+    }
+
+    /// The listed incidents that the kernel told of, by boot.
+    pub(crate) fn by_boot(&self) -> BTreeMap<&Boot, Vec<&Incident>> {
+        let mut boots: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        self.crashes
+            .listed
+            .iter()
+            .chain(&self.asides.listed)
+            .for_each(|incident| boots.entry(&incident.boot).or_default().push(incident));
+        boots
     }
 
     /// Cuts the lists to their final length, once no other input will be matched with them.
     pub(crate) fn shorten_lists(&mut self) {
-        self.crashes.shorten_list();
-        self.throttles.shorten_list();
+        [&mut self.crashes, &mut self.asides, &mut self.jobs]
+            .into_iter()
+            .for_each(IncidentList::shorten_list);
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -178,19 +231,20 @@ impl IncidentTotals {
     /// The listed incidents in order. The times of a log of several boots do not rise, so each list
     /// keeps its own order.
     pub(crate) fn listed(&self) -> Vec<&Incident> {
-        let (mut all, mut throttles) = (Vec::new(), self.throttles.listed.iter().peekable());
-        for crash in &self.crashes.listed {
-            all.extend(std::iter::from_fn(|| {
-                throttles.next_if(|throttle| throttle.time <= crash.time)
-            }));
-            all.push(crash);
-        }
-        all.extend(throttles);
-        all
+        self.lists().into_iter().fold(Vec::new(), |earlier: Vec<&Incident>, list| {
+            let (mut all, mut others) = (Vec::new(), list.listed.iter().peekable());
+            for incident in earlier {
+                let is_before = |other: &&Incident| other.time <= incident.time;
+                all.extend(std::iter::from_fn(|| others.next_if(is_before)));
+                all.push(incident);
+            }
+            all.extend(others);
+            all
+        })
     }
 
     pub(crate) fn unlisted(&self) -> u64 {
-        self.crashes.unlisted + self.throttles.unlisted
+        self.lists().iter().map(|list| list.unlisted).sum()
     }
 
     /// The VM faults whose process could not be told.
@@ -201,11 +255,11 @@ impl IncidentTotals {
     pub(crate) fn possible_duplicates(&self) -> IncidentCounts {
         self.crashes
             .possible_duplicates
-            .map(|kind, count| count + self.throttles.possible_duplicates[kind])
+            .map(|kind, count| count + self.asides.possible_duplicates[kind])
     }
 
-    /// The episodes of each device, by the kind of incident that they are named for.
-    pub(crate) fn episodes(&self) -> BTreeMap<(DeviceKey, IncidentKind), EpisodeGroup> {
+    /// The episodes of each device, by their diagnosis.
+    pub(crate) fn episodes(&self) -> BTreeMap<(Diagnosis, DeviceKey), EpisodeGroup> {
         self.lists().into_iter().flat_map(|list| list.episodes.clone().into_groups()).collect()
     }
 
@@ -214,23 +268,28 @@ impl IncidentTotals {
         use IncidentKind::{Reset, Throttle, VmFault};
         let mut gpus: BTreeMap<DeviceKey, GpuReport> = BTreeMap::new();
         for gpu in watched {
-            gpus.entry((Some(gpu.pci), None)).or_default().gpu_id.get_or_insert(gpu.id);
+            gpus.entry(DeviceKey { pci: Some(gpu.pci), ..DeviceKey::default() })
+                .or_default()
+                .gpu_id
+                .get_or_insert(gpu.id);
         }
         for (device, counts) in self.lists().into_iter().flat_map(|list| &list.devices) {
-            let gpu = gpus.entry(*device).or_default();
+            let gpu = gpus.entry(device.clone()).or_default();
             gpu.incidents = gpu.incidents.map(|kind, count| count + counts.incidents[kind]);
             gpu.raw_throttles += counts.reports[Throttle];
             gpu.raw_vm_faults += counts.reports[VmFault];
             gpu.raw_resets += counts.reports[Reset];
         }
-        let reports = gpus.into_iter().map(|((pci, gpu_id), gpu)| GpuReport {
-            pci,
-            gpu_id: gpu.gpu_id.or(gpu_id),
-            throttles: gpu.incidents[Throttle],
-            vm_faults: gpu.incidents[VmFault],
-            resets: gpu.incidents[Reset],
-            ..gpu
-        });
+        let reports =
+            gpus.into_iter().map(|(DeviceKey { host, pci, gpu: gpu_id }, gpu)| GpuReport {
+                host: host.map(|host| host.as_str().into()),
+                pci,
+                gpu_id: gpu.gpu_id.or(gpu_id),
+                throttles: gpu.incidents[Throttle],
+                vm_faults: gpu.incidents[VmFault],
+                resets: gpu.incidents[Reset],
+                ..gpu
+            });
         reports.collect()
     }
 }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::incident::{Incident, IncidentKind, SAME_MOMENT_NS, distance};
+use super::incident::{Incident, SAME_MOMENT_NS, distance};
+use crate::event::log::boot::Boot;
 use crate::event::units::BootTime;
 
 /// An incident's time and its place in the log. The place decides where dates are cut to whole seconds.
@@ -17,22 +18,50 @@ pub(crate) enum MergePolicy {
     All,
 }
 
+/// Says that a boot of one input is a boot of another.
+#[derive(Debug, Clone)]
+pub(crate) struct SameBoot {
+    pub(crate) own: Boot,
+    pub(crate) other: Boot,
+    /// How far the other's clock is ahead. `None` if one of the two has no times.
+    pub(crate) shift_ns: Option<i128>,
+}
+
 /// Takes the incidents that `other` has too out of `own`, and adds what they say to those of `other`,
-/// whose clock is `shift_ns` ahead. Returns copies of the incidents that `policy` has moved.
+/// as far as `same` ties the two. Without it they are of one stream. Returns copies of the incidents that `policy` has moved.
 pub(crate) fn merge_duplicates_into(
     own: &mut Vec<Incident>,
     other: &mut Vec<Incident>,
-    shift_ns: i128,
+    same: Option<&SameBoot>,
     policy: MergePolicy,
 ) -> Vec<Incident> {
+    let shift_ns = same.map_or(Some(0), |same| same.shift_ns);
+    let carried_over = |incident: &Incident| match same {
+        None => Some(incident.clone()),
+        Some(same) => (incident.boot == same.own).then(|| Incident {
+            boot: same.other.clone(),
+            ..incident.shifted(shift_ns.unwrap_or(0))
+        }),
+    };
     let episodes = episode_numbers(own);
+    let mut is_matched = vec![false; other.len()];
     let mut is_episode_shared = vec![false; own.len()];
     let mut ranks: Vec<Rank> = other.iter().map(|incident| (incident.time, 0)).collect();
     for (index, incident) in own.iter_mut().enumerate() {
-        let shifted = incident.shifted(shift_ns);
-        for (twin, rank) in
-            other.iter_mut().zip(&mut ranks).filter(|(twin, _)| shifted.is_same_as(twin))
-        {
+        let Some(shifted) = (!other.is_empty()).then(|| carried_over(incident)).flatten() else {
+            continue;
+        };
+        for ((twin, rank), is_matched) in other.iter_mut().zip(&mut ranks).zip(&mut is_matched) {
+            // Without times, the incidents of each kind are paired in their order.
+            let is_same = if shift_ns.is_some() {
+                shifted.is_same_as(twin)
+            } else {
+                !*is_matched && !incident.is_duplicate && shifted.may_be(twin)
+            };
+            if !is_same || twin.boot != shifted.boot {
+                continue;
+            }
+            *is_matched = true;
             if shifted.event.is_none() && distance(shifted.time, twin.time) <= SAME_MOMENT_NS {
                 *rank = (shifted.time, index);
             }
@@ -52,16 +81,29 @@ pub(crate) fn merge_duplicates_into(
         if incident.is_duplicate {
             continue;
         }
-        if is_moved {
-            let incident = moved.push_mut(incident.shifted(shift_ns));
+        if let Some(incident) = carried_over(&incident).filter(|_| is_moved && shift_ns.is_some()) {
+            let incident = moved.push_mut(incident);
             ranks.push((incident.time, index));
         } else {
             own.push(incident);
         }
     }
-    other.extend_from_slice(&moved);
-    // A log of several boots is in order only as it stands, so it is not sorted.
-    if other.iter().any(|incident| incident.event.is_some()) {
+    let has_events = other.iter().any(|incident| incident.event.is_some());
+    if has_events || same.is_none() {
+        other.extend_from_slice(&moved);
+    } else {
+        // A log of several boots is in order only as it stands, so it is not sorted.
+        for incident in &moved {
+            let mut of_boot =
+                other.iter().enumerate().filter(|(_, theirs)| theirs.boot == incident.boot);
+            let next =
+                of_boot.find(|(_, theirs)| theirs.time > incident.time).map(|(place, _)| place);
+            let end =
+                other.iter().rposition(|theirs| theirs.boot == incident.boot).map(|last| last + 1);
+            other.insert(next.or(end).unwrap_or(other.len()), incident.clone());
+        }
+    }
+    if has_events {
         put_in_order(other, ranks);
     }
     moved
@@ -84,8 +126,7 @@ fn episode_numbers(incidents: &[Incident]) -> Vec<usize> {
     let (mut numbers, mut latest) = (Vec::<usize>::new(), BTreeMap::new());
     for (index, incident) in incidents.iter().enumerate() {
         // Throttling goes on beside an episode, and does not end it.
-        let before =
-            latest.insert((incident.device(), incident.kind() == IncidentKind::Throttle), index);
+        let before = latest.insert((incident.device(), incident.stands_aside()), index);
         let before = before.filter(|&before| incident.follows(&incidents[before]));
         numbers.push(before.map_or(index, |before| numbers[before]));
     }

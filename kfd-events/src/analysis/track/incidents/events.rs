@@ -1,9 +1,10 @@
 //! Makes incidents of events. A fault or reset counts once, however many dies or partitions report it.
 
-use super::incident::{Incident, IncidentDetail, IncidentKind, LONGEST_RESET_NS, REPEAT_NS, Reset};
+use super::incident::{Incident, IncidentDetail, LONGEST_RESET_NS, REPEAT_NS, Reset};
 use crate::event::detail::Detail;
 use crate::event::driver_event::Event;
 use crate::event::gpu::PciAddress;
+use crate::event::log::incident_kind::IncidentKind;
 use crate::event::log::{Fault, ResetCause};
 use crate::event::text::Text;
 use crate::event::units::BootTime;
@@ -19,9 +20,7 @@ pub(super) fn from_event(
     pci: Option<PciAddress>,
 ) -> Option<Incident> {
     let (detail, reset_number) = match &event.detail {
-        Detail::VmFault { .. } => {
-            (IncidentDetail::Fault { first: Fault::default(), suppressed: 0 }, None)
-        }
+        Detail::VmFault { .. } => (IncidentDetail::Fault(Fault::default()), None),
         Detail::ThermalThrottle { reasons, .. } => {
             let limits = Text::new(reasons.names().collect::<Vec<_>>().join(", "));
             (

@@ -1,12 +1,17 @@
-//! One fault, hang, reset or throttling of a device, whether events or the kernel's log told of it.
+//! One thing that happened to a device or a job, whether events, the kernel's log or its output told of it.
 
 use std::fmt::{self, Display, Formatter};
 
-use enum_map::{Enum, EnumMap};
+use enum_map::EnumMap;
 
+use super::job_errors::JobErrors;
 use crate::event::detail::Detail;
 use crate::event::gpu::PciAddress;
-use crate::event::log::{Fault, Hang, Logged, ResetCause, RingRecovery};
+use crate::event::log::boot::{Boot, Host};
+use crate::event::log::failure::{Failure, OomKill};
+use crate::event::log::family::Family;
+use crate::event::log::incident_kind::IncidentKind;
+use crate::event::log::{Fault, Hang, Logged, ResetCause, RingTimeout};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid, SECOND_NS};
 use crate::event::words::{Count, Nanos};
@@ -20,43 +25,32 @@ pub(super) const LONGEST_RESET_NS: u64 = 600 * SECOND_NS;
 /// The dies and partitions of a device all report one thing within this long.
 pub(super) const REPEAT_NS: u64 = SECOND_NS;
 
-/// A device, or a GPU where its id is all that is known.
-pub(crate) type DeviceKey = (Option<PciAddress>, Option<GpuId>);
+const MAX_HIVE: usize = 64;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Enum)]
-pub enum IncidentKind {
-    HardwareError,
-    Reset,
-    VmFault,
-    SchedulerHang,
-    RingTimeout,
-    Throttle,
+/// A device, or a GPU where its id is all that is known.
+#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct DeviceKey {
+    pub(crate) host: Option<Host>,
+    pub(crate) pci: Option<PciAddress>,
+    pub(crate) gpu: Option<GpuId>,
 }
 
 pub(crate) type IncidentCounts = EnumMap<IncidentKind, u64>;
 
-impl IncidentKind {
-    /// The name used in JSON and in traces.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::HardwareError => "hardware_error",
-            Self::Reset => "reset",
-            Self::VmFault => "vm_fault",
-            Self::SchedulerHang => "scheduler_hang",
-            Self::RingTimeout => "ring_timeout",
-            Self::Throttle => "throttle",
-        }
-    }
-}
-
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum IncidentDetail {
-    Fault { first: Fault, suppressed: u64 },
+    /// What the first report of it says.
+    Fault(Fault),
     Hang(Hang),
-    RingTimeout(Text, Option<RingRecovery>),
+    RingTimeout(RingTimeout),
     Reset(Reset),
-    HardwareError(String),
-    Throttle { limits: Text, is_thermal: bool, is_power: bool },
+    Failure(Failure),
+    Job(JobErrors),
+    Throttle {
+        limits: Text,
+        is_thermal: bool,
+        is_power: bool,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Default)]
@@ -65,6 +59,11 @@ pub(crate) struct Reset {
     pub(crate) mode: Option<&'static str>,
     pub(crate) has_succeeded: Option<bool>,
     pub(crate) erased_vram: bool,
+    pub(crate) resume_failed: bool,
+    /// The GPUs that were reset, if those are not just the one at which the reset is counted.
+    pub(crate) hive: Vec<PciAddress>,
+    /// Whether it is counted at the GPU whose trouble is known to have caused it.
+    pub(crate) has_culprit: bool,
 }
 
 /// `Display` puts it in a sentence that is safe for a terminal.
@@ -75,6 +74,7 @@ pub struct Incident {
     pub(crate) time: BootTime,
     /// When a reset ended, or the log last repeated it.
     pub(crate) last_time: BootTime,
+    pub(crate) boot: Boot,
     pub(crate) pci: Option<PciAddress>,
     /// The GPU whose event told of it first.
     pub gpu: Option<GpuId>,
@@ -86,6 +86,20 @@ pub struct Incident {
     pub(crate) event_reports: u64,
     /// How many times the log told of it.
     pub(crate) log_reports: u64,
+    /// How many more reports the kernel left out of its log.
+    pub(crate) suppressed: u64,
+    /// The first few addresses of a fault.
+    pub(crate) addresses: Vec<u64>,
+    /// What its own lines show of the GPU's architecture.
+    pub(crate) family: Option<Family>,
+    /// The GPUs that only raised the interrupt for a hardware error.
+    pub(crate) interrupted: Vec<PciAddress>,
+    /// What the job's own output says of it.
+    pub(crate) in_job: Option<Box<JobErrors>>,
+    /// Whether it belongs to the device's episode before it, however much later it comes.
+    pub(crate) is_effect: bool,
+    /// When the driver started a GPU again that this had put out of use.
+    pub(super) restarted: Option<BootTime>,
     /// Each GPU that told of a reset, with its own number for it.
     pub(super) reset_numbers: Vec<(Option<GpuId>, u32)>,
     /// A reset is followed across the edges of the window, and counts if one of its reports is inside.
@@ -109,6 +123,7 @@ impl Incident {
             detail,
             time,
             last_time: time,
+            boot: Boot::default(),
             pci,
             gpu: None,
             pid: None,
@@ -116,6 +131,13 @@ impl Incident {
             event: None,
             event_reports: 0,
             log_reports: 0,
+            suppressed: 0,
+            addresses: Vec::new(),
+            family: None,
+            interrupted: Vec::new(),
+            in_job: None,
+            is_effect: false,
+            restarted: None,
             reset_numbers: Vec::new(),
             is_in_window: true,
             is_duplicate: false,
@@ -123,18 +145,71 @@ impl Incident {
     }
 
     pub fn kind(&self) -> IncidentKind {
-        match self.detail {
-            IncidentDetail::Fault { .. } => IncidentKind::VmFault,
+        match &self.detail {
+            IncidentDetail::Fault(_) => IncidentKind::VmFault,
             IncidentDetail::Hang(_) => IncidentKind::SchedulerHang,
             IncidentDetail::RingTimeout(..) => IncidentKind::RingTimeout,
             IncidentDetail::Reset(_) => IncidentKind::Reset,
-            IncidentDetail::HardwareError(_) => IncidentKind::HardwareError,
+            IncidentDetail::Failure(failure) => failure.kind(),
+            IncidentDetail::Job(errors) => errors.first.kind.incident_kind(),
             IncidentDetail::Throttle { .. } => IncidentKind::Throttle,
         }
     }
 
     pub(crate) fn device(&self) -> DeviceKey {
-        (self.pci, self.gpu.filter(|_| self.pci.is_none()))
+        DeviceKey {
+            host: self.boot.host.clone(),
+            pci: self.pci,
+            gpu: self.gpu.filter(|_| self.pci.is_none()),
+        }
+    }
+
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        if let IncidentDetail::Failure(failure) = &self.detail { Some(failure) } else { None }
+    }
+
+    pub(crate) fn reset(&self) -> Option<&Reset> {
+        if let IncidentDetail::Reset(reset) = &self.detail { Some(reset) } else { None }
+    }
+
+    pub(super) fn reset_mut(&mut self) -> Option<&mut Reset> {
+        if let IncidentDetail::Reset(reset) = &mut self.detail { Some(reset) } else { None }
+    }
+
+    pub(crate) fn job_errors(&self) -> Option<&JobErrors> {
+        if let IncidentDetail::Job(errors) = &self.detail { Some(errors) } else { None }
+    }
+
+    /// Its own device, and the others that were reset with it.
+    pub(super) fn devices(&self) -> impl Iterator<Item = PciAddress> {
+        self.pci
+            .into_iter()
+            .chain(self.reset().into_iter().flat_map(|reset| reset.hive.iter().copied()))
+    }
+
+    /// Adds a GPU to those that a reset has reached.
+    pub(super) fn add_to_hive(&mut self, pci: PciAddress) {
+        let own = self.pci;
+        if let Some(reset) =
+            self.reset_mut().filter(|reset| own != Some(pci) && reset.hive.len() < MAX_HIVE)
+        {
+            reset.hive.extend(own.filter(|_| reset.hive.is_empty()));
+            reset.hive.push(pci);
+            reset.hive.sort_unstable();
+            reset.hive.dedup();
+        }
+    }
+
+    /// Whether it goes on beside the crashes of its device, and is no part of their episodes.
+    pub(crate) fn stands_aside(&self) -> bool {
+        matches!(self.kind(), IncidentKind::Throttle | IncidentKind::CorrectedErrors)
+            || matches!(self.failure(), Some(Failure::OomKill(OomKill { involves_gpu: false, .. })))
+            || self.job_errors().is_some()
+    }
+
+    /// How long after the end of the earlier one the later one begins. It is 0 if they overlap.
+    pub(super) fn gap_to(&self, other: &Self) -> u64 {
+        self.time.nanos_since(other.last_time).max(other.time.nanos_since(self.last_time))
     }
 
     pub(crate) fn reports(&self) -> u64 {
@@ -163,12 +238,9 @@ impl Incident {
     /// Whether another listener or the log, on the same clock, tells of the same thing.
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
         if self.event.is_none() || other.event.is_none() {
-            return self.time <= other.last_time.plus(SAME_MOMENT_NS)
-                && other.time <= self.last_time.plus(SAME_MOMENT_NS)
+            return self.gap_to(other) <= SAME_MOMENT_NS
                 && self.time.min(other.time) > BootTime::BOOT
-                && self.kind() == other.kind()
-                && may_be_equal(self.pci, other.pci)
-                && may_be_equal(self.pid, other.pid);
+                && self.may_be(other);
         }
         let gap = distance(self.time, other.time);
         let is_alike = match self.kind() {
@@ -187,24 +259,55 @@ impl Incident {
         self.reset_numbers.iter().any(|&(_, own)| own == number)
     }
 
-    /// Adds what the log says of the same thing, unless that is known already.
+    /// Whether it is the same kind of thing, on a device and of a process that can be the same.
+    pub(crate) fn may_be(&self, other: &Self) -> bool {
+        let shares_a_device = self.pci.and(other.pci).is_none()
+            || self.devices().any(|own| other.devices().any(|theirs| theirs == own));
+        self.kind() == other.kind() && shares_a_device && may_be_equal(self.pid, other.pid)
+    }
+
+    /// Adds what the log says of the same thing, where that is more than is known already.
     pub(super) fn learn_from(&mut self, logged: &Self) {
-        if self.log_reports > 0 || logged.log_reports == 0 {
+        if logged.log_reports == 0 {
             return;
         }
-        self.log_reports = logged.log_reports;
+        let is_first_log = self.log_reports == 0;
         self.pid = self.pid.or(logged.pid);
         // An event names a thread, and the log its process.
-        self.name = logged.name.clone().or(self.name.take());
+        self.name = logged
+            .name
+            .clone()
+            .filter(|_| is_first_log)
+            .or(self.name.take())
+            .or(logged.name.clone());
+        self.log_reports = if is_first_log { logged.log_reports } else { self.log_reports };
+        self.suppressed = self.suppressed.max(logged.suppressed);
+        self.family = self.family.or(logged.family);
+        self.is_effect |= logged.is_effect;
+        self.in_job = self.in_job.take().or(logged.in_job.clone());
+        if self.addresses.is_empty() {
+            self.addresses.clone_from(&logged.addresses);
+        }
         match (&mut self.detail, &logged.detail) {
-            (own @ IncidentDetail::Fault { .. }, theirs) => *own = theirs.clone(),
-            (IncidentDetail::Reset(own), IncidentDetail::Reset(theirs)) => {
+            (IncidentDetail::Fault(own), IncidentDetail::Fault(theirs))
+                if own.address.is_none() && own.client.is_none() =>
+            {
+                *own = theirs.clone()
+            }
+            (IncidentDetail::Reset(own), IncidentDetail::Reset(theirs))
+                if is_first_log || own.has_succeeded.is_none() =>
+            {
+                let hive = std::mem::take(&mut own.hive);
                 *own = Reset {
                     cause: own.cause.or(theirs.cause),
                     has_succeeded: theirs.has_succeeded.or(own.has_succeeded),
                     ..theirs.clone()
                 };
+                let has_culprit = own.has_culprit;
                 self.last_time = self.last_time.max(logged.last_time);
+                let own_pci = self.pci;
+                self.pci = logged.pci.filter(|_| has_culprit).or(own_pci);
+                hive.into_iter().chain(own_pci).for_each(|pci| self.add_to_hive(pci));
             }
             _ => {}
         }
@@ -213,19 +316,24 @@ impl Incident {
     /// Whether this goes on from `before`, the incident before it on the same device. A chain of
     /// such incidents is one episode.
     pub(crate) fn follows(&self, before: &Self) -> bool {
+        if self.stands_aside() || before.stands_aside() || self.boot != before.boot {
+            return false;
+        }
         let is_related = match (&before.detail, &self.detail) {
-            (IncidentDetail::Throttle { .. }, _) | (_, IncidentDetail::Throttle { .. }) => false,
             (_, IncidentDetail::Reset(Reset { cause: Some(ResetCause::Request), .. })) => false,
             (IncidentDetail::Reset(reset), next) => {
-                reset.has_succeeded != Some(true) && !matches!(next, IncidentDetail::Fault { .. })
+                reset.has_succeeded != Some(true) && !matches!(next, IncidentDetail::Fault(_))
             }
-            (IncidentDetail::Fault { .. }, IncidentDetail::Fault { .. }) => false,
+            (IncidentDetail::Fault(_), IncidentDetail::Fault(_)) => false,
             _ => true,
         };
-        is_related && distance(self.time, before.last_time) <= LONGEST_PAUSE_NS
+        self.is_effect
+            || (is_related
+                && self.gap_to(before).min(distance(self.time, before.last_time))
+                    <= LONGEST_PAUSE_NS)
     }
 
-    fn who(&self) -> Option<String> {
+    pub(crate) fn who(&self) -> Option<String> {
         let thread = self.event.as_ref().and_then(|event| match event {
             Detail::VmFault { tid, task } => Some((tid, task)),
             _ => None,
@@ -240,8 +348,19 @@ impl Incident {
         }
     }
 
+    fn write_suppressed(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.suppressed {
+            0 => Ok(()),
+            more => write!(f, ", with {more} more suppressed"),
+        }
+    }
+
     fn write_reset(&self, reset: &Reset, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str("the GPU was reset")?;
+        match reset.hive[..] {
+            [] => f.write_str("the GPU was reset")?,
+            [only] => write!(f, "its hive was reset, starting with {only}")?,
+            _ => write!(f, "the hive's {} GPUs were reset", reset.hive.len())?,
+        }
         reset.mode.iter().try_for_each(|mode| write!(f, " ({mode})"))?;
         match (&self.event, reset.cause) {
             (Some(Detail::GpuPreReset { cause: Some(cause), .. }), _) => {
@@ -254,6 +373,9 @@ impl Incident {
             f.write_str(", which erased VRAM")?;
         }
         match (reset.has_succeeded, self.last_time.nanos_since(self.time)) {
+            (None, _) if reset.resume_failed => {
+                f.write_str(", and was not seen to recover: its resume failed")
+            }
             (None, _) => f.write_str(", and was not seen to recover"),
             (Some(false), _) => f.write_str(", and did not recover"),
             (Some(true), 0) => f.write_str(", and recovered"),
@@ -266,19 +388,31 @@ impl Display for Incident {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.who().iter().try_for_each(|who| write!(f, "{who}: "))?;
         match &self.detail {
-            IncidentDetail::Fault { first, suppressed } => {
+            IncidentDetail::Fault(first) => {
                 write!(f, "{}, in {}", first.words(), Count(self.reports(), "report"))?;
-                match suppressed {
-                    0 => Ok(()),
-                    more => write!(f, ", with {more} more suppressed"),
-                }
+                self.write_suppressed(f)?;
+                f.write_str(if self.is_effect { ", as an effect of the reset" } else { "" })
             }
             IncidentDetail::Hang(hang) => hang.fmt(f),
-            IncidentDetail::RingTimeout(ring, recovery) => {
-                Logged::RingTimeout(ring.clone(), *recovery).fmt(f)
-            }
+            IncidentDetail::RingTimeout(timeout) => timeout.fmt(f),
             IncidentDetail::Reset(reset) => self.write_reset(reset, f),
-            IncidentDetail::HardwareError(words) => f.write_str(words),
+            IncidentDetail::Failure(failure) => {
+                failure.fmt(f)?;
+                let counts_reports = matches!(
+                    failure,
+                    Failure::IommuFault
+                        | Failure::IllegalCommand(_)
+                        | Failure::ShaderError(_)
+                        | Failure::SmuHang
+                        | Failure::PcieCorrected
+                        | Failure::MemoryLimit
+                );
+                if counts_reports && self.log_reports > 1 {
+                    write!(f, ", {}", Count(self.log_reports, "time"))?;
+                }
+                self.write_suppressed(f)
+            }
+            IncidentDetail::Job(errors) => errors.fmt(f),
             IncidentDetail::Throttle { limits, .. } if limits.as_bytes().is_empty() => {
                 f.write_str("throttled; the driver named no limit")
             }

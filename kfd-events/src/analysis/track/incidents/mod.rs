@@ -1,20 +1,31 @@
 //! Turns a stream's device events and log messages into incidents, each of which counts once.
 
+mod attribution;
 pub(crate) mod duplicates;
 mod events;
 pub(crate) mod incident;
-pub(crate) mod log;
+pub(crate) mod job_errors;
+mod log;
+pub(crate) mod log_facts;
+mod log_failures;
+mod log_resets;
+mod message;
+pub(crate) mod unexplained;
 
 use super::processes::id::ProcessId;
 use crate::event::driver_event::Event;
 use crate::event::gpu::PciAddress;
 use crate::event::lane::Lane;
 use crate::event::log::LogEntry;
+use crate::event::log::incident_kind::IncidentKind;
 use crate::event::units::{BootTime, GpuId};
 use crate::recording::header::Header;
+use attribution::Attribution;
 use duplicates::{MergePolicy, mark_duplicates, merge_duplicates_into};
-use incident::{Incident, IncidentKind, LONGEST_RESET_NS};
-use log::{LogFacts, LogIncidentBuilder, Message};
+use incident::{Incident, LONGEST_RESET_NS};
+use log::LogIncidentBuilder;
+use log_facts::LogFacts;
+use message::Message;
 
 /// Events wait this many at a time to be sorted, so that the order of lanes cannot matter.
 const MAX_UNSORTED: usize = 4096;
@@ -36,6 +47,7 @@ pub(super) struct IncidentTracker {
     /// The events' incidents that later ones can still add to, the oldest first.
     recent: Vec<Incident>,
     log: LogIncidentBuilder,
+    attribution: Attribution,
 }
 
 impl IncidentTracker {
@@ -46,6 +58,7 @@ impl IncidentTracker {
             unsorted: Vec::new(),
             recent: Vec::new(),
             log: LogIncidentBuilder::default(),
+            attribution: Attribution::new(&header.coverage.gpus),
         }
     }
 
@@ -128,7 +141,8 @@ impl IncidentTracker {
         // The two accounts of an incident can lie on either side of the cut.
         mark_duplicates(&mut logged, &mut self.recent);
         mark_duplicates(&mut self.log.recent, &mut released);
-        merge_duplicates_into(&mut logged, &mut released, 0, MergePolicy::All);
+        merge_duplicates_into(&mut logged, &mut released, None, MergePolicy::All);
+        self.attribution.apply(&mut released, &self.log.facts);
         released.retain(|incident| incident.is_in_window);
         released
     }

@@ -1,6 +1,6 @@
 //! The dates that `dmesg`, the journal and syslog put in front of a line.
 
-use jiff::tz::{Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
 use jiff::{SignedDuration, Timestamp, civil};
 
 use crate::event::units::SECOND_NS;
@@ -22,6 +22,29 @@ const MONTHS: [&str; 12] = [
     "dec déc dez dic gru дек",
 ];
 
+/// The zones whose short names mean one thing, each with its hours from UTC. `CST` and `IST` do not.
+const ZONES: [(&str, i8); 17] = [
+    ("UTC GMT WET", 0),
+    ("CET WEST BST", 1),
+    ("CEST EET SAST", 2),
+    ("EEST MSK", 3),
+    ("HKT SGT AWST", 8),
+    ("JST KST", 9),
+    ("AEST", 10),
+    ("AEDT", 11),
+    ("NZST", 12),
+    ("NZDT", 13),
+    ("EDT", -4),
+    ("EST CDT", -5),
+    ("MDT", -6),
+    ("MST PDT", -7),
+    ("PST AKDT", -8),
+    ("AKST", -9),
+    ("HST", -10),
+];
+/// A log's lines are out of order by less than this, so a longer step back is the end of summer time.
+const LONGEST_DISORDER: SignedDuration = SignedDuration::from_mins(1);
+
 /// What a log leaves out of its dates.
 #[derive(Debug, Clone)]
 pub(crate) struct Calendar {
@@ -38,6 +61,7 @@ pub(super) struct Date {
     day: Option<i8>,
     time_of_day_ns: Option<u64>,
     pub(super) utc_offset: Option<Offset>,
+    pub(super) lacks_seconds: bool,
 }
 
 /// `4210.25` in nanoseconds.
@@ -54,16 +78,30 @@ fn number(text: &str) -> Option<u64> {
 
 fn time_of_day(text: &str) -> Option<u64> {
     let mut parts = text.splitn(3, ':');
-    let hour = number(parts.next()?).filter(|&hour| hour < 24)?;
+    // A PCI address also has two colons, after a longer number.
+    let hour =
+        number(parts.next().filter(|digits| digits.len() <= 2)?).filter(|&hour| hour < 24)?;
     let minute = number(parts.next()?).filter(|&minute| minute < 60)?;
     let nanos = parts.next().map_or(Some(0), seconds).filter(|&nanos| nanos < 61 * SECOND_NS)?;
     Some((hour * 60 + minute) * 60 * SECOND_NS + nanos)
+}
+
+/// `CET`, or `+08` and `-0330` for a zone that has no name.
+fn zone_offset(word: &str) -> Option<Offset> {
+    if word.starts_with(['+', '-']) {
+        return jiff::fmt::temporal::Pieces::parse(&format!("2000-01-01T00:00{word}"))
+            .ok()?
+            .to_numeric_offset();
+    }
+    let (_, hours) = ZONES.iter().find(|(names, _)| names.split(' ').any(|name| name == word))?;
+    Offset::from_hours(*hours).ok()
 }
 
 impl Date {
     /// Reads words in any order, and passes over those that it does not know, such as a weekday.
     /// Returns `None` unless one is a time of day.
     pub(super) fn read(words: &[u8]) -> Option<Self> {
+        memchr::memchr2(b':', b'.', words)?;
         let mut date = Self::default();
         String::from_utf8_lossy(words).split_whitespace().for_each(|word| _ = date.add_word(word));
         date.time_of_day_ns.map(|_| date)
@@ -72,7 +110,7 @@ impl Date {
     fn add_word(&mut self, word: &str) -> Option<()> {
         let word = word.trim_end_matches(['.', ',']);
         if let Some(nanos) = time_of_day(word) {
-            self.time_of_day_ns = Some(nanos);
+            (self.time_of_day_ns, self.lacks_seconds) = (Some(nanos), word.len() <= "10:10".len());
         } else if let Some(month) = word.strip_suffix(['月', '월']) {
             self.month = month.parse().ok();
         } else if let Some(number) = number(word.trim_end_matches(['日', '일'])) {
@@ -86,13 +124,16 @@ impl Date {
         } else if let Some(unix_ns) = seconds(word).filter(|_| word.find('.') == Some(10)) {
             (self.year, self.month, self.day) = (Some(1970), Some(1), Some(1));
             (self.time_of_day_ns, self.utc_offset) = (Some(unix_ns), Some(Offset::UTC));
-        } else if matches!(word, "UTC" | "GMT") {
-            self.utc_offset = Some(Offset::UTC);
+        } else if let Some(offset) = self.time_of_day_ns.and(zone_offset(word)) {
+            self.utc_offset = Some(offset);
         } else {
+            // `dmesg -H` joins the day to the month.
+            let (word, day) =
+                word.split_at(word.trim_end_matches(|c: char| c.is_ascii_digit()).len());
             // Tuesday is `mar` in three languages, but the month comes later and so wins.
             let word = word.to_lowercase();
             let month = MONTHS.iter().position(|names| names.split(' ').any(|name| name == word));
-            self.month = Some(month? as i8 + 1);
+            (self.month, self.day) = (Some(month? as i8 + 1), day.parse().ok().or(self.day));
         }
         Some(())
     }
@@ -108,8 +149,31 @@ impl Date {
         Some(())
     }
 
-    /// Nanoseconds since 1970, or `None` if the month or day could not be read.
-    pub(super) fn unix_ns(&self, calendar: &Calendar) -> Option<u64> {
+    /// Nanoseconds since 1970, or `None` if the month or day could not be read. In the hour that comes
+    /// twice when summer time ends, the time of the line before tells which is meant.
+    pub(super) fn unix_ns(&self, calendar: &Calendar, before_ns: Option<u64>) -> Option<u64> {
+        let local = self.local(calendar)?;
+        let nanos = |time: Timestamp| u64::try_from(i64::try_from(time.as_nanosecond()).ok()?).ok();
+        if let Some(offset) = self.utc_offset {
+            return nanos(offset.to_timestamp(local).ok()?);
+        }
+        let zoned = calendar.zone.to_ambiguous_timestamp(local);
+        let first = nanos(zoned.compatible().ok()?)?;
+        let has_passed = before_ns > first.checked_add(LONGEST_DISORDER.as_nanos() as u64);
+        if has_passed { nanos(zoned.later().ok()?) } else { Some(first) }
+    }
+
+    pub(super) fn is_in_repeated_hour(&self, calendar: &Calendar) -> bool {
+        let local = self.local(calendar).filter(|_| self.utc_offset.is_none());
+        local.is_some_and(|local| {
+            matches!(
+                calendar.zone.to_ambiguous_timestamp(local).offset(),
+                AmbiguousOffset::Fold { .. }
+            )
+        })
+    }
+
+    fn local(&self, calendar: &Calendar) -> Option<civil::DateTime> {
         let in_year = |year| civil::Date::new(year, self.month?, self.day?).ok();
         let date = match self.year {
             Some(year) => in_year(year)?,
@@ -122,11 +186,6 @@ impl Date {
             }
         };
         let time_of_day = SignedDuration::from_nanos(self.time_of_day_ns?.try_into().ok()?);
-        let local = date.to_datetime(civil::Time::midnight()).checked_add(time_of_day).ok()?;
-        let time = match self.utc_offset {
-            Some(offset) => offset.to_timestamp(local),
-            None => calendar.zone.to_timestamp(local),
-        };
-        i64::try_from(time.ok()?.as_nanosecond()).ok()?.try_into().ok()
+        date.to_datetime(civil::Time::midnight()).checked_add(time_of_day).ok()
     }
 }

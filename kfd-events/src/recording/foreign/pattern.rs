@@ -1,7 +1,9 @@
-//! Fits a message to one of the driver's format strings.
+//! Fits a message to a format string of the driver or the runtime.
 //!
 //! `%d` and `%x` are numbers, `%s` is a word, `%t` is any short text, and `%n` is a task name.
 //! A space stands for any run of white space, since pasting changes those.
+
+use crate::event::text::Text;
 
 /// A line that a pager has cut still counts once this many fixed bytes have fitted. A task name
 /// cannot hold that many after the driver's prefix.
@@ -19,6 +21,14 @@ pub(super) struct Values<'a> {
 impl<'a> Values<'a> {
     pub(super) fn bytes(&self, index: usize) -> Option<&'a [u8]> {
         self.values.get(index).copied()
+    }
+
+    pub(super) fn without_first(&self) -> Self {
+        Self { values: self.values.iter().skip(1).copied().collect(), is_cut: self.is_cut }
+    }
+
+    pub(super) fn text(&self, index: usize) -> Option<Text> {
+        self.bytes(index).map(Text::new)
     }
 
     pub(super) fn number(&self, index: usize, radix: u32) -> Option<u64> {
@@ -94,10 +104,4 @@ impl<'a> Fitting<'a> {
             self.rest(pattern, rest, fixed)
         })
     }
-}
-
-/// The first word, and the rest without the space before it.
-pub(super) fn first_word(text: &[u8]) -> (&[u8], &[u8]) {
-    let end = text.iter().position(u8::is_ascii_whitespace).unwrap_or(text.len());
-    (&text[..end], text[end..].trim_ascii_start())
 }

@@ -1,4 +1,10 @@
-//! What the GPU driver writes to the kernel's log.
+//! What the GPU driver writes to the kernel's log, and the runtime to a job's output.
+
+pub(crate) mod boot;
+pub(crate) mod failure;
+pub(crate) mod family;
+pub(crate) mod incident_kind;
+pub(crate) mod job_error;
 
 use std::fmt;
 
@@ -7,10 +13,14 @@ use super::kind::EventMask;
 use super::text::Text;
 use super::units::Pid;
 use super::words::Count;
+use boot::Boot;
+use failure::{Failure, OomKill};
+use job_error::JobError;
 
-/// One message of the kernel's log about a GPU. `Display` puts it in words.
+/// One message about a GPU, from the kernel's log or a job's output. `Display` puts it in words.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct LogEntry {
+    pub(crate) boot: Boot,
     pub(crate) pci: Option<PciAddress>,
     pub(crate) process: Option<(Pid, Text)>,
     pub(crate) logged: Logged,
@@ -24,15 +34,24 @@ pub(crate) enum Logged {
     /// The kernel left out this many reports of faults, to keep the log short.
     MoreFaults(u64),
     Hang(Hang),
-    RingTimeout(Text, Option<RingRecovery>),
+    RingTimeout(RingTimeout),
     RingRecovery(RingRecovery),
     ResetBegun(Option<ResetCause>),
     ResetMode(&'static str),
     VramLost,
+    /// The hardware has been reset, and the driver has yet to start it again.
+    Resuming,
     ResetEnded {
         has_succeeded: bool,
     },
-    HardwareError(String),
+    /// The kernel has told user space how the GPU stands after a reset.
+    ResetAnnounced {
+        has_succeeded: bool,
+    },
+    Failure(Failure),
+    /// The same as `MoreFaults`, for the IOMMU.
+    MoreIommuFaults(u64),
+    Job(JobError),
     Throttle {
         limits: Text,
         is_thermal: bool,
@@ -40,11 +59,57 @@ pub(crate) enum Logged {
     /// A worker that restores queues has held a CPU for long, this many times since boot.
     BusyWorker(&'static str, u64),
     Oversubscribed(String),
+    Context(LogContext),
+    /// A line that looks like trouble, and that makes no incident.
+    Unexplained(Unexplained),
+    /// The kernel overwrote lines before they were read.
+    Overrun,
+}
+
+/// A line that tells of no trouble, but helps to judge those that do.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum LogContext {
     KernelRelease(Text),
     /// The host has a GPU with this PCI device id.
     DeviceId(u16),
-    /// The kernel overwrote lines before they were read.
-    Overrun,
+    Dkms,
+    /// The GPU belongs to the XGMI hive with this id.
+    Hive(u64),
+    /// The kernel found no address for a BAR of this device, which need not be a GPU.
+    BarUnassigned,
+    /// A PCIe port lost its link to a device, which need not be a GPU.
+    LinkDown,
+    Started,
+    Unbound,
+    /// The driver cleaned up after a process, so that process had used a GPU.
+    ProcessEnded,
+    /// A process gave up a queue's memory while it was in use, as one does that is killed.
+    QueueFreed,
+    /// Any other line of the driver's.
+    Routine,
+}
+
+/// What would account for a line that looks like trouble.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Unexplained {
+    /// No rule knows the line.
+    Unknown,
+    /// The driver prints it along with a failure.
+    SideEffect,
+    /// The same, and also the sign of a known bug.
+    KilledEntity,
+    /// It gives the details of a hardware error, which may have been corrected.
+    ErrorRecord,
+    /// A firmware file is missing, which does no harm if the GPU then starts.
+    MissingFirmware,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) struct RingTimeout {
+    pub(crate) ring: Text,
+    /// The number of the ring's last finished job, by which two accounts of a timeout can be matched.
+    pub(crate) sequence: Option<u64>,
+    pub(crate) recovery: Option<RingRecovery>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
@@ -82,7 +147,7 @@ pub(crate) enum RingRecovery {
     Failed,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum ResetCause {
     JobTimeout,
     HardwareError,
@@ -146,25 +211,35 @@ impl Fault {
 
 impl LogEntry {
     pub(crate) fn overrun() -> Self {
-        Self { pci: None, process: None, logged: Logged::Overrun, lines: Vec::new() }
+        Self::new(Logged::Overrun)
+    }
+
+    pub(crate) fn new(logged: Logged) -> Self {
+        Self { boot: Boot::default(), pci: None, process: None, logged, lines: Vec::new() }
     }
 
     /// A short name for what it tells of, such as `vm_fault`, `scheduler_hang` or `reset_begun`.
     pub fn kind(&self) -> &'static str {
-        match self.logged {
+        match &self.logged {
             Logged::Fault(_) => "vm_fault",
             Logged::MoreFaults(_) => "vm_faults_suppressed",
             Logged::Hang(_) => "scheduler_hang",
             Logged::RingTimeout(..) => "ring_timeout",
             Logged::RingRecovery(_) => "ring_reset",
             Logged::ResetBegun(_) => "reset_begun",
-            Logged::ResetMode(_) | Logged::VramLost => "reset_step",
+            Logged::ResetMode(_)
+            | Logged::VramLost
+            | Logged::Resuming
+            | Logged::ResetAnnounced { .. } => "reset_step",
             Logged::ResetEnded { .. } => "reset_ended",
-            Logged::HardwareError(_) => "hardware_error",
+            Logged::Failure(failure) => failure.kind().name(),
+            Logged::MoreIommuFaults(_) => "iommu_faults_suppressed",
+            Logged::Job(error) => error.kind.incident_kind().name(),
+            Logged::Unexplained(_) => "unexplained",
             Logged::Throttle { .. } => "throttle",
             Logged::BusyWorker(..) => "restore_worker_busy",
             Logged::Oversubscribed(_) => "queues_oversubscribed",
-            Logged::KernelRelease(_) | Logged::DeviceId(_) => "host",
+            Logged::Context(_) => "host",
             Logged::Overrun => "overrun",
         }
     }
@@ -185,7 +260,13 @@ impl LogEntry {
             Logged::Fault(_) | Logged::MoreFaults(_) => EventMask::VM_FAULT,
             Logged::Throttle { .. } => EventMask::POWER,
             Logged::BusyWorker(..) | Logged::Oversubscribed(_) => EventMask::QUEUES,
-            Logged::KernelRelease(_) | Logged::DeviceId(_) | Logged::Overrun => EventMask::all(),
+            Logged::Context(_) | Logged::Overrun => EventMask::all(),
+            Logged::Job(_)
+            | Logged::Unexplained(_)
+            | Logged::MoreIommuFaults(_)
+            | Logged::Failure(Failure::PcieCorrected | Failure::Wear(_) | Failure::OomKill(_)) => {
+                EventMask::VM_FAULT | EventMask::RESETS
+            }
             Logged::Hang(_)
             | Logged::RingTimeout(..)
             | Logged::RingRecovery(_)
@@ -193,19 +274,70 @@ impl LogEntry {
             | Logged::ResetMode(_)
             | Logged::VramLost
             | Logged::ResetEnded { .. }
-            | Logged::HardwareError(_) => EventMask::RESETS,
+            | Logged::Resuming
+            | Logged::ResetAnnounced { .. }
+            | Logged::Failure(_) => EventMask::RESETS,
         }
     }
 
     /// The process whose own trouble this is. A ring's timeout is every process's on that GPU.
     pub(crate) fn owner(&self) -> Option<Pid> {
-        self.process().filter(|_| matches!(self.logged, Logged::Fault(_))).map(|(pid, _)| pid)
+        let is_its_own = matches!(
+            self.logged,
+            Logged::Fault(_)
+                | Logged::Job(_)
+                | Logged::Failure(Failure::OomKill(_) | Failure::QueueReset)
+        );
+        self.process().filter(|_| is_its_own).map(|(pid, _)| pid)
+    }
+
+    /// Whether it shows that the log has the lines of the GPU's driver.
+    pub(crate) fn is_from_driver(&self) -> bool {
+        !matches!(
+            self.logged,
+            Logged::Context(
+                LogContext::KernelRelease(_) | LogContext::BarUnassigned | LogContext::LinkDown
+            ) | Logged::Failure(Failure::OomKill(_))
+                | Logged::MoreIommuFaults(_)
+                | Logged::Job(_)
+                | Logged::Overrun
+        ) && !self.lines.first().is_some_and(|line| line.starts_with(b"pci "))
+    }
+
+    /// For the message of a killed process, the same with the knowledge that it had used a GPU.
+    pub(crate) fn tied_to_a_gpu(&self) -> Option<Self> {
+        let Logged::Failure(Failure::OomKill(kill)) = self.logged else { return None };
+        Some(Self {
+            logged: Logged::Failure(Failure::OomKill(OomKill { involves_gpu: true, ..kill })),
+            ..self.clone()
+        })
+    }
+
+    /// Whether it is only there for the analysis, and is not worth a line of its own.
+    pub(crate) fn is_background(&self) -> bool {
+        match &self.logged {
+            Logged::Context(LogContext::KernelRelease(_)) => false,
+            Logged::Context(LogContext::DeviceId(_)) => self.pci.is_some(),
+            logged => matches!(
+                logged,
+                Logged::Context(_) | Logged::MoreIommuFaults(_) | Logged::ResetAnnounced { .. }
+            ),
+        }
+    }
+
+    /// Its last line, as text that is safe for a terminal.
+    pub(crate) fn quote(&self) -> Text {
+        Text::new(self.lines.last().map_or(&[][..], Vec::as_slice))
     }
 }
 
 impl fmt::Display for Hang {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            // Older drivers print the number of the request.
+            Self::Mes(Some(request)) if request.as_bytes().iter().all(u8::is_ascii_digit) => {
+                write!(f, "the scheduler (MES) did not answer a request of type {request}")
+            }
             Self::Mes(Some(request)) => write!(f, "the scheduler (MES) did not answer {request}"),
             Self::Mes(None) => f.write_str("the scheduler (MES) did not answer"),
             Self::Preemption => f.write_str("the scheduler failed to preempt the queues"),
@@ -225,20 +357,21 @@ impl fmt::Display for RingRecovery {
     }
 }
 
+impl fmt::Display for RingTimeout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let job = if self.ring.as_bytes().starts_with(b"gfx") { "a graphics job" } else { "a job" };
+        write!(f, "{job} timed out on ring {}", self.ring)?;
+        self.recovery.iter().try_for_each(|recovery| write!(f, ", and {recovery}"))
+    }
+}
+
 impl fmt::Display for Logged {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Fault(fault) => f.write_str(&fault.words()),
             Self::MoreFaults(count) => write!(f, "{} suppressed", Count(*count, "fault report")),
             Self::Hang(hang) => hang.fmt(f),
-            Self::RingTimeout(ring, recovery) => {
-                let job = match ring.as_bytes().starts_with(b"gfx") {
-                    true => "a graphics job",
-                    false => "a job",
-                };
-                write!(f, "{job} timed out on ring {ring}")?;
-                recovery.iter().try_for_each(|recovery| write!(f, ", and {recovery}"))
-            }
+            Self::RingTimeout(timeout) => timeout.fmt(f),
             Self::RingRecovery(recovery) => recovery.fmt(f),
             Self::ResetBegun(Some(cause)) => write!(f, "a reset began; cause: {}", cause.name()),
             Self::ResetBegun(None) => f.write_str("a reset began"),
@@ -246,7 +379,14 @@ impl fmt::Display for Logged {
             Self::VramLost => f.write_str("the reset erased VRAM"),
             Self::ResetEnded { has_succeeded: true } => f.write_str("the reset succeeded"),
             Self::ResetEnded { has_succeeded: false } => f.write_str("the reset failed"),
-            Self::HardwareError(words) | Self::Oversubscribed(words) => f.write_str(words),
+            Self::Resuming => f.write_str("the driver is starting the GPU again"),
+            &Self::ResetAnnounced { has_succeeded } => Self::ResetEnded { has_succeeded }.fmt(f),
+            Self::Failure(failure) => failure.fmt(f),
+            Self::MoreIommuFaults(count) => {
+                write!(f, "{} suppressed", Count(*count, "IOMMU report"))
+            }
+            Self::Job(error) => error.fmt(f),
+            Self::Oversubscribed(words) => f.write_str(words),
             Self::Throttle { limits, is_thermal: true } => {
                 write!(f, "throttled for temperature: {limits}")
             }
@@ -254,8 +394,13 @@ impl fmt::Display for Logged {
             Self::BusyWorker(worker, times) => {
                 write!(f, "{worker} has held a CPU for long {} since boot", Count(*times, "time"))
             }
-            Self::KernelRelease(release) => write!(f, "Linux {release} started"),
-            Self::DeviceId(id) => write!(f, "found a GPU with PCI id 1002:{id:04x}"),
+            Self::Context(LogContext::KernelRelease(release)) => {
+                write!(f, "Linux {release} started")
+            }
+            Self::Context(LogContext::DeviceId(id)) => {
+                write!(f, "found a GPU with PCI id 1002:{id:04x}")
+            }
+            Self::Context(_) | Self::Unexplained(_) => Ok(()),
             Self::Overrun => f.write_str("the kernel overwrote lines before they were read"),
         }
     }
@@ -263,6 +408,12 @@ impl fmt::Display for Logged {
 
 impl fmt::Display for LogEntry {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.logged.fmt(f)
+        match self.logged {
+            Logged::Context(LogContext::KernelRelease(_) | LogContext::DeviceId(_)) => {
+                self.logged.fmt(f)
+            }
+            Logged::Context(_) | Logged::Unexplained(_) => self.quote().fmt(f),
+            _ => self.logged.fmt(f),
+        }
     }
 }

@@ -2,20 +2,27 @@
 
 use std::ops::Range;
 
-use super::entries::{Entries, ParsedLine};
 use super::prefix::{Prefixed, Speaker};
 use crate::event::item::Item;
+use crate::event::log::boot::Boot;
 use crate::event::units::BootTime;
 use crate::recording::escapes::unescape;
+use crate::recording::foreign::kernel_messages::{Entries, ParsedLine};
 
 /// The driver has written all the lines of a message within this long.
 const WRITING_NS: u64 = 100_000_000;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct Records {
     entries: Entries,
     /// What the stamps have shown to be missing from the caller's estimate of their lag.
     correction_ns: i64,
+}
+
+impl Default for Records {
+    fn default() -> Self {
+        Self { entries: Entries::for_known_gpus(), correction_ns: 0 }
+    }
 }
 
 impl Records {
@@ -38,7 +45,7 @@ impl Records {
                 .max(written.start)
                 .min(written.end);
             self.correction_ns += time.as_nanos().cast_signed() - estimate;
-            self.entries.push(time, parsed, sink);
+            self.entries.push(&Boot::default(), time, parsed, sink);
         }
     }
 

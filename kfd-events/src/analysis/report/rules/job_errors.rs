@@ -1,0 +1,72 @@
+//! What each fatal error in a job's output means, and what to do next.
+
+use super::diagnoses::{Case, Wording};
+use super::problems::Sign;
+use crate::analysis::report::figures::Owner::{Hardware, Job, Software};
+use crate::event::log::job_error::JobErrorKind::{self, *};
+
+/// The debug agent prints the kernel and its source line, and needs no rebuild.
+pub(super) const FIND_THE_KERNEL: &str = "to find the kernel that did it, run the job again with HSA_TOOLS_LIB=librocm-debug-agent.so.2 (the ROCr debug agent), or under rocgdb";
+const AFTER_A_FAULT: &str = "`sudo dmesg | kfd-watch report -` on its host adds the process and the part of the GPU that made the access; to find the kernel that did it, run the job again with HSA_TOOLS_LIB=librocm-debug-agent.so.2 (the ROCr debug agent)";
+const ASK_THE_KERNEL: &str = "the kernel's log has the cause: `sudo dmesg | kfd-watch report -` on the job's host, or after a restart `journalctl -k -b -1 | kfd-watch report -`";
+
+pub(super) fn wording(kind: JobErrorKind, case: &Case<'_>) -> Wording {
+    let (owner, meaning, remedy) = match kind {
+        MemoryFault => (None, None, AFTER_A_FAULT),
+        NullAddress => (
+            Some(Job),
+            Some("a kernel followed a null pointer, or was built for another GPU"),
+            AFTER_A_FAULT,
+        ),
+        Aperture => (
+            Some(Job),
+            Some("a wild pointer or index does that, and the kernel's log may have no line for it"),
+            FIND_THE_KERNEL,
+        ),
+        Trap => (
+            Some(Job),
+            Some(
+                "the job's own code stopped itself, often on an index out of range; this is no hardware fault, in spite of the runtime's wording",
+            ),
+            "look for an assertion's message above the error; to find the kernel, run the job again with HSA_TOOLS_LIB=librocm-debug-agent.so.2 (the ROCr debug agent)",
+        ),
+        IllegalInstruction | NoCodeForGpu => (
+            Some(Job),
+            None,
+            "build the program and its libraries for the architecture that `rocminfo` names, and unset HSA_OVERRIDE_GFX_VERSION or make it match",
+        ),
+        Hang => (
+            None,
+            Some("a reset stops every job on the GPU, so this one need not be at fault"),
+            ASK_THE_KERNEL,
+        ),
+        Ecc => (Some(Hardware), None, ASK_THE_KERNEL),
+        OutOfVram => (
+            Some(Job),
+            None,
+            "leave more VRAM free, with a smaller model, batch or cache: a kernel's launch can need some too",
+        ),
+        OutOfResources => (
+            None,
+            Some(
+                "a launch needs VRAM for scratch memory, and the runtime needs threads and events",
+            ),
+            "leave more VRAM free, and check the limits on processes and open files (`ulimit -a`)",
+        ),
+        HostMemory => (
+            Some(Software),
+            Some("the node is the one that owns the memory, and node 0 is the CPU"),
+            "in a container, check whether SELinux denies `map` on /dev/kfd (`sudo ausearch -m avc`); otherwise `sudo dmesg | kfd-watch report -` may have the cause",
+        ),
+        BadLaunch => (
+            Some(Job),
+            Some("its size, its registers or its shared memory do not fit this GPU"),
+            "run the job again with AMD_LOG_LEVEL=3, which names each kernel as it is launched",
+        ),
+        Other => (None, None, ASK_THE_KERNEL),
+    };
+    let summary = format!("{}{}", case.origin, Case::times(case.group.episodes));
+    let wording = Wording::new(kind.incident_kind().name(), owner, summary, remedy);
+    Wording { meaning: meaning.map(Into::into), ..wording }
+        .sign_if(kind == NullAddress, Sign::NullAddress)
+}
