@@ -27,10 +27,27 @@ const MACROS: [&str; 13] = [
     "WARN",
 ];
 
-/// Every source file but the display's, whose errors do not touch compute work.
+/// The starts of the names of the display's folder and files. Their errors do not touch compute work.
+const OF_THE_DISPLAY: [&str; 8] = [
+    "display",
+    "dce_v",
+    "atombios_",
+    "amdgpu_atombios",
+    "amdgpu_display",
+    "amdgpu_connectors",
+    "amdgpu_vkms",
+    "amdgpu_securedisplay",
+];
+
 fn files(folder: &Path) -> Vec<(PathBuf, String)> {
     let read = |path: PathBuf| match path.is_dir() {
-        true if path.ends_with("display") || path.ends_with("asic_reg") => Vec::new(),
+        _ if OF_THE_DISPLAY
+            .iter()
+            .any(|start| path.file_name().unwrap().to_str().unwrap().starts_with(start)) =>
+        {
+            Vec::new()
+        }
+        true if path.ends_with("asic_reg") => Vec::new(),
         true => files(&path),
         false => {
             vec![(path.clone(), String::from_utf8_lossy(&fs::read(path).unwrap()).into_owned())]
@@ -106,8 +123,14 @@ fn errors(folder: &Path) -> BTreeMap<String, BTreeSet<String>> {
     let prefixes = inherited_prefixes(&files);
     let mut errors: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for (path, source) in &files {
-        let pr =
-            prefixes.get(path.file_name().unwrap().to_str().unwrap()).cloned().unwrap_or_default();
+        // A header's code is compiled as part of the files that include it.
+        let of_includer =
+            path.extension().is_some_and(|extension| extension == "h").then(|| "amdgpu: ".into());
+        let pr = prefixes
+            .get(path.file_name().unwrap().to_str().unwrap())
+            .cloned()
+            .or(of_includer)
+            .unwrap_or_default();
         let dev = own_prefix(source, "dev_fmt").unwrap_or("amdgpu: ".into());
         for (name, (at, _)) in MACROS
             .iter()
@@ -175,7 +198,7 @@ fn no_error_in_the_kernels_source_is_cleared() {
     let mut cleared = BTreeMap::new();
     for folder in std::env::var("KFD_KERNEL_SOURCES").unwrap().lines() {
         let errors = errors(Path::new(folder));
-        assert!(errors.len() > 1500, "only {} errors were found in {folder}", errors.len());
+        assert!(errors.len() > 1000, "only {} errors were found in {folder}", errors.len());
         println!("{} error texts in {folder}", errors.len());
         for (text, lines) in errors
             .into_iter()

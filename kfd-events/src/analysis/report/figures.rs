@@ -58,7 +58,7 @@ parts! {
         /// When things happened.
         pub timeline: Timeline,
 #[cfg_attr(feature = "serde", serde(skip))]
-pub(crate) is_worth_a_chart: bool,
+pub(crate) is_worth_a_timeline: bool,
 #[cfg_attr(feature = "serde", serde(skip))]
 pub(crate) has_several_hosts: bool,
     }

@@ -68,7 +68,7 @@ pub(super) fn write_region(page: &mut Page<'_>, region: &RegionReport) {
 }
 
 pub(super) fn write_timeline(page: &mut Page<'_>, index: usize) {
-    let Source { timeline, observed_ns, is_worth_a_chart, .. } = &page.report.sources[index];
+    let Source { timeline, observed_ns, is_worth_a_timeline, .. } = &page.report.sources[index];
     let strips = [
         ("stopped", &timeline.stall_ns),
         ("migrations", &timeline.migrated_bytes),
@@ -78,7 +78,7 @@ pub(super) fn write_timeline(page: &mut Page<'_>, index: usize) {
     ];
     let strips: Vec<_> =
         strips.iter().filter_map(|(label, amounts)| Some((label, strip(amounts)?))).collect();
-    if *is_worth_a_chart && *observed_ns > 0 && !strips.is_empty() {
+    if *is_worth_a_timeline && *observed_ns > 0 && !strips.is_empty() {
         page.blank_line();
         let title = format!("{}when, over {}", page.tag(index), Nanos(*observed_ns));
         page.line(page.paint(Tone::Strong, title));

@@ -6,7 +6,7 @@ use crate::analysis::report::totals::charts::StreamStrips;
 use crate::analysis::report::totals::finished::FinishedSummary;
 use crate::analysis::report::totals::process::ProcessTotals;
 use crate::analysis::report::totals::strip::Tracks;
-use crate::event::units::BootTime;
+use crate::event::units::{BootTime, SECOND_NS};
 use crate::recording::wall_clock::WallClock;
 
 /// One entry for each source. It is `None` if the summary kept no charts, or covers no time.
@@ -26,8 +26,14 @@ pub(crate) struct InputCharts {
 
 /// `rows` are the figures of the summary's processes in their order, and then those of the rest.
 pub(crate) fn describe(finished: &FinishedSummary, rows: &[ProcessReport]) -> Option<InputCharts> {
-    let stream = finished.charting.as_deref().filter(|_| finished.is_worth_a_chart())?.clone();
+    let stream = finished.charting.as_deref()?.clone();
     let (start, end) = finished.observed.filter(|(start, end)| start < end)?;
+    // A few pasted lines, or a log in which nothing happened, make no picture.
+    if finished.header().format.is_log()
+        && (end < start.plus(SECOND_NS) || finished.incidents.is_empty())
+    {
+        return None;
+    }
     let with_tracks =
         |place: usize| (rows[place].clone(), finished.processes[place].tracks.clone());
     let mut processes: Vec<_> = finished.charted_processes().into_iter().map(with_tracks).collect();

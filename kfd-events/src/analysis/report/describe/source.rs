@@ -8,11 +8,12 @@ use crate::analysis::track::completeness::KindCoverage;
 use crate::event::coverage::Processes;
 use crate::event::gap::GapSubject;
 use crate::event::kind::EventMask;
-use crate::event::units::BootTime;
+use crate::event::units::{BootTime, SECOND_NS};
 use crate::event::words::{Bytes, Count, Nanos};
 use crate::recording::header::Format;
 
 pub(super) const TIMELINE_COLUMNS: usize = 60;
+const SHORTEST_LOG_TIMELINE_NS: u64 = 60 * SECOND_NS;
 
 pub(crate) fn describe(finished: &FinishedSummary) -> Source {
     let (header, completeness) = (finished.header(), &finished.completeness);
@@ -49,7 +50,7 @@ pub(crate) fn describe(finished: &FinishedSummary) -> Source {
         format: header.format,
         host: header.host.clone().filter(|_| !finished.log.has_several_hosts()),
         has_several_hosts: finished.log.has_several_hosts(),
-        is_worth_a_chart: finished.is_worth_a_chart(),
+        is_worth_a_timeline: is_worth_a_timeline(finished),
         job: header.job.clone(),
         rank: header.rank,
         simulated: header.coverage.simulated,
@@ -224,4 +225,16 @@ fn needs_note(spot: &&BlindSpot) -> bool {
             | NoDriverLine
             | CutShort
     )
+}
+
+/// A log has a timeline to show only if several things happened, and not all at once.
+fn is_worth_a_timeline(finished: &FinishedSummary) -> bool {
+    let times = Vec::from_iter(finished.incidents.listed().iter().map(|incident| incident.time));
+    let extent_ns =
+        times.iter().max().zip(times.iter().min()).map(|(last, first)| last.nanos_since(*first));
+    // The uptimes of several boots share no axis.
+    let has_one_axis =
+        finished.log.boots.len() <= 1 || finished.header().wall_clock_offset.is_some();
+    !finished.header().format.is_log()
+        || (extent_ns >= Some(SHORTEST_LOG_TIMELINE_NS) && has_one_axis)
 }

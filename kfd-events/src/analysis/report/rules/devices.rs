@@ -121,7 +121,7 @@ fn describe(input: &InputView<'_>, episode: &Episode) -> String {
 }
 
 fn bystanders(diagnosis: Diagnosis, group: &EpisodeGroup) -> Option<String> {
-    let is_blamed = diagnosis.names_a_gpu() && !matches!(diagnosis, Diagnosis::Reset(_));
+    let is_blamed = diagnosis.names_a_gpu() && diagnosis != Diagnosis::Reset;
     let gpus =
         Vec::from_iter(group.bystanders.iter().take(MAX_BYSTANDERS).map(ToString::to_string));
     (is_blamed && !gpus.is_empty()).then(|| {

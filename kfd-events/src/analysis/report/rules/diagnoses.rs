@@ -11,7 +11,7 @@ use crate::analysis::track::incidents::log_facts::BootFacts;
 use crate::event::log::failure::{Failure, Loss};
 use crate::event::log::incident_kind::IncidentKind;
 use crate::event::log::job_error::JobErrorKind;
-use crate::event::log::{Client, ResetCause};
+use crate::event::log::{Client, Hang, ResetCause};
 use crate::event::words::Count;
 
 /// A sound GPU corrects an error now and then. This many in one boot are a sign of wear.
@@ -212,9 +212,10 @@ pub(super) fn wording(diagnosis: Diagnosis, case: &Case<'_>) -> Wording {
             new(id, Some(Software), summary, CHANGE_THE_DRIVER)
                 .sign_if(has_killed_entity, Sign::KilledEntity)
         }
-        Diagnosis::Reset(cause) => reset(case, cause),
+        Diagnosis::Reset | Diagnosis::ResetForError => reset(case),
         Diagnosis::Fault | Diagnosis::FetcherFault => fault(case),
-        Diagnosis::SchedulerHang { is_mes } => {
+        Diagnosis::SchedulerHang => {
+let is_mes = group.examples.iter().any(|episode| matches!(episode.origin.detail, IncidentDetail::Hang(Hang::Mes(_))));
             new(id, Some(Software), case.had("scheduler hang"), SCHEDULER_HANG)
                 .sign_if(is_mes, Sign::MesHang)
         }
@@ -315,7 +316,11 @@ fn start_failed(case: &Case<'_>) -> Wording {
     }
 }
 
-fn reset(case: &Case<'_>, cause: Option<ResetCause>) -> Wording {
+fn reset(case: &Case<'_>) -> Wording {
+    let cause = case.group.examples.iter().find_map(|episode| {
+        episode.origin.reset()?.cause.filter(|&cause| cause != ResetCause::Request)
+    });
+    let cause = cause.or(case.origin.reset().and_then(|reset| reset.cause));
     let (owner, remedy) = match cause {
         Some(ResetCause::MesHang | ResetCause::HwsHang) => (Some(Software), SCHEDULER_HANG),
         Some(ResetCause::JobTimeout | ResetCause::UserQueue) => (None, JOB_TIMEOUT),
@@ -344,7 +349,8 @@ fn fault(case: &Case<'_>) -> Wording {
         .in_job
         .as_ref()
         .is_some_and(|errors| errors.first.kind == JobErrorKind::NullAddress);
-    let summary = format!("{} (illegal memory access)", case.had("VM fault"));
+    let whose = if sign == Sign::FetcherFault { " in its command fetcher" } else { "" };
+    let summary = format!("{} (illegal memory access){whose}", case.had("VM fault"));
     Wording::new("vm_fault", owner, summary, remedy)
         .sign_if(true, if is_null { Sign::NullAddress } else { sign })
 }

@@ -3,7 +3,7 @@
 use crate::analysis::track::incidents::incident::{Incident, IncidentDetail};
 use crate::event::log::failure::{Failure, Loss};
 use crate::event::log::job_error::JobErrorKind;
-use crate::event::log::{Client, Hang, ResetCause};
+use crate::event::log::{Client, ResetCause};
 
 /// Findings of equal severity come in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -21,14 +21,14 @@ pub(crate) enum Diagnosis {
     DriverCrash,
     HungTask,
     /// A reset whose cause has no incident of its own.
-    Reset(Option<ResetCause>),
-    /// The same for a hardware error, in a hive.
+    Reset,
+    /// The same for a hardware error.
+    ResetForError,
+    /// The same in a hive.
     ResetOfSomeGpu,
     Fault,
     FetcherFault,
-    SchedulerHang {
-        is_mes: bool,
-    },
+    SchedulerHang,
     RingTimeout,
     QueueReset,
     IommuFault,
@@ -52,16 +52,13 @@ impl Diagnosis {
                 Self::FetcherFault
             }
             IncidentDetail::Fault(_) => Self::Fault,
-            IncidentDetail::Hang(hang) => {
-                Self::SchedulerHang { is_mes: matches!(hang, Hang::Mes(_)) }
-            }
+            IncidentDetail::Hang(_) => Self::SchedulerHang,
             IncidentDetail::RingTimeout(_) => Self::RingTimeout,
-            IncidentDetail::Reset(reset)
-                if reset.cause == Some(ResetCause::HardwareError) && !reset.hive.is_empty() =>
-            {
-                Self::ResetOfSomeGpu
+            IncidentDetail::Reset(reset) if reset.cause != Some(ResetCause::HardwareError) => {
+                Self::Reset
             }
-            IncidentDetail::Reset(reset) => Self::Reset(reset.cause),
+            IncidentDetail::Reset(reset) if reset.hive.is_empty() => Self::ResetForError,
+            IncidentDetail::Reset(_) => Self::ResetOfSomeGpu,
             IncidentDetail::Failure(failure) => Self::of_failure(failure),
             IncidentDetail::Job(errors) => Self::Job(errors.first.kind),
             IncidentDetail::Throttle { .. } => Self::Throttle,
@@ -106,7 +103,7 @@ impl Diagnosis {
         // A wave that faults, or a queue that will not stop, is first noticed in a way that says less.
         let says_more = matches!(
             (earlier, self),
-            (Self::ShaderError, Self::Fault) | (Self::SchedulerHang { .. }, Self::QueueReset)
+            (Self::ShaderError, Self::Fault) | (Self::SchedulerHang, Self::QueueReset)
         );
         depth(self) > depth(earlier) || says_more
     }

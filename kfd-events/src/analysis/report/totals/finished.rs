@@ -14,13 +14,12 @@ use crate::analysis::track::causes::inference::Inference;
 use crate::analysis::track::completeness::Completeness;
 use crate::analysis::track::incidents::log_facts::LogFacts;
 use crate::analysis::track::processes::id::ProcessId;
-use crate::event::units::{BootTime, SECOND_NS};
+use crate::event::units::BootTime;
 use crate::recording::header::Header;
 use crate::recording::wall_clock::WallClock;
 
 /// However many inputs a report has, each may keep this many cells.
 const FEWEST_CELLS: usize = 1024;
-const SHORTEST_LOG_CHART_NS: u64 = 60 * SECOND_NS;
 const MAX_PROCESSES: usize = 16;
 
 /// For each name, how long the processes with that name were there, added up.
@@ -71,19 +70,6 @@ pub(crate) struct FinishedSummary {
 impl FinishedSummary {
     pub(crate) fn header(&self) -> &Header {
         &self.completeness.header
-    }
-
-    /// A log has something to chart only if several things happened, and not all at once.
-    pub(crate) fn is_worth_a_chart(&self) -> bool {
-        let times = Vec::from_iter(self.incidents.listed().iter().map(|incident| incident.time));
-        let extent_ns = times
-            .iter()
-            .max()
-            .zip(times.iter().min())
-            .map(|(last, first)| last.nanos_since(*first));
-        // The uptimes of several boots share no axis.
-        let has_one_axis = self.log.boots.len() <= 1 || self.header().wall_clock_offset.is_some();
-        !self.header().format.is_log() || (extent_ns >= Some(SHORTEST_LOG_CHART_NS) && has_one_axis)
     }
 
     /// The places of the processes that are worth a chart. The worst in each way come first.

@@ -11,7 +11,7 @@ use crate::analysis::track::incidents::duplicates::{MergePolicy, SameBoot, merge
 use crate::analysis::track::incidents::incident::{
     DeviceKey, Incident, IncidentCounts, SAME_MOMENT_NS, may_be_equal, shift,
 };
-use crate::analysis::track::incidents::job_errors::{can_explain, join_with_kernels, merge_copy};
+use crate::analysis::track::incidents::job_joins::{can_explain, join_with_kernels, merge_copy};
 use crate::event::gpu::Gpu;
 use crate::event::log::boot::Boot;
 use crate::event::log::incident_kind::IncidentKind;

@@ -4,7 +4,7 @@
 use std::collections::BTreeSet;
 
 use super::incident::{DeviceKey, Incident, IncidentDetail, LONGEST_PAUSE_NS, LONGEST_RESET_NS};
-use super::job_errors::join_with_kernels;
+use super::job_joins::join_with_kernels;
 use super::log_facts::LogFacts;
 use crate::event::gpu::{Gpu, PciAddress};
 use crate::event::log::ResetCause;

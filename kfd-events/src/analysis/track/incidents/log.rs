@@ -1,7 +1,8 @@
 //! Makes incidents of a log's messages. The driver writes many messages about one thing.
 
 use super::incident::{Incident, IncidentDetail, LONGEST_PAUSE_NS, distance, may_be_equal};
-use super::job_errors::{JobErrors, merge_copy};
+use super::job_errors::JobErrors;
+use super::job_joins::merge_copy;
 use super::log_facts::LogFacts;
 use super::message::{MAX_LOOK_BACK, Message};
 use super::unexplained::accounts_for;

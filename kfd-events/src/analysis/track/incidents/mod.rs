@@ -5,6 +5,7 @@ pub(crate) mod duplicates;
 mod events;
 pub(crate) mod incident;
 pub(crate) mod job_errors;
+pub(crate) mod job_joins;
 mod log;
 pub(crate) mod log_facts;
 mod log_failures;

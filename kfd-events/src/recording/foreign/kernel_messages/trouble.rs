@@ -15,8 +15,22 @@ const TROUBLE_STEMS: &str = "\
 const TROUBLE_WORDS: &str = "\
     again already bad but fed full less must never no none not null only oom out over should still too \
     without";
-/// A sign of trouble even inside a longer word or a name.
-const TROUBLE_INSIDE: [&str; 5] = ["fail", "error", "invalid param", "n't", "!!"];
+/// A sign of trouble anywhere in a line, even inside a name.
+const TROUBLE_INSIDE: &[&str] = &[
+    "fail",
+    "error",
+    "invalid param",
+    "n't",
+    "!!",
+    "smu: i'm",
+    "smu: response",
+    "func returns",
+    "is zero",
+    "mask is 0",
+    "unmapped memory",
+    "ring_buffer_start",
+    "[grbm_cntl=",
+];
 
 /// Healthy hosts print these, although they look like trouble.
 const HARMLESS: &[&str] = &[
@@ -52,13 +66,11 @@ const HARMLESS: &[&str] = &[
     "overdrive is enabled",
     "will use psp to load",
     "noretry",
-    "lockup_timeout",
     "cannot find any crtc or sizes",
     "no compatible format found",
     "planes with drm panic",
     "unsupported suspend state",
     "invalid pci rom header signature",
-    "unable to locate a bios rom",
     "no more image in the pci rom",
     "vgaarb:",
     "securedisplay",
@@ -68,6 +80,9 @@ const HARMLESS: &[&str] = &[
 const DISPLAY_WORDS: &str = "\
     atif aux backlight connector crtc dal dc dce# dcn# ddc display dm dmcu dmcub dml# dmub dp dpcd dpia dsc \
     edid edp hdcp hdmi hpd hubp# mpc# mst optc# otg psr vblank";
+
+/// The power controller also serves the display, and its failures concern the whole GPU.
+const POWER_WORDS: [&str; 5] = ["smc", "smu", "dpm", "vddc", "ac"];
 
 /// The driver prints these along with a failure that has a row of its own.
 const SIDE_EFFECTS: &[&str] = &[
@@ -111,7 +126,7 @@ pub(super) fn judge(line: &[u8]) -> Option<Unexplained> {
     } else if has_any(SIDE_EFFECTS) {
         Some(Unexplained::SideEffect)
     } else {
-        (has_any(&TROUBLE_INSIDE) || words(&line).any(is_trouble)).then_some(Unexplained::Unknown)
+        (has_any(TROUBLE_INSIDE) || words(&line).any(is_trouble)).then_some(Unexplained::Unknown)
     }
 }
 
@@ -126,6 +141,7 @@ pub(super) fn is_about_the_display(text: &str) -> bool {
     let names = text.split(' ').filter(|word| !word.starts_with(|c: char| c.is_ascii_digit()));
     (text.contains("reg_wait timeout") || names.flat_map(words).any(is_display))
         && !text.contains("timed out")
+        && !words(text).any(|word| POWER_WORDS.contains(&word))
 }
 
 fn words(text: &str) -> impl Iterator<Item = &str> {
