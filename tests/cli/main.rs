@@ -3,10 +3,12 @@
 mod clocks;
 #[path = "../common/mod.rs"]
 mod common;
+mod crashes;
 mod diff;
 mod files;
 mod folders;
 mod host;
+mod joins;
 mod keep;
 mod logs;
 mod outputs;

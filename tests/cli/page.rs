@@ -22,7 +22,7 @@ fn a_kernel_log_gives_a_page_of_its_incidents() {
     let page =
         tool("report --format html tests/cases/klog-mes-reset.log").finish().expect(0).stdout;
     assert!(page.contains("<title>4210.250s: the scheduler (MES) did not answer REMOVE_QUEUE"));
-    assert!(page.contains("kfd-watch diff before.kfd after.kfd"));
+    assert!(!page.contains("kfd-watch diff"));
 }
 
 #[test]

@@ -1,6 +1,12 @@
 //! Jobs on the real HIP runtime.
 
+use crate::common::{Run, ids};
 use crate::job::*;
+
+/// What the tool makes of what the real runtime printed.
+fn report_on_output(run: &Job) -> serde_json::Value {
+    run.user.tool("report --format json -").feed(&run.output.stderr).expect(0).document()
+}
 
 fn stall_count(run: &Job) -> u64 {
     number(&run.process()["stalls"]["count"])
@@ -87,7 +93,9 @@ fn a_stray_write_is_a_vm_fault_and_no_all_clear() {
     for (user, xnack) in USERS.into_iter().flat_map(|user| [(user, 0), (user, 1)]) {
         let run =
             Job::of(user, &format!("HSA_XNACK={xnack} exec hip-job device=8 gpu truth stray"));
-        assert!(run.output.stderr.contains("Memory access fault by GPU node"));
+        let from_output = report_on_output(&run);
+        assert_eq!(ids(&from_output), ["vm_fault"]);
+        assert!(from_output["findings"][0]["summary"].as_str().unwrap().contains("on KFD node 1"));
         assert_eq!(run.finding("vm_fault")["pid"], run.truth().pid);
         assert_eq!(run.report["gpus"][0]["vm_faults"], 1);
         assert!(!run.ids().contains(&"no_evictions"));
@@ -100,7 +108,7 @@ fn a_reset_ends_a_job() {
     for user in USERS {
         let run =
             Job::with_help(user, "exec hip-job device=8 gpu truth pause sleep=2000", Some(RESET));
-        assert!(run.output.stderr.contains("HW Exception"));
+        assert_eq!(ids(&report_on_output(&run)), ["gpu_hang"]);
         assert_eq!(run.ids()[0], "gpu_reset");
         assert!(!run.ids().contains(&"no_evictions"));
     }

@@ -2,8 +2,10 @@
 
 import gzip
 import json
+import os
 import pickle
 import subprocess
+import sys
 
 import pytest
 
@@ -161,3 +163,17 @@ def test_the_tool_runs_a_command(tmp_path):
     tool("run", "--simulate=healthy", "--report", tmp_path / "report", "--", "true")
     assert "simulated" in (tmp_path / "report").read_text()
     assert kfd_events.__version__ in tool("--version")
+
+
+def test_a_logs_dates_are_local_as_they_are_for_the_tool(tmp_path):
+    log = tmp_path / "journal.log"
+    log.write_text("2026-12-26 07:40:12 h3 kernel: amdgpu 0000:41:00.0: amdgpu: GPU reset begin!\n")
+    script = "import kfd_events, sys; print(kfd_events.report(sys.argv[1])['incidents'][0]['time'])"
+    printed = subprocess.run(
+        [sys.executable, "-c", script, log],
+        env={**os.environ, "TZ": "JST-9"},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    assert printed.stdout.startswith("2026-12-25T22:40:12")

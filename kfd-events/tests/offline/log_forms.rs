@@ -37,8 +37,10 @@ const EPISODE: [&str; 3] = [
 
 /// In a form, `%` is the second and `$` the message.
 fn lines(form: &str) -> Vec<String> {
-    let line =
-        |(second, text): (u32, String)| form.replace('%', &second.to_string()).replace('$', &text);
+    let tab = if form.starts_with('{') { "\\t" } else { "\t" };
+    let line = |(second, text): (u32, String)| {
+        form.replace('%', &second.to_string()).replace('$', &text.replace('\t', tab))
+    };
     crash().into_iter().map(line).collect()
 }
 
@@ -78,6 +80,15 @@ fn seconds_since_boot_are_read_after_any_prefix() {
         "\x1b[32m[   %.250000] \x1b[0m\x1b[33m$\x1b[0m",
         "[\u{a0}\u{a0}%.250000]\u{a0}$",
         "3,901,%250000,-;$",
+        "[pod/debug-x/shell] [   %.250000] $",
+        "[pod/debug-x/shell] 2026-12-11T16:03:20.000000001Z [   %.250000] $",
+        "2026-12-11T16:03:20.000000001Z stdout F [   %.250000] $",
+        "worker-1  | [   %.250000] $",
+        "  2001\t[   %.250000] $",
+        "2001:[   %.250000] $",
+        "(any words) => [   %.250000] $",
+        "Dec 11 16:03:20 node7 collect.sh[77]: [   %.250000] $",
+        "{\"log\":\"[   %.250000] $\\n\",\"stream\":\"stdout\"}",
     ] {
         for report in in_both_orders(form) {
             let fault = &report.incidents[0];
@@ -104,6 +115,12 @@ fn dates_are_read_in_any_form_and_language() {
         "2026-03-03T10:10:%.000000Z node7 kernel: [ 4210.250007] $",
         "Tue 2026-03-03 10:10:% UTC node7 kernel: $",
         "17725326%.000000 node7 kernel: $",
+        "Tue 2026-03-03 19:10:% JST node7 kernel: $",
+        "Tue 2026-03-03 07:10:% -03 node7 kernel: $",
+        "<3>1 2026-03-03T10:10:%Z node7 kernel - - [meta a=\"b\"] $",
+        "  2001\t2026-03-03T10:10:%Z node7 kernel: $",
+        "node7: [Tue Mar  3 10:10:% 2026] $",
+        "{\"__REALTIME_TIMESTAMP\":\"17725326%000000\",\"_TRANSPORT\":\"kernel\",\"MESSAGE\":\"$\"}",
     ] {
         for report in in_both_orders(form) {
             assert_eq!(report.incidents[0].unix_ns, Some((START + 1) * SECOND as i64), "{form}");
@@ -184,6 +201,91 @@ fn a_long_journal_is_read_in_either_order_and_in_any_pieces() {
 }
 
 #[test]
+fn lines_that_are_wrapped_at_any_width_are_joined() {
+    let cut = |line: &String, width: usize| {
+        Vec::from_iter(line.as_bytes().chunks(width).map(|piece| str::from_utf8(piece).unwrap()))
+            .join("\n")
+    };
+    let between_words = |line: &String, width: usize| {
+        let mut rows = vec![String::new()];
+        for word in line.split_inclusive(' ') {
+            if rows.last().unwrap().len() + word.trim_end().len() > width {
+                rows.push(String::new());
+            }
+            *rows.last_mut().unwrap() += word;
+        }
+        Vec::from_iter(rows.iter().map(|row| row.trim_end())).join("\n")
+    };
+    for (form, width) in ["[   %.250000] $", "Mar 03 10:10:% node7 kernel: $"]
+        .into_iter()
+        .flat_map(|form| (50..=100).map(move |width| (form, width)))
+    {
+        for wrap in [cut, between_words] {
+            let wrapped = Vec::from_iter(lines(form).iter().map(|line| wrap(line, width)));
+            report_on(&wrapped.join("\n"));
+            report_on(&format!(
+                "Here is my log, which is longer than any of its lines could be, as one long paragraph of prose is:\n{}\nThanks!",
+                wrapped.join("\n")
+            ));
+        }
+    }
+}
+
+#[test]
+fn a_long_log_that_has_its_newest_line_first_loses_nothing() {
+    let fault = |n: u32| {
+        let start = format!("[{}.000000] {GPU}", 20 * n);
+        format!(
+            "{start}  Process job pid {n} thread job pid {n}\n{start} [gfxhub] page fault (src_id:0 ring:40 vmid:8 pasid:1)\n"
+        )
+    };
+    let report = report(&(1..=20_000).rev().map(fault).collect::<String>());
+    assert_eq!((report.gpus[0].vm_faults, report.incidents[0].pid.unwrap().get()), (20_000, 1));
+}
+
+#[test]
+fn one_stray_line_decides_no_format() {
+    let log = lines("[   %.250000] $").join("\n");
+    for stray in [
+        "4 7900 XTX cards",
+        "3 1 RAS error",
+        "9 1000000000 -42 1a2b 1",
+        "EVENT: VMFAULT",
+        "ROCr HMM event: 1 QUEUE_RESTORE GPU0(0x1)",
+    ] {
+        report_on(&format!("{stray}\n{log}"));
+    }
+    let events = "9 1000000000 -42 1a2b 1\na 3000000000 -42 1a2b 0\n";
+    for stray in ["4 7900 XTX cards", "[ 1.000000] usb 1-2: new device", "EVENT: VMFAULT"] {
+        let names = Vec::from_iter(
+            read(format!("{stray}\n{events}{stray}\n{events}")).iter().map(|item| item.name()),
+        );
+        assert_eq!(names, ["malformed", "queue_eviction", "queue_restore"].repeat(2), "{stray}");
+    }
+}
+
+#[test]
+fn every_format_is_read_behind_a_label_and_with_markdowns_escapes() {
+    let amd_smi = "GPU: 0\n    EVENT: QUEUE_EVICTION\n    MESSAGE:\n        NS: 1000\n        PID: 42\n        NODE: 0x1a2b\n        EVICT_TRIGGER: 1\n";
+    let texts = [
+        "9 1000000000 -42 1a2b 1\n3 1 RAS error\n",
+        "ROCr HMM event: 1000 QUEUE_EVICTION SVM GPU0(0x1)\n",
+        amd_smi,
+        &Tape::new().stall(SECOND, SECOND, 1).text(),
+    ];
+    for text in texts {
+        for label in ["     7\t", "7:", "job-1  | ", "[pod/a/b] 2026-12-11T16:03:20.000000001Z "] {
+            assert_eq!(
+                read(text.lines().map(|line| format!("{label}{line}\n")).collect::<String>()),
+                read(text),
+                "{label}{text}"
+            );
+        }
+        assert_eq!(read(text.replace('_', "\\_")), read(text));
+    }
+}
+
+#[test]
 fn a_program_cannot_speak_for_the_kernel() {
     let reset = format!("{GPU} GPU reset begin!");
     for forged in [
@@ -195,6 +297,10 @@ fn a_program_cannot_speak_for_the_kernel() {
         format!("user  :warn  : [ 11.000000] {reset}"),
         format!("<12>[ 11.000000] {reset}"),
         format!("12,5,11000000,-;{reset}"),
+        format!("2026-03-03T10:10:11Z node7 bash: kernel: {reset}"),
+        format!("Mar 03 10:10:11 node7 app[5]: [ 11.000000] {reset}"),
+        format!("<14>1 2026-03-03T10:10:11Z node7 kernel - - - {reset}"),
+        format!(r#"{{"_TRANSPORT":"syslog","SYSLOG_IDENTIFIER":"kernel","MESSAGE":"a\n{reset}"}}"#),
     ] {
         let report =
             report(&format!("Mar 03 10:10:10 node7 kernel: usb 1-2: new device\n{forged}\n"));

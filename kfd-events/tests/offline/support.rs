@@ -1,5 +1,6 @@
 //! Builds inputs by hand, and reads them.
 
+use kfd_events::PciAddress;
 use kfd_events::analysis::{Report, Summary};
 use kfd_events::recording::{Reader, TimeZone};
 use kfd_events::{Decoder, Item};
@@ -40,6 +41,27 @@ pub fn summary(text: &str) -> Summary {
 
 pub fn report(text: &str) -> Report {
     Report::new([summary(text)])
+}
+
+/// Each message has its second. `@86` stands for the driver's prefix for the GPU on bus 86.
+pub fn log_of(messages: &[(u64, &str)]) -> String {
+    let line = |(second, text): &(u64, &str)| match text.strip_prefix('@') {
+        Some(rest) => {
+            format!("[{second:5}.000000] amdgpu 0000:{}:00.0: amdgpu:{}\n", &rest[..2], &rest[2..])
+        }
+        None => format!("[{second:5}.000000] {text}\n"),
+    };
+    messages.iter().map(line).collect()
+}
+
+/// Each finding's id, and the bus of its GPU.
+pub fn blamed(report: &Report) -> Vec<String> {
+    let bus = |pci: PciAddress| format!(" {}", &pci.to_string()[5..7]);
+    report
+        .findings
+        .iter()
+        .map(|finding| format!("{}{}", finding.id, finding.pci.map(bus).unwrap_or_default()))
+        .collect()
 }
 
 /// A recording of two GPUs, `a` and `b`, written line by line. It runs from 0 to 100 s.

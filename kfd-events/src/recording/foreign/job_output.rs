@@ -232,7 +232,15 @@ impl<T> JobOutput<T> {
                 let joined =
                     find(&[std::slice::from_ref(start), rest].concat().join(joint.as_bytes()))?;
                 let (error, is_whole) = parse(&joined)?;
-                is_whole.then_some(((error.kind != Kind::Other, error.address), joined))
+                is_whole.then_some((
+                    (
+                        error.kind != Kind::Other,
+                        error.node.is_some(),
+                        error.handle.is_some(),
+                        error.address,
+                    ),
+                    joined,
+                ))
             });
             match whole.rev().max_by_key(|(detail, _)| *detail) {
                 Some((_, joined)) => *start = joined,

@@ -84,6 +84,8 @@ impl FormatVote {
         let count = if is_strong_event(plain) == Some(true)
             || memmem::find(plain, runtime_log::PREFIX.as_bytes()).is_some()
         {
+            self.labelled +=
+                usize::from(unlabelled.len() < plain.len() && unlabelled.starts_with(b"ROCr"));
             &mut self.events
         } else if log_sign == Some(LogSign::Strong) {
             &mut self.log

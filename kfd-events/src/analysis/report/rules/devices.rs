@@ -1,8 +1,9 @@
 //! The findings about a device. Its episodes that have the same diagnosis make one finding.
 
-use super::diagnoses::{Case, wording};
+use super::diagnoses::wording;
 use super::matches::Match;
 use super::views::InputView;
+use super::wording::Case;
 use crate::analysis::report::totals::diagnosis::Diagnosis;
 use crate::analysis::report::totals::episodes::{Episode, EpisodeGroup};
 use crate::analysis::track::completeness::Completeness;

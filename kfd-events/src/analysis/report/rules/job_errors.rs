@@ -1,7 +1,7 @@
 //! What each fatal error in a job's output means, and what to do next.
 
-use super::diagnoses::{Case, Wording};
 use super::problems::Sign;
+use super::wording::{Case, Wording};
 use crate::analysis::report::figures::Owner::{Hardware, Job, Software};
 use crate::event::log::job_error::JobErrorKind::{self, *};
 

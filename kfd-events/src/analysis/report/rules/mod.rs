@@ -15,6 +15,7 @@ mod matches;
 pub(crate) mod problems;
 mod processes;
 mod views;
+mod wording;
 
 use super::figures::{Finding, GpuReport, ProcessReport, Source};
 use super::totals::finished::FinishedSummary;

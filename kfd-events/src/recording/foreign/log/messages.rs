@@ -46,9 +46,7 @@ pub(super) fn has_misplaced_message(line: &[u8]) -> bool {
 
 fn split(line: &[u8], is_relayed: bool) -> Prefixed<'_> {
     let prefixed = Prefixed::split(&line[..line.len().min(MAX_LINE)]);
-    let inner = (is_relayed && prefixed.speaker == Speaker::Program)
-        .then(|| Prefixed::split(prefixed.message));
-    inner.filter(|inner| inner.speaker == Speaker::Kernel && inner.has_stamp()).unwrap_or(prefixed)
+    if is_relayed { prefixed.or_relayed() } else { prefixed }
 }
 
 impl Messages {

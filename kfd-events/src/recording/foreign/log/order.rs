@@ -26,7 +26,7 @@ pub(super) struct OrderVote {
 impl OrderVote {
     /// Keeps the line, and returns whether the order is settled.
     pub(super) fn push(&mut self, line: &[u8], calendar: &Calendar) -> bool {
-        let prefixed = Prefixed::split(line);
+        let prefixed = Prefixed::split(line).or_relayed();
         let parsed = (prefixed.speaker != Speaker::Program)
             .then(|| ParsedLine::read(prefixed.message))
             .flatten();

@@ -110,6 +110,13 @@ impl<'a> Prefixed<'a> {
         Self { date: this.date.or(outer_date), ..this }
     }
 
+    /// The kernel's line inside that of a program which has run `dmesg`, or else this one.
+    pub(super) fn or_relayed(self) -> Self {
+        let inner = (self.speaker == Speaker::Program).then(|| Self::split(self.message));
+        let inner = inner.filter(|inner| inner.speaker == Speaker::Kernel && inner.has_stamp());
+        inner.map(|inner| Self { host: inner.host.or(self.host), ..inner }).unwrap_or(self)
+    }
+
     pub(super) fn has_stamp(&self) -> bool {
         self.date.is_some() || self.uptime_ns.or(self.delta_ns).is_some()
     }
@@ -239,7 +246,13 @@ impl<'a> Prefixed<'a> {
             let (inside, has_opening) =
                 inside.strip_prefix(b"[").map_or((inside, false), |rest| (rest, true));
             let word = str::from_utf8(first_word(inside.trim_ascii_start()).0).ok()?;
-            let nanos = |text: &str| seconds(text).filter(|_| text.contains(['.', ',']));
+            // The kernel's stamps have microseconds, and `mpirun` labels a rank as `[1,3]`.
+            let nanos = |text: &str| {
+                seconds(text).filter(|_| {
+                    text.contains('.')
+                        || text.split_once(',').is_some_and(|(_, fraction)| fraction.len() >= 6)
+                })
+            };
             if let Some(uptime_ns) =
                 nanos(word).filter(|_| has_opening || word.len() == inside.len())
             {

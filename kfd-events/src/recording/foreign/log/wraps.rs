@@ -2,7 +2,7 @@
 
 use super::prefix::{Prefixed, without_quoting};
 use crate::decode::MAX_LINE;
-use crate::recording::foreign::kernel_messages::DriverLine;
+use crate::recording::foreign::kernel_messages::{DriverLine, ParsedLine};
 use crate::recording::labels::first_word;
 
 /// At these widths, one line that is exactly as long and has a sequel is enough to show a wrap.
@@ -56,7 +56,28 @@ impl Wrapping {
         attempts
             .into_iter()
             .max_by_key(|(explained, this)| (*explained, this.is_hard, this.width))
-            .map(|(_, this)| this)
+            .map(|(_, this)| {
+                // Many lines can end at the width by chance, so what the joined lines say has the last word.
+                let other = Self { is_hard: !this.is_hard, ..this };
+                if other.count_messages(sample) > this.count_messages(sample) {
+                    other
+                } else {
+                    this
+                }
+            })
+    }
+
+    fn count_messages(self, sample: &[&[u8]]) -> usize {
+        let (mut wraps, mut count) = (Wraps::new(self), 0);
+        let sink = &mut |line: &[u8]| {
+            count += usize::from(
+                ParsedLine::read(Prefixed::split(line).message)
+                    .is_some_and(|parsed| parsed.is_known_message()),
+            );
+        };
+        sample.iter().for_each(|line| wraps.push(line, sink));
+        wraps.finish(sink);
+        count
     }
 
     /// How many lines this width explains, if they are enough to show a wrap.
