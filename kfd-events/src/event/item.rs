@@ -176,6 +176,7 @@ pub(crate) enum Flaw {
     RuntimeCouldNotRead,
     GarbledLog,
     UnknownLogPrefix,
+    Sentence,
 }
 
 impl Malformed {
@@ -199,6 +200,7 @@ impl Malformed {
             Flaw::UnknownLogPrefix => {
                 "a message of the driver's, after a prefix that is not understood; cut that prefix off"
             }
+            Flaw::Sentence => "it starts as a reset does, but gives no cause that the driver has",
             Flaw::GarbledLog => "a damaged log line; processes that share a log can garble it",
         }
     }

@@ -222,7 +222,9 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
         b"queue_created" => Fact::QueueCreated(fields.pid("pid")?),
         b"evidence" => Fact::Evidence(read_evidence(fields)),
         b"clues" if fields.word("pid").is_none() => Fact::CausesInferred,
-        b"clues" => Fact::Clues(read_evidence(fields)),
+        b"clues" => {
+            Fact::Clues(Evidence { pid: Some(fields.pid("pid")?), ..read_evidence(fields) })
+        }
         b"culprit" => Fact::Culprit(read_culprit(fields)?.into()),
         b"stacks_missing" => Fact::StacksMissing(read_stack_gap(fields)?),
         b"region_start" => Fact::RegionStart(mark()?),
@@ -254,9 +256,10 @@ fn read_evidence(fields: Fields<'_>) -> Evidence {
 
 fn read_culprit(fields: Fields<'_>) -> Option<Culprit> {
     let name = fields.word("cause")?;
-    let frames =
-        fields.pairs().filter(|(key, name)| *key == b"frame" && name.len() <= LONGEST_FRAME);
-    let frames = frames.map(|(_, name)| String::from_utf8_lossy(&unescape(name)).into_owned());
+    let frames = fields.pairs().filter(|(key, _)| *key == b"frame");
+    let frames = frames
+        .map(|(_, name)| String::from_utf8_lossy(&unescape(name)).into_owned())
+        .filter(|name| name.len() <= LONGEST_FRAME);
     Some(Culprit {
         pid: fields.pid("pid"),
         // A later release may know more causes.

@@ -70,6 +70,7 @@ impl<W: Write> Writer<W> {
                 Flaw::Unfinished => self.raw("cut", &malformed.line),
                 Flaw::DamagedRecording => self.raw("damaged", &malformed.line),
                 Flaw::UnknownLogPrefix => self.raw("unread", &malformed.line),
+                Flaw::Sentence => self.raw("sentence", &malformed.line),
                 Flaw::RuntimeCouldNotRead | Flaw::GarbledLog => self.raw("log", &malformed.line),
                 _ => self.raw("k", &malformed.line),
             },

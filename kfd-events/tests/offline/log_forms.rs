@@ -86,6 +86,7 @@ fn seconds_since_boot_are_read_after_any_prefix() {
         "worker-1  | [   %.250000] $",
         "  2001\t[   %.250000] $",
         "2001:[   %.250000] $",
+        "\0\0\0[   %.250000] $",
         "(any words) => [   %.250000] $",
         "Dec 11 16:03:20 node7 collect.sh[77]: [   %.250000] $",
         "{\"log\":\"[   %.250000] $\\n\",\"stream\":\"stdout\"}",
@@ -241,6 +242,23 @@ fn a_long_log_that_has_its_newest_line_first_loses_nothing() {
     };
     let report = report(&(1..=20_000).rev().map(fault).collect::<String>());
     assert_eq!((report.gpus[0].vm_faults, report.incidents[0].pid.unwrap().get()), (20_000, 1));
+}
+
+#[test]
+fn an_unknown_prefix_on_every_line_is_a_label() {
+    for form in ["node7 >> $", "out(%) = $"] {
+        report_on(&lines(form).join("\n"));
+    }
+}
+
+#[test]
+fn an_excerpt_that_is_pasted_before_its_log_counts_once() {
+    let log = lines("[ 90%.250007] $");
+    report_on(&format!(
+        "{}\nand all of it:\n[ 1.000000] usb 1-2: new device\n{}",
+        log[6..].join("\n"),
+        log.join("\n")
+    ));
 }
 
 #[test]

@@ -165,3 +165,20 @@ fn a_kernels_known_problem_does_not_apply_under_dkms_or_if_another_kernel_has_it
     assert!(!blames_the_kernel(boot("6.18.4", "[drm] amdgpu version: 6.16.6")));
     assert!(!blames_the_kernel(boot("6.17.9", own) + &boot("6.18.4", own)));
 }
+
+#[test]
+fn an_oom_kill_is_trouble_if_the_driver_was_asking_for_the_memory() {
+    let kill = |frame| {
+        after_boot(&[
+            "python3 invoked oom-killer: gfp_mask=0x100dc2(GFP_HIGHUSER|__GFP_ZERO), order=0, oom_score_adj=0",
+            frame,
+            "Out of memory: Killed process 41 (shell) total-vm:9800kB, anon-rss:9000kB, file-rss:0kB, shmem-rss:0kB",
+        ])
+    };
+    let by_driver = kill(" amdgpu_ttm_tt_populate+0x7f/0xd0 [amdgpu]");
+    assert_eq!(
+        [by_driver.verdict, kill(" do_anonymous_page+0x1/0x9").verdict],
+        [Assessment::Trouble, Assessment::Unknown]
+    );
+    assert!(!by_driver.findings[0].summary.contains("which used"));
+}

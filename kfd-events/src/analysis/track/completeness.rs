@@ -326,6 +326,7 @@ impl Completeness {
                 NoDriverLine,
                 self.header.format == Format::KernelLog
                     && !self.has_driver_line
+                    && self.malformed == 0
                     && self.header.coverage.gpus.is_empty(),
             ),
             (CutShort, self.header.format.is_log() && !self.ended),

@@ -6,6 +6,8 @@ use super::incident_kind::IncidentKind;
 use crate::event::text::Text;
 use crate::event::words::{Bytes, Count};
 
+pub(crate) const ENOMEM: u64 = libc::ENOMEM as u64;
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum Failure {
     /// With the number of the error, which the driver prints with a minus sign.
@@ -55,8 +57,18 @@ pub(crate) enum Loss {
 pub(crate) struct OomKill {
     pub(crate) resident_kb: Option<u64>,
     pub(crate) is_in_cgroup: bool,
-    /// Whether the log ties the process or the shortage to a GPU.
-    pub(crate) involves_gpu: bool,
+    pub(crate) gpu: GpuPart,
+}
+
+/// What a GPU had to do with an OOM kill. A later variant says more than an earlier one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
+pub(crate) enum GpuPart {
+    #[default]
+    Unknown,
+    /// The driver was asking for memory, or had run short of it.
+    Shortage,
+    /// The killed process had used one.
+    Victim,
 }
 
 /// The errors that a GPU has survived since the host started.

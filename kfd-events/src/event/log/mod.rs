@@ -14,7 +14,7 @@ use super::text::Text;
 use super::units::Pid;
 use super::words::Count;
 use boot::Boot;
-use failure::{Failure, OomKill};
+use failure::{Failure, GpuPart, OomKill};
 use job_error::JobError;
 
 /// One message about a GPU, from the kernel's log or a job's output. `Display` puts it in words.
@@ -85,6 +85,8 @@ pub(crate) enum LogContext {
     ProcessEnded,
     /// A process gave up a queue's memory while it was in use, as one does that is killed.
     QueueFreed,
+    /// It was an allocation of the driver's that woke the OOM killer.
+    AllocationFailed,
     /// Any other line of the driver's.
     Routine,
 }
@@ -205,7 +207,8 @@ impl Fault {
             false => "read from",
         });
         let address = self.address.map(|address| format!(", {address:#x}")).unwrap_or_default();
-        format!("{who} {did} a bad address{address}")
+        let what = if self.address == Some(0) { "null" } else { "bad" };
+        format!("{who} {did} a {what} address{address}")
     }
 }
 
@@ -308,7 +311,7 @@ impl LogEntry {
     pub(crate) fn tied_to_a_gpu(&self) -> Option<Self> {
         let Logged::Failure(Failure::OomKill(kill)) = self.logged else { return None };
         Some(Self {
-            logged: Logged::Failure(Failure::OomKill(OomKill { involves_gpu: true, ..kill })),
+            logged: Logged::Failure(Failure::OomKill(OomKill { gpu: GpuPart::Victim, ..kill })),
             ..self.clone()
         })
     }

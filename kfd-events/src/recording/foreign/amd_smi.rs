@@ -133,9 +133,8 @@ pub(crate) struct AmdSmi {
     /// Each line, with the wall-clock time at which amd-smi read it.
     held: Vec<(String, Option<i64>)>,
     is_ready: bool,
-    /// Whether this amd-smi has shown that it misreads the driver's lines.
-    is_garbled: bool,
-    retries: Retries,
+    /// Set once this amd-smi has shown that it misreads the driver's lines.
+    garbled: Option<Retries>,
     /// The wall clock minus the driver's, which is known only to within a second or two.
     offset: Option<i64>,
     last_time: Option<BootTime>,
@@ -174,8 +173,10 @@ impl AmdSmi {
     fn end_record(&mut self, sink: &mut dyn FnMut(Item)) {
         let mut record = std::mem::take(&mut self.record);
         let Some(name) = &record.get("event").cloned() else { return };
-        self.is_garbled |= is_garbled(&record);
-        if self.is_garbled && !keep_what_is_sound(&mut record, name) {
+        if is_garbled(&record) {
+            self.garbled.get_or_insert_with(Retries::for_any_line);
+        }
+        if self.garbled.is_some() && !keep_what_is_sound(&mut record, name) {
             return;
         }
         let template = LINES.iter().find(|(known, _)| known == name);
@@ -207,10 +208,9 @@ impl AmdSmi {
             let read_at = read_at.zip(self.offset).and_then(on_clock).map(BootTime::from_nanos);
             let item = decode(&line, read_at.map(|time| self.last_time.unwrap_or(time).max(time)));
             self.last_time = self.last_time.max(item.time());
-            if self.is_garbled {
-                self.retries.push(item, &mut |item| sink(with_retry_mark(item)))
-            } else {
-                sink(item)
+            match &mut self.garbled {
+                Some(retries) => retries.push(item, &mut |item| sink(with_retry_mark(item))),
+                None => sink(item),
             }
         }
     }
@@ -218,11 +218,13 @@ impl AmdSmi {
     pub(crate) fn finish(&mut self, sink: &mut dyn FnMut(Item)) {
         self.end_record(sink);
         self.emit(sink);
-        self.retries.flush(&mut |item| sink(with_retry_mark(item)));
+        self.garbled
+            .iter_mut()
+            .for_each(|retries| retries.flush(&mut |item| sink(with_retry_mark(item))));
     }
 
     pub(crate) fn remark(&self) -> Option<&'static str> {
-        self.is_garbled.then_some("this amd-smi prints junk for the pid, trigger, address and size, and marks no retry: stalls have no process or cause, retries are inferred, and migrations and page faults are left out; a recording has them all")
+        self.garbled.is_some().then_some("this amd-smi prints junk for the pid, trigger, address and size, and marks no retry: stalls have no process or cause, retries are inferred, and migrations and page faults are left out; a recording has them all")
     }
 
     pub(crate) fn header(&self) -> Option<Header> {

@@ -6,6 +6,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::runtime_log::PREFIX;
 use crate::event::detail::Detail;
 use crate::event::driver_event::Event;
 use crate::event::item::Item;
@@ -36,6 +37,8 @@ struct Lane {
 
 #[derive(Debug, Default)]
 pub(crate) struct Retries {
+    /// Set if lines in the driver's own form lack the mark of a retry too.
+    distrusts_driver_lines: bool,
     window: Vec<Item>,
     retries: Vec<usize>,
     lanes: HashMap<(u64, Option<Location>), Lane>,
@@ -45,8 +48,14 @@ pub(crate) struct Retries {
 }
 
 impl Retries {
+    pub(crate) fn for_any_line() -> Self {
+        Self { distrusts_driver_lines: true, ..Self::default() }
+    }
+
     pub(crate) fn push(&mut self, item: Item, sink: &mut dyn FnMut(Item)) {
-        if let Item::Event(event) = &item {
+        if let Item::Event(event) = &item
+            && (self.distrusts_driver_lines || event.line.as_bytes().starts_with(PREFIX.as_bytes()))
+        {
             self.look_at(event);
         }
         let is_restore =

@@ -209,7 +209,10 @@ impl Lines {
                         .map(|(_, line)| without_decoration(line).unwrap_or_else(|| line.clone())),
                 );
                 let sample = Vec::from_iter(
-                    plain.iter().map(|line| line.strip_suffix(b"\r").unwrap_or(line)),
+                    plain
+                        .iter()
+                        .flat_map(|line| line.split(|&byte| byte == b'\r'))
+                        .filter(|line| !line.is_empty()),
                 );
                 let zone = self.zone.clone().unwrap_or_else(TimeZone::system);
                 Some(Foreign::Log(
@@ -259,7 +262,7 @@ impl Lines {
         let start = &line[..line.len().min(MAX_LINE)];
         let item = match kernel_line::decode(start, &Origin::default(), self.header.page_size()) {
             _ if line.len() > MAX_LINE => malformed(start, Origin::default(), Flaw::TooLong),
-            item if is_a_sentence(&item) => malformed(line, Origin::default(), Flaw::BadFields),
+            item if is_a_sentence(&item) => malformed(line, Origin::default(), Flaw::Sentence),
             item @ Item::Event(_) => return self.emit(item, sink),
             item => item,
         };
@@ -379,8 +382,13 @@ impl Lines {
             );
         }
         if let Some((number, _)) = &self.first_bad {
-            remarks
-                .push(format!("{}, the first at line {number}", Count(self.bad, "malformed line")));
+            // Another program's lines are read some time after they have been counted.
+            let place = if self.foreign.is_some() {
+                String::new()
+            } else {
+                format!(", the first at line {number}")
+            };
+            remarks.push(format!("{}{place}", Count(self.bad, "malformed line")));
         }
         remarks.extend(self.foreign.iter().flat_map(Foreign::remarks).map(Into::into));
         if at_end
@@ -535,6 +543,7 @@ impl Lines {
             b"log" => runtime_log::decode(&raw()?),
             b"log_retry" => as_retry(runtime_log::decode(&raw()?)),
             b"unread" => malformed(&raw()?, Origin::default(), Flaw::UnknownLogPrefix),
+            b"sentence" => malformed(&raw()?, Origin::default(), Flaw::Sentence),
             b"long" => malformed(&raw()?, self.origin, Flaw::TooLong),
             b"cut" => malformed(&raw()?, self.origin, Flaw::Unfinished),
             b"damaged" => malformed(&raw()?, Origin::default(), Flaw::DamagedRecording),

@@ -9,7 +9,7 @@ use crate::analysis::report::totals::diagnosis::Diagnosis;
 
 use crate::analysis::track::incidents::incident::{Incident, IncidentDetail};
 
-use crate::event::log::failure::{Failure, Loss};
+use crate::event::log::failure::{ENOMEM, Failure, GpuPart, Loss};
 use crate::event::log::incident_kind::IncidentKind;
 use crate::event::log::job_error::JobErrorKind;
 use crate::event::log::{Client, Hang, ResetCause};
@@ -232,7 +232,8 @@ fn start_failed(case: &Case<'_>) -> Wording {
     match boot.and_then(|boot| boot.missing_firmware.as_ref()) {
         _ if origin.failure() == Some(&Failure::NoAtomics) => wording("move it to a slot that is wired to the CPU, and in a guest pass PCIe atomics through"),
         _ if lacks_bar => Wording { remedy: None, ..wording("") }.meaning("its PCI BARs did not fit into the host's address space").sign_if(true, Sign::UnassignedBar),
-        Some(line) => wording("as root, install or update the GPU's firmware package, rebuild the initramfs, and restart").meaning(format!("a firmware file is missing: {line}")),
+        _ if origin.failure() == Some(&Failure::Start(Some(ENOMEM))) => wording("power the host off and on, and try a newer kernel").meaning("with this error, its PCI BARs often did not fit; `sudo dmesg | grep 'failed to assign'` would show that").sign_if(true, Sign::UnassignedBar),
+Some(line) => wording("as root, install or update the GPU's firmware package, rebuild the initramfs, and restart").meaning(format!("a firmware file is missing: {line}")),
         None => wording("power the host off and on; if it fails again, as root try a kernel and firmware that know this GPU, and then check its slot and power cables"),
     }
 }
@@ -292,14 +293,19 @@ fn oom_kill(case: &Case<'_>) -> Wording {
             "use less memory, with a smaller model, context or batch, or give the job more RAM",
         )
     };
-    if !kill.involves_gpu {
+    if kill.gpu == GpuPart::Unknown {
         return Wording { owner: None, ..wording(summary) }
             .meaning("the log does not show whether a GPU had a part in that")
             .warning_if(false);
     }
+    let tie = if kill.gpu == GpuPart::Victim {
+        ", which used a GPU"
+    } else {
+        ", while memory was being taken for a GPU"
+    };
     let is_small = !kill.is_in_cgroup && kill.resident_kb.is_some_and(|kb| kb < SMALL_RESIDENT_KB);
     let meaning = is_small.then(|| "so little was resident that the GPU's share of RAM (GTT) most likely held the memory; that counts for no process".into());
-    Wording { meaning, ..wording(format!("{summary}, which used a GPU")) }
+    Wording { meaning, ..wording(summary + tie) }
 }
 
 fn throttling(case: &Case<'_>) -> Wording {

@@ -140,7 +140,6 @@ const PROBLEMS: &[Problem] = &[
     Problem {
         signs: &[Sign::UnassignedBar],
         remedy: "turn on Above 4G Decoding and turn off SR-IOV in the BIOS; or, as root, boot with pci=realloc=off",
-        confirmed_on: &["gfx90a"],
         sources: &["ROCm/legacy-rocm-build/issues/6281"],
         ..ANY
     },

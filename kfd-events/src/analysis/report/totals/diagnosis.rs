@@ -1,7 +1,7 @@
 //! What an episode comes down to. The episodes of a device with the same diagnosis make one finding.
 
 use crate::analysis::track::incidents::incident::{Incident, IncidentDetail};
-use crate::event::log::failure::{Failure, Loss};
+use crate::event::log::failure::{Failure, GpuPart, Loss};
 use crate::event::log::job_error::JobErrorKind;
 use crate::event::log::{Client, ResetCause};
 
@@ -79,7 +79,7 @@ impl Diagnosis {
             Failure::PcieCorrected => Self::PcieCorrected,
             Failure::DriverCrash(_) => Self::DriverCrash,
             Failure::HungTask { .. } => Self::HungTask,
-            Failure::OomKill(kill) if kill.involves_gpu => Self::OomKill,
+            Failure::OomKill(kill) if kill.gpu != GpuPart::Unknown => Self::OomKill,
             Failure::OomKill(_) => Self::OtherOomKill,
             Failure::MemoryLimit => Self::MemoryLimit,
             Failure::VramExhausted { .. } => Self::VramExhausted,

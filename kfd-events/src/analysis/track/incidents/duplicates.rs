@@ -156,3 +156,15 @@ fn put_in_order(incidents: &mut Vec<Incident>, ranks: Vec<Rank>) {
         latest = incident.time;
     }
 }
+
+/// A paste can have an excerpt and then the whole log, which reads as two boots. No two boots have the
+/// same incident in the same microsecond, so only the later, fuller account is kept.
+pub(super) fn drop_repeated_excerpts(logged: &mut Vec<Incident>) {
+    let key = |incident: &Incident| (incident.time, incident.kind(), incident.device());
+    let last_boots =
+        BTreeMap::from_iter(logged.iter().map(|incident| (key(incident), incident.boot.number)));
+    logged.retain(|incident| {
+        let has_microseconds = !incident.time.as_nanos().is_multiple_of(1_000_000);
+        !has_microseconds || last_boots[&key(incident)] == incident.boot.number
+    });
+}

@@ -8,7 +8,7 @@ use super::job_errors::JobErrors;
 use crate::event::detail::Detail;
 use crate::event::gpu::PciAddress;
 use crate::event::log::boot::{Boot, Host};
-use crate::event::log::failure::{Failure, OomKill};
+use crate::event::log::failure::{Failure, GpuPart, OomKill};
 use crate::event::log::family::Family;
 use crate::event::log::incident_kind::IncidentKind;
 use crate::event::log::{Fault, Hang, Logged, ResetCause, RingTimeout};
@@ -203,7 +203,10 @@ impl Incident {
     /// Whether it goes on beside the crashes of its device, and is no part of their episodes.
     pub(crate) fn stands_aside(&self) -> bool {
         matches!(self.kind(), IncidentKind::Throttle | IncidentKind::CorrectedErrors)
-            || matches!(self.failure(), Some(Failure::OomKill(OomKill { involves_gpu: false, .. })))
+            || matches!(
+                self.failure(),
+                Some(Failure::OomKill(OomKill { gpu: GpuPart::Unknown, .. }))
+            )
             || self.job_errors().is_some()
     }
 

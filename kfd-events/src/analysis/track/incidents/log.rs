@@ -10,7 +10,7 @@ use super::{log_failures, log_resets};
 use crate::analysis::collections::add;
 use crate::event::gpu::PciAddress;
 use crate::event::log::boot::Boot;
-use crate::event::log::failure::{Failure, Loss};
+use crate::event::log::failure::{Failure, GpuPart, Loss};
 use crate::event::log::family::Family;
 use crate::event::log::incident_kind::IncidentKind;
 use crate::event::log::{Fault, Hang, LogContext, LogEntry, Logged, RingRecovery, Unexplained};
@@ -30,6 +30,8 @@ pub(super) struct LogIncidentBuilder {
     suppressed_by_iommu: u64,
     /// When a PCIe port last lost its link.
     link_down: Option<(Boot, BootTime)>,
+    /// When an allocation of the driver's last woke the OOM killer.
+    failed_allocation: Option<(Boot, BootTime)>,
     /// The device that the last side effect named. The failure's own line may name none.
     last_named: Option<(Boot, BootTime, PciAddress)>,
 }
@@ -153,13 +155,6 @@ impl LogIncidentBuilder {
         }
     }
 
-    fn has_lost_link(&self, message: &Message<'_>) -> bool {
-        let is_near = |(boot, time): &(Boot, BootTime)| {
-            *boot == message.entry.boot && distance(*time, message.time) <= LONGEST_PAUSE_NS
-        };
-        self.link_down.as_ref().is_some_and(is_near)
-    }
-
     fn on_ring_recovery(&mut self, message: &Message<'_>, outcome: RingRecovery) {
         for incident in message.near(&mut self.recent, LONGEST_PAUSE_NS) {
             if let IncidentDetail::RingTimeout(timeout) = &mut incident.detail {
@@ -180,8 +175,13 @@ impl LogIncidentBuilder {
             LogContext::LinkDown => {
                 self.link_down = Some((message.entry.boot.clone(), message.time))
             }
+            LogContext::AllocationFailed => {
+                self.failed_allocation = Some((message.entry.boot.clone(), message.time))
+            }
             // The driver lets go of a GPU for many reasons. Only after a lost link is that a failure.
-            LogContext::Unbound if message.is_in_window && self.has_lost_link(message) => {
+            LogContext::Unbound
+                if message.is_in_window && message.follows_closely(&self.link_down) =>
+            {
                 return self.on_failure(message, Failure::Lost(Loss::Link));
             }
             LogContext::Started | LogContext::DeviceId(_) if message.entry.is_from_driver() => {
@@ -204,8 +204,13 @@ impl LogIncidentBuilder {
         message: &Message<'_>,
         mut failure: Failure,
     ) -> Option<IncidentDetail> {
-        if failure == Failure::Lost(Loss::Bus) && self.has_lost_link(message) {
+        if failure == Failure::Lost(Loss::Bus) && message.follows_closely(&self.link_down) {
             failure = Failure::Lost(Loss::Link);
+        }
+        if let Failure::OomKill(kill) = &mut failure
+            && message.follows_closely(&self.failed_allocation)
+        {
+            kill.gpu = kill.gpu.max(GpuPart::Shortage);
         }
         if failure == Failure::Resume && log_resets::on_failed_resume(&mut self.recent, message) {
             return None;

@@ -2,7 +2,7 @@
 
 use super::incident::{Incident, IncidentDetail, LONGEST_PAUSE_NS, LONGEST_RESET_NS, may_be_equal};
 use super::message::Message;
-use crate::event::log::failure::Failure;
+use crate::event::log::failure::{Failure, GpuPart};
 use crate::event::log::incident_kind::IncidentKind;
 
 /// The incident that the message has been added to. Without one, `failure` is ready to begin its own.
@@ -12,13 +12,17 @@ pub(super) fn add_to_earlier<'a>(
     failure: &mut Failure,
 ) -> Option<&'a mut Incident> {
     if let Failure::OomKill(kill) = failure {
-        let ties_it_to_a_gpu = |incident: &mut Incident| {
-            let is_shortage =
-                matches!(incident.kind(), IncidentKind::MemoryLimit | IncidentKind::VramExhausted);
-            (is_shortage && message.is_near(incident, LONGEST_RESET_NS))
-                || (incident.pid.is_some() && incident.pid == message.pid())
+        let part_shown_by = |incident: &mut Incident| match incident.kind() {
+            IncidentKind::OomKill => GpuPart::Unknown,
+            _ if incident.pid.is_some() && incident.pid == message.pid() => GpuPart::Victim,
+            IncidentKind::MemoryLimit | IncidentKind::VramExhausted
+                if message.is_near(incident, LONGEST_RESET_NS) =>
+            {
+                GpuPart::Shortage
+            }
+            _ => GpuPart::Unknown,
         };
-        kill.involves_gpu |= message.near(recent, u64::MAX).any(ties_it_to_a_gpu);
+        kill.gpu = message.near(recent, u64::MAX).map(part_shown_by).fold(kill.gpu, Ord::max);
         return None;
     }
     let within_ns = match failure {
@@ -65,8 +69,10 @@ fn merge(own: &mut Failure, new: &Failure) -> bool {
 /// The driver cleans up after a killed process a moment later, which shows that it had used a GPU.
 pub(super) fn on_gpu_user_ended(recent: &mut [Incident], message: &Message<'_>) {
     for incident in message.near(recent, LONGEST_PAUSE_NS) {
-        if let IncidentDetail::Failure(Failure::OomKill(kill)) = &mut incident.detail {
-            kill.involves_gpu |= may_be_equal(incident.pid, message.pid());
+        if let IncidentDetail::Failure(Failure::OomKill(kill)) = &mut incident.detail
+            && may_be_equal(incident.pid, message.pid())
+        {
+            kill.gpu = GpuPart::Victim;
         }
     }
 }

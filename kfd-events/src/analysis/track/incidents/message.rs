@@ -1,7 +1,8 @@
 //! One message of a log, and the earlier incidents that it can belong to.
 
-use super::incident::{Incident, distance};
+use super::incident::{Incident, LONGEST_PAUSE_NS, distance};
 use crate::event::log::LogEntry;
+use crate::event::log::boot::Boot;
 use crate::event::units::{BootTime, Pid};
 
 /// A message is matched with this many of its host's incidents, unless it is about a reset.
@@ -43,6 +44,12 @@ impl Message<'_> {
         distance(incident.last_time, self.time) <= within_ns
             && (incident.pci.is_none()
                 || self.entry.pci.is_none_or(|pci| incident.devices().any(|theirs| theirs == pci)))
+    }
+
+    pub(super) fn follows_closely(&self, earlier: &Option<(Boot, BootTime)>) -> bool {
+        earlier.as_ref().is_some_and(|(boot, time)| {
+            *boot == self.entry.boot && distance(*time, self.time) <= LONGEST_PAUSE_NS
+        })
     }
 
     /// Counts it as one more report of an incident.

@@ -22,7 +22,7 @@ use crate::event::log::incident_kind::IncidentKind;
 use crate::event::units::{BootTime, GpuId};
 use crate::recording::header::Header;
 use attribution::Attribution;
-use duplicates::{MergePolicy, mark_duplicates, merge_duplicates_into};
+use duplicates::{MergePolicy, drop_repeated_excerpts, mark_duplicates, merge_duplicates_into};
 use incident::{Incident, LONGEST_RESET_NS};
 use log::LogIncidentBuilder;
 use log_facts::LogFacts;
@@ -139,6 +139,7 @@ impl IncidentTracker {
     fn release(&mut self, [for_events, of_log]: [usize; 2], cutoff: BootTime) -> Vec<Incident> {
         let mut released = take_oldest(&mut self.recent, for_events, cutoff);
         let mut logged = take_oldest(&mut self.log.recent, of_log, cutoff);
+        drop_repeated_excerpts(&mut logged);
         // The two accounts of an incident can lie on either side of the cut.
         mark_duplicates(&mut logged, &mut self.recent);
         mark_duplicates(&mut self.log.recent, &mut released);

@@ -12,12 +12,13 @@ use crate::event::log::{LogContext, Logged, Unexplained};
 use crate::recording::foreign::pattern::fit;
 
 /// These lines name the driver among much else, and say nothing of how it is doing.
-const LISTS: [&str; 8] = [
+const LISTS: [&str; 9] = [
     "Command line:",
     "Kernel command line:",
     "Unknown kernel command",
     "Modules linked in:",
     "audit:",
+    "systemd",
     "Workqueue:",
     "Unloaded tainted modules:",
     "task:",

@@ -39,6 +39,7 @@ pub(super) enum TracePart {
 pub(super) enum TraceKind {
     Crash,
     HungTask,
+    OutOfMemory,
     /// A warning, or a trace whose first line is missing.
     Warning,
     /// A warning whose first line has settled what it means.

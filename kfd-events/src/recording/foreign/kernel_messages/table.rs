@@ -2,7 +2,7 @@
 //! rig's kernels.
 
 use super::part::{Part, Process, TraceKind, TracePart};
-use crate::event::log::failure::{Failure, Loss, OomKill, Wear};
+use crate::event::log::failure::{ENOMEM, Failure, GpuPart, Loss, OomKill, Wear};
 use crate::event::log::{
     Fault, Hang, LogContext, Logged, ResetCause, RingRecovery, RingTimeout, Unexplained,
 };
@@ -145,6 +145,8 @@ pub(super) const OF_THE_DEVICE: &[Row] = &[
     ("Msg issuing pre-check failed", |_| failure(Failure::SmuHang)),
     ("RAS records:%d exceeds 90%s of threshold:%d", |values| wear(Wear { retired: values.number(0, 10).zip(values.number(2, 10)), ..Wear::default() })),
     ("probe with driver amdgpu failed with error -%d", |values| probe_failed(values.number(0, 10))),
+    ("Unable to change power state from %s to D0, device inaccessible", |_| failure(Failure::Lost(Loss::Bus))),
+    ("can't change power state from %s to D0 (config space inaccessible)", |_| failure(Failure::Lost(Loss::Bus))),
     ("PCIe Bus Error: severity=%t, type", |values| pcie_error(values.bytes(0)?)),
     ("AMD-Vi: Event logged [IO_PAGE_FAULT", |_| failure(Failure::IommuFault)),
     ("device wedged, but", |_| start(Logged::ResetAnnounced { has_succeeded: true })),
@@ -172,6 +174,7 @@ pub(super) const OF_THE_KERNEL: &[Row] = &[
     ("Memory cgroup out of memory: Killed process %d (%t) total-vm:%dkB%t", |values| oom_kill(values, true)),
     ("pcieport %s pciehp: Slot(%s): Link Down", |values| context(LogContext::LinkDown).filter(|_| !values.is_cut)),
     ("pcieport %s pciehp: Slot(%s): Card not present", |values| context(LogContext::LinkDown).filter(|_| !values.is_cut)),
+    ("%t invoked oom-killer: gfp_mask", |values| Some(Part::Trace(TracePart::Head(TraceKind::OutOfMemory, None))).filter(|_| !values.is_cut)),
     ("BUG: kernel NULL pointer dereference", crash),
     ("BUG: unable to handle", crash),
     ("Unable to handle kernel", crash),
@@ -233,6 +236,7 @@ pub(crate) const NEEDLES: &[&str] = &[
     "hogged",
     "Linux version",
     "Killed proc",
+    "oom-killer",
     "AMD-Vi",
     "DMAR:",
     "pcieport",
@@ -256,7 +260,7 @@ pub(crate) const NEEDLES: &[&str] = &[
 ];
 
 const AMD: u64 = 0x1002;
-const ENOMEM: u64 = 12;
+
 /// The kernel tries such a probe again later.
 const EPROBE_DEFER: u64 = 517;
 
@@ -406,7 +410,7 @@ fn oom_kill(values: &Values, is_in_cgroup: bool) -> Option<Part> {
         .and_then(|rest| fit(", anon-rss:%dkB, file-rss:%dkB, shmem-rss:%dkB", rest));
     let resident_kb = sizes
         .and_then(|sizes| (0..3).try_fold(0u64, |sum, at| sum.checked_add(sizes.number(at, 10)?)));
-    let kill = OomKill { resident_kb, is_in_cgroup, involves_gpu: false };
+    let kill = OomKill { resident_kb, is_in_cgroup, gpu: GpuPart::Unknown };
     Some(Part::Start(Logged::Failure(Failure::OomKill(kill)), process(values, 1, 0)))
 }
 

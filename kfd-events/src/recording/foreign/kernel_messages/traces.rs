@@ -4,7 +4,7 @@ use super::driver_prefix::MODULES;
 use super::part::{Part, Process, TraceKind, TracePart};
 use super::trouble::is_about_the_display;
 use crate::event::log::failure::Failure;
-use crate::event::log::{LogEntry, Logged, Unexplained};
+use crate::event::log::{LogContext, LogEntry, Logged, Unexplained};
 use crate::event::text::Text;
 use crate::recording::labels::first_word;
 
@@ -103,6 +103,7 @@ impl Trace {
                 function,
                 waits_for_fence: self.waits_for_fence,
             }),
+            TraceKind::OutOfMemory => Logged::Context(LogContext::AllocationFailed),
             _ if is_about_the_display(&function.to_string_lossy()) => return None,
             _ => Logged::Unexplained(Unexplained::Unknown),
         };

@@ -74,12 +74,27 @@ const HARMLESS: &[&str] = &[
     "no more image in the pci rom",
     "vgaarb:",
     "securedisplay",
+    "bios signature incorrect",
+    "srat table not found",
+    "no pm mode for runtime pm",
+    "psp runtime database",
+    "unknown parameter '",
+    "legacy kernel without",
+    "because of prt request",
+    "lr compute workaround",
+    "runtime irq mapping",
+    "unsupported power profile mode",
+    "mode validation warning",
+    "alt mode has timed out",
+    "enabling link",
+    "link_enc",
+    "link training",
 ];
 
 /// The words of the display's code, whose complaints do not touch compute work. `#` is any digits.
 const DISPLAY_WORDS: &str = "\
     atif aux backlight connector crtc dal dc dce# dcn# ddc display dm dmcu dmcub dml# dmub dp dpcd dpia dsc \
-    edid edp hdcp hdmi hpd hubp# mpc# mst optc# otg psr vblank";
+    edid edp hdcp hdmi hpd hubp# lttpr mpc# mst optc# otg psr vblank";
 
 /// The power controller also serves the display, and its failures concern the whole GPU.
 const POWER_WORDS: [&str; 5] = ["smc", "smu", "dpm", "vddc", "ac"];

@@ -87,7 +87,7 @@ fn time_of_day(text: &str) -> Option<u64> {
 }
 
 /// `CET`, or `+08` and `-0330` for a zone that has no name.
-fn zone_offset(word: &str) -> Option<Offset> {
+pub(super) fn zone_offset(word: &str) -> Option<Offset> {
     if word.starts_with(['+', '-']) {
         return jiff::fmt::temporal::Pieces::parse(&format!("2000-01-01T00:00{word}"))
             .ok()?

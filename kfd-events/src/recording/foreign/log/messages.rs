@@ -1,10 +1,9 @@
 //! Turns a log's whole lines, the oldest first, into notes.
 
-use memchr::memmem;
-
 use super::date::Calendar;
-use super::prefix::{Prefixed, Speaker};
+use super::prefix::{Prefixed, Speaker, without_quoting};
 use super::stamps::{Clock, Stamps};
+use super::unknown_prefix::misplaced_message;
 use crate::decode::MAX_LINE;
 use crate::decode::kernel_line::malformed;
 use crate::event::item::{Flaw, Item};
@@ -38,13 +37,8 @@ pub(super) struct Messages {
     has_untimed_message: bool,
 }
 
-/// A message of the driver's that follows something other than a known prefix.
-pub(super) fn has_misplaced_message(line: &[u8]) -> bool {
-    let starts = memmem::find_iter(line, b"amdgpu").take(3).chain(memmem::find(line, b"[drm"));
-    starts.filter_map(|at| ParsedLine::read(&line[at..])).any(|parsed| parsed.is_trouble())
-}
-
 fn split(line: &[u8], is_relayed: bool) -> Prefixed<'_> {
+    let line = without_quoting(line);
     let prefixed = Prefixed::split(&line[..line.len().min(MAX_LINE)]);
     if is_relayed { prefixed.or_relayed() } else { prefixed }
 }
@@ -127,7 +121,7 @@ impl Messages {
             self.entries.push(&boot, time, parsed, sink);
         } else if may_be_kernels
             && prefixed.speaker == Speaker::Unknown
-            && has_misplaced_message(prefixed.message)
+            && misplaced_message(prefixed.message).is_some()
         {
             self.has_kernel_line = true;
             sink(malformed(

@@ -11,6 +11,7 @@ mod prefix;
 mod spool;
 mod stamps;
 mod structured;
+mod unknown_prefix;
 mod wraps;
 
 use std::io;
@@ -27,11 +28,12 @@ use crate::recording::decoration::without_decoration;
 use crate::recording::error::ReadError;
 use crate::recording::header::Header;
 use crate::recording::version::MAGIC;
-use messages::{Messages, has_misplaced_message};
+use messages::Messages;
 use order::OrderVote;
 use prefix::{Prefixed, Speaker};
 use spool::Spool;
 use structured::Structured;
+use unknown_prefix::{CommonPrefix, misplaced_message};
 use wraps::{Wrapping, Wraps};
 
 pub(crate) use date::Calendar;
@@ -62,7 +64,7 @@ pub(crate) fn sign_in(line: &[u8]) -> Option<LogSign> {
     let is_kernels = || {
         DriverLine::split(prefixed.message).is_some()
             || ParsedLine::read(prefixed.message).is_some_and(|parsed| parsed.is_known_message())
-            || has_misplaced_message(start)
+            || misplaced_message(start).is_some()
     };
     let is_strong = match prefixed.speaker {
         Speaker::Kernel => true,
@@ -85,6 +87,7 @@ enum Order {
 /// Turns a log into notes, the oldest first. Its clock is the wall clock if the log has dates.
 #[derive(Debug)]
 pub(crate) struct Log {
+    common_prefix: Option<CommonPrefix>,
     structured: Option<Structured>,
     wraps: Option<Wraps>,
     ordered: Ordered,
@@ -108,6 +111,7 @@ impl Log {
     pub(crate) fn new(calendar: Calendar, sample: &[&[u8]]) -> Self {
         let is_structured = sample.iter().any(|line| structured::is_its_line(line));
         Self {
+            common_prefix: CommonPrefix::detect(sample).filter(|_| !is_structured),
             structured: is_structured.then(Structured::default),
             wraps: Wrapping::detect(sample).filter(|_| !is_structured).map(Wraps::new),
             ordered: Ordered {
@@ -150,10 +154,11 @@ impl Log {
 
     pub(crate) fn line(&mut self, line: &[u8], sink: &mut dyn FnMut(Item)) {
         self.unskippable = self.unskippable.saturating_sub(line.len() + 1);
-        let Self { structured, wraps, ordered, .. } = self;
+        let Self { common_prefix, structured, wraps, ordered, .. } = self;
         let mut whole = |line: &[u8]| ordered.push(line, sink);
         // A progress bar draws itself again after a carriage return, and an error can land between.
         for line in line.split(|&byte| byte == b'\r').filter(|line| !line.trim_ascii().is_empty()) {
+            let line = common_prefix.as_ref().and_then(|prefix| prefix.strip(line)).unwrap_or(line);
             match (&mut *structured, &mut *wraps) {
                 (Some(structured), _) => structured.push(line, &mut |line| {
                     whole(without_decoration(line).as_deref().unwrap_or(line))
@@ -210,7 +215,8 @@ impl Ordered {
             self.has_kernel_line || Prefixed::split(line).speaker == Speaker::Kernel;
         match (&mut self.order, &mut self.messages) {
             (Order::Undecided(vote), _) => {
-                if vote.push(line, &self.calendar) {
+                let is_settled = vote.push(line, &self.calendar);
+                if is_settled {
                     self.settle(sink);
                 }
             }

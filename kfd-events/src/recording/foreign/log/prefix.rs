@@ -2,7 +2,7 @@
 
 use memchr::memchr;
 
-use super::date::{Date, seconds};
+use super::date::{Date, seconds, zone_offset};
 use crate::event::log::boot::Host;
 use crate::event::text::Text;
 use crate::event::units::Pid;
@@ -50,9 +50,9 @@ fn number(text: &[u8]) -> Option<u64> {
     str::from_utf8(text).ok()?.parse().ok()
 }
 
-/// The line without the marks of a quotation, in a mail or in Markdown.
+/// The line without the marks of a quotation, and the zeros that a host's crash leaves in a log file.
 pub(super) fn without_quoting(line: &[u8]) -> &[u8] {
-    &line[line.iter().take_while(|byte| b"> \t`".contains(byte)).count()..]
+    &line[line.iter().take_while(|byte| b"> \t`\0".contains(byte)).count()..]
 }
 
 /// `kern.err`, which BusyBox writes after the host.
@@ -292,11 +292,11 @@ impl<'a> Prefixed<'a> {
             };
 
             // A line without a host can end its date with the zone.
-            let whole = Date::read(head);
-            let has_zone = |date: &Date| date.utc_offset.is_some();
-            let before_host = Date::read(date_words)
-                .filter(|date| has_zone(date) || !whole.as_ref().is_some_and(has_zone));
-            let date = before_host.or(whole);
+            let is_zone = last_word.iter().all(|byte| !byte.is_ascii_lowercase())
+                && zone_offset(&String::from_utf8_lossy(last_word)).is_some();
+            let before_host =
+                Date::read(date_words).filter(|date| !is_zone || date.utc_offset.is_some());
+            let date = before_host.or_else(|| Date::read(head));
             if tag != b"kernel" && date.is_none() && !is_dated && !tag.ends_with(b"]") {
                 break;
             }
