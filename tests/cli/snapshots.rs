@@ -33,8 +33,10 @@ fn compact(output: String) -> String {
 #[test]
 fn every_command_prints_what_it_did_before() {
     let cases = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cases");
-    for entry in fs::read_dir(cases).unwrap() {
-        let (case, mut text) = (entry.unwrap().file_name().into_string().unwrap(), String::new());
+    for entry in
+        fs::read_dir(cases).unwrap().map(Result::unwrap).filter(|entry| entry.path().is_file())
+    {
+        let (case, mut text) = (entry.file_name().into_string().unwrap(), String::new());
         // A date without a year depends on today's, so such a log has no lasting output.
         let report = tool("report").arg(&case).current_dir(cases).finish();
         if report.stdout.contains("its dates have no year") {

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
-import { readdirSync, writeFileSync } from "node:fs";
+import { readdirSync, statSync, writeFileSync } from "node:fs";
 import { after, test } from "node:test";
 import { promisify } from "node:util";
 import { launch, open } from "./browser.js";
@@ -86,7 +86,9 @@ test("every scenario opens for every reader, with no error, request or sideways 
 });
 
 test("so does every kind of input on a phone, and all of them together", async () => {
-  const files = readdirSync(KFD_CASES).map((name) => `${KFD_CASES}/${name}`);
+  const files = [KFD_CASES, `${KFD_CASES}/crashes`]
+    .flatMap((folder) => readdirSync(folder).map((name) => `${folder}/${name}`))
+    .filter((path) => statSync(path).isFile());
   for (const inputs of [...files.map((file) => [file]), ["/dev/null"], files]) {
     await assertOpensCleanly(await pageOf("case", ...inputs), "phone");
   }
