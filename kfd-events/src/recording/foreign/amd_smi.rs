@@ -224,7 +224,8 @@ impl AmdSmi {
     }
 
     pub(crate) fn remark(&self) -> Option<&'static str> {
-        self.garbled.is_some().then_some("this amd-smi prints junk for the pid, trigger, address and size, and marks no retry: stalls have no process or cause, retries are inferred, and migrations and page faults are left out; a recording has them all")
+        self.garbled.is_some().then_some("this amd-smi prints junk for the pid, trigger, address and size, and marks no retry: \
+            stalls have no process or cause, retries are inferred, and migrations and page faults are left out; a recording has them all")
     }
 
     pub(crate) fn header(&self) -> Option<Header> {

@@ -36,14 +36,56 @@ const JOB_TIMEOUT: &str = "if a compute job shares this GPU with a display, give
     raise amdgpu.lockup_timeout for work that is meant to take long";
 const HARDWARE_ERROR: &str = "move jobs off this GPU and restart them from an earlier checkpoint; \
     check `amd-smi metric --ecc`, and have it replaced if this recurs";
-const REQUESTED_RESET: &str =
-    "find out who asked for it, as with `amd-smi reset`, and restart the GPU's jobs";
-const UNKNOWN_RESET: &str =
-    "restart the GPU's jobs, and read the kernel's log from before the reset for its cause";
+const REQUESTED_RESET: &str = "\
+    find out who asked for it, as with `amd-smi reset`, and restart the GPU's jobs";
+const UNKNOWN_RESET: &str = "\
+    restart the GPU's jobs, and read the kernel's log from before the reset for its cause";
 
-const FIND_THE_GPU: &str = "restart the jobs from an earlier checkpoint; replace no GPU until `amd-smi metric --ecc` or the kernel's whole log shows which one has the errors";
-const CHECK_THE_LINK: &str = "restart the host, with a power cycle if the GPU stays away; check its slot, riser and power cables, and try booting with pcie_aspm=off";
-const CHANGE_THE_DRIVER: &str = "restart the host, then change the kernel or the driver, and send the whole trace to the amdgpu developers";
+const FIND_THE_GPU: &str = "\
+    restart the jobs from an earlier checkpoint; replace no GPU until `amd-smi metric --ecc` or \
+    the kernel's whole log shows which one has the errors";
+const CHECK_THE_LINK: &str = "\
+    restart the host, with a power cycle if the GPU stays away; check its slot, riser and power \
+    cables, and try booting with pcie_aspm=off";
+const CHANGE_THE_DRIVER: &str = "\
+    restart the host, then change the kernel or the driver, and send the whole trace to the \
+    amdgpu developers";
+const OVERHEATED: &str = "check its fans, airflow and inlet temperature before it runs more jobs";
+const UNREACHABLE: &str = "\
+    restart the machine, with a power cycle if the GPU stays away; in a guest, tell whoever runs \
+    the host";
+const RESUME_FAILED: &str = "\
+    restart the host; if it happens again, as root update the kernel and the GPU's firmware, or \
+    boot with amdgpu.runpm=0 so that the GPU never sleeps";
+const SMU_HANG: &str = "\
+    restart the host, with a power cycle if the GPU stays away; if it happens again, remove any \
+    overclocking, and as root update the GPU's firmware and the kernel";
+const QUEUE_RESET: &str = "\
+    restart that process, and look for a kernel of its that never ends, as with rocgdb; the \
+    GPU's other jobs can go on";
+const IOMMU_FAULT: &str = "\
+    change the GPU's firmware, the driver or the kernel; booting with iommu=pt is an experiment \
+    that may only hide it";
+const ILLEGAL_COMMAND: &str = "\
+    the runtime and the driver write the commands, and not the job's data, so change ROCm, the \
+    driver or the GPU's firmware";
+const MEMORY_LIMIT: &str = "\
+    use a smaller model or context, or free RAM; swap does not help, since the limit is on \
+    resident memory";
+const VRAM_EXHAUSTED: &str = "\
+    leave VRAM free for the display, with a smaller model or batch, or move the desktop off this \
+    GPU";
+const WORN_MEMORY: &str = "\
+    drain this GPU, and have it checked; `amd-smi bad-pages` lists what it has retired";
+const NO_ATOMICS: &str = "\
+    move it to a slot that is wired to the CPU, and in a guest pass PCIe atomics through";
+const MISSING_FIRMWARE: &str = "\
+    as root, install or update the GPU's firmware package, rebuild the initramfs, and restart";
+const START_FAILED: &str = "\
+    power the host off and on; if it fails again, as root try a kernel and firmware that know \
+    this GPU, and then check its slot and power cables";
+const OOM_KILL: &str = "\
+    use less memory, with a smaller model, context or batch, or give the job more RAM";
 
 /// A new diagnosis does not compile until it is here.
 pub(super) fn wording(diagnosis: Diagnosis, case: &Case<'_>) -> Wording {
@@ -66,7 +108,9 @@ pub(super) fn wording(diagnosis: Diagnosis, case: &Case<'_>) -> Wording {
             id,
             Some(Hardware),
             format!("{gpu} reached a critical temperature{again}"),
-            "check its fans, airflow and inlet temperature before it runs more jobs").says_it_all(),
+            OVERHEATED,
+        )
+        .says_it_all(),
         Diagnosis::LeftBus => {
             let how = if origin.failure() == Some(&Failure::Lost(Loss::Link)) {
                 "lost its PCIe link and left the bus"
@@ -75,12 +119,9 @@ pub(super) fn wording(diagnosis: Diagnosis, case: &Case<'_>) -> Wording {
             };
             new(id, Some(Hardware), format!("{gpu} {how}{again}"), CHECK_THE_LINK).says_it_all()
         }
-        Diagnosis::Unreachable => new(
-            id,
-            Some(Hardware),
-            format!("the driver cannot reach {gpu}"),
-            "restart the machine, with a power cycle if the GPU stays away; in a guest, tell whoever runs the host",
-        ),
+        Diagnosis::Unreachable => {
+            new(id, Some(Hardware), format!("the driver cannot reach {gpu}"), UNREACHABLE)
+        }
         Diagnosis::ErrorOfSomeGpu => {
             new(id, Some(Hardware), case.had("hardware error"), FIND_THE_GPU)
                 .meaning(interrupt_blames_nobody(origin))
@@ -95,21 +136,23 @@ pub(super) fn wording(diagnosis: Diagnosis, case: &Case<'_>) -> Wording {
             new(id, Some(Hardware), case.had("uncorrectable PCIe error"), CHECK_THE_LINK)
         }
         Diagnosis::StartFailed => start_failed(case).says_it_all(),
-        Diagnosis::ResumeFailed => new(
-            id,
-            Some(Software),
-            format!("{gpu} failed to resume{again}"),
-            "restart the host; if it happens again, as root update the kernel and the GPU's firmware, or boot with amdgpu.runpm=0 so that the GPU never sleeps").says_it_all(),
+        Diagnosis::ResumeFailed => {
+            new(id, Some(Software), format!("{gpu} failed to resume{again}"), RESUME_FAILED)
+                .says_it_all()
+        }
         Diagnosis::SmuHang => {
             let wording = new(
                 id,
                 Some(Software),
                 format!("the power controller (SMU) of {gpu} stopped answering{again}"),
-                "restart the host, with a power cycle if the GPU stays away; if it happens again, remove any overclocking, and as root update the GPU's firmware and the kernel",
+                SMU_HANG,
             );
             match group.counts[IncidentKind::RingTimeout] {
                 0 => wording,
-                _ => wording.meaning("the job that timed out is a victim of that, and a longer time limit will not help"),
+                _ => wording.meaning(
+                    "the job that timed out is a victim of that, and a longer time limit \
+                 will not help",
+                ),
             }
         }
         Diagnosis::DriverCrash => {
@@ -136,7 +179,10 @@ pub(super) fn wording(diagnosis: Diagnosis, case: &Case<'_>) -> Wording {
         Diagnosis::Reset | Diagnosis::ResetForError => reset(case),
         Diagnosis::Fault | Diagnosis::FetcherFault => fault(case),
         Diagnosis::SchedulerHang => {
-let is_mes = group.examples.iter().any(|episode| matches!(episode.origin.detail, IncidentDetail::Hang(Hang::Mes(_))));
+            let is_mes = group
+                .examples
+                .iter()
+                .any(|episode| matches!(episode.origin.detail, IncidentDetail::Hang(Hang::Mes(_))));
             new(id, Some(Software), case.had("scheduler hang"), SCHEDULER_HANG)
                 .sign_if(is_mes, Sign::MesHang)
         }
@@ -147,7 +193,7 @@ let is_mes = group.examples.iter().any(|episode| matches!(episode.origin.detail,
                 id,
                 Some(Job),
                 format!("the queues of {whose} hung on {gpu}, and were reset{again}"),
-                "restart that process, and look for a kernel of its that never ends, as with rocgdb; the GPU's other jobs can go on",
+                QUEUE_RESET,
             )
         }
         Diagnosis::IommuFault => new(
@@ -157,12 +203,14 @@ let is_mes = group.examples.iter().any(|episode| matches!(episode.origin.detail,
                 "the IOMMU blocked accesses by {gpu} to host memory{}",
                 Case::times(group.reports.saturating_add(origin.suppressed))
             ),
-            "change the GPU's firmware, the driver or the kernel; booting with iommu=pt is an experiment that may only hide it").says_it_all(),
+            IOMMU_FAULT,
+        )
+        .says_it_all(),
         Diagnosis::IllegalCommand => new(
             id,
             Some(Software),
             format!("the command processor of {gpu} met an illegal command{reports}"),
-            "the runtime and the driver write the commands, and not the job's data, so change ROCm, the driver or the GPU's firmware",
+            ILLEGAL_COMMAND,
         ),
         Diagnosis::ShaderError => Wording {
             severity: Warning,
@@ -178,23 +226,19 @@ let is_mes = group.examples.iter().any(|episode| matches!(episode.origin.detail,
             id,
             Some(Job),
             "the driver refused to map more host RAM for the GPU".into(),
-            "use a smaller model or context, or free RAM; swap does not help, since the limit is on resident memory",
+            MEMORY_LIMIT,
         ),
         Diagnosis::VramExhausted => Wording {
             severity: Warning,
-            ..new(
-                id,
-                Some(Job),
-                format!("the VRAM of {gpu} ran out{again}"),
-                "leave VRAM free for the display, with a smaller model or batch, or move the desktop off this GPU",
-            )
+            ..new(id, Some(Job), format!("the VRAM of {gpu} ran out{again}"), VRAM_EXHAUSTED)
         },
         Diagnosis::Job(kind) => job_errors::wording(kind, case),
         Diagnosis::Wear => {
             let is_worn = group.wear.corrected() >= MANY_CORRECTED_ERRORS
                 || group.wear.deferred > 0
                 || group.wear.retired.is_some();
-            new(id, Some(Hardware), format!("{gpu} has {}", group.wear), "drain this GPU, and have it checked; `amd-smi bad-pages` lists what it has retired").warning_if(is_worn)
+            new(id, Some(Hardware), format!("{gpu} has {}", group.wear), WORN_MEMORY)
+                .warning_if(is_worn)
         }
         Diagnosis::PcieCorrected => {
             let summary =
@@ -215,7 +259,8 @@ fn interrupt_blames_nobody(origin: &Incident) -> String {
     let gpus = Vec::from_iter(origin.interrupted.iter().map(ToString::to_string)).join(", ");
     let who = if gpus.is_empty() { "a GPU" } else { &gpus };
     format!(
-        "{who} raised the interrupt, but in a hive any GPU does that for another's error, and the log has no record of whose it was"
+        "{who} raised the interrupt, but in a hive any GPU does that for \
+                 another's error, and the log has no record of whose it was"
     )
 }
 
@@ -230,11 +275,22 @@ fn start_failed(case: &Case<'_>) -> Wording {
     let lacks_bar =
         boot.zip(origin.pci).is_some_and(|(boot, pci)| boot.unassigned_bars.contains(&pci));
     match boot.and_then(|boot| boot.missing_firmware.as_ref()) {
-        _ if origin.failure() == Some(&Failure::NoAtomics) => wording("move it to a slot that is wired to the CPU, and in a guest pass PCIe atomics through"),
-        _ if lacks_bar => Wording { remedy: None, ..wording("") }.meaning("its PCI BARs did not fit into the host's address space").sign_if(true, Sign::UnassignedBar),
-        _ if origin.failure() == Some(&Failure::Start(Some(ENOMEM))) => wording("power the host off and on, and try a newer kernel").meaning("with this error, its PCI BARs often did not fit; `sudo dmesg | grep 'failed to assign'` would show that").sign_if(true, Sign::UnassignedBar),
-Some(line) => wording("as root, install or update the GPU's firmware package, rebuild the initramfs, and restart").meaning(format!("a firmware file is missing: {line}")),
-        None => wording("power the host off and on; if it fails again, as root try a kernel and firmware that know this GPU, and then check its slot and power cables"),
+        _ if origin.failure() == Some(&Failure::NoAtomics) => wording(NO_ATOMICS),
+        _ if lacks_bar => Wording { remedy: None, ..wording("") }
+            .meaning("its PCI BARs did not fit into the host's address space")
+            .sign_if(true, Sign::UnassignedBar),
+        _ if origin.failure() == Some(&Failure::Start(Some(ENOMEM))) => {
+            wording("power the host off and on, and try a newer kernel")
+                .meaning(
+                    "with this error, its PCI BARs often did not fit; `sudo dmesg | grep \
+                 'failed to assign'` would show that",
+                )
+                .sign_if(true, Sign::UnassignedBar)
+        }
+        Some(line) => {
+            wording(MISSING_FIRMWARE).meaning(format!("a firmware file is missing: {line}"))
+        }
+        None => wording(START_FAILED),
     }
 }
 
@@ -285,14 +341,7 @@ fn oom_kill(case: &Case<'_>) -> Wording {
     let whose = if kill.is_in_cgroup { "a control group" } else { "the host" };
     let victim = case.task().unwrap_or_else(|| Count(case.group.episodes, "process").to_string());
     let summary = format!("{whose} ran out of RAM and killed {victim}");
-    let wording = |summary| {
-        Wording::new(
-            "oom_kill",
-            Some(Job),
-            summary,
-            "use less memory, with a smaller model, context or batch, or give the job more RAM",
-        )
-    };
+    let wording = |summary| Wording::new("oom_kill", Some(Job), summary, OOM_KILL);
     if kill.gpu == GpuPart::Unknown {
         return Wording { owner: None, ..wording(summary) }
             .meaning("the log does not show whether a GPU had a part in that")
@@ -304,7 +353,11 @@ fn oom_kill(case: &Case<'_>) -> Wording {
         ", while memory was being taken for a GPU"
     };
     let is_small = !kill.is_in_cgroup && kill.resident_kb.is_some_and(|kb| kb < SMALL_RESIDENT_KB);
-    let meaning = is_small.then(|| "so little was resident that the GPU's share of RAM (GTT) most likely held the memory; that counts for no process".into());
+    let meaning = is_small.then(|| {
+        "so little was resident that the GPU's share of RAM (GTT) most likely \
+                 held the memory; that counts for no process"
+            .into()
+    });
     Wording { meaning, ..wording(summary + tie) }
 }
 

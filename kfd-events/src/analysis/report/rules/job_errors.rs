@@ -6,9 +6,32 @@ use crate::analysis::report::figures::Owner::{Hardware, Job, Software};
 use crate::event::log::job_error::JobErrorKind::{self, *};
 
 /// The debug agent prints the kernel and its source line, and needs no rebuild.
-pub(super) const FIND_THE_KERNEL: &str = "to find the kernel that did it, run the job again with HSA_TOOLS_LIB=librocm-debug-agent.so.2 (the ROCr debug agent), or under rocgdb";
-const AFTER_A_FAULT: &str = "`sudo dmesg | kfd-watch report -` on its host adds the process and the part of the GPU that made the access; to find the kernel that did it, run the job again with HSA_TOOLS_LIB=librocm-debug-agent.so.2 (the ROCr debug agent)";
-const ASK_THE_KERNEL: &str = "the kernel's log has the cause: `sudo dmesg | kfd-watch report -` on the job's host, or after a restart `journalctl -k -b -1 | kfd-watch report -`";
+pub(super) const FIND_THE_KERNEL: &str = "\
+    to find the kernel that did it, run the job again with \
+    HSA_TOOLS_LIB=librocm-debug-agent.so.2 (the ROCr debug agent), or under rocgdb";
+const AFTER_A_FAULT: &str = "\
+    `sudo dmesg | kfd-watch report -` on its host adds the process and the part of the GPU that \
+    made the access; to find the kernel that did it, run the job again with \
+    HSA_TOOLS_LIB=librocm-debug-agent.so.2 (the ROCr debug agent)";
+const ASK_THE_KERNEL: &str = "\
+    the kernel's log has the cause: `sudo dmesg | kfd-watch report -` on the job's host, or \
+    after a restart `journalctl -k -b -1 | kfd-watch report -`";
+const AFTER_A_TRAP: &str = "\
+    look for an assertion's message above the error; to find the kernel, run the job again with \
+    HSA_TOOLS_LIB=librocm-debug-agent.so.2 (the ROCr debug agent)";
+const BUILD_FOR_THE_GPU: &str = "\
+    build the program and its libraries for the architecture that `rocminfo` names, and unset \
+    HSA_OVERRIDE_GFX_VERSION or make it match";
+const FREE_VRAM: &str = "\
+    leave more VRAM free, with a smaller model, batch or cache: a kernel's launch can need some \
+    too";
+const RAISE_LIMITS: &str = "\
+    leave more VRAM free, and check the limits on processes and open files (`ulimit -a`)";
+const CHECK_SELINUX: &str = "\
+    in a container, check whether SELinux denies `map` on /dev/kfd (`sudo ausearch -m avc`); \
+    otherwise `sudo dmesg | kfd-watch report -` may have the cause";
+const LOG_LAUNCHES: &str = "\
+    run the job again with AMD_LOG_LEVEL=3, which names each kernel as it is launched";
 
 pub(super) fn wording(kind: JobErrorKind, case: &Case<'_>) -> Wording {
     let (owner, meaning, remedy) = match kind {
@@ -26,42 +49,35 @@ pub(super) fn wording(kind: JobErrorKind, case: &Case<'_>) -> Wording {
         Trap => (
             Some(Job),
             Some(
-                "the job's own code stopped itself, often on an index out of range; this is no hardware fault, in spite of the runtime's wording",
+                "the job's own code stopped itself, often on an index out of range; \
+                 this is no hardware fault, in spite of the runtime's wording",
             ),
-            "look for an assertion's message above the error; to find the kernel, run the job again with HSA_TOOLS_LIB=librocm-debug-agent.so.2 (the ROCr debug agent)",
+            AFTER_A_TRAP,
         ),
-        IllegalInstruction | NoCodeForGpu => (
-            Some(Job),
-            None,
-            "build the program and its libraries for the architecture that `rocminfo` names, and unset HSA_OVERRIDE_GFX_VERSION or make it match",
-        ),
+        IllegalInstruction | NoCodeForGpu => (Some(Job), None, BUILD_FOR_THE_GPU),
         Hang => (
             None,
             Some("a reset stops every job on the GPU, so this one need not be at fault"),
             ASK_THE_KERNEL,
         ),
         Ecc => (Some(Hardware), None, ASK_THE_KERNEL),
-        OutOfVram => (
-            Some(Job),
-            None,
-            "leave more VRAM free, with a smaller model, batch or cache: a kernel's launch can need some too",
-        ),
+        OutOfVram => (Some(Job), None, FREE_VRAM),
         OutOfResources => (
             None,
             Some(
                 "a launch needs VRAM for scratch memory, and the runtime needs threads and events",
             ),
-            "leave more VRAM free, and check the limits on processes and open files (`ulimit -a`)",
+            RAISE_LIMITS,
         ),
         HostMemory => (
             Some(Software),
             Some("the node is the one that owns the memory, and node 0 is the CPU"),
-            "in a container, check whether SELinux denies `map` on /dev/kfd (`sudo ausearch -m avc`); otherwise `sudo dmesg | kfd-watch report -` may have the cause",
+            CHECK_SELINUX,
         ),
         BadLaunch => (
             Some(Job),
             Some("its size, its registers or its shared memory do not fit this GPU"),
-            "run the job again with AMD_LOG_LEVEL=3, which names each kernel as it is launched",
+            LOG_LAUNCHES,
         ),
         Other => (None, None, ASK_THE_KERNEL),
     };
