@@ -622,3 +622,11 @@ fn process_title(name: Option<&Text>, pid: Option<Pid>, namespace_pid: Option<Pi
         (None, None) => "the process".into(),
     }
 }
+
+impl Source {
+    /// Whether it lacks something that its format can show. No log says what it has lost.
+    pub(crate) fn has_blind_spot(&self) -> bool {
+        let is_expected = |spot| self.format.is_log() && spot == BlindSpot::NotARecording;
+        self.coverage.blind_spots.iter().any(|&spot| !is_expected(spot))
+    }
+}

@@ -122,6 +122,11 @@ impl Failure {
         }
     }
 
+    /// Whether it is an uncorrectable error in the GPU's memory.
+    pub(crate) fn is_in_memory(&self) -> bool {
+        matches!(self, Self::Uncorrectable(Some(block)) if block.as_bytes().eq_ignore_ascii_case(b"umc"))
+    }
+
     /// Whether it names the GPU that is at fault, and not one that only noticed.
     pub(crate) fn is_hardware_at_fault(&self) -> bool {
         matches!(self, Self::Lost(_) | Self::Uncorrectable(_) | Self::Poison | Self::Pcie { .. })
@@ -140,7 +145,7 @@ impl fmt::Display for Failure {
             Self::Lost(Loss::Bus) => "the device fell off the bus",
             Self::Lost(Loss::Link) => "the PCIe link went down, and the device left the bus",
             Self::ErrorInterrupt => "an interrupt told of an uncorrectable hardware error",
-            Self::Uncorrectable(Some(block)) if block.as_bytes().eq_ignore_ascii_case(b"umc") => {
+            Self::Uncorrectable(_) if self.is_in_memory() => {
                 "an uncorrectable error in the umc block, which is the GPU's memory"
             }
             Self::Uncorrectable(Some(block)) => return write!(f, "an uncorrectable error in the {block} block"),

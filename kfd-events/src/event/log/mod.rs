@@ -149,7 +149,7 @@ pub(crate) enum RingRecovery {
     Failed,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ResetCause {
     JobTimeout,
     HardwareError,

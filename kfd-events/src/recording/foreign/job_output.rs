@@ -186,7 +186,7 @@ pub(crate) fn recorded_error<'a>(lines: impl Iterator<Item = Cow<'a, [u8]>>) -> 
 }
 
 fn pid_of(message: &[u8]) -> Option<Pid> {
-    Pid::new(fit("[pid:%d]", message)?.number(0, 10)?.try_into().ok()?)
+    fit("[pid:%d]", message)?.pid(0)
 }
 
 fn entry(lines: Vec<Vec<u8>>) -> Option<LogEntry> {

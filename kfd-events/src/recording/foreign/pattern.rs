@@ -4,6 +4,7 @@
 //! A space stands for any run of white space, since pasting changes those.
 
 use crate::event::text::Text;
+use crate::event::units::Pid;
 
 /// A line that a pager has cut still counts once this many fixed bytes have fitted. A task name
 /// cannot hold that many after the driver's prefix.
@@ -25,6 +26,10 @@ impl<'a> Values<'a> {
 
     pub(super) fn without_first(&self) -> Self {
         Self { values: self.values.iter().skip(1).copied().collect(), is_cut: self.is_cut }
+    }
+
+    pub(super) fn pid(&self, index: usize) -> Option<Pid> {
+        Pid::new(self.number(index, 10)?.try_into().ok()?)
     }
 
     pub(super) fn text(&self, index: usize) -> Option<Text> {

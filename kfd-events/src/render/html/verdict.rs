@@ -3,7 +3,7 @@
 use super::frame::escaped;
 use super::page::Page;
 use crate::analysis::report::figures::{Finding, Severity, Source};
-use crate::analysis::track::blind_spot::BlindSpot;
+
 use crate::render::text::sections::{input_line, remedy_lead};
 use crate::render::text::{coverage, job};
 
@@ -21,11 +21,8 @@ fn severity_name(finding: &Finding) -> &'static str {
     }
 }
 
-fn is_partial(Source { coverage, format, .. }: &Source) -> bool {
-    // Nobody expects a log to say what it has lost.
-    coverage.blind_spots.iter().any(|&spot| !(format.is_log() && spot == BlindSpot::NotARecording))
-        || coverage.losses > 0
-        || coverage.malformed > 0
+fn is_partial(source: &Source) -> bool {
+    source.has_blind_spot() || source.coverage.losses > 0 || source.coverage.malformed > 0
 }
 
 pub(super) fn write_opening(page: &mut Page<'_>, first_lines: &[String]) {

@@ -229,12 +229,14 @@ fn needs_note(spot: &&BlindSpot) -> bool {
 
 /// A log has a timeline to show only if several things happened, and not all at once.
 fn is_worth_a_timeline(finished: &FinishedSummary) -> bool {
+    if !finished.header().format.is_log() {
+        return true;
+    }
     let times = Vec::from_iter(finished.incidents.listed().iter().map(|incident| incident.time));
     let extent_ns =
         times.iter().max().zip(times.iter().min()).map(|(last, first)| last.nanos_since(*first));
     // The uptimes of several boots share no axis.
     let has_one_axis =
         finished.log.boots.len() <= 1 || finished.header().wall_clock_offset.is_some();
-    !finished.header().format.is_log()
-        || (extent_ns >= Some(SHORTEST_LOG_TIMELINE_NS) && has_one_axis)
+    extent_ns >= Some(SHORTEST_LOG_TIMELINE_NS) && has_one_axis
 }

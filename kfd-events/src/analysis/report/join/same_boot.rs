@@ -171,36 +171,27 @@ fn has_same_mark(own: &Incident, theirs: &Incident) -> bool {
         || (has_same_address(own, theirs) && own.addresses != [0])
 }
 
-/// Every pair of an incident of each, but only for the first few of the shorter list.
-fn pairs<'a>(
-    own: &Side<'a>,
-    theirs: &Side<'a>,
-) -> impl Iterator<Item = (&'a Incident, &'a Incident)> + use<'a> {
-    let limits = if own.incidents.len() <= theirs.incidents.len() {
-        [MOST_COMPARED, usize::MAX]
-    } else {
-        [usize::MAX, MOST_COMPARED]
-    };
-    let theirs = theirs.incidents;
-    own.incidents
-        .iter()
-        .take(limits[0])
-        .flat_map(move |&own| theirs.iter().take(limits[1]).map(move |&theirs| (own, theirs)))
+/// The incidents of each that are compared. Of the shorter list, those are only the first few.
+fn compared<'a>(own: &Side<'a>, theirs: &Side<'a>) -> [&'a [&'a Incident]; 2] {
+    let first_few = |side: &Side<'a>| &side.incidents[..side.incidents.len().min(MOST_COMPARED)];
+    match own.incidents.len() <= theirs.incidents.len() {
+        true => [first_few(own), theirs.incidents],
+        false => [own.incidents, first_few(theirs)],
+    }
 }
 
 fn weigh(own: &Side<'_>, theirs: &Side<'_>, shift_ns: i128) -> Evidence {
     let mut evidence = Evidence { has_same_stamps: true, ..Evidence::default() };
-    let (mut last_shared, mut disagreeing) = (None, Vec::new());
-    for (one, other) in pairs(own, theirs) {
-        let error_ns = (shift_between(one, other) - shift_ns).unsigned_abs();
-        let is_shared = |one: &Incident| last_shared.is_some_and(|last| std::ptr::eq(last, one));
-        if error_ns > SAME_MOMENT_NS.into() || one.kind() != other.kind() || is_shared(one) {
+    let [ones, others] = compared(own, theirs);
+    for one in ones {
+        let error_ns = |other: &Incident| (shift_between(one, other) - shift_ns).unsigned_abs();
+        let mut at_that_time = others
+            .iter()
+            .filter(|other| error_ns(other) <= SAME_MOMENT_NS.into() && one.kind() == other.kind());
+        let Some(other) = at_that_time.clone().find(|other| agree(one, other)) else {
+            evidence.has_conflict |= at_that_time.any(|other| one.pci == other.pci);
             continue;
-        }
-        if !agree(one, other) {
-            disagreeing.extend((one.pci == other.pci).then_some(std::ptr::from_ref(one)));
-            continue;
-        }
+        };
         let took = [one, other].map(|incident| incident.last_time.nanos_since(incident.time));
         let took_as_long = other.event.is_some()
             && one.reset().is_some()
@@ -213,17 +204,16 @@ fn weigh(own: &Side<'_>, theirs: &Side<'_>, shift_ns: i128) -> Evidence {
             1 + usize::from(took_as_long)
         };
         evidence.has_mark |= has_same_mark(one, other);
-        evidence.has_same_stamps &= error_ns <= SAME_STAMP_NS;
-        disagreeing.retain(|&earlier| !std::ptr::eq(earlier, one));
-        last_shared = Some(one);
+        evidence.has_same_stamps &= error_ns(other) <= SAME_STAMP_NS;
     }
-    Evidence { has_conflict: !disagreeing.is_empty(), ..evidence }
+    evidence
 }
 
 /// How many incidents the two share and how far the other's clock is ahead, if they are of one boot.
 fn best_shift(own: &Side<'_>, theirs: &Side<'_>) -> Option<(usize, Option<i128>)> {
-    let alike =
-        || pairs(own, theirs).filter(|(one, other)| agree(one, other) && !one.stands_aside());
+    let [ones, others] = compared(own, theirs);
+    let pairs = || ones.iter().flat_map(|&one| others.iter().map(move |&other| (one, other)));
+    let alike = || pairs().filter(|(one, other)| agree(one, other) && !one.stands_aside());
     if !(own.has_times() && theirs.has_times()) {
         return alike().any(|(one, other)| has_same_mark(one, other)).then_some((1, None));
     }

@@ -95,9 +95,7 @@ pub(super) fn wording(diagnosis: Diagnosis, case: &Case<'_>) -> Wording {
     match diagnosis {
         Diagnosis::Uncorrectable => {
             let summary = match origin.failure() {
-                Some(Failure::Uncorrectable(Some(block)))
-                    if block.as_bytes().eq_ignore_ascii_case(b"umc") =>
-                {
+                Some(failure) if failure.is_in_memory() => {
                     format!("{gpu} had uncorrectable errors in its memory (umc){again}")
                 }
                 _ => case.had("hardware error"),

@@ -80,7 +80,7 @@ impl Attribution {
     /// `None` if that is not known.
     fn share_a_hive(&self, one: &Incident, other: &Incident, facts: &LogFacts) -> Option<bool> {
         let (first, second) = one.pci.zip(other.pci)?;
-        if one.devices().any(|pci| other.devices().any(|theirs| theirs == pci)) {
+        if one.shares_a_device(other) {
             return Some(true);
         }
         let hive = |pci| self.hives.iter().find(|(own, _)| *own == pci).map(|(_, hive)| hive);

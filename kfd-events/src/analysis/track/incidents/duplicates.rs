@@ -81,7 +81,10 @@ pub(crate) fn merge_duplicates_into(
         if incident.is_duplicate {
             continue;
         }
-        if let Some(incident) = carried_over(&incident).filter(|_| is_moved && shift_ns.is_some()) {
+        if is_moved
+            && shift_ns.is_some()
+            && let Some(incident) = carried_over(&incident)
+        {
             let incident = moved.push_mut(incident);
             ranks.push((incident.time, index));
         } else {

@@ -187,6 +187,10 @@ impl Incident {
             .chain(self.reset().into_iter().flat_map(|reset| reset.hive.iter().copied()))
     }
 
+    pub(super) fn shares_a_device(&self, other: &Self) -> bool {
+        self.devices().any(|own| other.devices().any(|theirs| theirs == own))
+    }
+
     /// Adds a GPU to those that a reset has reached.
     pub(super) fn add_to_hive(&mut self, pci: PciAddress) {
         let own = self.pci;
@@ -264,9 +268,8 @@ impl Incident {
 
     /// Whether it is the same kind of thing, on a device and of a process that can be the same.
     pub(crate) fn may_be(&self, other: &Self) -> bool {
-        let shares_a_device = self.pci.and(other.pci).is_none()
-            || self.devices().any(|own| other.devices().any(|theirs| theirs == own));
-        self.kind() == other.kind() && shares_a_device && may_be_equal(self.pid, other.pid)
+        let may_share_a_device = self.pci.and(other.pci).is_none() || self.shares_a_device(other);
+        self.kind() == other.kind() && may_share_a_device && may_be_equal(self.pid, other.pid)
     }
 
     /// Adds what the log says of the same thing, where that is more than is known already.
@@ -330,10 +333,7 @@ impl Incident {
             (IncidentDetail::Fault(_), IncidentDetail::Fault(_)) => false,
             _ => true,
         };
-        self.is_effect
-            || (is_related
-                && self.gap_to(before).min(distance(self.time, before.last_time))
-                    <= LONGEST_PAUSE_NS)
+        self.is_effect || (is_related && self.gap_to(before) <= LONGEST_PAUSE_NS)
     }
 
     pub(crate) fn who(&self) -> Option<String> {

@@ -7,7 +7,7 @@ use crate::event::log::{
     Fault, Hang, LogContext, Logged, ResetCause, RingRecovery, RingTimeout, Unexplained,
 };
 use crate::event::text::Text;
-use crate::event::units::Pid;
+
 use crate::recording::foreign::pattern::{Values, fit};
 
 pub(super) type Row = (&'static str, fn(&Values) -> Option<Part>);
@@ -298,7 +298,7 @@ fn failure(failure: Failure) -> Option<Part> {
 }
 
 pub(super) fn process(values: &Values, name_at: usize, pid_at: usize) -> Process {
-    Some((Pid::new(values.number(pid_at, 10)?.try_into().ok()?)?, values.text(name_at)?))
+    values.pid(pid_at).zip(values.text(name_at))
 }
 
 fn fault(values: &Values, pasid_at: usize) -> Option<Part> {

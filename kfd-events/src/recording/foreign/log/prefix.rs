@@ -136,7 +136,7 @@ impl<'a> Prefixed<'a> {
     /// The process that wrote the line, if the prefix names one.
     pub(super) fn program(&self) -> Option<(Pid, Text)> {
         let values = fit("%s[%d]", self.tag).filter(|values| !values.is_cut)?;
-        Some((Pid::new(values.number(1, 10)?.try_into().ok()?)?, values.text(0)?))
+        values.pid(1).zip(values.text(0))
     }
 
     fn set_speaker(&mut self, is_kernel: bool, message: &'a [u8]) {

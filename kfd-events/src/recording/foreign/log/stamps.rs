@@ -37,7 +37,7 @@ pub(super) struct DateGaps {
 #[derive(Debug)]
 pub(super) struct Stamps {
     calendar: Calendar,
-    pub(super) clock: Clock,
+    clock: Clock,
     hosts: HashMap<Option<Host>, HostState>,
     last_host: Option<Host>,
     /// Whether the line before was the journal's mark between two boots.

@@ -8,17 +8,11 @@ use crate::recording::foreign::kernel_messages::{DriverLine, ParsedLine};
 
 /// Where a message of the driver's starts that follows something other than a known prefix.
 pub(super) fn misplaced_message(line: &[u8]) -> Option<usize> {
-    let mut starts =
+    let starts =
         memmem::find(line, b"[drm").into_iter().chain(memmem::find_iter(line, b"amdgpu").take(3));
-    let is_trouble =
-        |at: &usize| ParsedLine::read(&line[*at..]).is_some_and(|parsed| parsed.is_trouble());
-    let at = starts.find(is_trouble)?;
-    // The driver's first prefix can have a second one after it.
-    Some(
-        memmem::find(line, b"amdgpu")
-            .filter(|first| *first < at && is_trouble(first))
-            .unwrap_or(at),
-    )
+    starts
+        .filter(|&at| ParsedLine::read(&line[at..]).is_some_and(|parsed| parsed.is_trouble()))
+        .min()
 }
 
 /// The text that most lines start with. A number in it stands for any.
