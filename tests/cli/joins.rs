@@ -112,3 +112,33 @@ fn a_jobs_error_joins_the_kernels_fault_at_the_same_address_and_no_other() {
     let apart = with_log(fault("0x7f0000001000"));
     assert_eq!([0, 1].map(|place| &apart["findings"][place]["pid"]), [&json!(6120), &json!(null)]);
 }
+
+#[test]
+fn a_jobs_error_joins_only_the_crash_of_its_own_host() {
+    let error = "train[42]: HW Exception by GPU node-1 (Agent handle: 0x1) reason :GPU Hang";
+    for other in ["crash.kfd", "crash-journal.log"] {
+        let report_for = |host: &str| {
+            let job = format!("2026-12-25T22:40:13+0000 {host} {error}\n");
+            tool(&format!("report --format json - {other}")).current_dir(LOGS).feed(job).document()
+        };
+        for same in ["h3", "h3.example.org"] {
+            assert_eq!(kinds(&report_for(same)), "vm_fault reset", "{same} {other}");
+        }
+        let apart = report_for("h4");
+        assert!(ids(&apart).contains(&"gpu_hang"), "{other}");
+        assert!(!apart["findings"].to_string().contains("can be its cause"), "{other}");
+    }
+}
+
+#[test]
+fn each_view_of_a_log_of_two_hosts_says_which_had_the_reset() {
+    for (command, words) in [
+        ("replay", "node2: a reset began"),
+        ("report", "node2  0000:c7:00.0"),
+        ("report --format html", "node2  0000:c7:00.0"),
+        ("trace -o -", "kernel log of GPU 0000:c7:00.0 on node2"),
+    ] {
+        let run = tool(&format!("{command} log-two-hosts.log")).current_dir(LOGS).finish();
+        assert!(run.stdout.contains(words), "{run:#?}");
+    }
+}

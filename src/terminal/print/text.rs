@@ -66,6 +66,9 @@ impl TextLines {
         output: &mut Vec<u8>,
     ) {
         let (gpu, process) = (self.gpu(entry), process(entry));
+        // The GPUs of a cluster's hosts have the same PCI addresses.
+        let host = log_message(entry).and_then(LogEntry::host);
+        let host = host.map(|host| format!("{}: ", Text::new(host))).unwrap_or_default();
         let time = match (entry.unix_ns, entry.time) {
             (Some(nanos), _) => self.clock.format(nanos),
             (None, Some(time)) => &clock::since_boot(time, 6),
@@ -76,7 +79,7 @@ impl TextLines {
         }
         let (time, kind) =
             (self.style.paint(Tone::Faint, time), self.style.paint(tone, entry.name()));
-        let _ = writeln!(output, "{time:>15}  {gpu:<6}  {process:<24} {kind:<16}  {words}");
+        let _ = writeln!(output, "{time:>15}  {gpu:<6}  {process:<24} {kind:<16}  {host}{words}");
     }
 
     fn gpu(&self, entry: &Entry<'_>) -> String {

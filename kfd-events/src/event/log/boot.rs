@@ -10,6 +10,15 @@ pub(crate) struct Boot {
     pub(crate) number: u32,
 }
 
+impl Boot {
+    /// The name by which hosts are compared. `of_input` is the name in the input's header. The domain is
+    /// left out, because the journal has none.
+    pub(crate) fn short_host<'a>(&'a self, of_input: Option<&'a str>) -> Option<&'a str> {
+        let name = self.host.as_ref().map_or(of_input, Host::name)?;
+        name.split('.').next().filter(|first| first.parse::<u8>().is_err()).or(Some(name))
+    }
+}
+
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Host {
     Name(Arc<str>),

@@ -252,6 +252,11 @@ impl LogEntry {
         self.pci
     }
 
+    /// The host that logged it, or the pod or file that stands for one, if a saved log names it.
+    pub fn host(&self) -> Option<&str> {
+        self.boot.host.as_ref().map(boot::Host::as_str)
+    }
+
     /// The pid on the host and the name of the process, if the message names one.
     pub fn process(&self) -> Option<(Pid, &Text)> {
         self.process.as_ref().map(|(pid, name)| (*pid, name))

@@ -8,7 +8,7 @@ use crate::render::bytes::bytes_moved;
 use crate::render::text::active_processes;
 use crate::render::text::incidents::latest_incidents;
 use crate::render::text::job::stall_time_or_unknown;
-use crate::render::text::page::with_commas;
+use crate::render::text::page::{host_tag, with_commas};
 use crate::render::text::sections::gpu_title;
 
 const INCIDENTS: usize = 100;
@@ -77,9 +77,10 @@ fn write_incidents(page: &mut Page<'_>) {
     let (all, shown) = (&page.report.incidents, latest_incidents(page.report, INCIDENTS));
     let row = |incident: &&IncidentReport| {
         let time = incident.time_ns.map(|time| page.times.moment(incident.unix_ns, time));
+        let host = host_tag(&page.report.sources[incident.source], incident.host.as_deref());
         let device = incident.pci.map(|pci| pci.to_string());
         let detail = page.tagged(incident.source, &incident.detail);
-        [time.unwrap_or_default(), device.unwrap_or_default(), detail]
+        [time.unwrap_or_default(), host + &device.unwrap_or_default(), detail]
     };
     let rows: Vec<_> = shown.iter().map(row).collect();
     page.html.table("Incidents", [Name("Time"), Name("GPU"), Prose("What")], rows);
@@ -91,7 +92,8 @@ fn write_gpus(page: &mut Page<'_>) {
     let troubled =
         page.report.gpus.iter().filter(|gpu| gpu.resets + gpu.vm_faults + gpu.throttles > 0);
     let rows = troubled.map(|gpu| {
-        let title = page.tagged(gpu.source, gpu_title(gpu));
+        let host = host_tag(&page.report.sources[gpu.source], gpu.host.as_deref());
+        let title = page.tagged(gpu.source, host + &gpu_title(gpu));
         [title, count(gpu.resets), count(gpu.vm_faults), count(gpu.throttles)]
     });
     page.html.table("GPUs", columns, rows.collect());

@@ -9,17 +9,18 @@ use crate::analysis::collections::add;
 use crate::analysis::track::processes::id::ProcessId;
 use crate::analysis::track::update::Context;
 use crate::event::gpu::{Gpu, PciAddress};
+use crate::event::log::boot::Host;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Location};
 use crate::recording::header::Header;
 
 /// What a group of rows belongs to. The trace format calls every such group a process.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Owner {
     Process(ProcessId),
     Device(Option<GpuId>),
     /// What the kernel's log says of a device.
-    Log(Option<PciAddress>),
+    Log(Option<Host>, Option<PciAddress>),
     Regions,
 }
 
@@ -71,7 +72,7 @@ impl Canvas {
     }
 
     pub(super) fn close_all(&mut self) {
-        while let Some((&owner, _)) = self.groups.first_key_value() {
+        while let Some(owner) = self.groups.keys().next().cloned() {
             self.close(owner, None);
         }
     }
@@ -84,8 +85,11 @@ impl Canvas {
                 (None, None) => "process".into(),
             },
             Owner::Device(gpu) => self.gpu_name(gpu.map(Location::Gpu)),
-            Owner::Log(Some(pci)) => format!("kernel log of GPU {pci}"),
-            Owner::Log(None) => "kernel log".into(),
+            Owner::Log(host, pci) => {
+                let gpu = pci.map(|pci| format!(" of GPU {pci}")).unwrap_or_default();
+                let host = host.map(|host| format!(" on {}", host.as_str())).unwrap_or_default();
+                format!("kernel log{gpu}{host}")
+            }
             Owner::Regions => "regions".into(),
         };
         heading + &self.label

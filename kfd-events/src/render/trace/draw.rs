@@ -53,7 +53,7 @@ impl Drawing {
                 if matches!(entry.logged, Logged::BusyWorker(..) | Logged::Oversubscribed(_)) =>
             {
                 self.canvas.instant(
-                    (Owner::Log(entry.pci), None),
+                    (Owner::Log(entry.boot.host.clone(), entry.pci), None),
                     entry.kind(),
                     time,
                     item,
@@ -278,8 +278,10 @@ impl Drawing {
         }
         // Beside events, the log's slices get names of their own, so that a query counts nothing twice.
         let prefix = if context.header().format.is_log() { "" } else { "logged " };
-        let (row, name) =
-            ((Owner::Log(incident.pci), None), format!("{prefix}{}", incident.kind().name()));
+        let (row, name) = (
+            (Owner::Log(incident.boot.host.clone(), incident.pci), None),
+            format!("{prefix}{}", incident.kind().name()),
+        );
         let args =
             json!({ "pid": incident.pid, "task": incident.name, "detail": incident.to_string() });
         match incident.last_time > time {

@@ -60,13 +60,17 @@ fn join_log(log: &mut FinishedSummary, other: &mut FinishedSummary) {
 
 /// The later inputs go first, so that the copies of all ranks end up with the first.
 fn join_job_errors(summaries: &mut [FinishedSummary], witnesses: &[usize]) {
+    let names = Vec::from_iter(summaries.iter().map(|finished| finished.header().host.clone()));
+    let hosts = |own: usize, other: usize| [names[own].as_deref(), names[other].as_deref()];
     for &index in witnesses.iter().rev() {
         for &other in witnesses {
+            let hosts = hosts(index, other);
             let Ok([own, other]) = summaries.get_disjoint_mut([index, other]) else { continue };
             let offsets = own.header().wall_clock_offset.zip(other.header().wall_clock_offset);
             if !other.header().coverage.simulated {
                 own.incidents.merge_job_errors_into(
                     &mut other.incidents,
+                    hosts,
                     offsets.map(|(own, theirs)| i128::from(own) - i128::from(theirs)),
                 );
             }
@@ -74,7 +78,9 @@ fn join_job_errors(summaries: &mut [FinishedSummary], witnesses: &[usize]) {
     }
     for &index in witnesses {
         let has_untied_cause = witnesses.iter().any(|&other| {
-            summaries[index].incidents.may_be_explained_by(&summaries[other].incidents)
+            summaries[index]
+                .incidents
+                .may_be_explained_by(&summaries[other].incidents, hosts(index, other))
         });
         summaries[index].incidents.has_untied_cause = has_untied_cause;
     }

@@ -84,11 +84,8 @@ impl<'a> Side<'a> {
         Self { header, boot, kernel, incidents }
     }
 
-    /// The journal has a host's name without its domain.
     fn host(&self) -> Option<&str> {
-        let name =
-            self.boot.host.as_ref().map_or(self.header.host.as_deref(), |host| host.name())?;
-        name.split('.').next().filter(|first| first.parse::<u8>().is_err()).or(Some(name))
+        self.boot.short_host(self.header.host.as_deref())
     }
 
     fn may_be(&self, other: &Self) -> bool {

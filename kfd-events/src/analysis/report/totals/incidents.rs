@@ -11,7 +11,9 @@ use crate::analysis::track::incidents::duplicates::{MergePolicy, SameBoot, merge
 use crate::analysis::track::incidents::incident::{
     DeviceKey, Incident, IncidentCounts, SAME_MOMENT_NS, may_be_equal, shift,
 };
-use crate::analysis::track::incidents::job_joins::{can_explain, join_with_kernels, merge_copy};
+use crate::analysis::track::incidents::job_joins::{
+    InputHosts, can_explain, join_with_kernels, merge_copy,
+};
 use crate::event::gpu::Gpu;
 use crate::event::log::boot::Boot;
 use crate::event::log::incident_kind::IncidentKind;
@@ -177,7 +179,12 @@ impl IncidentTotals {
 
     /// Leaves the job's errors to `other` where it has their cause, or another rank's copy. `shift_ns` is how
     /// far its clock is ahead, if that is known.
-    pub(crate) fn merge_job_errors_into(&mut self, other: &mut Self, shift_ns: Option<i128>) {
+    pub(crate) fn merge_job_errors_into(
+        &mut self,
+        other: &mut Self,
+        hosts: InputHosts<'_>,
+        shift_ns: Option<i128>,
+    ) {
         if self.jobs.listed.is_empty()
             || !(self.jobs.is_whole() && other.jobs.is_whole() && other.crashes.is_whole())
         {
@@ -185,7 +192,7 @@ impl IncidentTotals {
         }
         let before = self.jobs.listed.len();
         self.jobs.listed.retain(|job| {
-            !(join_with_kernels(job, &mut other.crashes.listed, shift_ns)
+            !(join_with_kernels(job, &mut other.crashes.listed, hosts, shift_ns)
                 || other.jobs.listed.iter_mut().any(|earlier| merge_copy(earlier, job, shift_ns)))
         });
         if self.jobs.listed.len() < before {
@@ -198,12 +205,9 @@ impl IncidentTotals {
     }
 
     /// Whether `other` has an incident of a kind that would explain one of the job's errors.
-    pub(crate) fn may_be_explained_by(&self, other: &Self) -> bool {
-        let mut errors =
-            self.jobs.listed.iter().filter_map(Incident::job_errors).take(MAX_LISTED as usize / 64);
-        errors.any(|errors| {
-            other.crashes.listed.iter().any(|kernels| can_explain(kernels, &errors.first))
-        })
+    pub(crate) fn may_be_explained_by(&self, other: &Self, hosts: InputHosts<'_>) -> bool {
+        let mut jobs = self.jobs.listed.iter().take(MAX_LISTED as usize / 64);
+        jobs.any(|job| other.crashes.listed.iter().any(|kernels| can_explain(kernels, job, hosts)))
     }
 
     /// The listed incidents that the kernel told of, by boot.

@@ -71,7 +71,8 @@ impl Attribution {
         for index in 0..incidents.len() {
             if incidents[index].job_errors().is_some() {
                 let job = incidents[index].clone();
-                incidents[index].is_duplicate = join_with_kernels(&job, incidents, Some(0));
+                incidents[index].is_duplicate =
+                    join_with_kernels(&job, incidents, [None; 2], Some(0));
             }
         }
         incidents.retain(|incident| !incident.is_duplicate);

@@ -1,6 +1,6 @@
 //! Merges the copies of an error that a job's ranks print, and finds the kernel's account of it.
 
-use super::incident::{Incident, IncidentDetail, shift};
+use super::incident::{Incident, IncidentDetail, may_be_equal, shift};
 use crate::event::log::incident_kind::IncidentKind;
 use crate::event::log::job_error::{JobError, JobErrorKind};
 use crate::event::units::{BootTime, SECOND_NS};
@@ -11,6 +11,9 @@ const SAME_FAILURE_NS: u64 = 60 * SECOND_NS;
 const SAME_FAULT_NS: u64 = 5 * SECOND_NS;
 /// The kernel and the runtime both print the page of a fault, but differ in the bits above these.
 const PAGE_BITS: u64 = 0xffff_ffff_f000;
+
+/// The hosts that the headers of the job's input and of the kernel's name.
+pub(crate) type InputHosts<'a> = [Option<&'a str>; 2];
 
 /// `shift_ns` is how far the second one's clock is ahead, if the two can be compared.
 fn gap(one: &Incident, other: &Incident, shift_ns: Option<i128>) -> Option<u64> {
@@ -49,9 +52,10 @@ pub(crate) fn merge_copy(earlier: &mut Incident, copy: &Incident, shift_ns: Opti
     true
 }
 
-/// Whether the kernel logs this kind of incident when the runtime prints that error.
-pub(crate) fn can_explain(kernels: &Incident, error: &JobError) -> bool {
+/// Whether the kernel of the job's host logs this kind of incident when the runtime prints that error.
+pub(crate) fn can_explain(kernels: &Incident, job: &Incident, hosts: InputHosts<'_>) -> bool {
     use IncidentKind::*;
+    let Some(error) = job.job_errors().map(|errors| &errors.first) else { return false };
     let kinds: &[IncidentKind] = match error.kind.incident_kind() {
         VmFault | ShaderError => &[VmFault, ShaderError],
         GpuHang => &[Reset, SchedulerHang, RingTimeout, QueueReset, SmuHang, HardwareError],
@@ -61,7 +65,9 @@ pub(crate) fn can_explain(kernels: &Incident, error: &JobError) -> bool {
         _ if error.kind == JobErrorKind::Other => &[VmFault, Reset, QueueReset],
         _ => &[],
     };
-    kinds.contains(&kernels.kind()) && !kernels.stands_aside()
+    kinds.contains(&kernels.kind())
+        && !kernels.stands_aside()
+        && may_be_equal(job.boot.short_host(hosts[0]), kernels.boot.short_host(hosts[1]))
 }
 
 /// Gives a job's error to the incident that the same address, pid or time ties it to. Returns whether
@@ -69,15 +75,12 @@ pub(crate) fn can_explain(kernels: &Incident, error: &JobError) -> bool {
 pub(crate) fn join_with_kernels(
     job: &Incident,
     incidents: &mut [Incident],
+    hosts: InputHosts<'_>,
     shift_ns: Option<i128>,
 ) -> bool {
     let Some(errors) = job.job_errors() else { return false };
     let strength = |kernels: &Incident| {
-        let hosts =
-            [job, kernels].map(|incident| incident.boot.host.as_ref().and_then(|host| host.name()));
-        if !can_explain(kernels, &errors.first)
-            || matches!(hosts, [Some(one), Some(other)] if one != other)
-        {
+        if !can_explain(kernels, job, hosts) {
             return None;
         }
         let is_theirs = |own: &u64| {
