@@ -113,6 +113,14 @@ impl Wire {
 
 /// One packet and the descriptors that came with it. The packet is empty once the peer is gone.
 pub fn receive_packet(socket: &OwnedFd) -> Option<(Vec<u8>, Vec<OwnedFd>)> {
+    match receive_once(socket, MsgFlags::empty()) {
+        Some((bytes, fds)) if !(bytes.is_empty() && fds.is_empty()) => Some((bytes, fds)),
+        // The kernel can tell of the peer's end while the peer's last packet is still in the queue.
+        end => receive_once(socket, MsgFlags::MSG_DONTWAIT).or(end),
+    }
+}
+
+fn receive_once(socket: &OwnedFd, flags: MsgFlags) -> Option<(Vec<u8>, Vec<OwnedFd>)> {
     let (mut bytes, mut control) = (vec![0; 16 * 1024], nix::cmsg_space!([RawFd; MOST_AT_ONCE]));
     let mut fds = Vec::new();
     let len = loop {
@@ -121,7 +129,7 @@ pub fn receive_packet(socket: &OwnedFd) -> Option<(Vec<u8>, Vec<OwnedFd>)> {
             socket.as_raw_fd(),
             &mut parts,
             Some(&mut control),
-            MsgFlags::MSG_CMSG_CLOEXEC,
+            flags | MsgFlags::MSG_CMSG_CLOEXEC,
         ) {
             Err(Errno::EINTR) => {}
             Err(_) => return None,
@@ -153,5 +161,16 @@ mod tests {
         let mut received = Vec::new();
         while taker.receive(&mut received).is_some() {}
         assert!(received.iter().map(|(gpu, _)| gpu.get()).eq(1..=300));
+    }
+
+    #[test]
+    fn the_last_message_arrives_although_the_peers_end_is_told_first() {
+        let (parent, child) = Wire::pair().unwrap();
+        // A peer that leaves a message unread makes the kernel report a reset ahead of the queue.
+        parent.send(&Message::Go);
+        child.send(&Message::NotExecuted(libc::ENOENT));
+        drop(child);
+        assert_eq!(parent.receive(&mut Vec::new()), Some(Message::NotExecuted(libc::ENOENT)));
+        assert_eq!(parent.receive(&mut Vec::new()), None);
     }
 }
