@@ -114,7 +114,7 @@ pub fn create(path: &Path, force: bool) -> Result<Box<dyn Write>> {
 }
 
 /// Creates an empty file for a recording, and returns it with its expanded name. Only its owner
-/// can read it, because a recording holds command lines.
+/// can read it, because a recording names the host's processes and their addresses.
 pub fn create_recording(pattern: &Path, force: bool) -> Result<(PathBuf, Box<dyn Write + Send>)> {
     let path = expand(pattern);
     let is_redirected_here =

@@ -38,7 +38,7 @@ pub fn make_private(file: &File, path: &Path) -> io::Result<()> {
     let (outcome, path) = (file.metadata()?, path.display());
     if outcome.mode() & 0o044 != 0 {
         say::warning(format_args!(
-            "other users can read {path}, and a recording holds command lines: use chmod 600 on it"
+            "other users can read {path}, which names processes and their addresses: use chmod 600 on it"
         ));
     }
     if caller.is_some_and(|(user, _)| user != outcome.uid()) {

@@ -2,6 +2,7 @@
 
 use std::env;
 
+use super::command_line::without_values;
 use crate::event::coverage::{Coverage, Processes};
 use crate::event::gpu::PciAddress;
 use crate::event::segment::Segment;
@@ -26,9 +27,12 @@ const TUNING_VARIABLES: &[&str] = &[
     "MALLOC_TRIM_THRESHOLD_",
 ];
 
-/// Launchers' variables, the innermost first: torchrun runs inside srun.
+/// The variables of launchers other than Slurm's, the innermost first.
 const RANK_VARIABLES: &[&str] =
-    &["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "FLUX_TASK_RANK", "SLURM_PROCID"];
+    &["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "FLUX_TASK_RANK"];
+
+/// Slurm's numbers from this one on are those of a batch script and of its other special steps.
+const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
 const JOB_VARIABLES: &[&str] =
     &["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "TORCHELASTIC_RUN_ID"];
 
@@ -77,7 +81,8 @@ pub struct Header {
     pub job: Option<String>,
     /// The rank within the job.
     pub rank: Option<u32>,
-    /// The command that was watched, or else the one that watched.
+    /// The command that was watched, or else the one that watched: its program, its script or module,
+    /// and the names of its options. Any other word could be a secret, and is neither written nor read.
     pub command: Vec<Text>,
     /// Of the environment, only `*_VISIBLE_DEVICES` and a few variables that tune ROCm or the allocator.
     pub environment: Vec<(String, String)>,
@@ -102,6 +107,8 @@ pub struct Header {
     pub(crate) counts_lines: bool,
     /// Set if a flight recorder wrote it.
     pub(crate) segment: Option<Segment>,
+    /// Whether `pids` were picked from among a command's processes, which all began under the watch.
+    pub(crate) picks_from_a_command: bool,
 }
 
 impl Header {
@@ -122,14 +129,15 @@ impl Header {
             .filter(|(name, _)| current.keeps_variable(name))
             .collect();
         environment.sort();
+        let words = Vec::from_iter(env::args_os().map(|word| Text::new(word.as_encoded_bytes())));
         Self {
             format: Format::Recording,
             host: nix::unistd::gethostname().ok().map(|name| lossy(&name)),
             boot_id: read_value("/proc/sys/kernel/random/boot_id"),
             kernel: read_value("/proc/sys/kernel/osrelease"),
             job: first_set(JOB_VARIABLES),
-            rank: RANK_VARIABLES.iter().find_map(|name| env::var(name).ok()?.parse().ok()),
-            command: env::args_os().map(|word| Text::new(word.as_encoded_bytes())).collect(),
+            rank: rank(),
+            command: without_values(&words),
             environment,
             started: Some(BootTime::now()),
             wall_clock_offset: Some(wall_clock_offset()),
@@ -140,6 +148,7 @@ impl Header {
             assumption: None,
             counts_lines: true,
             segment: None,
+            picks_from_a_command: false,
             page_size: Some(if coverage.simulated { DEFAULT_PAGE_SIZE } else { page_size() }),
             coverage,
         }
@@ -161,10 +170,24 @@ impl Header {
     /// Says that the stream is only about these pids. An empty list changes nothing.
     pub(crate) fn limit_to(&mut self, pids: &[Pid]) {
         if !pids.is_empty() {
+            self.picks_from_a_command |=
+                self.coverage.processes == Processes::Command && self.pids.is_empty();
             self.pids = pids.to_vec();
             if self.coverage.processes == Processes::All {
                 self.coverage.processes = Processes::Command;
             }
         }
     }
+}
+
+/// This process's rank, if a launcher has started it.
+fn rank() -> Option<u32> {
+    let number = |name: &str| env::var(name).ok()?.parse::<u32>().ok();
+    // A batch script has `SLURM_PROCID=0` too, although it is no task of `srun`.
+    let is_task = match env::var_os("SLURM_STEP_ID") {
+        Some(_) => number("SLURM_STEP_ID").is_some_and(|step| step < FIRST_SPECIAL_STEP),
+        None => number("SLURM_STEP_NUM_TASKS").is_some(),
+    };
+    let in_slurm = number("SLURM_PROCID").filter(|&rank| rank > 0 || is_task);
+    RANK_VARIABLES.iter().find_map(|name| number(name)).or(in_slurm)
 }

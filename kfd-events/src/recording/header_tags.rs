@@ -1,5 +1,6 @@
 //! The lines of a recording's header, written and read side by side.
 
+use super::command_line::without_values;
 use super::fields::{Fields, Tag};
 use super::header::Header;
 use super::segment_tags::{read_segment, write_segment};
@@ -28,7 +29,7 @@ pub(super) fn write_header(header: &Header, out: &mut Vec<u8>) {
     for pid in &header.pids {
         Tag::new(out, "only").put("pid", pid);
     }
-    for word in &header.command {
+    for word in without_values(&header.command) {
         Tag::new(out, "arg").text("value", Some(word.as_bytes()));
     }
     for (name, value) in &header.environment {
@@ -82,6 +83,8 @@ pub(super) fn read_header_line(
                 .unwrap_or_default();
         }
         b"begin" => {
+            // Earlier releases wrote the whole command line.
+            header.command = without_values(&header.command);
             header.counts_lines = fields.flag("counted");
             (header.started, header.wall_clock_offset) =
                 (fields.time("at"), fields.get("offset_ns"))

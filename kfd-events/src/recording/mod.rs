@@ -25,6 +25,7 @@
 //!
 //! A [`Session`](crate::Session) records for you, and adds the names of the processes.
 
+pub(crate) mod command_line;
 mod decoration;
 mod error;
 mod escapes;

@@ -30,6 +30,7 @@ use crate::host::kernel_log::LogTail;
 use crate::host::observer::Observer;
 use crate::host::probe::probe_for;
 use crate::host::scope::{Family, WatchScope};
+use crate::recording::command_line::without_values;
 use crate::recording::header::Header;
 use crate::stream::batches::Batch;
 use crate::stream::handles::Collector;
@@ -428,9 +429,10 @@ impl SessionBuilder {
     }
 
     /// Says that the stream is about a command that the caller starts, and not about the host.
+    /// Of its words, only the program, its script or module, and the names of its options are kept.
     pub fn command(mut self, words: impl IntoIterator<Item = Text>) -> Self {
         self.header.coverage.processes = Processes::Command;
-        self.header.command = words.into_iter().collect();
+        self.header.command = without_values(&Vec::from_iter(words));
         self
     }
 

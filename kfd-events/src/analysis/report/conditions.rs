@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::totals::finished::{FinishedSummary, Presence};
 use crate::analysis::track::completeness::{Completeness, IncompleteReason, KindCoverage};
 use crate::event::kind::EventMask;
+use crate::recording::command_line::without_values;
 use crate::recording::header::{Format, Header};
 
 /// The readings of the host that are settings, and not counters.
@@ -36,7 +37,9 @@ impl Conditions {
                 finished.host.changes(name).iter().map(u64::to_string).collect();
             settings.extend((!values.is_empty()).then(|| (name.into(), values.join(" then "))));
         }
-        let words: Vec<_> = header.command.iter().map(|word| word.to_string_lossy()).collect();
+        // A recording that is cut short inside its header has not had its values taken out.
+        let command = without_values(&header.command);
+        let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
         let mut models: Vec<&str> =
             header.coverage.gpus.iter().filter_map(|gpu| gpu.gfx.as_deref()).collect();
         models.dedup();
