@@ -157,6 +157,31 @@ is_madvise_beside_numa() {
 }
 is_collapse_beside_children() { is_thp_collapse '' spawn; }
 
+# A busy job with threads, which takes the steps $3 beside its cause in every round, as a training loop does. They
+# touch only its other buffer, which the steps $2 make.
+training() {
+    truth=$1
+    case $1 in
+        copy_on_write) set -- "plain=8 small readonly ${4-} share" "$2" "$3" poke ;;
+        *) set -- "plain=8 small cpu ${4-} register" "$2" "$3" "$1" ;;
+    esac
+    job threads=2 "$1" other "$2" other truth "for=6 sleep=300 other $3 other $4 end"
+}
+is_write_beside_spawn() { training copy_on_write 'plain=2' 'write spawn'; }
+is_write_beside_allocator() { training copy_on_write '' 'plain=4 small write munmap plain=4 write madvise'; }
+is_fork_beside_allocator() { training fork 'plain=8 small write' 'madvise write'; }
+is_write_beside_checkpoints() { folder=/disk; training copy_on_write shared=2 'write msync'; }
+is_write_beside_own_collapse() { busy thp_collapse_alloc; training copy_on_write '' 'plain=2 write collapse munmap'; }
+is_write_beside_own_merging() { put 1 $mm/ksm/run; training copy_on_write 'plain=1 small write merge' write; }
+is_write_at_cgroup_limit() { put 48M $cgroup/memory.max; training copy_on_write 'plain=1' 'plain=4 small write' mlock; }
+is_write_beside_own_reclaim() { shrink; busy pgscan_anon; training copy_on_write '' 'plain=8 small write' 'membind mlock'; }
+is_write_beside_own_compaction() {
+    sysctl -q -w vm.compact_unevictable_allowed=0
+    shrink
+    busy compact_isolated
+    training copy_on_write 'membind plain=24 scatter' 'plain=4 scatter plain=4 huge write' mlock
+}
+
 is_compaction_turned_off() { is_compaction 0; truth=none witness=''; }
 is_compaction_with_mlock() {
     sysctl -q -w vm.compact_unevictable_allowed=0

@@ -46,7 +46,7 @@ fn rows_have_the_worst_first_with_their_share_of_the_last_seconds() {
 
     top.press(DOWN);
     top.shows(&["slow (pid 42) was stopped 25.0 s"]);
-    top.shows(&["Try", "if the job starts other programs"]);
+    top.shows(&["Try", "run --sudo"]);
 }
 
 #[test]

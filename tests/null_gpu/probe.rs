@@ -55,7 +55,7 @@ fn a_cause_reaches_alerts_traces_and_metrics() {
 
 #[test]
 #[ignore = "needs the null GPU"]
-fn a_refusal_is_told_and_causes_are_inferred_instead() {
+fn a_refusal_is_told_and_the_stalls_are_still_counted() {
     let before = fs::read(KPTR_RESTRICT).unwrap();
     fs::write(KPTR_RESTRICT, "2").unwrap();
     let run = Job::of(User::Root, "kfd-job plain=4 cpu register repeat=5 fork sleep=200 end truth");

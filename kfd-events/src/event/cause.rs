@@ -92,11 +92,6 @@ impl Cause {
         }
     }
 
-    /// Whether what the process and the host did to their memory can explain such an eviction.
-    pub(crate) fn shows_in_clues(trigger: EvictionTrigger) -> bool {
-        trigger != EvictionTrigger::Ttm && Self::from_trigger(trigger).is_none()
-    }
-
     /// Whether this is something that a program does, rather than the kernel.
     pub(crate) fn is_a_call(self) -> bool {
         matches!(
@@ -170,43 +165,6 @@ impl fmt::Display for StackGap {
             ),
             Self::Unsupported => f.write_str("this kernel's driver cannot be probed"),
         }?;
-        f.write_str(". Causes of stalls are inferred instead")
+        f.write_str(". Most stalls will have no cause")
     }
-}
-
-/// The readings of a [`Fact::Clues`](crate::Fact::Clues) note. Each tells how much something grew
-/// in the note's window, and is left out if it did not.
-pub(crate) mod clue {
-    /// How long the window is. It ends at the note's time.
-    pub(crate) const WINDOW_NS: &str = "window_ns";
-    /// Evictions that need a cause. A window with none is quiet, unless it has [`STOPPED`].
-    pub(crate) const EVICTIONS: &str = "evictions";
-    pub(crate) const STOPPED: &str = "stopped";
-    /// How much of the window had passed when the counters were read after its last eviction.
-    pub(crate) const LEAD_NS: &str = "lead_ns";
-
-    // These are the host's, in pages.
-    pub(crate) const COMPACTED: &str = "compacted";
-    pub(crate) const SCANNED: &str = "scanned";
-    pub(crate) const REFAULTED: &str = "refaulted";
-    pub(crate) const NUMA_MARKED: &str = "numa_marked";
-    /// It is given only for a process that has a file mapped for writing.
-    pub(crate) const WRITTEN: &str = "written";
-
-    // The kernel counts these before it touches a page, so they cover the window only up to its last eviction.
-    pub(crate) const COMPACTING: &str = "compacting";
-    pub(crate) const SCANNING: &str = "scanning";
-    pub(crate) const COLLAPSING: &str = "collapsing";
-
-    // These are the process's own.
-    pub(crate) const LIMIT_HITS: &str = "limit_hits";
-    pub(crate) const SWAP_CHANGE_KB: &str = "swap_change_kb";
-    pub(crate) const NUMA_SCANS: &str = "numa_scans";
-    pub(crate) const MERGED: &str = "merged";
-    pub(crate) const CHILDREN: &str = "children";
-    pub(crate) const FAULTS: &str = "faults";
-    pub(crate) const UNMAPPED_KB: &str = "unmapped_kb";
-    pub(crate) const PROTECTED_KB: &str = "protected_kb";
-    pub(crate) const DISCARDED_KB: &str = "discarded_kb";
-    pub(crate) const SWITCHES: &str = "switches";
 }

@@ -90,9 +90,9 @@ pub enum Fact {
     Culprit(Box<Culprit>),
     /// Stacks were asked for, and some or all evictions have none.
     StacksMissing(StackGap),
-    /// What a process and its host did in a short time, from which causes are inferred.
+    /// What a process and its host did in a short time. Only recordings of earlier releases have this.
     Clues(Evidence),
-    /// From here on the stalls are sampled for [`Clues`](Self::Clues), as far as their processes can be.
+    /// In such a recording, [`Clues`](Self::Clues) follow from here on.
     CausesInferred,
     /// A flight recorder's segments have no record of this stretch.
     Unrecorded(Box<Unrecorded>),

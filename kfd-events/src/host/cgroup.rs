@@ -1,9 +1,12 @@
 //! A process's control groups, as `/proc` lists them.
 
+use std::path::Path;
+
 use super::locked;
 use crate::event::text::Text;
 use crate::event::units::Pid;
 use crate::event::workload::Workload;
+use crate::sys::files::{keyed_number, read_lossy, read_value};
 
 /// The controllers and the path of each hierarchy. That of version 2 comes last, and names none.
 fn hierarchies(listing: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
@@ -37,12 +40,29 @@ pub(super) fn workload_path(listing: &[u8], is_exiting: bool) -> Option<Text> {
 
 /// The path of the group that limits a process's memory, unless that lies outside this process's
 /// cgroup namespace, where its files cannot be reached.
-pub(super) fn memory_path(pid: Pid) -> Option<String> {
+fn memory_path(pid: Pid) -> Option<String> {
     let listing = listing(pid)?;
     let has_memory = |names: &[u8]| names.split(|&byte| byte == b',').any(|name| name == b"memory");
     let memory = hierarchies(&listing).find(|(controllers, _)| has_memory(controllers));
     let path = String::from_utf8_lossy(memory.or(hierarchies(&listing).last())?.1);
     path.split('/').all(|name| name != "..").then(|| path.into_owned())
+}
+
+/// How often the process's control group, or one above it, has been at its memory limit.
+pub(super) fn limit_hits(pid: Pid) -> Option<u64> {
+    let hits = |group: &Path| {
+        let of_version_1 =
+            read_value(Path::new("/sys/fs/cgroup/memory").join(group).join("memory.failcnt"));
+        of_version_1.or_else(|| {
+            let events =
+                read_lossy(Path::new("/sys/fs/cgroup").join(group).join("memory.events.local"))?;
+            keyed_number(&events, "high")?.checked_add(keyed_number(&events, "max")?)
+        })
+    };
+    Path::new(memory_path(pid)?.trim_start_matches('/'))
+        .ancestors()
+        .filter_map(hits)
+        .reduce(u64::saturating_add)
 }
 
 #[cfg(test)]

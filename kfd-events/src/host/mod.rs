@@ -5,7 +5,7 @@ pub(crate) mod adopted;
 mod ambiguous_pids;
 mod attribution;
 mod cgroup;
-pub(crate) mod clues;
+
 mod host_process;
 pub(crate) mod kernel_log;
 pub(crate) mod listing;

@@ -134,10 +134,6 @@ impl Observer {
         self.wants_evidence = false;
     }
 
-    pub(super) fn processes(&self) -> &HostProcesses {
-        &self.attribution.processes
-    }
-
     /// Whether the stream is about the process with this pid on the host.
     pub(crate) fn is_about(&self, pid: Pid) -> bool {
         let processes = &self.attribution.processes;
@@ -483,24 +479,6 @@ impl Observer {
                 notes(Note { time: now, fact: Fact::Evidence(evidence) });
             }
         }
-    }
-
-    /// The watched processes that are using a GPU.
-    pub(crate) fn gpu_users(&self) -> Vec<Pid> {
-        let is_user = |known: &&HostProcess| {
-            known.is_watched && matches!(known.list_state, ListState::Listed(_))
-        };
-        let pids = self.processes().known.values().filter(is_user).map(|known| known.identity.pid);
-        pids.filter(|&pid| Some(pid) != self.watcher).collect()
-    }
-
-    /// What `/proc` calls a process of the stream, if it is surely the same one.
-    pub(crate) fn in_proc(&self, pid: Pid) -> Option<Pid> {
-        self.processes()
-            .known
-            .get(&pid)
-            .filter(|known| !known.is_nameless && known.exited.is_none())?
-            .in_proc
     }
 }
 

@@ -3,8 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::locked;
-use super::process::{children_of, process_status};
+use super::{cgroup, locked};
 use crate::event::gpu::Gpu;
 use crate::event::units::Pid;
 use crate::sys::files::{keyed_number, read_lossy, read_value};
@@ -84,16 +83,23 @@ pub(super) fn process_readings(pid: Pid) -> Readings {
     let mut readings = Readings::new();
     let status = read_lossy(format!("/proc/{pid}/status")).unwrap_or_default();
     readings.extend(keyed_number(&status, "VmSwap").map(|kb| ("swapped_kb".into(), kb)));
-    // A child that still has its parent's name was forked and has not executed anything.
-    let name = |pid: Pid| process_status(pid).map(|status| status.name);
-    let own_name = name(pid);
-    let forked = children_of(pid).into_iter().filter(|&child| name(child) == own_name).count();
-    readings.push(("forked_children".into(), forked as u64));
+    readings.extend(cgroup::limit_hits(pid).map(|hits| ("limit_hits".into(), hits)));
+    let merged = read_value(format!("/proc/{pid}/ksm_merging_pages"));
+    readings.extend(merged.map(|pages| ("merged".into(), pages)));
     if let Some(maps) = locked::mappings(pid) {
         let is_model = |line: &&str| MODEL_FILES.iter().any(|ending| line.ends_with(ending));
         readings.push(("model_mappings".into(), maps.lines().filter(is_model).count() as u64));
+        readings.push(("written".into(), maps.lines().any(is_written_to_disk).into()));
         let trims = maps.contains("/libjemalloc") || maps.contains("/libtcmalloc");
         readings.push(("trimming_allocator".into(), trims.into()));
     }
     readings
+}
+
+/// Whether a line of `maps` is a shared, writable mapping of something that can be on a disk.
+fn is_written_to_disk(mapping: &str) -> bool {
+    let is_in_memory =
+        |path: &str| ["dev/", "memfd:", "SYSV", "sys/"].iter().any(|start| path.starts_with(start));
+    mapping.contains(" rw-s ")
+        && mapping.split_once(" /").is_some_and(|(_, path)| !is_in_memory(path))
 }

@@ -106,7 +106,9 @@ pub(crate) fn without_values(words: &[Text]) -> Vec<Text> {
     for (place, word) in arguments.iter().enumerate() {
         kept.extend(option_name(word).map(Text::new));
         if let Some((_, name)) = script.filter(|script| script.0 == place) {
-            kept.push(Text::new(up_to_a_value(name)));
+            let has_option = name.windows(2).any(|pair| pair == b" -") || name.contains(&b'=');
+            let is_whole = is_named_like_a_script(name) && !has_option;
+            kept.push(Text::new(if is_whole { name } else { up_to_a_value(name) }));
         }
     }
     kept
@@ -138,6 +140,8 @@ mod tests {
             ("python,-m,vllm.server,--api-key,KEY", "python -m vllm.server --api-key"),
             ("python,-mhttp.server,KEY", "python -m http.server"),
             ("python,-c,KEY,KEY.py", "python -c"),
+            ("python,my job.py", "python my job.py"),
+            ("python,job.py --key KEY --config a.py", "python job.py"),
             ("python,-ucKEY,KEY", "python -u"),
             ("python,-,KEY", "python"),
             ("sh,-ec,job KEY,KEY,--api-key,KEY", "sh -e --api-key"),

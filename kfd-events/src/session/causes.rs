@@ -1,6 +1,4 @@
-//! How a session finds the causes of stalls: from stacks where it may, and otherwise from clues.
-
-use std::time::Instant;
+//! How a session learns who raised each eviction.
 
 use super::outputs::Outputs;
 use crate::driver::Driver;
@@ -11,14 +9,15 @@ use crate::event::driver_event::Event;
 use crate::event::item::Item;
 use crate::event::kind::EventMask;
 use crate::event::note::{Fact, Note};
-use crate::event::units::BootTime;
-use crate::host::clues::Clues;
+
+use crate::event::codes::EvictionTrigger;
+use crate::event::units::{BootTime, Pid};
 use crate::host::probe::{Probe, probe_for};
 use crate::host::stacks::Stacks;
 use crate::sys::namespaces::is_privileged;
 
 pub(super) enum Causes {
-    /// No evictions are collected.
+    /// No evictions are collected, or the kernel cannot be probed.
     None,
     /// The simulator says who raised each of its evictions.
     Simulated(Box<dyn Probe>),
@@ -26,7 +25,6 @@ pub(super) enum Causes {
         probe: Box<Stacks>,
         has_lost: bool,
     },
-    Clues(Box<Clues>),
 }
 
 impl Causes {
@@ -44,7 +42,7 @@ impl Causes {
         }
         match (wants_stacks && is_privileged()).then(Stacks::attach) {
             Some(Ok(probe)) => (Self::Stacks { probe: probe.into(), has_lost: false }, None),
-            refusal => (Self::Clues(Clues::new().into()), refusal.and_then(Result::err)),
+            refusal => (Self::None, refusal.and_then(Result::err)),
         }
     }
 
@@ -55,54 +53,42 @@ impl Causes {
         outputs: &mut Outputs,
         sink: &mut impl FnMut(&Item),
     ) {
-        let may_matter = match item {
-            Item::Event(event) => {
-                matches!(event.detail, Detail::QueueEviction { .. } | Detail::QueueRestore { .. })
-            }
-            _ => true,
-        };
-        if may_matter && let Some(note) = self.note_before(item) {
+        if let Item::Event(Event {
+            detail: Detail::QueueEviction { trigger },
+            time: Some(time),
+            pid,
+            ..
+        }) = *item
+            && let Some(fact) = self.of_eviction(time, trigger, pid)
+        {
+            let note = Note { time, fact };
             outputs.push(&Item::Note(note), sink);
         }
         outputs.push(item, sink);
     }
 
-    fn note_before(&mut self, item: &Item) -> Option<Note> {
-        match (self, item) {
-            (Self::Clues(clues), _) => clues.on_item(item),
-            (
-                Self::Simulated(probe),
-                &Item::Event(Event {
-                    detail: Detail::QueueEviction { .. }, time: Some(time), ..
-                }),
-            ) => Some(Note { time, fact: Fact::Culprit(probe.culprit(time)?.into()) }),
-            (
-                Self::Stacks { probe, has_lost },
-                &Item::Event(Event {
-                    detail: Detail::QueueEviction { trigger },
-                    time: Some(time),
-                    pid,
-                    ..
-                }),
-            ) => match probe.culprit(time, trigger, pid) {
-                Ok(culprit) => Some(Note { time, fact: Fact::Culprit(culprit?.into()) }),
-                Err(gap) => (!std::mem::replace(has_lost, true))
-                    .then_some(Note { time, fact: Fact::StacksMissing(gap) }),
+    fn of_eviction(
+        &mut self,
+        time: BootTime,
+        trigger: EvictionTrigger,
+        pid: Option<Pid>,
+    ) -> Option<Fact> {
+        match self {
+            Self::None => None,
+            Self::Simulated(probe) => Some(Fact::Culprit(probe.culprit(time)?.into())),
+            Self::Stacks { probe, has_lost } => match probe.culprit(time, trigger, pid) {
+                Ok(culprit) => Some(Fact::Culprit(culprit?.into())),
+                Err(gap) => {
+                    (!std::mem::replace(has_lost, true)).then_some(Fact::StacksMissing(gap))
+                }
             },
-            _ => None,
         }
     }
 
-    pub(super) fn due(&self) -> Option<Instant> {
-        let Self::Clues(clues) = self else { return None };
-        Some(Instant::now() + clues.due()?.duration_since(BootTime::now()))
+    /// Empties the probe's queue, which evictions on unwatched GPUs fill too.
+    pub(super) fn read_stacks(&mut self) {
+        if let Self::Stacks { probe, .. } = self {
+            probe.read_records();
+        }
     }
-}
-
-/// Why a session looks for causes.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Occasion {
-    Batch,
-    Tick,
-    Report,
 }

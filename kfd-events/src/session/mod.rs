@@ -25,7 +25,7 @@ use crate::event::process::Identity;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Pid};
 use crate::host::adopted::PendingAdoptions;
-use crate::host::clues::{STARTUP_NS, STARTUP_WINDOW_NS};
+
 use crate::host::kernel_log::LogTail;
 use crate::host::observer::Observer;
 use crate::host::probe::probe_for;
@@ -36,7 +36,7 @@ use crate::stream::batches::Batch;
 use crate::stream::handles::Collector;
 use crate::sys::namespaces::has_host_pids;
 use adopter::Adopter;
-use causes::{Causes, Occasion};
+use causes::Causes;
 use outputs::Outputs;
 
 const BUSY_TICK: Duration = Duration::from_secs(1);
@@ -134,7 +134,7 @@ impl Session {
             }
             self.push_readings(is_tick, &mut sink);
         }
-        self.look_for_causes(if is_tick { Occasion::Tick } else { Occasion::Batch }, &mut sink)?;
+        self.causes.read_stacks();
         self.push_notes(true, &mut sink);
         self.outputs.flush();
         Ok(())
@@ -172,7 +172,7 @@ impl Session {
     /// As for [`advance`](Self::advance).
     pub fn report(&mut self, mut sink: impl FnMut(&Item)) -> Result<Report, Error> {
         self.collector.check_process()?;
-        self.look_for_causes(Occasion::Report, &mut sink)?;
+
         let end = Note { time: self.catch_up(&mut sink)?, fact: Fact::End };
         self.push_readings(true, &mut sink);
         self.outputs.flush();
@@ -191,7 +191,7 @@ impl Session {
         // If the reader has died, events went unread. The stream then gets no end, which marks it as incomplete.
         let last_drain = self.drain(&mut sink);
         let _ = self.read_page_counters(&mut sink);
-        let _ = self.look_for_causes(Occasion::Report, &mut sink);
+
         self.collector.shut_down();
         while self.push_batch(None, &mut sink).is_ok() {}
         self.push_notes(true, &mut sink);
@@ -205,16 +205,14 @@ impl Session {
     }
 
     fn next_tick(&self) -> Instant {
-        let usual = if self.is_busy { BUSY_TICK } else { IDLE_TICK };
-        self.last_tick + self.early_tick().unwrap_or(usual)
+        self.last_tick + if self.is_busy { BUSY_TICK } else { IDLE_TICK }
     }
 
     fn next_readings(&self) -> Instant {
         if self.notes.iter().any(|(note, _)| matches!(note.fact, Fact::StacksMissing(_))) {
             return self.last_tick;
         }
-        let others = [self.causes.due(), self.page_counters_due()];
-        others.into_iter().flatten().fold(self.next_observation(), Instant::min)
+        self.page_counters_due().into_iter().fold(self.next_observation(), Instant::min)
     }
 
     fn page_counters_due(&self) -> Option<Instant> {
@@ -304,43 +302,6 @@ impl Session {
             self.observer.observe(item, |item| self.causes.push(&item, &mut self.outputs, sink));
         }
         Ok(has_marker)
-    }
-
-    /// A command's first stall has clues only if its process was found and sampled before it.
-    fn early_tick(&self) -> Option<Duration> {
-        let is_waiting = matches!(&self.causes, Causes::Clues(clues) if clues.has_no_process())
-            && self.header.coverage.processes == Processes::Command
-            && BootTime::now().nanos_since(self.header.started?) < STARTUP_NS;
-        is_waiting.then_some(Duration::from_nanos(STARTUP_WINDOW_NS / 2))
-    }
-
-    /// Takes the samples that are due, on the caller's thread like all look-ups.
-    fn look_for_causes(
-        &mut self,
-        occasion: Occasion,
-        sink: &mut impl FnMut(&Item),
-    ) -> Result<(), Error> {
-        let must_catch_up = match &mut self.causes {
-            Causes::None | Causes::Simulated(_) => false,
-            Causes::Stacks { probe, .. } => {
-                probe.read_records();
-                false
-            }
-            Causes::Clues(clues) => {
-                let watched = (occasion == Occasion::Tick).then(|| self.observer.gpu_users());
-                clues.read(watched.as_deref(), occasion == Occasion::Report, |pid| {
-                    self.observer.in_proc(pid)
-                })
-            }
-        };
-        // A window's note has to follow the lines of its stalls.
-        if must_catch_up {
-            self.drain(sink)?;
-        }
-        if let Causes::Clues(clues) = &mut self.causes {
-            clues.emit_notes(&mut |note| self.outputs.push(&Item::Note(note), sink));
-        }
-        Ok(())
     }
 
     fn read_log(&mut self, is_last: bool, sink: &mut impl FnMut(&Item)) {
@@ -463,7 +424,7 @@ impl SessionBuilder {
     /// Whether to probe the kernel for the task and stack behind each eviction, which proves its
     /// cause. It needs `CAP_SYS_ADMIN`, and is off unless asked for.
     ///
-    /// Without it, causes are inferred. If the kernel refuses a privileged caller, the stream says
+    /// Without it, most stalls have only candidates. If the kernel refuses a privileged caller, the stream says
     /// why in a [`Fact::StacksMissing`]. The probe goes with the session or its process.
     pub fn stacks(self, wants_stacks: bool) -> Self {
         Self { wants_stacks, ..self }

@@ -1,4 +1,4 @@
-//! Causes that a stack proves, and those guessed from the counters of each second.
+//! Causes that a stack proves, and the candidates that the counters of each second give.
 
 use kfd_events::Cause;
 use kfd_events::analysis::{CauseBasis, Confidence, Report};
@@ -172,11 +172,12 @@ fn each_second(counters: &[&str], growth: impl Fn(u64) -> u64) -> Report {
 }
 
 #[test]
-fn a_counter_of_each_second_gives_a_candidate_if_it_rises_with_the_stalls_and_not_without() {
+fn a_candidate_comes_before_the_jobs_calls_if_it_rises_with_the_stalls_and_not_without() {
     let candidates = |counters: &[&str], growth: fn(u64) -> u64| {
         let report = each_second(counters, growth);
         assert_eq!(ids(&report), ["stalls"]);
-        report.processes[0].causes[0].candidates.clone()
+        let all = report.processes[0].causes[0].candidates.iter().copied();
+        Vec::from_iter(all.take_while(|&cause| cause != Cause::Fork))
     };
     let moved = ["pgmigrate_success"];
     assert_eq!(

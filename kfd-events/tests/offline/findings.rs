@@ -25,20 +25,20 @@ fn fires(id: &str, fires: Tape, stays_quiet: impl IntoIterator<Item = Tape>) -> 
     finding
 }
 
-/// The host's counters name no cause. They make it a candidate, whose remedy is given.
+/// The host's counters name no cause. They make it the first candidate, whose remedy is given.
 #[track_caller]
 fn suspects(cause: Cause, remedy: &str, fits: Tape, others: impl IntoIterator<Item = Tape>) {
     for (index, tape) in others.into_iter().enumerate() {
         assert!(
-            !tape.report().processes[0].causes[0].candidates.contains(&cause),
+            tape.report().processes[0].causes[0].candidates.first() != Some(&cause),
             "other case {index}"
         );
     }
     let report = fits.report();
     let part = &report.processes[0].causes[0];
     assert_eq!(
-        (part.cause, &part.candidates[..], report.findings[0].id),
-        (Cause::Unknown, &[cause][..], "stalls")
+        (part.cause, part.candidates[0], report.findings[0].id),
+        (Cause::Unknown, cause, "stalls")
     );
     assert!(
         report.findings[0].remedy.as_ref().unwrap().contains(remedy),
@@ -47,7 +47,42 @@ fn suspects(cause: Cause, remedy: &str, fits: Tape, others: impl IntoIterator<It
     );
 }
 
+/// A closer rule fires only once a stack has shown its cause. Until then its remedy is one of several.
+#[track_caller]
+fn needs_a_stack(
+    id: &str,
+    cause: &str,
+    remedy: &str,
+    fits: Tape,
+    others: impl IntoIterator<Item = Tape>,
+) {
+    let unproved = fits.clone().report().findings;
+    assert!(
+        unproved.iter().all(|finding| finding.id != id && !finding.summary.contains(" by ")),
+        "{unproved:?}"
+    );
+    let advice = unproved.iter().find(|finding| finding.id == "stalls").unwrap().remedy.as_ref();
+    let steps = Vec::from_iter(advice.unwrap().split("; if it is "));
+    assert!(steps[0].contains("run --sudo") && steps[1].contains(remedy), "{steps:?}");
+    let finding =
+        fires(id, fits.with_stacks(cause), others.into_iter().map(|tape| tape.with_stacks(cause)));
+    assert!(finding.remedy.unwrap().contains(remedy));
+}
+
 impl Tape {
+    /// Puts a culprit before each eviction.
+    fn with_stacks(self, cause: &str) -> Self {
+        self.0.lines().fold(Self(String::new()), |tape, line| match line.strip_prefix("k 9 ") {
+            Some(rest) => tape
+                .line(format!(
+                    "culprit at={} pid=42 cause={cause} by=task",
+                    rest.split(' ').next().unwrap()
+                ))
+                .line(line),
+            None => tape.line(line),
+        })
+    }
+
     /// The same stall as [`held`](Self::held), with the cause that a stack has shown.
     fn held_by(self, cause: &str, trigger: u8) -> Self {
         self.line(format!("culprit at={} pid=42 cause={cause} by=task", 10 * SECOND)).held(trigger)
@@ -142,7 +177,7 @@ fn no_evictions_needs_coverage() {
 fn stalls_with_no_evidence_get_no_cause_but_a_next_step() {
     let finding = fires("stalls", tape().held(USERPTR), [tape().stall(SECOND, 200 * MS, USERPTR)]);
     assert_eq!(finding.summary, "pid 42 was stopped 2.00 s of 100 s");
-    assert!(finding.remedy.unwrap().contains("sudo kfd-watch run"));
+    assert!(finding.remedy.unwrap().contains("kfd-watch run --sudo"));
 }
 
 #[test]
@@ -208,7 +243,13 @@ fn swapped_out() {
         stuck().process_has("swapped_kb=0").rising("pswpin=90000", ""),
         tape().held(SVM).process_has("swapped_kb=9"),
     ];
-    fires("swapped_out", stuck().process_has("swapped_kb=900000"), quiet);
+    needs_a_stack(
+        "swapped_out",
+        "reclaim",
+        "mlock",
+        stuck().rising("pgscan_kswapd=5", "").process_has("swapped_kb=900000"),
+        quiet,
+    );
 }
 
 #[test]
@@ -218,16 +259,22 @@ fn mapped_weights() {
         tape().many_short(USERPTR),
         tape().held(SVM).process_has("model_mappings=4"),
     ];
-    let finding =
-        fires("mapped_weights", tape().many_short(USERPTR).process_has("model_mappings=4"), quiet);
-    assert!(finding.remedy.unwrap().contains("GPU_PINNED_MIN_XFER_SIZE=1048576"));
+    needs_a_stack(
+        "mapped_weights",
+        "munmap",
+        "GPU_PINNED_MIN_XFER_SIZE=1048576",
+        tape().many_short(USERPTR).process_has("model_mappings=4"),
+        quiet,
+    );
 }
 
 #[test]
 fn mapped_model_on_apu() {
     let loading = |tape: Tape| tape.held(SVM).process_has("model_mappings=1");
-    fires(
+    needs_a_stack(
         "mapped_model_on_apu",
+        "copy_on_write",
+        "without mmap",
         loading(Tape::on(APU)),
         [loading(tape()), Tape::on(APU).held(SVM)],
     );
@@ -246,49 +293,59 @@ fn kernel_regression() {
 #[test]
 fn allocator_trims() {
     let trimming = |tape: Tape| tape.held(SVM).process_has("trimming_allocator=1");
-    fires(
+    needs_a_stack(
         "allocator_trims",
+        "madvise",
+        "hipHostMalloc",
         trimming(tape()),
         [trimming(Tape::on(APU)), tape().held(SVM).process_has("trimming_allocator=0")],
     );
 }
 
 #[test]
-fn fork() {
-    let forked = |trigger: u8, count: u8| {
-        tape().held(trigger).process_has(&format!("forked_children={count}"))
-    };
-    suspects(Cause::Fork, "posix_spawn", forked(USERPTR, 4), [forked(USERPTR, 0), forked(SVM, 4)]);
+fn no_counter_names_a_cause_and_each_candidate_gets_its_narrowest_step() {
+    use Cause::*;
+    let busy = tape()
+        .many_short(USERPTR)
+        .process_has("forked_children=4 limit_hits=9 merged=1 written=1")
+        .rising("pgscan_kswapd=900000 pgmigrate_success=7", "");
+    let report = busy.report();
+    let (part, finding) = (&report.processes[0].causes[0], &report.findings[0]);
+    assert_eq!((part.cause, finding.id, finding.owner), (Unknown, "stalls", None));
+    assert_eq!(
+        part.candidates,
+        [
+            Reclaim,
+            Fork,
+            Madvise,
+            Mprotect,
+            Munmap,
+            CopyOnWrite,
+            Compaction,
+            CgroupLimit,
+            Ksm,
+            Writeback
+        ]
+    );
+    let steps = Vec::from_iter(finding.remedy.as_ref().unwrap().split("; if it is "));
+    assert!(steps.len() == 11 && steps[0].contains("kfd-watch run --sudo"), "{steps:#?}");
+    assert_eq!(
+        steps[8],
+        "a control group's memory limit: use less host memory, or ask for more (Slurm's --mem, a pod's limit)"
+    );
 }
 
 #[test]
 fn numa_balancing() {
-    let host = |settings: &str| tape().held(USERPTR).rising("numa_pte_updates=500000", settings);
-    let quiet = [
-        host("kernel.numa_balancing=1 numa_multi_node=0"),
-        host("kernel.numa_balancing=0 numa_multi_node=1"),
-    ];
-    suspects(
-        Cause::NumaBalancing,
-        "numactl",
-        host("kernel.numa_balancing=1 numa_multi_node=1"),
-        quiet,
-    );
+    let host = |pages: u64| tape().held(USERPTR).rising(&format!("numa_pte_updates={pages}"), "");
+    suspects(Cause::NumaBalancing, "numactl", host(500_000), [host(0), host(50)]);
 }
 
 #[test]
 fn thp_collapse() {
-    let host = |count: u8, always: u8| {
-        tape()
-            .many_short(SVM)
-            .rising(&format!("thp_collapse_alloc={count}"), &format!("thp_always={always}"))
-    };
-    suspects(
-        Cause::ThpCollapse,
-        "PR_SET_THP_DISABLE",
-        host(90, 1),
-        [host(0, 1), host(1, 1), host(90, 0)],
-    );
+    let host =
+        |count: u8| tape().many_short(SVM).rising(&format!("thp_collapse_alloc={count}"), "");
+    suspects(Cause::ThpCollapse, "PR_SET_THP_DISABLE", host(90), [host(0), host(1)]);
     let finding = fires("thp_collapse", tape().held_by("thp_collapse", SVM), []);
     assert_eq!(finding.confidence, Some(Confidence::Experiment));
 }

@@ -58,10 +58,13 @@ fn a_reading_outside_the_window_is_not_cited() {
 
 #[test]
 fn compaction_is_a_candidate_only_for_the_stalls_of_its_own_time() {
-    for (first, candidates) in [(STALLED.start, &[Cause::Compaction][..]), (800, &[])] {
+    for (first, fits) in [(STALLED.start, true), (800, false)] {
         let pages = |second: u64| 50_000 * second.saturating_sub(first).min(30);
         let text = recording(HOURS, SVM, |second| format!("pgmigrate_success={}", pages(second)));
         let part = &report(&text).processes[0].causes[0];
-        assert_eq!((part.cause, &part.candidates[..]), (Cause::Unknown, candidates));
+        assert_eq!(
+            (part.cause, part.candidates.contains(&Cause::Compaction)),
+            (Cause::Unknown, fits)
+        );
     }
 }

@@ -10,7 +10,7 @@ mod findings;
 mod histories;
 mod hives;
 mod host_readings;
-mod inference;
+
 mod inputs;
 mod job_output;
 mod jobs;

@@ -4,6 +4,7 @@
  *   plain=MIB managed=MIB host=MIB device=MIB   make a buffer, and `free` releases it
  *   file=MIB shared=MIB                         make one by mapping a new file in this folder, privately or not
  *   part=MIB                                    from here on, use only that much of the buffer
+ *   other                                       go on with the job's other buffer, and come back at the next `other`
  *   register unregister                         pin a plain buffer for the GPU, or undo that
  *   cpu gpu                                     add one to a byte of each page, and `cpu` first checks the count
  *   write                                       like `cpu`, but check nothing
@@ -15,6 +16,8 @@
  *   madvise mprotect munmap                     discard the buffer's pages, protect them briefly, or unmap them
  *   shrink=MIB poke                             unmap the buffer's end, or write to its next page as a debugger does
  *   mlock readonly dontfork small huge merge    apply that to the buffer; the last three set its kind of pages
+ *   msync collapse                              write the buffer to its file, or join its pages into huge ones
+ *   threads=N                                   start threads that allocate and compute, and never let the first one rest
  *   membind nothp                               bind the process to the first node, or deny it huge pages
  *   fork spawn sh=COMMAND                       start a child and wait for it
  *   sleep=MS spin=MS exec=COMMAND kill          wait, keep a CPU busy, become a command, or die by SIGKILL
@@ -31,6 +34,7 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <linux/mempolicy.h>
+#include <pthread.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdbool.h>
@@ -152,6 +156,38 @@ static void poke(void)
 	close(memory);
 }
 
+static void switch_buffers(void)
+{
+	static char *other_buffer, other_touches;
+	static size_t other_bytes;
+	char *next_buffer = other_buffer, next_touches = other_touches;
+	size_t next_bytes = other_bytes;
+
+	other_buffer = buffer, other_bytes = bytes, other_touches = touches;
+	buffer = next_buffer, bytes = next_bytes, touches = next_touches;
+}
+
+/* Works as a data loader does. Its signals keep the first thread as busy as one that polls the GPU. */
+static void *load_data(void *first_thread)
+{
+	for (size_t round = 0;; round++) {
+		size_t size = 4096 << round % 7;
+		volatile char *batch = (volatile char *)malloc(size);
+
+		for (size_t at = 0; batch && at < size; at += 4096)
+			batch[at] = 1;
+		free((void *)batch);
+		pthread_kill((pthread_t)first_thread, SIGURG);
+		usleep(10000);
+	}
+	return NULL;
+}
+
+static void ignore(int number)
+{
+	(void)number;
+}
+
 /* Takes the steps that make, use or change the buffer. */
 static bool memory_step(const char *name, long number)
 {
@@ -185,6 +221,13 @@ static bool memory_step(const char *name, long number)
 		must(munmap(buffer + bytes, number << 20), name);
 	} else if (IS("poke")) {
 		poke();
+	} else if (IS("other")) {
+		switch_buffers();
+	} else if (IS("msync")) {
+		must(msync(buffer, bytes, MS_SYNC), name);
+	} else if (IS("collapse")) {
+		/* This is MADV_COLLAPSE, which may find no huge page. */
+		madvise(buffer, bytes, 25);
 	} else if (IS("mlock")) {
 		must(mlock(buffer, bytes), name);
 	} else if (IS("small") || IS("huge")) {
@@ -218,6 +261,12 @@ static void step(const char *name, char *text)
 
 		must(-posix_spawnp(NULL, program, NULL, NULL, words, environ), name);
 		must(wait(NULL), name);
+	} else if (IS("threads")) {
+		pthread_t thread;
+
+		signal(SIGURG, ignore);
+		while (number--)
+			must(-pthread_create(&thread, NULL, load_data, (void *)pthread_self()), name);
 	} else if (IS("membind")) {
 		unsigned long first_node = 1;
 
@@ -225,7 +274,8 @@ static void step(const char *name, char *text)
 	} else if (IS("nothp")) {
 		must(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0), name);
 	} else if (IS("sleep")) {
-		usleep(number * 1000);
+		for (double left = number; left > 0; left = began + number - now_ms())
+			usleep(left * 1000);
 	} else if (IS("pause")) {
 		close(open("paused", O_WRONLY | O_CREAT, 0644));
 		while (access("helped", F_OK))

@@ -452,11 +452,9 @@ pub struct CauseReport {
     pub by: Option<Text>,
     /// The most common [frames](crate::Culprit::frames) of their stacks.
     pub frames: Vec<String>,
-    /// For an unknown cause, those that would fit, the likeliest first.
+    /// For an unknown cause, those that would fit. Any whose counters rose sharply with the stalls come first.
     pub candidates: Vec<Cause>,
-    /// Whether only the host's counters of each second point to the candidates.
-    #[cfg_attr(feature = "serde", serde(skip))]
-    pub(super) rests_on_host_counters: bool,
+
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(crate) blame: Blame,
     #[cfg_attr(feature = "serde", serde(skip))]

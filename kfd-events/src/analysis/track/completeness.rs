@@ -103,8 +103,7 @@ pub struct Completeness {
     pub(crate) ended: bool,
     /// Whether there was too much to follow, which leaves stall time without an upper bound.
     pub(crate) forgot_stalls: bool,
-    /// Whether the stream tells of the causes of single stalls, by stacks or by clues.
-    pub(crate) follows_causes: bool,
+
     /// Why stalls come without stacks, although those were asked for.
     pub stack_gap: Option<StackGap>,
 }
@@ -237,12 +236,7 @@ impl Completeness {
             Fact::Subscribed(events) => return self.added |= events - self.header.coverage.events,
             Fact::GpuAdded(_) => return self.gpus_added += 1,
             Fact::End => return self.ended = true,
-            Fact::Culprit(_) | Fact::Clues(_) | Fact::CausesInferred => {
-                return self.follows_causes = true;
-            }
-            Fact::StacksMissing(gap) => {
-                return (self.follows_causes, self.stack_gap) = (true, Some(gap));
-            }
+            Fact::StacksMissing(gap) => return self.stack_gap = Some(gap),
             Fact::GpuRemoved(gpu) => {
                 let is_watched = self.header.coverage.gpus.iter().any(|watched| watched.id == gpu);
                 if is_watched && !self.removed_gpus.contains(&gpu) {

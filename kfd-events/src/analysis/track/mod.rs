@@ -33,7 +33,7 @@ use crate::event::units::{BootTime, Location};
 use crate::recording::header::Header;
 use alerts::{Alerts, LONGEST_DELAY_NS};
 use causes::blame::Blame;
-use causes::inference::Inference;
+
 use causes::migrations::EndedMigration;
 use gap::StreamGap;
 use incidents::IncidentTracker;
@@ -235,11 +235,6 @@ impl Tracker {
     /// When the host certainly slept.
     pub(crate) fn sleeps(&self) -> impl Iterator<Item = (BootTime, BootTime)> {
         self.stalls.sleeps().iter().map(|sleep| (sleep.start, sleep.end))
-    }
-
-    /// The evidence behind the causes that were inferred.
-    pub(crate) fn inference(&self) -> &Inference {
-        self.stalls.inference()
     }
 
     pub(crate) fn log_facts(&self) -> &LogFacts {

@@ -106,8 +106,7 @@ impl CarriedState {
                 self.host_readings = Some(note.clone());
             }
             Fact::AmbiguousPid(ambiguous) => self.remember_ambiguous_pid(ambiguous.clone()),
-            Fact::CausesInferred
-            | Fact::StacksMissing(_)
+            Fact::StacksMissing(_)
             | Fact::Subscribed(_)
             | Fact::GpuAdded(_)
             | Fact::GpuRemoved(_)

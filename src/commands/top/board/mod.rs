@@ -13,7 +13,7 @@ use kfd_events::{BootTime, Detail, EventMask, Fact, Identity, Item, Note, StackG
 use super::recent::{SECOND_NS, add};
 use process::{Process, Row, State, WINDOW_SECONDS};
 
-/// A stall waits this long for late lines, and for the clues to its cause.
+/// A stall waits this long for late lines, and for the reading of VRAM that can explain it.
 const SETTLING_NS: u64 = 5 * SECOND_NS;
 /// With this many rows, a process that has exited gets none.
 const MAX_ROWS: usize = 32_768;

@@ -1,5 +1,6 @@
 //! Turns the totals of a finished summary into the figures of a report.
 
+mod candidates;
 mod causes;
 pub(crate) mod charts;
 pub(super) mod incidents;

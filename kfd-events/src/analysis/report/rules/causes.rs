@@ -2,21 +2,21 @@
 //!
 //! Remedies go from the narrowest step to the widest: in the job, in its container, on the host.
 
-use super::matches::{Match, PROVE_THE_CAUSE};
-use super::problems::{Advice, Problem, STRATA_ON_HIP, Sign};
+use super::matches::Match;
+use super::problems::{Problem, STRATA_ON_HIP, Sign};
+
 use super::views::{MILLISECOND, ProcessView};
 use crate::analysis::collections::add;
-use crate::analysis::report::figures::{CauseReport, Confidence, Owner};
+use crate::analysis::report::figures::{CauseReport, Owner};
 use crate::analysis::report::totals::host::HostActivity;
 use crate::analysis::report::totals::host::HostCounter::{self, *};
 use crate::analysis::report::totals::process::Sum;
-use crate::analysis::track::causes::blame::CauseBasis;
-use crate::event::cause::{Cause, StackGap};
+use crate::analysis::track::causes::blame::Blame;
+use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger::{Svm, Userptr};
 use crate::event::text::Text;
 use crate::event::units::SECOND_NS;
 use crate::event::words::{Bytes, Count, Nanos};
-use crate::recording::header::Format;
 
 pub(super) const FREE_VRAM: &str =
     "leave about 3 GiB of VRAM free, or move the desktop and other programs off this GPU";
@@ -33,19 +33,25 @@ const CLOSER_RULES: &[fn(&ProcessView<'_>, &CauseReport) -> Option<Match>] = &[
     allocator_trims,
 ];
 
-/// The finding for the stalls of one cause, without its summary.
+/// The finding for the stalls of one cause, without its summary. `None` if the cause is not known, or has
+/// its finding elsewhere.
 pub(super) fn find(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
-    let found = CLOSER_RULES.iter().find_map(|rule| rule(process, part)).or_else(|| match part
-        .cause
-    {
-        Cause::Unknown => Some(unexplained(process, part)),
-        Cause::VramPressure if process.input.has_only_apus() => Some(unexplained(process, part)),
-        cause => for_cause(process, cause),
-    })?;
-    Some(Match {
-        owner: found.owner.or(owner_of(part.cause)).filter(|_| found.id != "stalls"),
-        ..found
-    })
+    let found = CLOSER_RULES
+        .iter()
+        .find_map(|rule| rule(process, part))
+        .or_else(|| for_cause(process, part.cause))?;
+    Some(Match { owner: found.owner.or(owner_of(part.cause)), ..found })
+}
+
+/// What would be found if a candidate were the cause: by a closer rule if one fits, and then by its own.
+pub(super) fn find_if(
+    process: &ProcessView<'_>,
+    part: &CauseReport,
+    cause: Cause,
+) -> impl Iterator<Item = Match> {
+    let supposed = CauseReport { cause, blame: Blame::inferred(cause), ..part.clone() };
+    let closer = CLOSER_RULES.iter().find_map(|rule| rule(process, &supposed));
+    closer.into_iter().chain(for_cause(process, cause))
 }
 
 fn owner_of(cause: Cause) -> Option<Owner> {
@@ -64,23 +70,15 @@ fn for_cause(process: &ProcessView<'_>, cause: Cause) -> Option<Match> {
     Some(match cause {
         Cause::Compaction => compaction(process, named),
         Cause::Reclaim => reclaim(process),
-        Cause::CgroupLimit => named.remedy(
-            "use less host memory, or ask for more (Slurm's --mem, a pod's limit); or, as root, \
-                raise memory.max and memory.high of its control group",
-        ),
-        Cause::NumaBalancing => named.evidence(rises(process, &[NumaMarked, NumaMigrated])).remedy(
-            "give the job a memory policy (numactl --membind=NODE); or on the host, as root: \
-                sysctl kernel.numa_balancing=0 (some CPU loads lose up to 20 %)",
-        ),
-        Cause::ThpCollapse => named.remedy(
-            "call prctl(PR_SET_THP_DISABLE) in the job; or on the host, as root, write `never` to \
-                /sys/kernel/mm/transparent_hugepage/enabled",
-        ),
-        Cause::Ksm => named.remedy(
-            "do not mark the job's memory as mergeable (MADV_MERGEABLE, MemoryKSM= in its unit); \
-                or on the host, as root, write 0 to /sys/kernel/mm/ksm/run",
-        ),
-        Cause::Fork => named.remedy(remedy_for_fork(process)),
+        Cause::CgroupLimit => named.remedy("use less host memory, or ask for more (Slurm's --mem, a pod's limit)")
+ .or_wider("as root, raise memory.max and memory.high of its control group"),
+Cause::NumaBalancing => named.evidence(rises(process, &[NumaMarked, NumaMigrated])).remedy("give the job a memory policy (numactl --membind=NODE)")
+ .or_wider("on the host, as root: sysctl kernel.numa_balancing=0 (some CPU loads lose up to 20 %)"),
+Cause::ThpCollapse => named.remedy("call prctl(PR_SET_THP_DISABLE) in the job")
+ .or_wider("on the host, as root, write `never` to /sys/kernel/mm/transparent_hugepage/enabled"),
+Cause::Ksm => named.remedy("do not mark the job's memory as mergeable (MADV_MERGEABLE, MemoryKSM= in its unit)")
+ .or_wider("on the host, as root, write 0 to /sys/kernel/mm/ksm/run"),
+Cause::Fork => fork(process, named),
         Cause::ChildProcess => named.remedy(START_CHILDREN_FIRST),
         Cause::Madvise => named.remedy(
             "copy through buffers that are never given back (hipHostMalloc), or stop the \
@@ -105,7 +103,9 @@ fn for_cause(process: &ProcessView<'_>, cause: Cause) -> Option<Match> {
                 and copy it with hipMemcpy, or move it less often; or, if the GPU has XNACK, build \
                 for xnack+ and run with HSA_XNACK=1",
         ),
-        Cause::VramPressure => named.evidence(fullest_vram(process)).remedy(FREE_VRAM),
+        // An APU has no VRAM to leave free.
+Cause::VramPressure if process.input.has_only_apus() => return None,
+Cause::VramPressure => named.evidence(fullest_vram(process)).remedy(FREE_VRAM),
         Cause::Checkpoint => named.remedy("take checkpoints less often"),
         // The findings about the fault or the reset tell of their stalls.
         Cause::VmFault | Cause::Suspend | Cause::Unknown => return None,
@@ -159,26 +159,25 @@ fn reclaim(process: &ProcessView<'_>) -> Match {
         true => Match::for_cause("pinned_memory_reclaimed")
             .advice(process.input.advice_for(&OF_PINNED_MEMORY))
             .remedy("mlock the buffers, or free host RAM"),
-        false => Match::for_cause("reclaim").remedy(
-            "mlock the buffers that the GPU uses; or, as root, protect its container (MemoryMin=, \
-             MemorySwapMax=0); or free host RAM",
-        ),
+        false => {
+            Match::for_cause("reclaim").remedy("mlock the buffers that the GPU uses").or_wider(
+                "as root, protect its container (MemoryMin=, MemorySwapMax=0); or free host RAM",
+            )
+        }
     };
     found.evidence(rises(process, &[ScannedInBackground, ScannedDirectly, ReclaimWaits]))
 }
 
-fn remedy_for_fork(process: &ProcessView<'_>) -> String {
-    let spawn = "start workers with `spawn`, `forkserver` or posix_spawn instead of `fork`";
+fn fork(process: &ProcessView<'_>, named: Match) -> Match {
     let driver = process.input.finished.header().coverage.driver;
     if driver.is_some_and(|driver| driver.surely_evicts_for_children()) {
-        START_CHILDREN_FIRST.into()
-    } else if process.is_mostly(&[Userptr]) {
-        format!(
-            "{spawn}; or set HSA_USERPTR_FOR_PAGED_MEM=0, which keeps a fork away from the \
-             runtime's own memory"
-        )
-    } else {
-        spawn.into()
+        return named.remedy(START_CHILDREN_FIRST);
+    }
+    let found =
+        named.remedy("start workers with `spawn`, `forkserver` or posix_spawn instead of `fork`");
+    match process.is_mostly(&[Userptr]) {
+        true => found.or_wider("set HSA_USERPTR_FOR_PAGED_MEM=0, which keeps a fork away from the runtime's own memory"),
+        false => found,
     }
 }
 
@@ -193,7 +192,7 @@ fn swapped_out(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
         .totals
         .unclosed
         .is_some_and(|stall| stall.retries > 0 && stall.certain_ns() >= SECOND_NS);
-    if !(can_be(part, &[Cause::Reclaim, Cause::Unknown])
+    if !(is_one_of(part, &[Cause::Reclaim])
         && process.is_mostly(&[Svm])
         && never_ends
         && is_swapped)
@@ -244,7 +243,7 @@ fn host_memory_short(process: &ProcessView<'_>, part: &CauseReport) -> Option<Ma
             .unwrap_or(
                 process.totals.host_growth.counters[CompactionWaits] >= 10 && direct > background,
             );
-    if !(can_be(part, &[Cause::Compaction]) && is_direct) {
+    if !(is_one_of(part, &[Cause::Compaction]) && is_direct) {
         return None;
     }
     let available_kb = process.input.finished.host.range("mem_available_kb");
@@ -268,7 +267,7 @@ fn mapped_model_on_apu(process: &ProcessView<'_>, part: &CauseReport) -> Option<
         &["gfx1151"],
         &["ggml-org/llama.cpp/issues/15018"],
     );
-    let fits = can_be(part, OF_A_MAPPED_FILE)
+    let fits = is_one_of(part, OF_A_MAPPED_FILE)
         && process.input.has_only_apus()
         && process.is_mostly(&[Svm])
         && process.has_retries()
@@ -291,7 +290,9 @@ fn mapped_weights(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match
     let (count, unmaps) = (process.totals.get(Sum::Closed), process.totals.get(Sum::UnmapsFromCpu));
     let mean = process.totals.get(Sum::ClosedNanos).checked_div(count)?;
     let is_one_per_tensor = count >= 20 && (2 * MILLISECOND..=50 * MILLISECOND).contains(&mean);
-    if !(can_be(part, OF_A_MAPPED_FILE) && process.is_mostly(&[Svm, Userptr]) && is_one_per_tensor)
+    if !(is_one_of(part, OF_A_MAPPED_FILE)
+        && process.is_mostly(&[Svm, Userptr])
+        && is_one_per_tensor)
     {
         return None;
     }
@@ -313,11 +314,7 @@ fn mapped_weights(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match
 }
 
 fn allocator_trims(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
-    // Having such an allocator proves little, so it cannot overrule stacks or clues that show no madvise.
-    let may_trim = !process.input.finished.completeness.follows_causes
-        || process.report.causes.first()?.cause == Cause::Madvise;
-    let fits = can_be(part, &[Cause::Madvise, Cause::Unknown])
-        && may_trim
+    let fits = is_one_of(part, &[Cause::Madvise])
         && !process.input.has_only_apus()
         && process.is_mostly(&[Svm])
         && process.has_retries()
@@ -331,85 +328,9 @@ fn allocator_trims(process: &ProcessView<'_>, part: &CauseReport) -> Option<Matc
     })
 }
 
-fn unexplained(process: &ProcessView<'_>, part: &CauseReport) -> Match {
-    let (found, finished) = (Match::for_cause("stalls"), process.input.finished);
-    let unknown = process.report.causes.iter().find(|part| part.cause == Cause::Unknown);
-    if unknown.is_some_and(|part| part.basis == CauseBasis::Stack) {
-        return found.remedy(
-            "see what that task was doing; if it is the kernel's own work, send these frames to \
-             the amdgpu developers",
-        );
-    }
-
-    let suspects_a_child =
-        process.report.causes.iter().any(|part| part.candidates.contains(&Cause::ChildProcess));
-    let remedy = match finished.completeness.stack_gap {
-        Some(StackGap::Lost) => {
-            "run it again, and give the watcher a CPU of its own so that it keeps up".into()
-        }
-        Some(_) => {
-            format!("allow the kernel probe (the coverage notes say how); then {PROVE_THE_CAUSE}")
-        }
-        None if suspects_a_child => {
-            format!("if the job starts other programs, {START_CHILDREN_FIRST}; {PROVE_THE_CAUSE}")
-        }
-        None => PROVE_THE_CAUSE.into(),
-    };
-    let found = found
-        .evidence(why_unexplained(process).map(str::to_owned))
-        .evidence(fullest_vram(process).filter(|_| process.totals.causes.has_unexplained_ttm()))
-        .remedy(remedy);
-    if part.rests_on_host_counters {
-        with_candidates(found, process, &part.candidates)
-    } else {
-        found
-    }
-}
-
-fn why_unexplained(process: &ProcessView<'_>) -> Option<&'static str> {
-    let finished = process.input.finished;
-    if process.report.causes.iter().any(|part| !part.candidates.is_empty()) {
-        None
-    } else if finished.completeness.stack_gap == Some(StackGap::Lost) {
-        Some("the kernel's stacks were lost")
-    } else if finished.completeness.follows_causes {
-        Some("nothing that could be seen points to one cause")
-    } else if finished.host.growth.nanos > 0 {
-        Some("the host's memory counters point to no known cause")
-    } else if process.input.source.format == Format::Recording {
-        Some("this recording has no memory counters, so the cause cannot be told")
-    } else {
-        Some("this input has no memory counters; make a recording to get a cause")
-    }
-}
-
-/// Adds what speaks for each candidate, and what to try if it is the cause.
-fn with_candidates(mut found: Match, process: &ProcessView<'_>, candidates: &[Cause]) -> Match {
-    let mut steps = Vec::new();
-    for &cause in candidates {
-        let as_proved =
-            CauseReport { cause, candidates: Vec::new(), ..process.report.causes[0].clone() };
-        let Some(theirs) =
-            host_memory_short(process, &as_proved).or_else(|| for_cause(process, cause))
-        else {
-            continue;
-        };
-        let words = theirs.closer_cause.unwrap_or(cause.meaning());
-        steps.push(format!("if it is {words}: {}", theirs.steps().join("; ")));
-        found = found.evidence(theirs.evidence);
-    }
-    found.advice((!steps.is_empty()).then_some(Advice {
-        steps,
-        conditional: None,
-        confidence: Confidence::Experiment,
-    }))
-}
-
-/// Whether a rule that explains these causes may speak for a part. It may not if a cause of the
-/// kernel's own that it does not explain fits too.
-fn can_be(part: &CauseReport, causes: &[Cause]) -> bool {
-    causes.contains(&part.cause)
-        && part.candidates.iter().all(|rival| rival.is_a_call() || causes.contains(rival))
+/// Whether the part's cause has been shown, and is one of these. A stack that matches nothing shows `Unknown`.
+fn is_one_of(part: &CauseReport, causes: &[Cause]) -> bool {
+    causes.contains(&part.cause) && !part.blame.is_unexplained()
 }
 
 /// A sentence for each of these counters that rose.
@@ -423,7 +344,7 @@ fn rises(process: &ProcessView<'_>, counters: &[HostCounter]) -> Vec<String> {
         .collect()
 }
 
-fn fullest_vram(process: &ProcessView<'_>) -> Option<String> {
+pub(super) fn fullest_vram(process: &ProcessView<'_>) -> Option<String> {
     let (_, fullest) = process.input.finished.host.range("vram_used_percent")?;
     Some(format!("VRAM was up to {fullest} % full when it was read, once a second"))
 }

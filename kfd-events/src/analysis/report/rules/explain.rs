@@ -1,8 +1,8 @@
 //! Turns the causes of a process that was held up into findings.
 
-use super::causes;
 use super::matches::{Match, PROVE_THE_CAUSE};
 use super::views::ProcessView;
+use super::{causes, unexplained};
 use crate::analysis::report::figures::{CauseReport, Finding};
 use crate::analysis::track::causes::blame::CauseBasis;
 use crate::event::cause::Cause;
@@ -23,12 +23,13 @@ pub(super) fn find(process: &ProcessView<'_>) -> Vec<Finding> {
         return findings;
     }
     for (place, part) in process.report.causes.iter().enumerate() {
-        // A few stalls that could not be sampled are no news beside a cause that is known.
+        // A few stalls with no cause are no news beside a cause that is known.
         let smallest = if part.blame.is_unexplained() { 3 } else { SMALLEST_PART };
         if place > 0 && part.stopped_ns < process.report.stalls.stopped_ns / smallest {
             continue;
         }
         if let Some(found) = causes::find(process, part)
+            .or_else(|| unexplained::applies(part).then(|| unexplained::find(process, part)))
             && findings.iter().all(|earlier| earlier.id != found.id)
         {
             findings.push(
@@ -46,7 +47,7 @@ fn explain(
     is_first: bool,
 ) -> Match {
     let mut evidence = Vec::from_iter(main_trigger(process).filter(|_| is_first));
-    evidence.extend(grounds(process, part));
+    evidence.extend(stack(part));
     evidence.append(&mut found.evidence);
     evidence.extend(process.report.candidates.iter().filter_map(|candidate| {
         let (pid, counted) = (candidate.pid?, Nanos(candidate.counted_ns?));
@@ -105,32 +106,15 @@ fn main_trigger(process: &ProcessView<'_>) -> Option<String> {
     ))
 }
 
-/// The stack that proves a cause, or the clues that speak for it or for its rivals.
-fn grounds(process: &ProcessView<'_>, part: &CauseReport) -> Vec<String> {
-    if part.basis == CauseBasis::Stack {
-        let frames: Vec<_> = part.frames.iter().map(|frame| Text::new(frame).to_string()).collect();
-        let stalls = Count(part.stalls, "stall");
-        return vec![match frames.is_empty() {
-            true => format!("a probe in the kernel saw the start of {stalls}"),
-            false => {
-                format!(
-                    "the kernel's stack at the start of {stalls}, most often: {}",
-                    frames.join(" < ")
-                )
-            }
-        }];
-    }
-    let record = process.input.finished.inference.clues_of(process.totals.id);
-    let causes = [part.cause].into_iter().chain(part.candidates.iter().copied());
-    let mut grounds: Vec<_> = causes.filter_map(|cause| record?.describe(cause)).collect();
-    let name = |cause: &Cause| match cause {
-        Cause::Mprotect => "a call of its own, such as mprotect",
-        _ => cause.meaning(),
-    };
-    match &Vec::from_iter(part.candidates.iter().map(name))[..] {
-        [] => {}
-        [only] => grounds.insert(0, format!("possibly {only} (weak evidence)")),
-        several => grounds.insert(0, format!("more than one cause fits: {}", several.join("; "))),
-    }
-    grounds
+/// The stack that proves a cause.
+fn stack(part: &CauseReport) -> Option<String> {
+    let frames = Vec::from_iter(part.frames.iter().map(|frame| Text::new(frame).to_string()));
+    let stalls = Count(part.stalls, "stall");
+    (part.basis == CauseBasis::Stack).then(|| match frames.is_empty() {
+        true => format!("a probe in the kernel saw the start of {stalls}"),
+        false => format!(
+            "the kernel's stack at the start of {stalls}, most often: {}",
+            frames.join(" < ")
+        ),
+    })
 }

@@ -55,7 +55,7 @@ fn restore_worker_busy(input: &InputView<'_>) -> Option<Match> {
         summary,
     )
     .evidence(evidence)
-    .remedy("record the job to see its stalls and their cause: `sudo kfd-watch run -- COMMAND`");
+    .remedy("record the job to see its stalls and their cause: `kfd-watch run --sudo -- COMMAND`");
     Some(found)
 }
 

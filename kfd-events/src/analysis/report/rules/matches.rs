@@ -7,9 +7,9 @@ use crate::event::units::Pid;
 
 const MAX_EVIDENCE: usize = 3;
 
-/// The step that turns an inferred cause into a proved one.
+/// The step that proves a cause.
 pub(super) const PROVE_THE_CAUSE: &str =
-    "`sudo kfd-watch run -- COMMAND` takes the cause from the kernel's stack";
+    "`kfd-watch run --sudo -- COMMAND` takes the cause from the kernel's stack";
 
 /// A finding, before it is tied to its process and its input.
 #[derive(Debug, Clone)]
@@ -22,6 +22,8 @@ pub(super) struct Match {
     pub(super) advice: Option<Advice>,
     /// Our own advice, which is always an experiment.
     pub(super) remedy: Option<String>,
+    /// What else would do, but reaches further than `remedy`.
+    pub(super) wider_remedy: Option<&'static str>,
     /// Words for a stall's cause that say more than its name does.
     pub(super) closer_cause: Option<&'static str>,
     pub(super) pid: Option<Pid>,
@@ -38,6 +40,7 @@ impl Match {
             evidence: Vec::new(),
             advice: None,
             remedy: None,
+            wider_remedy: None,
             closer_cause: None,
             pid: None,
             pci: None,
@@ -64,6 +67,14 @@ impl Match {
         Self { remedy: Some(remedy.into()), ..self }
     }
 
+    pub(super) fn or_wider(self, remedy: &'static str) -> Self {
+        Self { wider_remedy: Some(remedy), ..self }
+    }
+
+    pub(super) fn narrowest_step(&self) -> Option<&String> {
+        self.advice.as_ref().and_then(|advice| advice.steps.first()).or(self.remedy.as_ref())
+    }
+
     pub(super) fn remedy_if(self, applies: bool, remedy: impl Into<String>) -> Self {
         if applies { self.remedy(remedy) } else { self }
     }
@@ -77,10 +88,11 @@ impl Match {
     }
 
     /// What to try, the narrowest step first.
-    pub(super) fn steps(&self) -> Vec<String> {
+    fn steps(&self) -> Vec<String> {
         let mut steps = self.advice.as_ref().map(|advice| advice.steps.clone()).unwrap_or_default();
         let lead = if steps.is_empty() { "" } else { "otherwise, " };
-        steps.extend(self.remedy.as_ref().map(|remedy| format!("{lead}{remedy}")));
+        let wider = self.wider_remedy.map(|remedy| format!("; or {remedy}")).unwrap_or_default();
+        steps.extend(self.remedy.as_ref().map(|remedy| format!("{lead}{remedy}{wider}")));
         steps.extend(self.advice.as_ref().and_then(|advice| advice.conditional.clone()));
         steps
     }

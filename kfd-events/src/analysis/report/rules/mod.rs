@@ -14,6 +14,7 @@ mod job_errors;
 mod matches;
 pub(crate) mod problems;
 mod processes;
+mod unexplained;
 mod views;
 mod wording;
 

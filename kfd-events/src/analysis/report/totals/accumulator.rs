@@ -361,6 +361,11 @@ impl Accumulator {
             (Fact::Evidence(reading), Some(process)) if time <= window.until => {
                 self.rows.get(process).keep_highest(reading)
             }
+            (Fact::Clues(reading), Some(process))
+                if window.includes(time) && reading.get("evictions") > Some(0) =>
+            {
+                self.rows.get(process).keep_highest(reading)
+            }
             (Fact::ProcessIdentity(_), Some(process)) if self.any_stopped.is_some() => {
                 self.rows.get(process).is_worker = true
             }
@@ -451,7 +456,7 @@ impl Accumulator {
         FinishedSummary {
             completeness: context.completeness.clone(),
             wall_clock: context.wall_clock.clone(),
-            inference: tracker.inference().clone(),
+
             log: tracker.log_facts().clone(),
             observed: context.observed(),
             slept_ns: tracker

@@ -33,12 +33,8 @@ impl CauseTotals {
         add(&mut total.nanos, nanos);
         if blame.basis == CauseBasis::Stack {
             add_under(&mut total.by_task, *blame, nanos);
-        } else if blame.is_unexplained() && *blame != Blame::default() {
-            for &cause in Cause::ALL {
-                if blame.suspects(cause) {
-                    add_under(&mut total.by_suspect, cause, nanos);
-                }
-            }
+        } else {
+            blame.suspects.iter().for_each(|&cause| add_under(&mut total.by_suspect, cause, nanos));
         }
     }
 

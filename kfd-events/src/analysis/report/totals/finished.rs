@@ -10,7 +10,7 @@ use super::incidents::IncidentTotals;
 use super::process::ProcessTotals;
 use super::rows::OtherProcesses;
 use crate::analysis::report::figures::{Bounce, BufferReport, RegionReport};
-use crate::analysis::track::causes::inference::Inference;
+
 use crate::analysis::track::completeness::Completeness;
 use crate::analysis::track::incidents::log_facts::LogFacts;
 use crate::analysis::track::processes::id::ProcessId;
@@ -40,7 +40,7 @@ pub(crate) struct FinishedSummary {
     // These come from the tracker.
     pub(crate) completeness: Completeness,
     pub(crate) wall_clock: WallClock,
-    pub(crate) inference: Inference,
+
     pub(crate) log: LogFacts,
     /// The first and last time in the stream, within the window.
     pub(crate) observed: Option<(BootTime, BootTime)>,

@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use super::signs::Signs;
 use crate::event::cause::{Cause, Culprit};
 use crate::event::codes::EvictionTrigger;
 use crate::event::text::Text;
@@ -17,7 +16,7 @@ const NAME_BYTES: usize = 15;
 pub enum CauseBasis {
     /// A probe took the task and its kernel stack as it raised the eviction.
     Stack,
-    /// It follows from the trigger, or from what else happened at those moments.
+    /// It follows from the trigger, from the driver's other events, or from how full VRAM was.
     #[default]
     Inferred,
 }
@@ -34,8 +33,7 @@ pub struct Blame {
     pub(super) task: [u8; NAME_BYTES],
     /// Whether the task is one of the stopped process's threads.
     pub(crate) is_own: bool,
-    /// What was going on as it began, and may have caused it.
-    pub(crate) signs: Signs,
+
     /// What would fit a TTM eviction that nothing explains.
     pub(crate) suspects: &'static [Cause],
 }
@@ -72,12 +70,7 @@ impl Blame {
         Some(Self { basis: CauseBasis::Stack, task, is_own, ..Self::inferred(culprit.cause) })
     }
 
-    /// Whether a cause that has not been ruled out would fit.
-    pub(crate) fn suspects(&self, cause: Cause) -> bool {
-        self.signs.point_to(cause) || self.suspects.contains(&cause)
-    }
-
-    /// Whether only clues could tell the cause.
+    /// Whether nothing has shown the cause.
     pub(crate) fn is_unexplained(&self) -> bool {
         (self.cause, self.basis) == (Cause::Unknown, CauseBasis::Inferred)
     }

@@ -46,17 +46,12 @@ impl RecentMigrations {
         self.last_end = self.last_end.max(Some(migration.end));
     }
 
-    /// A migration of the process that was under way at some moment between two times.
-    pub(crate) fn during(
-        &self,
-        process: ProcessId,
-        since: BootTime,
-        until: BootTime,
-    ) -> Option<&EndedMigration> {
-        self.last_end.filter(|&last_end| since <= last_end)?;
+    /// A migration of the process that began before `time`, and was still under way then.
+    pub(crate) fn around(&self, process: ProcessId, time: BootTime) -> Option<&EndedMigration> {
+        self.last_end.filter(|&last_end| time <= last_end)?;
         self.migrations
             .iter()
             .rev()
-            .find(|one| one.process == process && one.start <= until && since <= one.end)
+            .find(|one| one.process == process && one.start < time && time <= one.end)
     }
 }

@@ -8,7 +8,7 @@ mod suspensions;
 mod union;
 
 use super::causes::blame::{Blame, CauseBasis};
-use super::causes::inference::Inference;
+
 use super::causes::migrations::{EndedMigration, RecentMigrations};
 use super::causes::ttm::TtmEvidence;
 use super::completeness::Completeness;
@@ -18,12 +18,12 @@ use super::processes::record::{ExitInterval, TEARDOWN_NS};
 use super::processes::table::{Change, ProcessTable};
 use super::span::{Span, Stall, Unmatched};
 use crate::analysis::collections::{Map, median};
-use crate::event::cause::{Cause, Culprit, clue};
+use crate::event::cause::{Cause, Culprit};
 use crate::event::codes::EvictionTrigger;
 use crate::event::detail::Detail;
 use crate::event::driver_event::Event;
 use crate::event::kind::{EventKind, EventMask};
-use crate::event::note::{Evidence, Fact, Note};
+use crate::event::note::{Fact, Note};
 use crate::event::process::AmbiguousPid;
 use crate::event::segment::{Earlier, OpenEviction, Unrecorded, UnrecordedReason};
 use crate::event::units::{BootTime, GpuId, Location, Pid};
@@ -85,7 +85,7 @@ pub(super) struct StallTracker {
 impl StallTracker {
     pub(super) fn new(header: &Header) -> Self {
         let shows_restores = Completeness::would_show_restores(header);
-        let (resets, sleeps, inference) = Default::default();
+        let (resets, sleeps) = Default::default();
         Self {
             processes: Map::default(),
             shared: SharedState {
@@ -93,7 +93,6 @@ impl StallTracker {
                 resets,
                 sleeps,
                 shows_restores,
-                inference,
                 ttm: TtmEvidence::new(header),
             },
             lanes: Map::default(),
@@ -198,7 +197,7 @@ impl StallTracker {
                 let id = table.id_for_pid(Some(*pid), time);
                 self.stalls_of(table, id, time).create_queue(time);
             }
-            Fact::Clues(clues) => self.on_clues(table, clues, time),
+
             Fact::Unrecorded(gap) => self.skip_gap(gap),
             Fact::Inherited(inherited) if let Earlier::Eviction(open) = &*inherited.0 => {
                 self.inherit(table, open, time, proved);
@@ -561,25 +560,6 @@ impl StallTracker {
             .for_each(|(_, process_stalls)| process_stalls.finish(&self.shared, sink));
     }
 
-    /// Every line of the window has come before its note.
-    fn on_clues(&mut self, table: &mut ProcessTable, clues: &Evidence, until: BootTime) {
-        let Some(pid) = clues.pid else { return };
-        let since = until.as_nanos().saturating_sub(clues.get(clue::WINDOW_NS).unwrap_or(0));
-        let (id, since) = (table.id_for_pid(Some(pid), until), BootTime::from_nanos(since));
-        // A migration changes the process's counters much as `madvise` does, and would be taken for that.
-        if self.migrations.during(id, since, until).is_some() {
-            return;
-        }
-        let signs = self.shared.inference.add(id, clues, until);
-        let Some(process_stalls) = self.processes.get_mut(&id) else { return };
-        for (start, trigger, blame) in process_stalls.blames_since(since) {
-            if start <= until && blame.is_unexplained() && trigger.is_none_or(Cause::shows_in_clues)
-            {
-                blame.signs = signs;
-            }
-        }
-    }
-
     /// Blames a migration for the evictions inside it that have been read already.
     pub(super) fn on_migration(&mut self, migration: EndedMigration) {
         self.migrations.add(migration);
@@ -610,13 +590,8 @@ impl StallTracker {
             return blame;
         }
         self.last_svm_eviction = self.last_svm_eviction.max(Some(time));
-        let around =
-            self.migrations.during(id, time, time).filter(|migration| migration.start < time);
+        let around = self.migrations.around(id, time);
         around.map_or(blame, |migration| Blame::inferred(migration.cause()))
-    }
-
-    pub(super) fn inference(&self) -> &Inference {
-        &self.shared.inference
     }
 
     /// The process whose open eviction a restore or retry belongs to. A number can become shared, or stop being

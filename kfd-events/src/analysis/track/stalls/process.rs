@@ -5,7 +5,7 @@ use super::owners::{Attribution, OwnerCandidates};
 use super::pending::{Bounds, PendingStalls, Sleeps};
 use super::union::unite;
 use crate::analysis::track::causes::blame::Blame;
-use crate::analysis::track::causes::inference::Inference;
+
 use crate::analysis::track::causes::ttm::TtmEvidence;
 use crate::analysis::track::processes::id::ProcessId;
 use crate::analysis::track::processes::record::ExitInterval;
@@ -22,18 +22,18 @@ pub(super) struct SharedState {
     pub(super) resets: Resets,
     pub(super) sleeps: Sleeps,
     pub(super) shows_restores: bool,
-    pub(super) inference: Inference,
+
     pub(super) ttm: TtmEvidence,
 }
 
 impl SharedState {
     /// The verdict on a stall, by all the evidence so far.
-    fn judge(&self, process: ProcessId, stall: &Stall) -> Blame {
+    fn judge(&self, stall: &Stall) -> Blame {
         match stall.trigger {
             Some(EvictionTrigger::Ttm) if stall.blame.is_unexplained() => {
                 self.ttm.judge(stall.start, stall.certain_until)
             }
-            _ => self.inference.judge(process, stall.blame),
+            _ => stall.blame,
         }
     }
 }
@@ -329,7 +329,7 @@ impl ProcessStalls {
         let woke = shared.sleeps.possible.last().map_or(stall.start, |sleep| sleep.end);
         stall.start = stall.start.max(woke);
         stall.certain_until = stall.certain_until.max(stall.start);
-        stall.blame = shared.judge(self.id, &stall);
+        stall.blame = shared.judge(&stall);
         self.is_surely_watched().then_some(stall)
     }
 
@@ -357,7 +357,7 @@ impl ProcessStalls {
         let bounds = Bounds { process: self.id, exit: self.exit, sleeps: &shared.sleeps };
         self.pending.release(time, &bounds, &mut |mut span| {
             if let Span::Stall(stall) = &mut span {
-                stall.blame = shared.judge(bounds.process, stall);
+                stall.blame = shared.judge(stall);
             }
             sink(span);
         });
