@@ -18,7 +18,7 @@
 #include <stdint.h>
 
 // Goes up with each release that adds a function, field or constant.
-#define KFD_EVENTS_API_VERSION 3
+#define KFD_EVENTS_API_VERSION 4
 
 // A GPU touched memory that it has no right to. Detail: `task`.
 #define KFD_EVENTS_KIND_VM_FAULT 1
@@ -596,6 +596,8 @@ typedef struct kfd_events_region {
     uint64_t certain_bytes_to_gpu;
     // The same, to the host. Since version 3.
     uint64_t certain_bytes_to_system;
+    // Why it is not complete, for a person, or NULL if it is. Since version 4.
+    const char *why_incomplete;
 } kfd_events_region;
 
 // Success.

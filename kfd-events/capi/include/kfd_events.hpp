@@ -76,6 +76,8 @@ struct Result {
     // The parts of the bytes above that the driver's counters prove.
     std::uint64_t certain_bytes_to_gpu = 0;
     std::uint64_t certain_bytes_to_system = 0;
+    // Why it is not complete. Empty if it is.
+    std::string why_incomplete;
 };
 
 enum class Format : std::uint32_t {
@@ -177,6 +179,8 @@ public:
             result.certain_bytes_to_system = region->certain_bytes_to_system;
         }
         result.complete = region->complete != 0;
+        if (kfd_events_api_version() >= 4 && region->why_incomplete)
+            result.why_incomplete = region->why_incomplete;
         return result;
     }
 

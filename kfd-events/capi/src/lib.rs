@@ -24,7 +24,7 @@ pub mod results;
 pub mod status;
 
 /// Goes up with each release that adds a function, field or constant.
-pub const KFD_EVENTS_API_VERSION: u32 = 3;
+pub const KFD_EVENTS_API_VERSION: u32 = 4;
 
 /// The KFD_EVENTS_API_VERSION of the library that is loaded. Check it before you read a field that
 /// a later version than 1 added.

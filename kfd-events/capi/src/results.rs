@@ -51,6 +51,8 @@ pub struct kfd_events_region {
     pub certain_bytes_to_gpu: u64,
     /// The same, to the host. Since version 3.
     pub certain_bytes_to_system: u64,
+    /// Why it is not complete, for a person, or NULL if it is. Since version 4.
+    pub why_incomplete: *const c_char,
 }
 
 type OwnedRegion = Owned<kfd_events_region, RegionReport>;
@@ -69,6 +71,10 @@ fn view(region: &RegionReport, arena: &mut Arena) -> kfd_events_region {
         complete: region.complete.into(),
         certain_bytes_to_gpu: region.certain_bytes_to_gpu,
         certain_bytes_to_system: region.certain_bytes_to_system,
+        why_incomplete: region
+            .why_incomplete
+            .as_ref()
+            .map_or(std::ptr::null(), |why| arena.string(why)),
     }
 }
 

@@ -99,4 +99,5 @@ AT(region, bytes_to_system, 64);
 AT(region, complete, 72);
 AT(region, certain_bytes_to_gpu, 80);
 AT(region, certain_bytes_to_system, 88);
+AT(region, why_incomplete, 96);
 _Static_assert(sizeof(kfd_events_bytes) == 16, "other structs embed this one");

@@ -66,6 +66,7 @@ void a_stall_is_counted_once() {
     blind.events = KFD_EVENTS_MASK_MEMORY;
     const Result unseen = Profiler(blind).region("step").result();
     EXPECT(!unseen.complete && !unseen.possible_stall_ns);
+    EXPECT(unseen.why_incomplete == "queue_eviction events were not collected");
 }
 
 void names_stay_text_and_reach_the_recording() {

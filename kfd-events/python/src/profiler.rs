@@ -296,4 +296,10 @@ impl Region {
     fn complete(&self, py: Python<'_>) -> PyResult<bool> {
         Ok(self.result(py)?.complete)
     }
+
+    /// Why it is not complete, or None if it is.
+    #[getter]
+    fn why_incomplete(&self, py: Python<'_>) -> PyResult<Option<String>> {
+        Ok(self.result(py)?.why_incomplete.clone())
+    }
 }

@@ -52,6 +52,7 @@ def test_a_step_that_could_not_see_stalls_is_not_complete():
     with kfd_events.Profiler(simulate="eviction-storm", events="memory") as profiler:
         step = first_step(profiler, lambda _: True)
     assert (step.complete, step.possible_stall_ns) == (False, None)
+    assert step.why_incomplete == "queue_eviction events were not collected"
 
 
 def test_a_named_buffer_is_in_the_report_and_in_every_view_of_the_recording(tmp_path):

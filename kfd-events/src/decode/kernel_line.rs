@@ -8,6 +8,7 @@ use crate::event::codes::{
 };
 use crate::event::detail::{Detail, Migration};
 use crate::event::driver_event::Event;
+use crate::event::driver_version::DriverVersion;
 use crate::event::item::{Flaw, Item, Malformed};
 use crate::event::kind::EventKind;
 use crate::event::lane::Lane;
@@ -102,6 +103,16 @@ pub(crate) fn decode(line: &[u8], origin: &Origin, page_size: u64) -> Item {
         }
         Err(reason) => malformed(line, *origin, reason),
     }
+}
+
+/// Corrects an item for what only the version of its driver can tell.
+pub(crate) fn adjust_to(driver: Option<DriverVersion>, mut item: Item) -> Item {
+    if let Item::Event(Event { detail: Detail::ThermalThrottle { reasons, .. }, .. }) = &mut item
+        && let Some(driver) = driver
+    {
+        *reasons = reasons.of_driver(driver);
+    }
+    item
 }
 
 #[inline(always)]

@@ -4,6 +4,7 @@ pub(crate) mod cursor;
 pub(crate) mod kernel_line;
 pub(crate) mod split;
 
+use crate::event::driver_version::DriverVersion;
 use crate::event::item::{Flaw, Item};
 use crate::event::lane::Lane;
 use crate::event::line::Origin;
@@ -36,6 +37,7 @@ pub struct Decoder {
     splitter: Splitter,
     origin: Origin,
     page_size: u64,
+    driver: Option<DriverVersion>,
 }
 
 impl Decoder {
@@ -45,6 +47,7 @@ impl Decoder {
             splitter: Splitter::new(MAX_LINE),
             origin: Origin::default(),
             page_size: DEFAULT_PAGE_SIZE,
+            driver: None,
         }
     }
 
@@ -69,11 +72,17 @@ impl Decoder {
         self
     }
 
+    #[must_use]
+    pub(crate) fn driver(mut self, driver: Option<DriverVersion>) -> Self {
+        self.driver = driver;
+        self
+    }
+
     /// Decodes every line that `bytes` completes. `read_at` is the time of the kinds that have none.
     pub fn feed(&mut self, bytes: &[u8], read_at: Option<BootTime>, sink: impl FnMut(Item)) {
         self.origin.read_at = read_at;
-        let Self { origin, page_size, .. } = *self;
-        self.splitter.feed(bytes, &mut Feed { origin, page_size, sink });
+        let Self { origin, page_size, driver, .. } = *self;
+        self.splitter.feed(bytes, &mut Feed { origin, page_size, driver, sink });
     }
 
     /// Ends the input. What was left without a newline may be cut short, so it is malformed.
@@ -91,6 +100,7 @@ impl Default for Decoder {
 struct Feed<F> {
     origin: Origin,
     page_size: u64,
+    driver: Option<DriverVersion>,
     sink: F,
 }
 
@@ -100,7 +110,8 @@ impl<F: FnMut(Item)> LineSink for Feed<F> {
     }
 
     fn line(&mut self, line: &[u8]) {
-        (self.sink)(kernel_line::decode(line, &self.origin, self.page_size));
+        let item = kernel_line::decode(line, &self.origin, self.page_size);
+        (self.sink)(kernel_line::adjust_to(self.driver, item));
     }
 
     fn too_long(&mut self, start: &[u8]) {

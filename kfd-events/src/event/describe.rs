@@ -151,6 +151,12 @@ impl Display for Fact {
                     (Bytes(counters.bytes_to_gpu), Bytes(counters.bytes_to_system));
                 write!(f, "process {} moved {to_gpu} to GPU, {to_system} to system", counters.pid)
             }
+            Self::CommandExit(status) => write!(f, "the command ended with status {status}"),
+            Self::EarlierStallPossible(pid) => {
+                write!(f, "process {pid} may have been stopped already")
+            }
+            Self::NoEarlierStall(pid) => write!(f, "process {pid} was not stopped at the start"),
+            Self::ProcessAlive(pid) => write!(f, "process {pid} is still alive"),
             Self::NoQueues(pid) => write!(f, "process {pid} has no queue"),
             Self::QueueCreated(pid) => write!(f, "process {pid} now has a queue"),
             Self::Evidence(evidence) | Self::Clues(evidence) => {

@@ -20,6 +20,7 @@ pub struct DriverVersion {
 
 impl DriverVersion {
     const LINUX_5_10: Self = Self { major: 1, minor: 3 };
+    const LINUX_5_15: Self = Self { major: 1, minor: 6 };
     const LINUX_6_0: Self = Self { major: 1, minor: 10 };
     pub(super) const LINUX_6_1: Self = Self { major: 1, minor: 11 };
     pub(super) const LINUX_6_12: Self = Self { major: 1, minor: 17 };
@@ -28,6 +29,11 @@ impl DriverVersion {
 
     pub(crate) fn has_events(self) -> bool {
         self >= Self::LINUX_5_10
+    }
+
+    /// Whether throttling comes with the driver's own bits. Earlier it had the firmware's, which have no names here.
+    pub(crate) fn has_throttle_reasons(self) -> bool {
+        self >= Self::LINUX_5_15
     }
 
     /// Whether the kernel crashes on resuming from sleep if a process has opened the device and

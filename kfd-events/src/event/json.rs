@@ -231,6 +231,9 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
         | Fact::ProcessLastSeen(pid)
         | Fact::ProcessExec(pid)
         | Fact::NoQueues(pid)
+        | Fact::EarlierStallPossible(pid)
+        | Fact::NoEarlierStall(pid)
+        | Fact::ProcessAlive(pid)
         | Fact::QueueCreated(pid) => {
             put!(map: "pid" => pid)
         }
@@ -256,6 +259,7 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
         }
         Fact::StacksMissing(gap) => put!(map: "reason" => gap.name(), "error" => gap.errno()),
         Fact::CausesInferred => {}
+        Fact::CommandExit(status) => put!(map: "status" => status),
         Fact::Evidence(evidence) | Fact::Clues(evidence) => put!(map:
             "pid" => evidence.pid,
             "readings" => evidence.readings().collect::<std::collections::BTreeMap<_, _>>(),

@@ -106,6 +106,14 @@ pub enum Fact {
     QueueCreated(Pid),
     /// A job's output has this fatal error.
     JobError(Box<LogEntry>),
+    /// The watched command ended with this status, as a shell gives it.
+    CommandExit(u8),
+    /// A process had queues when the watch began, so the driver may have stopped it already.
+    EarlierStallPossible(Pid),
+    /// A process that is older than the watch was not stopped when that began.
+    NoEarlierStall(Pid),
+    /// A process with an open eviction was seen, and was not exiting.
+    ProcessAlive(Pid),
 }
 
 impl Fact {
@@ -147,6 +155,10 @@ impl Fact {
             Self::Clues(_) | Self::CausesInferred => "clues",
             Self::PageCounters(_) => "page_counters",
             Self::NoQueues(_) => "no_queues",
+            Self::CommandExit(_) => "command_exit",
+            Self::EarlierStallPossible(_) => "earlier_stall_possible",
+            Self::NoEarlierStall(_) => "no_earlier_stall",
+            Self::ProcessAlive(_) => "process_alive",
             Self::QueueCreated(_) => "queue_created",
             Self::Unrecorded(_) => "unrecorded",
             Self::Inherited(inherited) => match *inherited.0 {
@@ -165,6 +177,9 @@ impl Fact {
             | Self::ProcessLastSeen(pid)
             | Self::ProcessExec(pid)
             | Self::NoQueues(pid)
+            | Self::EarlierStallPossible(pid)
+            | Self::NoEarlierStall(pid)
+            | Self::ProcessAlive(pid)
             | Self::QueueCreated(pid)
             | Self::PageCounters(PageCounters { pid, .. })
             | Self::ProcessIdentity(Identity { pid, .. })

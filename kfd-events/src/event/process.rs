@@ -64,3 +64,9 @@ pub(crate) struct TargetProcess {
     pub(crate) pid: Pid,
     pub(crate) host_pid: Option<Pid>,
 }
+
+/// `/proc` counts a process's start in hundredths of a second, on every architecture that has KFD.
+pub(crate) const START_TICK_NS: u64 = 10_000_000;
+
+/// Every exit leaves an eviction. A process that is seen alive this long after one did not raise it by exiting.
+pub(crate) const OUTLIVES_AN_EXIT_NS: u64 = 100_000_000;

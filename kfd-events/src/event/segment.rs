@@ -50,15 +50,24 @@ pub enum UnrecordedReason {
     Reboot,
     /// It was asked for, and lies before the folder's first segment or after its last.
     OutOfRange,
+    /// Its segments are damaged or empty.
+    Damaged,
 }
 
 impl UnrecordedReason {
-    pub(crate) const ALL: [Self; 5] =
-        [Self::Deleted, Self::WriteFailed, Self::Restart, Self::Reboot, Self::OutOfRange];
+    pub(crate) const ALL: [Self; 6] = [
+        Self::Deleted,
+        Self::WriteFailed,
+        Self::Restart,
+        Self::Reboot,
+        Self::OutOfRange,
+        Self::Damaged,
+    ];
 
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Deleted => "deleted",
+            Self::Damaged => "damaged",
             Self::WriteFailed => "write_failed",
             Self::Restart => "restart",
             Self::Reboot => "reboot",
@@ -71,6 +80,7 @@ impl fmt::Display for UnrecordedReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Deleted => "those segments were deleted",
+            Self::Damaged => "a segment is damaged or empty",
             Self::WriteFailed => "the recorder could not write",
             Self::Restart => "the recorder was restarted",
             Self::Reboot => "the host was rebooted",
@@ -116,6 +126,7 @@ pub(crate) struct OpenEviction {
     pub(crate) retries: u64,
     pub(crate) last_retry: Option<BootTime>,
     pub(crate) has_seen_restore: bool,
+    pub(crate) was_outlived: bool,
     /// An address space that it may belong to went between these two moments.
     pub(crate) may_have_left: Option<(BootTime, BootTime)>,
 }

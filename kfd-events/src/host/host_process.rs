@@ -5,7 +5,7 @@ use super::scope::WatchScope;
 use crate::event::codes::EvictionTrigger;
 use crate::event::detail::Detail;
 use crate::event::note::{Fact, Note};
-use crate::event::process::Identity;
+use crate::event::process::{Identity, OUTLIVES_AN_EXIT_NS};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid, Tid};
 
@@ -36,6 +36,8 @@ pub(super) struct HostProcess {
     pub(super) exited: Option<BootTime>,
     pub(super) activity: Activity,
     pub(super) is_announced: bool,
+    /// Whether it had queues when the watch began.
+    pub(super) had_queues: bool,
 }
 
 /// What a process's lines have said, as far as it decides when to look at it.
@@ -45,6 +47,8 @@ pub(super) struct Activity {
     pub(super) open: u32,
     /// Since when one of a kind has been open that can stay so without a line.
     pub(super) silent_since: Option<BootTime>,
+    /// When its userptr eviction began, if that is open and nothing has shown that it outlived it.
+    pub(super) userptr_since: Option<BootTime>,
     /// Whether a VM fault has stopped it, which no restore undoes.
     has_faulted: bool,
     /// Whether it had no queue at its last eviction, and has not been seen with one since.
@@ -56,8 +60,13 @@ pub(super) struct Activity {
 }
 
 impl Activity {
+    /// Whether it has to be looked at between ticks.
+    pub(super) fn needs_looks(&self) -> bool {
+        self.silent_since.or(self.userptr_since).is_some()
+    }
+
     pub(super) fn forget_evictions(&mut self) {
-        self.open = 0;
+        (self.open, self.userptr_since) = (0, None);
         self.silent_since.take_if(|_| !self.has_faulted);
     }
 }
@@ -83,8 +92,9 @@ impl HostProcess {
         match *detail {
             Detail::QueueEviction { trigger } if !has_left => {
                 (activity.open, activity.was_evicted) = (activity.open.saturating_add(1), true);
-                if trigger != EvictionTrigger::Userptr {
-                    activity.silent_since = activity.silent_since.or(Some(time));
+                match trigger {
+                    EvictionTrigger::Userptr => activity.userptr_since = Some(time),
+                    _ => activity.silent_since = activity.silent_since.or(Some(time)),
                 }
             }
             Detail::VmFault { .. } if !has_left => {
@@ -95,7 +105,9 @@ impl HostProcess {
                 (activity.open, activity.was_restored) = (activity.open.saturating_sub(1), true);
                 activity.silent_since =
                     activity.silent_since.filter(|_| activity.open > 0 || activity.has_faulted);
+                activity.userptr_since = None;
             }
+            Detail::QueueRestore { rescheduled: true } => activity.userptr_since = None,
             _ => {}
         }
     }
@@ -163,9 +175,18 @@ impl HostProcess {
             {
                 self.rename(Some(name), notes);
                 self.last_seen = if is_exiting { self.last_seen } else { before };
+                let outlived = self
+                    .activity
+                    .userptr_since
+                    .take_if(|since| since.plus(OUTLIVES_AN_EXIT_NS) <= before);
+                if outlived.is_some() && !is_exiting && is_listed {
+                    notes(Note { time: before, fact: Fact::ProcessAlive(self.identity.pid) });
+                }
             }
-            Presence::Hidden if is_listed => self.last_seen = before,
-            Presence::Hidden => {}
+            Presence::Hidden => {
+                self.last_seen = if is_listed { before } else { self.last_seen };
+                self.activity.userptr_since = None;
+            }
             gone => {
                 // Until it is reaped, it still shows a move that came after the last look.
                 self.follow_move(probe, notes);

@@ -5,7 +5,6 @@ pub(crate) mod adopted;
 mod ambiguous_pids;
 mod attribution;
 mod cgroup;
-
 mod host_process;
 pub(crate) mod kernel_log;
 pub(crate) mod listing;

@@ -10,7 +10,7 @@ use super::host_process::{HostProcess, ListState, Notes};
 use super::page_counters::PageCounterReader;
 use super::probe::{Presence, Probe};
 use super::processes::HostProcesses;
-use super::sampler::{CountersAfterLoss, Sampler};
+use super::sampler::{Sampler, StoppedCounters};
 use super::scope::WatchScope;
 use crate::event::codes::EvictionTrigger;
 use crate::event::coverage::{Coverage, Processes};
@@ -21,7 +21,7 @@ use crate::event::gpu::Gpu;
 use crate::event::item::Item;
 use crate::event::kind::EventMask;
 use crate::event::note::{Evidence, Fact, Note};
-use crate::event::process::{Identity, TargetProcess};
+use crate::event::process::{Identity, OUTLIVES_AN_EXIT_NS, TargetProcess};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid, SECOND_NS};
 use crate::sys::clock::wall_clock_offset;
@@ -48,7 +48,7 @@ type Source = (Option<Pid>, Option<GpuId>, Option<Pid>);
 pub(crate) struct Observer {
     attribution: Attribution,
     ambiguous_pids: AmbiguousPids,
-    counters_after_loss: CountersAfterLoss,
+    stopped_counters: StoppedCounters,
     gpus: Vec<Gpu>,
     /// Where the last line came from, its owner, and up to which stamp that holds.
     latest: Option<(Source, Option<Pid>, BootTime)>,
@@ -56,6 +56,7 @@ pub(crate) struct Observer {
     has_begun: bool,
     /// Whether other processes' events were asked for and refused.
     lacks_privilege: bool,
+    sees_all_evictions: bool,
     counters_only_and_idle: bool,
     has_emitted_settings: bool,
     /// The wall clock's offset, as it was last told.
@@ -94,12 +95,14 @@ impl Observer {
                 Numbering::expected(coverage),
             ),
             ambiguous_pids: AmbiguousPids::default(),
-            counters_after_loss: CountersAfterLoss::default(),
+            stopped_counters: StoppedCounters::default(),
             gpus: coverage.gpus.clone(),
             latest: None,
             events_flow: false,
             has_begun: false,
             lacks_privilege: false,
+            sees_all_evictions: coverage.processes == Processes::All
+                && coverage.events.contains(EventMask::QUEUES),
             counters_only_and_idle: false,
             has_emitted_settings: false,
             offset: wall_clock_offset(),
@@ -245,7 +248,7 @@ impl Observer {
                 let is_listed = |known: &HostProcess| {
                     known.is_watched && matches!(known.list_state, ListState::Listed(_))
                 };
-                self.counters_after_loss.watch(
+                self.stopped_counters.watch(
                     processes
                         .known
                         .iter()
@@ -279,6 +282,9 @@ impl Observer {
             self.can_migrate.then(|| PageCounterReader::new(processes, &self.gpus));
         processes.read_list(notes);
         processes.add_pending_adoptions(notes);
+        if self.sees_all_evictions && matches!(processes.scope, WatchScope::Pids(_)) {
+            self.stopped_counters.watch(processes.announce_earlier(&self.gpus, notes).into_iter());
+        }
         if processes.awaits_target() {
             return;
         }
@@ -367,11 +373,17 @@ impl Observer {
     /// How long to wait, at the most, between two calls of [`look`](Self::look).
     pub(crate) fn longest_pause(&self) -> Option<Duration> {
         let now = BootTime::now();
-        if self.ambiguous_pids.wants_a_look(now) || self.counters_after_loss.lacks_baselines() {
+        if self.ambiguous_pids.wants_a_look(now) || self.stopped_counters.lacks_baselines() {
             return Some(SHORTEST_PAUSE);
         }
-        let youngest = self.attribution.processes.silent_stalls().max()?;
-        Some((now.duration_since(youngest) / LOOKS_PER_AGE).max(SHORTEST_PAUSE))
+        let processes = &self.attribution.processes;
+        let for_stalls = processes
+            .silent_stalls()
+            .max()
+            .map(|youngest| (now.duration_since(youngest) / LOOKS_PER_AGE).max(SHORTEST_PAUSE));
+        let for_userptr =
+            processes.has_open_userptr().then_some(Duration::from_nanos(OUTLIVES_AN_EXIT_NS));
+        for_stalls.into_iter().chain(for_userptr).min()
     }
 
     /// Whether it only reads other processes' counters, and no event has come since they last stood still.
@@ -381,7 +393,7 @@ impl Observer {
 
     /// Takes the readings that cannot wait for a tick. Every event up to now must have been observed.
     pub(crate) fn look(&mut self, notes: Notes) {
-        self.review(|known| known.activity.silent_since.is_some(), notes);
+        self.review(|known| known.activity.needs_looks(), notes);
         self.emit_offset(BootTime::now(), self.has_silent_stall(), notes);
     }
 
@@ -407,7 +419,7 @@ impl Observer {
         processes.announce_listed_target(notes);
         processes.review(is_picked, notes);
         self.ambiguous_pids.review(true, processes, notes);
-        self.counters_after_loss.check(processes, notes);
+        self.stopped_counters.check(processes, notes);
     }
 
     /// Takes the periodic readings. Call it at the start, about once a second, and at the end.

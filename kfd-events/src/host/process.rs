@@ -5,14 +5,12 @@ use std::os::fd::AsRawFd;
 use std::path::Path;
 
 use super::{cgroup, locked};
-use crate::event::process::Identity;
+use crate::event::process::{Identity, START_TICK_NS};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Pid, Tid};
 use crate::sys;
 use crate::sys::files::{keyed_number, numbered_entries, read_lossy};
 
-/// `/proc` counts a process's start in hundredths of a second, on every architecture that has KFD.
-const TICK_NS: u64 = 10_000_000;
 /// `PF_EXITING`, among the flags of a task.
 const EXITING: u64 = 4;
 
@@ -54,7 +52,7 @@ pub fn process_status(pid: Pid) -> Option<ProcessStatus> {
         running: !matches!(fields[0], "Z" | "X") || threads > 1,
         reaped_children: childrens_faults > 0,
         ignores_children: number(33)? & 1 << (libc::SIGCHLD - 1) != 0,
-        started: Some(BootTime::from_nanos(start.saturating_mul(TICK_NS))),
+        started: Some(BootTime::from_nanos(start.saturating_mul(START_TICK_NS))),
         is_exiting: flags & EXITING != 0 || memory == 0,
     })
 }

@@ -10,6 +10,7 @@ use super::listing::Totals;
 use super::probe::{Presence, Probe};
 use super::scope::WatchScope;
 use crate::event::detail::Detail;
+use crate::event::gpu::Gpu;
 use crate::event::note::{Fact, Note};
 use crate::event::process::{Identity, TargetProcess};
 use crate::event::units::{BootTime, Pid, SECOND_NS};
@@ -31,12 +32,14 @@ pub(super) struct HostProcesses {
     pub(super) adopted: AdoptedProcesses,
     /// By pid on the host.
     pub(super) known: HashMap<Pid, HostProcess>,
-    /// Every process in a silent stall, and a few that no longer are. This spares a search of all.
+    /// Every process that needs looks between ticks, and a few that no longer do. This spares a search of all.
     silent: BTreeSet<Pid>,
     /// When the driver's list was last read.
     pub(super) listed_at: BootTime,
     /// Whether the list can be read at all, which an entry in it shows.
     pub(super) has_list: bool,
+    /// Set if the watch shows processes that were there before it.
+    watch_began: Option<BootTime>,
 }
 
 impl HostProcesses {
@@ -49,6 +52,7 @@ impl HostProcesses {
             silent: BTreeSet::new(),
             listed_at: BootTime::BOOT,
             has_list: false,
+            watch_began: None,
         }
     }
 
@@ -108,6 +112,7 @@ impl HostProcesses {
             exited: None,
             activity: Activity::default(),
             is_announced: false,
+            had_queues: false,
         }
     }
 
@@ -164,6 +169,11 @@ impl HostProcesses {
         }
         let Some(known) = self.known.get_mut(&pid) else { return };
         known.is_announced = true;
+        if known.had_queues {
+            notes(Note::now(Fact::EarlierStallPossible(pid)));
+        } else if known.identity.started.is_some_and(|started| Some(started) <= self.watch_began) {
+            notes(Note::now(Fact::NoEarlierStall(pid)));
+        }
         known.emit_identity(notes);
         let name = known.name.clone().filter(|_| !known.is_nameless);
         name.into_iter().for_each(|name| notes(Note::now(Fact::ProcessName(pid, name))));
@@ -178,9 +188,9 @@ impl HostProcesses {
     pub(super) fn on_line(&mut self, pid: Pid, detail: &Detail, time: BootTime) {
         if let Some(known) = self.known.get_mut(&pid) {
             known.on_line(detail, time);
-            match known.activity.silent_since {
-                Some(_) => self.silent.insert(pid),
-                None => self.silent.remove(&pid),
+            match known.activity.needs_looks() {
+                true => self.silent.insert(pid),
+                false => self.silent.remove(&pid),
             };
         }
     }
@@ -214,6 +224,29 @@ impl HostProcesses {
     /// When each stall began that can stay open without a line.
     pub(super) fn silent_stalls(&self) -> impl Iterator<Item = BootTime> {
         self.silent.iter().filter_map(|pid| self.known.get(pid)?.activity.silent_since)
+    }
+
+    /// Whether a userptr eviction is open that its process may yet be seen to outlive.
+    pub(super) fn has_open_userptr(&self) -> bool {
+        self.silent
+            .iter()
+            .filter_map(|pid| self.known.get(pid))
+            .any(|known| known.activity.userptr_since.is_some())
+    }
+
+    /// Tells of the watched processes that have queues on one of `gpus` as the watch begins, and returns them.
+    pub(super) fn announce_earlier(&mut self, gpus: &[Gpu], notes: Notes) -> Vec<Pid> {
+        self.watch_began = Some(BootTime::now());
+        let mut earlier = Vec::new();
+        for (&pid, known) in &mut self.known {
+            let is_in_view = known.gpus.iter().any(|id| gpus.iter().any(|gpu| gpu.id == *id));
+            known.had_queues =
+                known.is_watched && is_in_view && self.probe.has_queues(pid) == Some(true);
+            earlier.extend(known.had_queues.then_some(pid));
+        }
+        earlier.sort();
+        earlier.iter().for_each(|&pid| self.announce(pid, notes));
+        earlier
     }
 
     /// Reads the driver's list, and tells of the processes that have left it.
@@ -319,7 +352,7 @@ impl HostProcesses {
             };
             now <= last_heard.plus(REMEMBERED_NS) || (known.activity.open > 0 && !is_crowded)
         });
-        let is_silent = |known: &HostProcess| known.activity.silent_since.is_some();
+        let is_silent = |known: &HostProcess| known.activity.needs_looks();
         self.silent.retain(|pid| self.known.get(pid).is_some_and(is_silent));
     }
 
@@ -466,7 +499,6 @@ impl HostProcesses {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::event::gpu::Gpu;
     use crate::event::note::Fact;
     use crate::event::text::Text;
     use crate::event::units::Tid;

@@ -45,15 +45,15 @@ impl Sampler {
     }
 }
 
-/// After a loss, waits for each process's counter to grow. That shows that its queues ran again,
-/// which no line can: a lost eviction may stay open in silence.
+/// After a loss, and from the start of a watch, waits for each process's counter to grow. That shows that
+/// its queues ran again, which no line can: an eviction that was not seen may stay open in silence.
 #[derive(Debug, Default)]
-pub(super) struct CountersAfterLoss {
-    /// For each process that may be stopped, its total since the last loss, once that has been read.
+pub(super) struct StoppedCounters {
+    /// For each process that may be stopped, its total since the wait began, once that has been read.
     baselines: HashMap<Pid, Option<(BootTime, u64)>>,
 }
 
-impl CountersAfterLoss {
+impl StoppedCounters {
     pub(super) fn watch(&mut self, processes: impl Iterator<Item = Pid>) {
         self.baselines = processes.map(|pid| (pid, None)).collect();
     }

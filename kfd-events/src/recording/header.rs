@@ -107,8 +107,8 @@ pub struct Header {
     pub(crate) counts_lines: bool,
     /// Set if a flight recorder wrote it.
     pub(crate) segment: Option<Segment>,
-    /// Whether `pids` were picked from among a command's processes, which all began under the watch.
-    pub(crate) picks_from_a_command: bool,
+    /// Whether `pids` were picked from a stream of all processes.
+    pub(crate) is_narrowed_from_all: bool,
 }
 
 impl Header {
@@ -148,7 +148,7 @@ impl Header {
             assumption: None,
             counts_lines: true,
             segment: None,
-            picks_from_a_command: false,
+            is_narrowed_from_all: false,
             page_size: Some(if coverage.simulated { DEFAULT_PAGE_SIZE } else { page_size() }),
             coverage,
         }
@@ -170,11 +170,9 @@ impl Header {
     /// Says that the stream is only about these pids. An empty list changes nothing.
     pub(crate) fn limit_to(&mut self, pids: &[Pid]) {
         if !pids.is_empty() {
-            self.picks_from_a_command |=
-                self.coverage.processes == Processes::Command && self.pids.is_empty();
             self.pids = pids.to_vec();
             if self.coverage.processes == Processes::All {
-                self.coverage.processes = Processes::Command;
+                (self.coverage.processes, self.is_narrowed_from_all) = (Processes::Command, true);
             }
         }
     }

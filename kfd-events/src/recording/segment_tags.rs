@@ -33,6 +33,7 @@ pub(super) fn write_earlier<'a, 'b>(tag: &'a mut Tag<'b>, earlier: &Earlier) -> 
         .put("retries", open.retries)
         .time("last_retry", open.last_retry)
         .maybe("nested", open.has_seen_restore.then_some(1))
+        .maybe("outlived", open.was_outlived.then_some(1))
         .time("last_seen", last_seen)
         .time("left", left)
 }
@@ -48,6 +49,7 @@ pub(super) fn read_open_eviction(fields: Fields<'_>) -> Option<Earlier> {
         retries: fields.get::<u64>("retries")?.min(u32::MAX.into()),
         last_retry: fields.time("last_retry"),
         has_seen_restore: fields.flag("nested"),
+        was_outlived: fields.flag("outlived"),
         may_have_left: fields.time("last_seen").zip(fields.time("left")),
     }))
 }

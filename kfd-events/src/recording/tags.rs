@@ -85,6 +85,7 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
     match &note.fact {
         Fact::GpuAdded(gpu) | Fact::GpuRemoved(gpu) => tag.put("gpu", gpu),
         Fact::Subscribed(events) => tag.hex("events", events.bits()),
+        Fact::CommandExit(status) => tag.put("status", status),
         Fact::WallClockOffset(offset) => tag.put("offset_ns", offset),
         Fact::ProcessName(pid, name) | Fact::Unfollowed(pid, name) => {
             tag.put("pid", pid).text("name", Some(name.as_bytes()))
@@ -93,6 +94,9 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
         | Fact::ProcessLastSeen(pid)
         | Fact::ProcessExec(pid)
         | Fact::NoQueues(pid)
+        | Fact::EarlierStallPossible(pid)
+        | Fact::NoEarlierStall(pid)
+        | Fact::ProcessAlive(pid)
         | Fact::QueueCreated(pid) => tag.put("pid", pid),
         Fact::ProcessIdentity(identity) => tag
             .put("pid", identity.pid)
@@ -218,6 +222,10 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
             bytes_to_gpu: fields.get("bytes_to_gpu")?,
             bytes_to_system: fields.get("bytes_to_system")?,
         }),
+        b"command_exit" => Fact::CommandExit(fields.get("status")?),
+        b"earlier_stall_possible" => Fact::EarlierStallPossible(fields.pid("pid")?),
+        b"no_earlier_stall" => Fact::NoEarlierStall(fields.pid("pid")?),
+        b"process_alive" => Fact::ProcessAlive(fields.pid("pid")?),
         b"no_queues" => Fact::NoQueues(fields.pid("pid")?),
         b"queue_created" => Fact::QueueCreated(fields.pid("pid")?),
         b"evidence" => Fact::Evidence(read_evidence(fields)),

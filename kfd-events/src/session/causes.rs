@@ -3,14 +3,13 @@
 use super::outputs::Outputs;
 use crate::driver::Driver;
 use crate::event::cause::StackGap;
+use crate::event::codes::EvictionTrigger;
 use crate::event::coverage::Coverage;
 use crate::event::detail::Detail;
 use crate::event::driver_event::Event;
 use crate::event::item::Item;
 use crate::event::kind::EventMask;
 use crate::event::note::{Fact, Note};
-
-use crate::event::codes::EvictionTrigger;
 use crate::event::units::{BootTime, Pid};
 use crate::host::probe::{Probe, probe_for};
 use crate::host::stacks::Stacks;

@@ -25,7 +25,6 @@ use crate::event::process::Identity;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Pid};
 use crate::host::adopted::PendingAdoptions;
-
 use crate::host::kernel_log::LogTail;
 use crate::host::observer::Observer;
 use crate::host::probe::probe_for;
@@ -172,7 +171,6 @@ impl Session {
     /// As for [`advance`](Self::advance).
     pub fn report(&mut self, mut sink: impl FnMut(&Item)) -> Result<Report, Error> {
         self.collector.check_process()?;
-
         let end = Note { time: self.catch_up(&mut sink)?, fact: Fact::End };
         self.push_readings(true, &mut sink);
         self.outputs.flush();
@@ -191,7 +189,6 @@ impl Session {
         // If the reader has died, events went unread. The stream then gets no end, which marks it as incomplete.
         let last_drain = self.drain(&mut sink);
         let _ = self.read_page_counters(&mut sink);
-
         self.collector.shut_down();
         while self.push_batch(None, &mut sink).is_ok() {}
         self.push_notes(true, &mut sink);

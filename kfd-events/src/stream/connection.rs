@@ -70,7 +70,8 @@ impl Settings {
         if self.scope == Scope::AllProcesses && !sees_all {
             let problem = "seeing them needs CAP_SYS_ADMIN on the host";
             let gap = Gap::new(GapSubject::OtherProcesses, GapCause::NoPrivilege, problem);
-            coverage.add_gap(gap.with_remedy("use sudo (root in a user namespace is not enough)"));
+            coverage
+                .add_gap(gap.with_remedy("run as root (root in a user namespace is not enough)"));
         }
         for error in topology.unmatched(&self.selectors) {
             if coverage.gpus.is_empty() {

@@ -48,11 +48,16 @@ pub(super) struct LaneReader {
 }
 
 impl LaneReader {
-    pub(super) fn new(gpu: GpuId, lane: Lane, page_size: u64) -> Self {
+    pub(super) fn new(
+        gpu: GpuId,
+        lane: Lane,
+        page_size: u64,
+        driver: Option<DriverVersion>,
+    ) -> Self {
         Self {
             gpu,
             lane,
-            decoder: Decoder::new().gpu(gpu).lane(lane).page_size(page_size),
+            decoder: Decoder::new().gpu(gpu).lane(lane).page_size(page_size).driver(driver),
             last_read: BootTime::now(),
             longest_line: lane.longest_line(),
         }

@@ -291,13 +291,13 @@ impl Ports {
         mut descriptors: Vec<(GpuId, OwnedFd)>,
         before_reading: impl FnOnce(),
     ) -> Result<(), Error> {
-        let mut adopted = Vec::new();
+        let (mut adopted, version) = (Vec::new(), self.coverage().driver);
         for (index, slot) in self.adoptable_slots() {
             let Some(place) = descriptors.iter().position(|(gpu, _)| *gpu == slot.gpu) else {
                 continue;
             };
             let (_, port) = descriptors.swap_remove(place);
-            let stream = LaneReader::new(slot.gpu, slot.lane, self.driver.page_size());
+            let stream = LaneReader::new(slot.gpu, slot.lane, self.driver.page_size(), version);
             port.set_mask(slot.lane.kernel_mask(self.wanted()))
                 .map_err(Error::system("set the event mask"))?;
             adopted.push(Descriptor { adoptee: owner, slot: index, port, stream });

@@ -44,16 +44,16 @@ pub(super) struct Pump {
 
 impl Pump {
     pub(super) fn new(ports: Arc<Ports>) -> Self {
-        let page_size = ports.driver.page_size();
+        let (page_size, driver) = (ports.driver.page_size(), ports.coverage().driver);
         let can_filter = ports.driver.is_simulated() || namespaces::has_host_pids();
         Self {
             streams: ports
                 .slots
                 .iter()
-                .map(|slot| LaneReader::new(slot.gpu, slot.lane, page_size))
+                .map(|slot| LaneReader::new(slot.gpu, slot.lane, page_size, driver))
                 .collect(),
             ready: vec![EpollEvent::empty(); ports.slots.len() + 1],
-            scratch: Scratch::new(ports.coverage().driver),
+            scratch: Scratch::new(driver),
             ownership: (ports.scope == Scope::ThisProcess && can_filter)
                 .then(|| Ownership::new(ports.target.pid)),
             adopted: Adopted::default(),

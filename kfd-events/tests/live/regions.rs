@@ -10,6 +10,7 @@ use kfd_events::sim::Simulator;
 use kfd_events::*;
 
 use crate::support::*;
+use kfd_events::analysis::RegionReport;
 
 fn profiler(simulator: &Simulator) -> ProfilerBuilder {
     Profiler::builder().collector(on(simulator))
@@ -75,12 +76,21 @@ fn loss_or_a_missing_kind_makes_a_region_incomplete() {
     // One write that leaves no room for another line.
     let line = format!("7 {:019} -1 @1(1a2b) R\n", BootTime::now().as_nanos());
     simulator.raise_raw(0, 7, line.repeat(8192 / line.len()).as_bytes());
-    assert!(!whole.result(lossy.end()).unwrap().complete);
+    let why = |result: RegionReport| (!result.complete).then_some(result.why_incomplete.unwrap());
+    assert!(why(whole.result(lossy.end()).unwrap()).unwrap().contains("may have been lost"));
     assert!(whole.result(whole.region("later").end()).unwrap().complete);
 
     let partial =
         Profiler::builder().collector(on(&simulator).events(EventMask::MEMORY)).start().unwrap();
-    assert!(!partial.result(partial.region("r").end()).unwrap().complete);
+    assert!(
+        why(partial.result(partial.region("r").end()).unwrap()).unwrap().contains("not collected")
+    );
+
+    let step = whole.region("step");
+    simulator.raise(0, Pid::this(), &Detail::queue_eviction(EvictionTrigger::Userptr));
+    assert!(
+        why(whole.result(step.end()).unwrap()).unwrap().contains("before an eviction is retried")
+    );
 }
 
 #[test]

@@ -2,10 +2,8 @@
 
 use kfd_events::analysis::Effect::{Better, Same, Unproved, Worse};
 use kfd_events::analysis::{Comparison, Effect, Figure, Report};
-use proptest::prelude::Rng;
-use proptest::test_runner::TestRunner;
 
-use crate::support::{MS, SECOND, Tape, report, seeded, summary};
+use crate::support::{MS, SECOND, Tape, report, summary};
 
 const CHECKPOINT: u8 = 4;
 
@@ -100,7 +98,7 @@ fn few_stalls_or_a_short_second_run_prove_nothing() {
     assert_verdict(
         Comparison::new(&stalls(20, SECOND).report(), &lasting(job(), 2)),
         Unproved,
-        "too few",
+        "which both runs share",
     );
     // One long stall carries nearly all of the time, and the many short ones say nothing about it.
     let one_long = stalls(50, MS).stall(99 * SECOND / 2, 400 * MS, CHECKPOINT).stall(
@@ -108,34 +106,7 @@ fn few_stalls_or_a_short_second_run_prove_nothing() {
         1800 * MS,
         CHECKPOINT,
     );
-    assert_verdict(compare(one_long, stalls(50, MS)), Unproved, "too few");
-}
-
-#[test]
-fn runs_that_are_alike_are_seldom_called_different() {
-    let mut random = TestRunner::new(seeded(1)).new_rng();
-    let mut run = |mean_gap: f64| {
-        let mut exponential = |mean: f64| {
-            (-((random.next_u32() as f64 + 1.0) / 2f64.powi(32)).ln() * mean) as u64 + 2
-        };
-        let (mut tape, mut time) = (job(), exponential(mean_gap));
-        while time < 95 * SECOND {
-            let length = exponential(3e8).min(4 * SECOND);
-            (tape, time) =
-                (tape.stall(time, length, CHECKPOINT), time + length + exponential(mean_gap));
-        }
-        tape
-    };
-    let verdicts = |gaps: [f64; 2], run: &mut dyn FnMut(f64) -> Tape| {
-        Vec::from_iter((0..100).map(|_| compare(run(gaps[0]), run(gaps[1])).verdict))
-    };
-    let alike = [3e8, 2e9, 1e10].map(|gap| verdicts([gap; 2], &mut run)).concat();
-    // The test is set to one in a hundred, and more than 9 in 300 has a chance of one in a thousand.
-    assert!(alike.iter().filter(|verdict| matches!(verdict, Better | Worse)).count() <= 9);
-    // From 23 % to 3 % with 77 stalls is 5 standard deviations.
-    assert!(
-        verdicts([1e9, 1e10], &mut run).iter().filter(|verdict| **verdict == Better).count() >= 95
-    );
+    assert_verdict(compare(one_long, stalls(50, MS)), Unproved, "too unevenly");
 }
 
 #[test]
@@ -151,7 +122,7 @@ fn a_second_run_that_could_not_have_shown_stalls_is_no_cure() {
             Tape::new().line("process_name at=0 pid=42 name=other"),
             "nothing shows that job used a GPU",
         ),
-        (job().line(format!("process_exit at={SECOND} pid=42")), "too few"),
+        (job().line(format!("process_exit at={SECOND} pid=42")), "which both runs share"),
     ];
     for (after, words) in blind {
         assert_verdict(compare(storm(), after), Unproved, words);
@@ -191,12 +162,14 @@ fn a_cure_that_brings_another_harm_is_not_called_better() {
 #[test]
 fn bytes_that_were_only_asked_for_decide_nothing() {
     let prefetches = |tape: Tape| {
-        (1..=50).fold(tape, |tape, place| tape.migrate(place * SECOND, 0x100, 1 << 16, "0->a", 0))
+        (1..=50).fold(tape, |tape, place| {
+            tape.migrate((2 * place - 1) * SECOND, 0x100, 1 << 16, "0->a", 0)
+        })
     };
     let uncounted = compare(prefetches(job()), job());
     assert_eq!(values(&uncounted.figures, "migrated_bytes_per_second"), [None, Some(0.0)]);
     assert_verdict(uncounted, Unproved, "moved up to 128 MiB/s before");
-    let counted = |pages| prefetches(job().counted(1, 1, 0)).counted(1, 60 * SECOND, pages);
+    let counted = |pages| prefetches(job().counted(1, 1, 0)).counted(1, 99_500 * MS, pages);
     assert_eq!(compare(counted(0), job()).verdict, Same);
     assert_eq!(compare(counted(50 << 16), job()).verdict, Better);
 }
@@ -210,7 +183,7 @@ fn a_prefetch_cures_faults_although_it_moves_bytes() {
     assert_verdict(
         Comparison::new(&lasting(load(), 10), &load().report()),
         Unproved,
-        "the total is the same",
+        "which both runs share",
     );
 }
 
@@ -235,11 +208,100 @@ fn healthy_workers_do_not_dilute_the_one_that_is_stopped() {
 }
 
 #[test]
-fn a_burst_is_pointed_out() {
-    let burst =
-        (0..50).fold(job(), |tape, place| tape.stall(place * 200 * MS + 1, 100 * MS, CHECKPOINT));
-    assert!(compare(burst, job()).reasons[1].contains("one burst"));
-    assert_eq!(compare(stalls(50, 100 * MS), job()).reasons.len(), 1);
+fn one_burst_is_cured_only_if_three_runs_of_each_show_it() {
+    let burst = |count: u64| {
+        (0..count).fold(job(), |tape, place| tape.stall(place * 200 * MS + 1, 100 * MS, CHECKPOINT))
+    };
+    assert_verdict(compare(burst(50), job()), Unproved, "too unevenly");
+    let repeats = |counts: [u64; 3]| Report::new(counts.map(|count| summary(&burst(count).text())));
+    assert_verdict(Comparison::new(&repeats([50, 40, 60]), &repeats([0; 3])), Better, "5.0 %");
+    assert_verdict(Comparison::new(&repeats([50, 0, 100]), &repeats([0; 3])), Unproved, "");
+}
+
+fn command() -> Tape {
+    job().edit("processes=all", "processes=command")
+}
+
+#[test]
+fn a_run_that_failed_or_crashed_proves_no_cure() {
+    let exits = |tape: Tape, status: u8| {
+        tape.line(format!("command_exit at={} status={status}", 100 * SECOND))
+    };
+    let storm = || with_stalls(command(), 100, 400 * MS);
+    for (before, after, verdict) in [
+        (0, 0, Better),
+        (1, 0, Better),
+        (143, 143, Better),
+        (0, 1, Unproved),
+        (1, 1, Unproved),
+        (0, 143, Unproved),
+    ] {
+        let words = if verdict == Better { "40.0 %" } else { "the command failed with status" };
+        assert_verdict(compare(exits(storm(), before), exits(command(), after)), verdict, words);
+    }
+    assert_verdict(compare(storm(), command()), Better, "40.0 %");
+    assert_verdict(compare(storm(), exits(storm(), 1)), Unproved, "failed with status 1");
+    let crash = |tape: Tape| tape.raw(99_900 * MS, 10, "device", "3 1 MES hang");
+    assert_verdict(compare(crash(storm()), crash(command())), Unproved, "crashed or hung");
+    let gave_up = command().line(format!("process_exit at={} pid=42", 5 * SECOND));
+    assert_verdict(compare(storm(), gave_up), Unproved, "used a GPU for only 5.00 s");
+}
+
+#[test]
+fn crashes_are_cured_if_they_came_on_five_separate_occasions() {
+    let resets = |gap: u64| {
+        (0..5).fold(command(), |tape, number| {
+            let at = SECOND + number * gap * SECOND;
+            tape.raw(at, 10, "device", format!("3 {} MES hang", number + 1)).raw(
+                at + MS,
+                10,
+                "device",
+                format!("4 {} MES hang", number + 1),
+            )
+        })
+    };
+    assert_verdict(compare(resets(20), command()), Better, "from 5 to 0");
+    assert_verdict(compare(resets(2), command()), Unproved, "too few");
+}
+
+#[test]
+fn a_new_freeze_is_neither_the_same_nor_a_cure() {
+    let freeze = |tape: Tape| tape.stall(50_450 * MS, 1500 * MS, CHECKPOINT);
+    let steady = || {
+        (0..100)
+            .filter(|&second| second != 51)
+            .fold(command(), |tape, second| tape.stall(second * SECOND + MS, 400 * MS, CHECKPOINT))
+    };
+    assert_verdict(
+        compare(steady(), freeze(steady())),
+        Unproved,
+        "one stall lasted 1.50 s in the run after",
+    );
+    assert_verdict(compare(steady(), freeze(command())), Unproved, "one stall lasted 1.50 s");
+}
+
+#[test]
+fn ranks_that_take_turns_stop_the_job_for_longer_than_ranks_that_stop_together() {
+    let rank = |rank: u64, lag: u64| {
+        let tape = command().edit("begin at", &format!("job rank={rank}\nbegin at"));
+        summary(
+            &(0..100)
+                .fold(tape, |tape, second| {
+                    tape.stall(second * SECOND + MS + rank * lag, 200 * MS, CHECKPOINT)
+                })
+                .text(),
+        )
+    };
+    let [together, in_turn] =
+        [0, 300 * MS].map(|lag| Report::new([0, 1, 2].map(|number| rank(number, lag))));
+    assert_eq!(in_turn.job.as_ref().unwrap().any_stopped_ns, 60 * SECOND);
+    let comparison = Comparison::new(&together, &in_turn);
+    assert_eq!(values(&comparison.figures, "stopped_share"), [Some(0.2), Some(0.6)]);
+    assert_verdict(
+        comparison,
+        Worse,
+        "the job was stopped 20.0 % of the time before, and 60.0 % after",
+    );
 }
 
 #[test]

@@ -440,6 +440,10 @@ fn device_trouble() {
         [tape().line("gpu_added at=1 gpu=9")],
     );
     assert_eq!(fires("throttling", device("2 100000000:1"), [tape()]).severity, Severity::Warning);
+    // Before Linux 5.15 the bits are the firmware's own.
+    let of_an_old_driver =
+        fires("throttling", device("2 1:1").edit("driver=1.18", "driver=1.5"), []);
+    assert_eq!(of_an_old_driver.evidence, ["limits reached: unknown_0"]);
     let at_full_power = fires("throttling", device("2 1:1"), []);
     assert_eq!((at_full_power.severity, at_full_power.remedy), (Severity::Info, None));
 }

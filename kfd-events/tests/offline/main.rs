@@ -2,6 +2,7 @@
 
 mod bytes;
 mod causes;
+mod chance;
 mod compare;
 mod decoding;
 mod driver;
@@ -10,7 +11,6 @@ mod findings;
 mod histories;
 mod hives;
 mod host_readings;
-
 mod inputs;
 mod job_output;
 mod jobs;
@@ -26,5 +26,6 @@ mod segments;
 mod stalls;
 mod support;
 mod topology;
+mod unseen_stalls;
 mod verdicts;
 mod workloads;

@@ -248,3 +248,42 @@ fn what_was_joined_can_be_written_and_read_again() {
     items.iter().for_each(|item| writer.write(item).unwrap());
     assert_eq!(read(writer.finish().unwrap()), items);
 }
+
+#[test]
+fn a_damaged_or_emptied_segment_is_a_gap_wherever_it_lies() {
+    let whole = |text: &str| {
+        let mut gzip = GzEncoder::new(Vec::new(), Default::default());
+        gzip.write_all(text.as_bytes()).unwrap();
+        gzip.finish().unwrap()
+    };
+    let segments = [1, 2, 3].map(|number| end(segment(number), number * 10));
+    for number in 1..=3 {
+        let mut bad_checksum = whole(&segments[number - 1]);
+        *bad_checksum.iter_mut().nth_back(5).unwrap() ^= 1;
+        for content in [Vec::new(), vec![0; 9000], b"something else\n".to_vec(), bad_checksum] {
+            let folder = folder(&segments);
+            fs::write(folder.path().join(name(number, "")), content).unwrap();
+            let (since, until) = (number as i64 * 10 - 10, number as i64 * 10);
+            assert_eq!(gaps(&ask(&folder, 0, 30)), [(since, until, UnrecordedReason::Damaged)]);
+            assert!(!is_all_clear(&report_on(Stream::find(&[&folder]), [None; 2])));
+            let elsewhere = (since + 10) % 30;
+            assert!(is_all_clear(&ask(&folder, elsewhere + 1, elsewhere + 9)), "{number}");
+        }
+    }
+}
+
+#[test]
+fn a_segment_says_which_older_processes_are_still_in_doubt() {
+    let later = |note: &str| {
+        let process = format!(
+            "carried {note} at={0} pid=42\ncarried process at={0} pid=42 started=1",
+            10 * SECOND
+        );
+        report(&end(segment(2).edit("run=0", &format!("run={SECOND}")).line(process), 20))
+    };
+    assert!(is_all_clear(&later("no_earlier_stall")));
+    assert_eq!(
+        later("earlier_stall_possible").sources[0].coverage.blind_spots,
+        [BlindSpot::EarlierStall]
+    );
+}

@@ -150,7 +150,7 @@ fn without_counters_a_stall_is_one_of_the_candidates() {
     let tape = ambiguous(["", ""]);
     let report = tape.clone().report();
     assert_eq!(times(&report), [(None, SECOND, Some(SECOND))]);
-    assert_eq!(report.processes[0].title(), "one of one (pid 70) and two (pid 80)");
+    assert_eq!(report.processes[0].title(), "one or more of one (pid 70) and two (pid 80)");
     let verdicts = [499 * MS, 500 * MS, SECOND].map(|most| stall_limit(&report, most));
     assert_eq!(verdicts, ["broken", "unproved", "met"]);
     assert_eq!(stall_limit(&filtered(tape, EventMask::all(), &[], &[70]), MS), "unproved");

@@ -26,6 +26,8 @@ pub(crate) struct Conditions {
     settings: BTreeMap<String, String>,
     completeness: Completeness,
     pub(super) presence: Presence,
+    /// The place of the execution that it is part of.
+    pub(super) execution: usize,
 }
 
 impl Conditions {
@@ -55,6 +57,7 @@ impl Conditions {
             settings,
             completeness: finished.completeness.clone(),
             presence: finished.presence.clone(),
+            execution: 0,
         }
     }
 

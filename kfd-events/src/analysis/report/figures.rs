@@ -45,6 +45,8 @@ parts! {
         pub rank: Option<u32>,
         /// Whether it is from the simulator.
         pub simulated: bool,
+        /// How the watched command ended, as a shell gives it. `None` if the input does not say.
+        pub exit_status: Option<u8>,
         /// The driver's events in it.
         pub events: u64,
         /// When it begins, in nanoseconds since 1970.
@@ -57,10 +59,10 @@ parts! {
         pub coverage: SourceCoverage,
         /// When things happened.
         pub timeline: Timeline,
-#[cfg_attr(feature = "serde", serde(skip))]
-pub(crate) is_worth_a_timeline: bool,
-#[cfg_attr(feature = "serde", serde(skip))]
-pub(crate) has_several_hosts: bool,
+        #[cfg_attr(feature = "serde", serde(skip))]
+        pub(crate) is_worth_a_timeline: bool,
+        #[cfg_attr(feature = "serde", serde(skip))]
+        pub(crate) has_several_hosts: bool,
     }
 
     /// What an input could see.
@@ -75,6 +77,8 @@ pub(crate) has_several_hosts: bool,
         pub unseen_children: bool,
         /// The first 256 descendants that are known to have used a GPU unseen.
         pub unfollowed: Vec<Unfollowed>,
+        /// The processes that are older than the watch, and may have been stopped all along.
+        pub earlier_stalls: Vec<Pid>,
         /// The first 256 stretches that a flight recorder has no record of.
         pub unrecorded: Vec<Unrecorded>,
         /// Whether it is a recording that ended in good order.
@@ -83,10 +87,10 @@ pub(crate) has_several_hosts: bool,
         pub losses: u64,
         /// How many lines could not be read.
         pub malformed: u64,
-/// The lines of a log that look like trouble with a GPU, and that no rule accounts for.
-pub unknown_lines: u64,
-/// The first few of those that differ.
-pub unknown_quotes: Vec<Text>,
+        /// The lines of a log that look like trouble with a GPU, and that no rule accounts for.
+        pub unknown_lines: u64,
+        /// The first few of those that differ.
+        pub unknown_quotes: Vec<Text>,
         /// What could not be seen, and which figures are lower bounds, for a person.
         pub notes: Vec<String>,
     }
@@ -173,6 +177,12 @@ pub unknown_quotes: Vec<Text>,
         pub ping_pong: Vec<Bounce>,
         #[cfg_attr(feature = "serde", serde(skip))]
         pub(crate) is_sum: bool,
+        /// The certain stall time in equal parts of `observed_ns`. It is empty if there is none.
+        #[cfg_attr(feature = "serde", serde(skip))]
+        pub(super) stall_ns: Vec<u64>,
+        /// Whether a person would feel some stretch of its stalls.
+        #[cfg_attr(feature = "serde", serde(skip))]
+        pub(super) has_felt_stalls: bool,
     }
 
     /// One of the processes that a figure may belong to.
@@ -297,8 +307,8 @@ pub unknown_quotes: Vec<Text>,
     pub struct GpuReport {
         /// The input's place in [`Report::sources`](crate::analysis::Report::sources).
         pub source: usize,
-/// The host, pod or file that a log's lines name.
-pub host: Option<String>,
+        /// The host, pod or file that a log's lines name.
+        pub host: Option<String>,
         /// The device, if the input lists its GPUs.
         pub pci: Option<PciAddress>,
         /// Its first partition, if the input says.
@@ -315,9 +325,9 @@ pub host: Option<String>,
         pub raw_vm_faults: u64,
         /// The same for resets.
         pub raw_resets: u64,
-/// Its incidents of every kind, with repeats merged.
-#[cfg_attr(feature = "serde", serde(skip))]
-pub(super) incidents: IncidentCounts,
+        /// Its incidents of every kind, with repeats merged.
+        #[cfg_attr(feature = "serde", serde(skip))]
+        pub(super) incidents: IncidentCounts,
     }
 
     /// What happened during a region, or during all regions of one name.
@@ -350,6 +360,8 @@ pub(super) incidents: IncidentCounts,
         pub certain_bytes_to_system: u64,
         /// Whether every kind that these rest on was collected, and no event or stall may be missing.
         pub complete: bool,
+        /// Why it is not complete, for a person.
+        pub why_incomplete: Option<String>,
     }
 }
 
@@ -407,6 +419,8 @@ pub struct BufferReport {
     pub certain_bytes_to_system: u64,
     /// Whether every move was seen. If not, the figures are lower bounds.
     pub complete: bool,
+    /// Why it is not complete, for a person.
+    pub why_incomplete: Option<String>,
     /// The regions in which it moved, the most first. A move counts in every region that was open.
     pub regions: Vec<BufferInRegion>,
 }
@@ -454,7 +468,6 @@ pub struct CauseReport {
     pub frames: Vec<String>,
     /// For an unknown cause, those that would fit. Any whose counters rose sharply with the stalls come first.
     pub candidates: Vec<Cause>,
-
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(crate) blame: Blame,
     #[cfg_attr(feature = "serde", serde(skip))]
@@ -522,7 +535,8 @@ impl ProcessReport {
             (_, true) => names.push(format!("another container's pid {number}")),
             _ => {}
         }
-        format!("one of {}", names.join(" and "))
+        // The figures are those of all the candidates' stalls together.
+        format!("one or more of {}", names.join(" and "))
     }
 }
 

@@ -182,7 +182,7 @@ fn most_possibly_stopped(
         return Err(why_incomplete);
     }
     // A process that has no bound of its own was still stopped for no longer than it was watched.
-    let observed_ns = finished.observed.map_or(0, |(first, last)| last.nanos_since(first));
+    let observed_ns = finished.observed_ns(None, None);
     let listed = processes.iter().map(|process| process.stalls.possible_ns.unwrap_or(observed_ns));
     let unlisted = finished.rest.iter().map(|rest| {
         let most = rest.stalls.values().map(|times| times.1).max().unwrap_or(0);

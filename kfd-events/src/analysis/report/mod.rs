@@ -15,7 +15,9 @@ use std::cmp::Reverse;
 use crate::event::text::Text;
 use crate::recording::header::Format;
 use conditions::Conditions;
+use describe::axis::Axis;
 use describe::charts::Charts;
+use describe::executions::{Execution, ExecutionsBuilder};
 use describe::job::JobBuilder;
 use describe::{charts, incidents, process, source};
 use figures::{
@@ -65,29 +67,36 @@ pub struct Report {
     doubts: Vec<Option<Doubt>>,
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(crate) charts: Charts,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    executions: Vec<Execution>,
 }
 
 impl Report {
     /// Ends the summaries and reports on them, keeping them apart.
     pub fn new(summaries: impl IntoIterator<Item = Summary>) -> Self {
         let mut inputs: Vec<FinishedSummary> = Vec::new();
-        let (mut job, mut shifts) = (JobBuilder::default(), Vec::new());
+        let (mut axis, mut job, mut executions) =
+            (Axis::default(), JobBuilder::default(), ExecutionsBuilder::default());
+        let mut places = Vec::new();
         for summary in summaries {
             let mut finished = summary.finish(|_, _| {});
             finished.thin_charts(inputs.len());
-            shifts.push(job.add(&mut finished));
+            let placement = axis.place(&finished);
+            places.push((placement.shift, executions.add(&finished, placement)));
+            job.add(&mut finished, placement);
             inputs.push(finished);
         }
         join::count_once(&mut inputs);
-        let of_input = |(finished, shift): (&FinishedSummary, i128)| {
+        let of_input = |(finished, (shift, execution)): (&FinishedSummary, (i128, usize))| {
             let mut part = Self::for_one_input(finished);
+            part.conditions[0].execution = execution;
             let workers = job.workers(finished, &part.processes);
             // A worker to which nothing happened is listed in the job alone.
             let mut rows = finished.processes.iter();
             part.processes.retain(|_| rows.next().is_none_or(|totals| !totals.is_idle()));
             (part, (shift, workers))
         };
-        let mut parts: Vec<_> = inputs.iter().zip(shifts).map(of_input).collect();
+        let mut parts: Vec<_> = inputs.iter().zip(places).map(of_input).collect();
         parts.sort_by_key(|(part, _)| {
             let stopped = part.processes.iter().map(|process| process.stalls.stopped_ns).max();
             // The kernel's account of a crash comes before the job's, because it has the cause.
@@ -101,7 +110,11 @@ impl Report {
         });
 
         let (parts, workers): (Vec<Self>, _) = parts.into_iter().unzip();
-        let mut report = Self { job: job.finish(&inputs, workers), ..Self::default() };
+        let mut report = Self {
+            job: job.finish(&inputs, &axis, workers),
+            executions: executions.finish(),
+            ..Self::default()
+        };
         for (source, part) in parts.into_iter().enumerate() {
             report.sources.extend(part.sources);
             report.charts.0.extend(part.charts.0);
@@ -202,6 +215,7 @@ impl Report {
             incidents: incidents::list(finished),
             findings,
             job: None,
+            executions: Vec::new(),
             limit_bounds,
             conditions: vec![Conditions::new(finished)],
         }

@@ -35,6 +35,12 @@ impl Summary {
         self.tracker.set_window(Window::new(since, until));
     }
 
+    /// Leaves a stretch out of the window, which goes on after it.
+    #[doc(hidden)]
+    pub fn pause_window(&mut self, start: BootTime, end: BootTime) {
+        self.tracker.pause_window(start, end);
+    }
+
     /// From now on also keeps when and where things happened, so that a page of the report can draw
     /// them. That takes more time and a few megabytes more, however long the stream is.
     pub fn keep_charts(&mut self) {

@@ -46,6 +46,8 @@ pub enum BlindSpot {
     NoDriverLine,
     /// The log was not read to its end.
     CutShort,
+    /// A process is older than the watch, and nothing shows that it was not stopped already.
+    EarlierStall,
 }
 
 impl fmt::Display for BlindSpot {
@@ -67,6 +69,9 @@ impl fmt::Display for BlindSpot {
                 "no line is from amdgpu: the driver was not loaded, or the log starts later"
             }
             Self::CutShort => "the log was not read to its end",
+            Self::EarlierStall => {
+                "a process that is older than the watch may have been stopped all along"
+            }
             Self::UnwatchedGpu => "a GPU was not watched",
             Self::EvictionsNotCollected => "evictions were not collected",
             Self::EvictionsLost => "evictions or restores may have been lost",
@@ -88,6 +93,7 @@ impl BlindSpot {
             Self::OtherProcesses | Self::UnseenChildren | Self::DescendantsRemain => {
                 DEVICE_KINDS.complement()
             }
+            Self::EarlierStall => EventMask::QUEUES,
             _ => EventMask::empty(),
         }
     }

@@ -4,6 +4,7 @@
 use std::fmt;
 
 use super::blind_spot::{BlindSpot, DEVICE_KINDS};
+use super::earlier_stalls::EarlierStalls;
 use super::gap::StreamGap;
 use super::window::Window;
 use crate::event::cause::StackGap;
@@ -86,6 +87,7 @@ pub struct Completeness {
     added: EventMask,
     removed_gpus: Vec<GpuId>,
     reported: Vec<BlindSpot>,
+    pub earlier_stalls: EarlierStalls,
     pub(crate) unfollowed: Vec<Unfollowed>,
     /// The stretches inside the window that a flight recorder has no record of.
     pub(crate) unrecorded: Vec<Unrecorded>,
@@ -101,9 +103,9 @@ pub struct Completeness {
     pub(crate) gpus_added: u64,
     pub(crate) gpus_removed: u64,
     pub(crate) ended: bool,
+    pub(crate) exit_status: Option<u8>,
     /// Whether there was too much to follow, which leaves stall time without an upper bound.
     pub(crate) forgot_stalls: bool,
-
     /// Why stalls come without stacks, although those were asked for.
     pub stack_gap: Option<StackGap>,
 }
@@ -113,6 +115,7 @@ impl Completeness {
         Self {
             header: header.clone(),
             unseen_pids: header.pids.clone(),
+            earlier_stalls: EarlierStalls::new(header),
             unseen_devices: header.devices.clone(),
             ..Self::default()
         }
@@ -168,6 +171,7 @@ impl Completeness {
     ) -> Option<StreamGap> {
         let since = gap.map_or(time, |gap| gap.since.unwrap_or(BootTime::BOOT));
         if let Item::Note(note) = item {
+            self.earlier_stalls.on_note(note, self.header.watcher, window);
             match &note.fact {
                 Fact::Unrecorded(stretch) => {
                     let is_inside = window.since < stretch.until && stretch.since <= window.until;
@@ -236,6 +240,7 @@ impl Completeness {
             Fact::Subscribed(events) => return self.added |= events - self.header.coverage.events,
             Fact::GpuAdded(_) => return self.gpus_added += 1,
             Fact::End => return self.ended = true,
+            Fact::CommandExit(status) => return self.exit_status = Some(status),
             Fact::StacksMissing(gap) => return self.stack_gap = Some(gap),
             Fact::GpuRemoved(gpu) => {
                 let is_watched = self.header.coverage.gpus.iter().any(|watched| watched.id == gpu);
@@ -335,6 +340,7 @@ impl Completeness {
             (UnwatchedGpu, self.misses_a_gpu()),
             (EvictionsNotCollected, queues(KindCoverage::NotCollected)),
             (EvictionsLost, queues(KindCoverage::Lossy)),
+            (EarlierStall, self.earlier_stalls.all_in_doubt().next().is_some()),
         ];
         spots.into_iter().filter_map(|(spot, applies)| applies.then_some(spot)).collect()
     }
@@ -366,20 +372,23 @@ impl Completeness {
 
     /// Whether the stall time of a process whose events were seen has an upper bound.
     pub(crate) fn bounds_seen_processes(&self) -> bool {
-        use BlindSpot::{DescendantsRemain, ProcessNotSeen, UnseenChildren};
-        let excused = [ProcessNotSeen, UnseenChildren, DescendantsRemain];
+        use BlindSpot::{DescendantsRemain, EarlierStall, ProcessNotSeen, UnseenChildren};
+        let excused = [ProcessNotSeen, UnseenChildren, DescendantsRemain, EarlierStall];
         self.first_reason(EventMask::QUEUES, &excused, |kind| self.kind_but_for_loss(kind))
             .is_none()
     }
 
-    /// Whether a region that no gap touches has seen all of these kinds. A live stream has no end yet.
-    pub(crate) fn covers_regions(&self, events: EventMask, is_live: bool) -> bool {
+    /// Why even a region that no gap touches has not seen all of these kinds. A live stream has no end yet.
+    pub(crate) fn why_regions_are_incomplete(
+        &self,
+        events: EventMask,
+        is_live: bool,
+    ) -> Option<IncompleteReason> {
         let coverage = &self.header.coverage;
         // Where no GPU can migrate, there are no migrations to miss.
         let cannot_occur = (coverage.events - coverage.possible_events()) & EventMask::MEMORY;
         let excused: &[BlindSpot] = if is_live { &[BlindSpot::Unfinished] } else { &[] };
         self.first_reason(events - cannot_occur, excused, |kind| self.kind_but_for_loss(kind))
-            .is_none()
     }
 
     /// Whether an eviction with no restore can be taken to be still open.

@@ -8,6 +8,7 @@ pub(crate) mod blind_spot;
 pub(crate) mod buffers;
 pub(crate) mod causes;
 pub(crate) mod completeness;
+mod earlier_stalls;
 pub(crate) mod gap;
 pub(crate) mod incidents;
 pub(crate) mod moves;
@@ -33,7 +34,6 @@ use crate::event::units::{BootTime, Location};
 use crate::recording::header::Header;
 use alerts::{Alerts, LONGEST_DELAY_NS};
 use causes::blame::Blame;
-
 use causes::migrations::EndedMigration;
 use gap::StreamGap;
 use incidents::IncidentTracker;
@@ -101,6 +101,11 @@ impl Tracker {
         self.context.window = window;
     }
 
+    /// Leaves a stretch out of the window, which goes on after it.
+    pub fn pause_window(&mut self, start: BootTime, end: BootTime) {
+        self.context.pauses.add(start, end);
+    }
+
     pub fn context(&self) -> &Context {
         &self.context
     }
@@ -117,6 +122,10 @@ impl Tracker {
         // Memory events come by the million, so their path is compiled into each view.
         match event.detail {
             Detail::PageFaultStart { address, access } => {
+                event
+                    .pid
+                    .into_iter()
+                    .for_each(|pid| self.context.completeness.earlier_stalls.on_running(pid));
                 let process =
                     self.on_memory_event(event, EventMask::PAGE_FAULT_START, time, &mut sink);
                 let unmatched = &mut |half| emit_unmatched(half, &self.context, &mut sink);
@@ -126,7 +135,7 @@ impl Tracker {
                 let process =
                     self.on_memory_event(event, EventMask::PAGE_FAULT_END, time, &mut sink);
                 match self.page_faults.end((process, gpu, address), time) {
-                    Ok((start, access)) if self.context.window.includes(start) => {
+                    Ok((start, access)) if self.context.includes(start) => {
                         let span = PageFaultSpan {
                             gpu,
                             start,
@@ -370,6 +379,14 @@ impl Tracker {
             _ => {}
         }
 
+        let earlier_stalls = &mut self.context.completeness.earlier_stalls;
+        match (&event.detail, process.pid()) {
+            (Detail::QueueRestore { rescheduled: false }, Some(pid)) => {
+                earlier_stalls.on_restore(pid)
+            }
+            (Detail::ProcessStart { .. }, Some(pid)) => earlier_stalls.on_running(pid),
+            _ => {}
+        }
         let is_in_window = self.context.window.includes(time);
         self.incidents.on_event(event, time, process, is_in_window);
         if is_in_window {
@@ -491,14 +508,13 @@ impl Tracker {
         sink: Sink<'_>,
     ) {
         let window = self.context.window;
-        if window.since > BootTime::BOOT {
+        let since =
+            self.context.pauses.passes(window).last().map_or(window.since, |pass| pass.since);
+        if since > BootTime::BOOT {
             // The driver adds a stall when it ends, so part of it may lie before the window.
             // The counter stands still while the host sleeps, so then any part of it may.
-            let room_ns = if self.stalls.may_have_slept() {
-                0
-            } else {
-                counters.since.nanos_since(window.since)
-            };
+            let room_ns =
+                if self.stalls.may_have_slept() { 0 } else { counters.since.nanos_since(since) };
             counters.stalled_ns = counters.stalled_ns.min(room_ns);
         }
         if window.includes(time) {
@@ -552,18 +568,15 @@ impl Tracker {
 
         let context @ &Context { window, earliest, .. } = &self.context;
         for span in self.spans.drain(..) {
+            let passes = context.pauses.passes(window);
             match span {
-                Span::Stall(stall) => {
-                    if let Some(stall) = stall.within(window, earliest) {
-                        sink(Update::Stall(&stall), context);
-                    }
-                }
+                Span::Stall(stall) => passes
+                    .filter_map(|pass| stall.within(pass, earliest))
+                    .for_each(|part| sink(Update::Stall(&part), context)),
                 Span::PossibleStall(possible) => {
-                    let (start, end) = (
-                        possible.start.max(window.since).max(earliest),
-                        possible.end.min(window.until),
-                    );
-                    if start < end {
+                    let parts = passes
+                        .filter_map(|pass| pass.clip(possible.start.max(earliest), possible.end));
+                    for (start, end) in parts.filter(|(start, end)| start < end) {
                         sink(
                             Update::PossibleStall(PossibleStall { start, end, ..possible }),
                             context,
@@ -648,7 +661,7 @@ impl Tracker {
 }
 
 fn emit_unmatched(half: Unmatched, context: &Context, sink: Sink<'_>) {
-    if context.window.includes(half.time) {
+    if context.includes(half.time) {
         sink(Update::Unmatched(half), context);
     }
 }
@@ -663,7 +676,7 @@ fn emit_moves(
     }
     // A reading cannot be cut at the edge of a window, so only the migrations inside it count.
     let inside: Vec<Move> =
-        moves.migrations.iter().copied().filter(|one| context.window.includes(one.end)).collect();
+        moves.migrations.iter().copied().filter(|one| context.includes(one.end)).collect();
     if !inside.is_empty() {
         sink(Update::Moves(&moves.only(&inside)), context);
     }

@@ -11,7 +11,7 @@ use super::processes::record::ProcessRecord;
 use super::processes::table::ProcessTable;
 use super::regions::{EndedRegion, OpenRegions};
 use super::span::{MigrationSpan, PageFaultSpan, PossibleStall, Span, Stall, Unmatched};
-use super::window::Window;
+use super::window::{Pauses, Window};
 use crate::event::cause::Culprit;
 use crate::event::driver_event::Event;
 use crate::event::item::Loss;
@@ -94,6 +94,8 @@ pub struct Context {
     pub completeness: Completeness,
     pub wall_clock: WallClock,
     pub window: Window,
+    /// The stretches inside the window that do not count.
+    pub(crate) pauses: Pauses,
     /// The latest time in the stream.
     pub now: BootTime,
     /// The earliest time in the stream, or [`BootTime::MAX`] while it has none.
@@ -111,6 +113,7 @@ impl Context {
             completeness: Completeness::new(header),
             wall_clock: WallClock::new(header),
             window: Window::WHOLE,
+            pauses: Pauses::default(),
             now: header.started.unwrap_or(BootTime::BOOT),
             first: header.started.unwrap_or(BootTime::MAX),
             earliest: header.resumed().unwrap_or(BootTime::BOOT),
@@ -119,6 +122,11 @@ impl Context {
 
     pub fn header(&self) -> &Header {
         &self.completeness.header
+    }
+
+    /// Whether a moment counts. A moment that has only just come needs no more than the window.
+    pub(crate) fn includes(&self, time: BootTime) -> bool {
+        self.window.includes(time) && (self.pauses.is_empty() || !self.pauses.includes(time))
     }
 
     pub(super) fn on_stamp(&mut self, time: BootTime) {

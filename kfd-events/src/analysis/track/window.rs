@@ -1,5 +1,7 @@
 //! The part of a stream that a question is about.
 
+use rangemap::RangeSet;
+
 use crate::event::units::BootTime;
 
 /// The first and the last moment that count.
@@ -25,5 +27,40 @@ impl Window {
     pub fn clip(self, start: BootTime, end: BootTime) -> Option<(BootTime, BootTime)> {
         let (start, end) = (start.max(self.since), end.max(start).min(self.until));
         (start <= end).then_some((start, end))
+    }
+}
+
+/// A wall clock that is set back passes through a window twice. These are the stretches between the passes.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Pauses(RangeSet<BootTime>);
+
+impl Pauses {
+    /// The edges themselves still count.
+    pub(super) fn add(&mut self, start: BootTime, end: BootTime) {
+        if start < end {
+            self.0.insert(start..end);
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(crate) fn includes(&self, time: BootTime) -> bool {
+        self.0.get(&time).is_some_and(|pause| pause.start < time)
+    }
+
+    /// The passes through a window, in order.
+    pub(crate) fn passes(&self, Window { since, until }: Window) -> impl Iterator<Item = Window> {
+        let starts = [since].into_iter().chain(self.0.iter().map(|pause| pause.end));
+        let ends = self.0.iter().map(|pause| pause.start).chain([until]);
+        starts
+            .zip(ends)
+            .map(move |(start, end)| Window { since: start.max(since), until: end.min(until) })
+    }
+
+    /// How much of the time between two moments counts.
+    pub(crate) fn nanos_between(&self, since: BootTime, until: BootTime) -> u64 {
+        self.passes(Window { since, until }).map(|pass| pass.until.nanos_since(pass.since)).sum()
     }
 }

@@ -14,12 +14,11 @@ use super::error::ReadError;
 use super::header::{Format, Header};
 use super::reader::Reader;
 use crate::event::words::Count;
+use name::SegmentName;
 use run::{Found, Run};
 
 /// This much of a file holds its header, if it is a recording.
 const LONGEST_HEADER: u64 = 32 << 20;
-/// A segment that is longer than this has more than a part of its header.
-const LONGEST_STUB: u64 = 4096;
 const MAX_LISTINGS: usize = 5;
 
 /// One stream on disk: a file, or the segments of one run of a
@@ -42,11 +41,14 @@ pub struct Stream {
     remark: Option<String>,
 }
 
+/// The header of a file, or `None` if that is no recording.
+type Opened = Result<Option<Header>, ReadError>;
+
 /// A path's streams, before the segments among them have been joined.
 enum Entry {
     File(PathBuf),
-    /// The segments that were found in one folder.
-    Segments(PathBuf, Vec<Found>),
+    /// The segments that were found in one folder, and those of them that have no header to read.
+    Segments(PathBuf, Vec<Found>, Vec<(SegmentName, PathBuf)>),
 }
 
 impl Stream {
@@ -56,7 +58,7 @@ impl Stream {
         let (mut entries, mut remarks) = (Vec::new(), Vec::new());
         for path in paths.iter().map(AsRef::as_ref) {
             if !path.is_dir() {
-                add(&mut entries, path.into(), header_of(path).ok().flatten());
+                add(&mut entries, path.into(), header_of(path));
                 continue;
             }
             let (recordings, others) = recordings_in(path);
@@ -70,9 +72,14 @@ impl Stream {
         }
         let streams = entries.into_iter().flat_map(|entry| match entry {
             Entry::File(name) => vec![(name, None)],
-            Entry::Segments(folder, found) => {
-                run::join(&folder, found).into_iter().map(|(name, run)| (name, Some(run))).collect()
+            // With no whole segment, no gap has a place. Opening them says what is wrong.
+            Entry::Segments(_, found, damaged) if found.is_empty() => {
+                damaged.into_iter().map(|(_, file)| (file, None)).collect()
             }
+            Entry::Segments(folder, found, damaged) => run::join(&folder, found, damaged)
+                .into_iter()
+                .map(|(name, run)| (name, Some(run)))
+                .collect(),
         });
         let mut remark = (!remarks.is_empty()).then(|| remarks.join("; "));
         streams.map(|(name, run)| Self { name, run, remark: remark.take() }).collect()
@@ -123,23 +130,30 @@ impl Stream {
     }
 }
 
-fn add(entries: &mut Vec<Entry>, path: PathBuf, header: Option<Header>) {
-    let Some(found) = header.and_then(|header| Found::new(&path, header)) else {
+fn add(entries: &mut Vec<Entry>, path: PathBuf, header: Opened) {
+    // A file that may not be opened is not damaged, and its error has a remedy.
+    let name =
+        SegmentName::from_path(&path).filter(|_| path.is_file() && File::open(&path).is_ok());
+    let is_newer = matches!(header, Err(ReadError::NewerVersion { .. }));
+    let found = header.ok().flatten().and_then(|header| Found::new(&path, header));
+    let damaged = name.filter(|_| found.is_none() && !is_newer).map(|name| (name, path.clone()));
+    if found.is_none() && damaged.is_none() {
         return entries.push(Entry::File(path));
-    };
-    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(".".as_ref());
-    let known = entries.iter_mut().find_map(|entry| match entry {
-        Entry::Segments(known, segments) if known == folder => Some(segments),
-        _ => None,
-    });
-    match known {
-        Some(segments) => segments.push(found),
-        None => entries.push(Entry::Segments(folder.into(), vec![found])),
     }
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(".".as_ref());
+    for entry in &mut *entries {
+        if let Entry::Segments(known, all_found, all_damaged) = entry
+            && known == folder
+        {
+            all_found.extend(found);
+            return all_damaged.extend(damaged);
+        }
+    }
+    entries.push(Entry::Segments(folder.into(), Vec::from_iter(found), Vec::from_iter(damaged)));
 }
 
 /// The header of a regular file, if that is a recording.
-pub(crate) fn header_of(path: &Path) -> Result<Option<Header>, ReadError> {
+pub(crate) fn header_of(path: &Path) -> Opened {
     // Looking into a pipe would take its first lines away.
     if fs::metadata(path).is_ok_and(|file| !file.is_file()) {
         return Ok(None);
@@ -152,19 +166,16 @@ pub(crate) fn header_of(path: &Path) -> Result<Option<Header>, ReadError> {
 }
 
 /// The files of a folder that are, or may be, recordings, and how many others it has.
-fn recordings_in(folder: &Path) -> (Vec<(PathBuf, Option<Header>)>, u64) {
+fn recordings_in(folder: &Path) -> (Vec<(PathBuf, Opened)>, u64) {
     let (mut recordings, mut others) = (Vec::new(), 0);
     for path in steady_listing(folder).into_iter().map(|name| folder.join(name)) {
-        let is_stub = name::SegmentName::from_path(&path).is_some()
-            && !fs::metadata(&path).is_ok_and(|file| file.len() > LONGEST_STUB);
         match header_of(&path) {
-            Ok(Some(header)) if header.started.is_some() || !is_stub => {
-                recordings.push((path, Some(header)));
+            // The recorder has just deleted it.
+            Ok(None) if !path.exists() => {}
+            Ok(None) if SegmentName::from_path(&path).is_none() => {
+                others += u64::from(!path.is_dir())
             }
-            // The recorder has only just made it, or has just deleted it.
-            Ok(_) if is_stub => {}
-            Ok(_) => others += u64::from(!path.is_dir()),
-            Err(_) => recordings.push((path, None)),
+            header => recordings.push((path, header)),
         }
     }
     (recordings, others)

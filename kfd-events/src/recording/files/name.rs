@@ -59,6 +59,11 @@ impl SegmentName {
         (name.to_string() == whole).then_some(name)
     }
 
+    /// When it began, to the second.
+    pub(super) fn unix_ns(&self) -> Option<i64> {
+        self.date.parse::<jiff::Timestamp>().ok()?.as_nanosecond().try_into().ok()
+    }
+
     pub(crate) fn labelled(&self, label: Label) -> Self {
         Self { label, ..self.clone() }
     }

@@ -7,19 +7,23 @@ use std::cmp::Reverse;
 use std::fs;
 use std::io::{Cursor, Read};
 use std::ops::RangeInclusive;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
+use super::name::SegmentName;
 use super::text::SegmentText;
 use crate::event::item::Item;
 use crate::event::note::{Fact, Note};
 use crate::event::segment::{Segment, UnrecordedReason};
+use crate::event::units::SECOND_NS;
 use crate::recording::error::ReadError;
 use crate::recording::header::Header;
 use crate::recording::lines::segments::RunBounds;
 use crate::recording::reader::Reader;
 use crate::recording::wall_clock::WallClock;
 use crate::recording::writer::Writer;
+use crate::sys::threads::lock;
 
 /// Reading starts this long before a window, so that what ends inside it has its start.
 const LEAD_NS: i64 = 60_000_000_000;
@@ -71,8 +75,12 @@ pub(super) struct Run {
     extent: Arc<Extent>,
 }
 
-/// The runs, oldest first, each with its name.
-pub(super) fn join(folder: &Path, mut found: Vec<Found>) -> Vec<(PathBuf, Run)> {
+/// The runs, oldest first, each with its name. `damaged` are the segments that have no header to read.
+pub(super) fn join(
+    folder: &Path,
+    mut found: Vec<Found>,
+    mut damaged: Vec<(SegmentName, PathBuf)>,
+) -> Vec<(PathBuf, Run)> {
     // Copying a folder twice can leave one segment under two labels. The longer copy is the later.
     found.sort_by_cached_key(|one| {
         let len = fs::metadata(&one.path).map_or(0, |file| file.len());
@@ -81,7 +89,22 @@ pub(super) fn join(folder: &Path, mut found: Vec<Found>) -> Vec<(PathBuf, Run)> 
     found.dedup_by(|a, b| a.is_of_the_run_of(b) && a.segment.number == b.segment.number);
     let mut runs: Vec<&[Found]> = found.chunk_by(Found::is_of_the_run_of).collect();
     runs.sort_by_key(|run| (run[0].segment.number, run[0].start));
-    let start = found.iter().map(|one| one.start).min();
+    damaged.retain(|(name, _)| found.iter().all(|one| one.segment.number != name.number));
+    let first_number = runs.first().map(|run| run[0].segment.number);
+    let damaged_start = damaged
+        .iter()
+        .filter(|(name, _)| Some(name.number) < first_number)
+        .filter_map(|(name, _)| name.unix_ns())
+        .min();
+    let files = damaged.iter().map(|(_, path)| path).chain(found.iter().map(|one| &one.path));
+    let written_until = files
+        .filter_map(|path| {
+            Some(fs::metadata(path).ok()?.mtime().saturating_mul(SECOND_NS.cast_signed()))
+        })
+        .max();
+    let damaged =
+        Arc::new(Mutex::new(damaged.into_iter().map(|(name, path)| (name.number, path)).collect()));
+    let start = found.iter().map(|one| one.start).chain(damaged_start).min();
     let Some((start, last)) = start.zip(runs.last().and_then(|run| run.last())) else {
         return Vec::new();
     };
@@ -89,12 +112,21 @@ pub(super) fn join(folder: &Path, mut found: Vec<Found>) -> Vec<(PathBuf, Run)> 
     let describe = |(index, segments): (usize, &&[Found])| {
         let next = segments.last().zip(runs.get(index + 1).map(|run| &run[0]));
         let bounds = RunBounds {
-            start: Some((segments[0].start, UnrecordedReason::Deleted)),
+            // A name has the date only to the second, and the next segment can begin within that.
+            start: Some((
+                damaged_start.filter(|_| index == 0).map_or(segments[0].start, |date| {
+                    date.min(segments[0].start.saturating_sub(1))
+                }),
+                UnrecordedReason::Deleted,
+            )),
+            next_number: next.map(|(_, next)| next.segment.number),
+            written_until,
+            damaged: Arc::clone(&damaged),
             next_run: next.map(|(last, next)| (next.start, last.reason_for_gap_before(next))),
             last_number: segments.last().map_or(0, |last| last.segment.number),
             ..RunBounds::default()
         };
-        let name = match (found.len(), runs.len()) {
+        let name = match (found.len() + lock(&damaged).len(), runs.len()) {
             (1, _) => segments[0].path.clone(),
             (_, 1) => folder.into(),
             (_, count) => format!("{} (run {} of {count})", folder.display(), index + 1).into(),
@@ -142,15 +174,21 @@ impl Run {
         &self,
         on_read: impl Fn(u64) + Clone + Send + 'static,
     ) -> Result<Reader<Box<dyn Read + Send>>, ReadError> {
-        let text = SegmentText::new(self.files().into_iter().map(Into::into).collect(), on_read);
-        let reader = read(Box::new(text) as Box<dyn Read + Send>, self.bounds)?;
+        let (segments, damaged) = (self.segments.clone(), Arc::clone(&self.bounds.damaged));
+        let on_damage = move |path: &Path| {
+            let found = segments.iter().find(|one| one.path == path);
+            lock(&damaged).extend(found.map(|one| (one.segment.number, one.path.clone())));
+        };
+        let text = SegmentText::new(self.files().into_iter().map(Into::into).collect(), on_read)
+            .skipping_damaged(on_damage);
+        let reader = read(Box::new(text) as Box<dyn Read + Send>, self.bounds.clone())?;
         if reader.header().segment.is_some() {
             return Ok(reader);
         }
-        // All its segments have been deleted since they were listed, so it is one gap.
+        // All its segments are damaged, or have been deleted since they were listed, so it is one gap.
         let mut header = Vec::new();
         Writer::new(&mut header, &self.segments[0].header)?;
-        let bounds = RunBounds { last_number: u64::MAX, ..self.bounds };
+        let bounds = RunBounds { last_number: u64::MAX, ..self.bounds.clone() };
         read(Box::new(Cursor::new(header)), bounds)
     }
 }

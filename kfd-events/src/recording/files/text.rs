@@ -1,7 +1,7 @@
 //! The whole lines of several segments, one after another, while a recorder may be at work on them.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Take};
+use std::io::{self, ErrorKind, Read, Seek, Take};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -25,9 +25,13 @@ impl<R: Read, F: Fn(u64)> Read for Metered<R, F> {
 
 type Content<F> = Unpacked<Metered<Take<File>, F>>;
 
+type OnDamage = Box<dyn Fn(&Path) + Send>;
+
 pub(super) struct SegmentText<F> {
     paths: std::vec::IntoIter<PathBuf>,
     on_read: F,
+    /// If set, it is told of each segment that does not unpack, which is then left out.
+    on_damage: Option<OnDamage>,
     current: Option<(PathBuf, Content<F>)>,
     /// Whole lines lie between `given` and `whole`, and the start of another follows.
     text: Vec<u8>,
@@ -38,7 +42,19 @@ pub(super) struct SegmentText<F> {
 impl<F: Fn(u64) + Clone> SegmentText<F> {
     pub(super) fn new(paths: Vec<PathBuf>, on_read: F) -> Self {
         let paths = paths.into_iter();
-        Self { paths, on_read, current: None, text: Vec::new(), given: 0, whole: 0 }
+        Self {
+            paths,
+            on_read,
+            on_damage: None,
+            current: None,
+            text: Vec::new(),
+            given: 0,
+            whole: 0,
+        }
+    }
+
+    pub(super) fn skipping_damaged(self, on_damage: impl Fn(&Path) + Send + 'static) -> Self {
+        Self { on_damage: Some(Box::new(on_damage)), ..self }
     }
 
     /// Returns whether there may be more.
@@ -48,8 +64,15 @@ impl<F: Fn(u64) + Clone> SegmentText<F> {
         let Some((path, input)) = &mut self.current else {
             let Some(path) = self.paths.next() else { return Ok(false) };
             // The numbers of the others show the reader that this one was deleted.
-            if let Some(file) = open_under_any_label(&path)? {
+            if let Some(mut file) = open_under_any_label(&path)? {
                 let written = written_len(&file)?;
+                if let Some(on_damage) =
+                    self.on_damage.as_ref().filter(|_| !unpacks(&file, written))
+                {
+                    on_damage(&path);
+                    return Ok(true);
+                }
+                file.rewind()?;
                 let input = Unpacked::new(Metered(file.take(written), self.on_read.clone()))?;
                 self.current = Some((path, input));
             }
@@ -64,8 +87,7 @@ impl<F: Fn(u64) + Clone> SegmentText<F> {
             Ok(1..) => self.whole = memchr::memrchr(b'\n', &self.text).map_or(0, |end| end + 1),
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
             Err(error) if error.kind() != ErrorKind::UnexpectedEof => {
-                let advice = "move that file away to read the others";
-                let message = format!("{}: {error}; {advice}", path.display());
+                let message = format!("{}: {error}", path.display());
                 return Err(io::Error::new(error.kind(), message));
             }
             _ => {
@@ -88,6 +110,16 @@ impl<F: Fn(u64) + Clone> Read for SegmentText<F> {
         self.given += len;
         Ok(len)
     }
+}
+
+/// Damage can unpack to other events, and shows only in the checksum at the end. So a segment is unpacked once
+/// before any of it is used. One that is still being written has no end yet.
+fn unpacks(file: &File, len: u64) -> bool {
+    let unpacked = Unpacked::new(file.take(len)).and_then(|mut text| match text.is_gzip() {
+        true => io::copy(&mut text, &mut io::sink()),
+        false => Ok(len),
+    });
+    unpacked.err().is_none_or(|error| error.kind() == ErrorKind::UnexpectedEof)
 }
 
 /// `None` if it has been deleted. Labels only rise, so trying them in order cannot miss it.

@@ -530,7 +530,8 @@ impl Lines {
             }
             b"k" => {
                 let raw = raw()?;
-                let mut item = kernel_line::decode(&raw, &self.origin, self.header.page_size());
+                let item = kernel_line::decode(&raw, &self.origin, self.header.page_size());
+                let mut item = kernel_line::adjust_to(self.header.coverage.driver, item);
                 if let Item::Event(event) = &mut item {
                     match (owner, event.task().is_some()) {
                         (Some(Owner::OfThread(pid)), true) => event.set_owner(Some(pid)),

@@ -1,18 +1,25 @@
 //! Joins the consecutive segments of one run of a flight recorder, and tells of what is missing.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
 
 use crate::event::item::Item;
 use crate::event::note::{Fact, Note};
 use crate::event::segment::{Segment, Unrecorded, UnrecordedReason};
 use crate::event::units::{BootTime, Pid};
 use crate::recording::header::Header;
+use crate::sys::threads::lock;
 
 const MAX_EMITTED: usize = 1 << 17;
 const MAX_REMARKS: usize = 16;
 
+/// The files of a folder's damaged segments, by number. The reader adds those that it comes upon.
+pub(crate) type DamagedSegments = Arc<Mutex<BTreeMap<u64, PathBuf>>>;
+
 /// What the folder says of a run beyond its own segments. Times are in nanoseconds since 1970.
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct RunBounds {
     /// The run should begin by this time.
     pub(crate) start: Option<(i64, UnrecordedReason)>,
@@ -20,6 +27,11 @@ pub(crate) struct RunBounds {
     pub(crate) next_run: Option<(i64, UnrecordedReason)>,
     /// The number of its last segment, which may be deleted before it is read.
     pub(crate) last_number: u64,
+    /// The number of the next run's first segment.
+    pub(crate) next_number: Option<u64>,
+    /// When the folder was last written to.
+    pub(crate) written_until: Option<i64>,
+    pub(crate) damaged: DamagedSegments,
     /// The time that the reader is asked about.
     pub(crate) since: Option<i64>,
     pub(crate) until: Option<i64>,
@@ -65,6 +77,7 @@ impl SegmentJoiner {
         let Some((previous, since)) = previous.zip(self.whole_until) else {
             (self.whole_until, self.offset) = (Some(start), offset);
             if let Some((since, reason)) = self.bounds.start.filter(|due| due.0 < begun.1) {
+                let reason = self.damage_among(0..segment.number).unwrap_or(reason);
                 self.emit_gap(start, [self.at_wall(since), begun], reason, sink);
             }
             return;
@@ -81,7 +94,13 @@ impl SegmentJoiner {
         };
         let turn = if failed == start { begun } else { self.at(failed) };
         if failed == start || since < failed {
-            self.emit_gap(since, [self.at(since), turn], UnrecordedReason::Deleted, sink);
+            let reason = self.damage_among(previous.number..segment.number);
+            self.emit_gap(
+                since,
+                [self.at(since), turn],
+                reason.unwrap_or(UnrecordedReason::Deleted),
+                sink,
+            );
         }
         if failed != start {
             self.emit_gap(failed, [turn, begun], UnrecordedReason::WriteFailed, sink);
@@ -123,19 +142,33 @@ impl SegmentJoiner {
     /// Gives out the gap after the last segment, and then its end.
     pub(super) fn finish(&mut self, sink: &mut dyn FnMut(Item)) {
         let Some(whole_until) = self.whole_until else { return };
-        let RunBounds { next_run, until, last_number, .. } = self.bounds;
-        let was_cut = self.current.is_some_and(|last| last.number < last_number)
+        let RunBounds { next_run, until, last_number, next_number, written_until, .. } =
+            self.bounds;
+        let number = self.current.map_or(0, |last| last.number);
+        let is_deleted = number < last_number
             || next_run.is_some_and(|(_, reason)| reason == UnrecordedReason::Deleted);
-        let last = self.end.filter(|_| !was_cut).unwrap_or(whole_until);
-        let beyond = until.filter(|&until| self.at(last).1 < until);
-        let gap = next_run.or(beyond.map(|until| (until, UnrecordedReason::OutOfRange)));
-        if let Some((until, reason)) = gap {
-            let reason = if was_cut { UnrecordedReason::Deleted } else { reason };
-            self.emit_gap(last, [self.at(last), self.at_wall(until)], reason, sink);
+        let cut = self
+            .damage_among(number..next_number.unwrap_or(u64::MAX))
+            .or(is_deleted.then_some(UnrecordedReason::Deleted));
+        let last = self.end.filter(|_| cut.is_none()).unwrap_or(whole_until);
+        let is_past_the_question = until.is_some_and(|until| until <= self.at(last).1);
+        let beyond =
+            until.or(written_until.filter(|_| cut.is_some())).filter(|_| !is_past_the_question);
+        if let Some((until, reason)) =
+            next_run.or(beyond.map(|until| (until, UnrecordedReason::OutOfRange)))
+        {
+            self.emit_gap(last, [self.at(last), self.at_wall(until)], cut.unwrap_or(reason), sink);
         }
         if let Some(time) = self.end {
             sink(Item::Note(Note { time, fact: Fact::End }));
         }
+    }
+
+    fn damage_among(&self, numbers: Range<u64>) -> Option<UnrecordedReason> {
+        lock(&self.bounds.damaged)
+            .keys()
+            .any(|number| numbers.contains(number))
+            .then_some(UnrecordedReason::Damaged)
     }
 
     fn emit_gap(
@@ -176,7 +209,13 @@ impl SegmentJoiner {
     pub(super) fn remarks(&self) -> impl Iterator<Item = String> {
         let more = self.unlisted_gaps;
         let more = (more > 0).then(|| format!("more stretches with no record: {more}"));
-        self.gaps.iter().map(ToString::to_string).chain(more)
+        let has_damage = self.gaps.iter().any(|gap| gap.reason == UnrecordedReason::Damaged);
+        let damaged = lock(&self.bounds.damaged);
+        let files = damaged.values().filter(|_| has_damage).take(MAX_REMARKS);
+        let files = Vec::from_iter(
+            files.map(|file| format!("left out {}, which is damaged or empty", file.display())),
+        );
+        self.gaps.iter().map(ToString::to_string).chain(more).chain(files)
     }
 }
 
@@ -185,6 +224,8 @@ fn introduced(fact: &Fact) -> Option<Pid> {
         Fact::ProcessIdentity(_)
         | Fact::ProcessName(..)
         | Fact::ProcessLastSeen(_)
+        | Fact::EarlierStallPossible(_)
+        | Fact::NoEarlierStall(_)
         | Fact::ProcessExit(_) => fact.pid(),
         Fact::AmbiguousPid(ambiguous) => Some(ambiguous.namespace_pid),
         _ => None,

@@ -28,8 +28,8 @@ fn count(figure: impl Into<Option<u64>>) -> String {
     seen(figure, u64::from)
 }
 
-fn incomplete(is_complete: bool) -> String {
-    if is_complete { "" } else { "incomplete" }.into()
+fn incomplete(why: Option<&str>) -> String {
+    why.map(|why| format!("incomplete: {why}")).unwrap_or_default()
 }
 
 pub(super) fn write_tables(page: &mut Page<'_>) {
@@ -119,7 +119,7 @@ fn write_regions(page: &mut Page<'_>) {
             count(region.page_faults),
             moved(region.certain_bytes_to_gpu, region.bytes_to_gpu),
             moved(region.certain_bytes_to_system, region.bytes_to_system),
-            incomplete(region.complete),
+            incomplete(region.why_incomplete.as_deref()),
         ]
     });
     page.html.table("Regions", columns, rows.collect());
@@ -134,7 +134,7 @@ fn write_buffers(page: &mut Page<'_>) {
             moved(buffer.certain_bytes_to_gpu, buffer.bytes_to_gpu),
             moved(buffer.certain_bytes_to_system, buffer.bytes_to_system),
             buffer.regions.first().map(|region| region.name.clone()).unwrap_or_default(),
-            incomplete(buffer.complete),
+            incomplete(buffer.why_incomplete.as_deref()),
         ]
     });
     page.html.table("Named buffers", columns, rows.collect());

@@ -53,6 +53,12 @@ impl SpanTable {
         self.summary.set_window(since, until);
     }
 
+    /// Leaves a stretch out of the window, which goes on after it.
+    #[doc(hidden)]
+    pub fn pause_window(&mut self, start: BootTime, end: BootTime) {
+        self.summary.pause_window(start, end);
+    }
+
     /// Takes the next item, and hands `sink` any rows that are final.
     pub fn push(&mut self, item: &Item, mut sink: impl FnMut(SpanRow)) {
         let sink = &mut |row| {

@@ -13,7 +13,7 @@ pub(super) fn write_buffer(page: &mut Page<'_>, buffer: &BufferReport) {
     let figures = with_commas([
         moved_to("GPU", buffer.certain_bytes_to_gpu, buffer.bytes_to_gpu),
         moved_to("system", buffer.certain_bytes_to_system, buffer.bytes_to_system),
-        (!buffer.complete).then(|| "incomplete".into()),
+        buffer.why_incomplete.as_ref().map(|why| format!("incomplete: {why}")),
     ]);
     page.line(format_args!("{}{name}: {figures}", page.tag(buffer.source)));
     page.list(&buffer.regions, REGIONS, "region", |page, region| {

@@ -61,7 +61,7 @@ pub(super) fn write_region(page: &mut Page<'_>, region: &RegionReport) {
         count_of(Some(region.page_faults), "page fault"),
         moved_to("GPU", region.certain_bytes_to_gpu, region.bytes_to_gpu),
         moved_to("system", region.certain_bytes_to_system, region.bytes_to_system),
-        (!region.complete).then(|| "incomplete".into()),
+        region.why_incomplete.as_ref().map(|why| format!("incomplete: {why}")),
     ]);
     let name = page.paint(Tone::Strong, format!("region \"{}\"", Text::new(&region.name)));
     page.line(format_args!("{}{name}: {figures}", page.tag(region.source)));
@@ -107,12 +107,21 @@ pub(crate) fn input_line(source: &Source, times: &Times) -> String {
     // How long a few pasted lines took says nothing.
     let has_length = !source.format.is_log() || source.observed_ns >= SECOND_NS;
     format!(
-        "{name}: {}{}{}{}",
+        "{name}: {}{}{}{}{}",
         Count(source.events, noun),
         if has_length { format!(" in {}", Nanos(source.observed_ns)) } else { String::new() },
         from.unwrap_or_default(),
-        if source.simulated { " (simulated)" } else { "" }
+        if source.simulated { " (simulated)" } else { "" },
+        source.exit_status.map(how_the_command_ended).unwrap_or_default()
     )
+}
+
+fn how_the_command_ended(status: u8) -> String {
+    match status {
+        0 => "; the command succeeded".into(),
+        129..=192 => format!("; the command ended with status {status} (signal {})", status - 128),
+        _ => format!("; the command failed with status {status}"),
+    }
 }
 
 pub(crate) fn gpu_title(gpu: &GpuReport) -> String {

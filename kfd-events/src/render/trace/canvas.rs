@@ -137,9 +137,14 @@ impl Canvas {
         args: &Value,
         context: &Context,
     ) {
-        if let Some(times) = context.window.clip(start, end) {
+        let mut parts = context
+            .pauses
+            .passes(context.window)
+            .filter_map(|pass| pass.clip(start, end))
+            .peekable();
+        if parts.peek().is_some() {
             let track = self.row(owner, gpu).track;
-            self.writer.span(track, name, times, args, &context.wall_clock);
+            parts.for_each(|times| self.writer.span(track, name, times, args, &context.wall_clock));
         }
     }
 
@@ -151,7 +156,7 @@ impl Canvas {
         args: &impl serde::Serialize,
         context: &Context,
     ) {
-        if context.window.includes(time) {
+        if context.includes(time) {
             let track = self.row(owner, gpu).track;
             self.writer.instant(track, name, time, args, &context.wall_clock);
         }

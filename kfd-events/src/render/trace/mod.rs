@@ -105,6 +105,12 @@ impl<W: Write> Trace<W> {
         self.tracker.set_window(Window::new(since, until));
     }
 
+    /// Leaves a stretch out of the window, which goes on after it.
+    #[doc(hidden)]
+    pub fn pause_window(&mut self, start: BootTime, end: BootTime) {
+        self.tracker.pause_window(start, end);
+    }
+
     /// Takes the stream's next item.
     pub fn push(&mut self, item: &Item) -> io::Result<()> {
         self.on_stamp(item);

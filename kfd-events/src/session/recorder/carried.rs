@@ -24,7 +24,8 @@ const MAX_INTRODUCED: usize = 32_768;
 type Notes<'a> = &'a mut dyn FnMut(&Note);
 
 pub(super) struct CarriedState {
-    /// It knows the processes and their open evictions. It is given no memory events.
+    /// It knows the processes and their open evictions. It is given memory events only where they
+    /// can show that a process runs.
     tracker: Tracker,
     settled: BootTime,
     items: u64,
@@ -71,12 +72,18 @@ impl CarriedState {
     }
 
     /// Takes the next item, and hands `stalls` those that have ended and, once a second, those that
-    /// go on. Returns `false` for a memory event, which changes nothing here.
+    /// go on. Returns `false` for a memory event.
     pub(super) fn on_item(&mut self, item: &Item, mut stalls: impl FnMut(&Stall)) -> bool {
         let is_memory = |event: &Event| {
             event.kind().is_some_and(|kind| EventMask::MEMORY.contains(kind.mask()))
         };
-        if matches!(item, Item::Event(event) if is_memory(event)) {
+        if let Item::Event(event) = item
+            && is_memory(event)
+        {
+            let earlier_stalls = &self.tracker.context().completeness.earlier_stalls;
+            if event.pid.is_some_and(|pid| earlier_stalls.is_in_doubt(pid)) {
+                self.tracker.push(item, only_stalls(&mut stalls));
+            }
             return false;
         }
         self.tracker.push(item, only_stalls(&mut stalls));
@@ -147,6 +154,12 @@ impl CarriedState {
         let (time, offset) = self.wall_clock;
         notes(&Note { time, fact: Fact::WallClockOffset(offset) });
         self.lasting.iter().chain(&self.host_readings).for_each(&mut *notes);
+        let earlier_stalls = &self.tracker.context().completeness.earlier_stalls;
+        for pid in Vec::from_iter(
+            earlier_stalls.all_in_doubt().filter(|&pid| earlier_stalls.is_in_doubt(pid)),
+        ) {
+            self.introduce_process(CarriedProcess::Process(pid), notes);
+        }
         for note in self.tracker.notes_to_inherit() {
             if let Fact::Inherited(inherited) = &note.fact
                 && let Earlier::Eviction(open) = &*inherited.0
@@ -205,7 +218,10 @@ impl CarriedState {
         let time = self.tracker.context().now;
         match who {
             CarriedProcess::Process(pid) => {
-                self.tracker.context().processes.to_notes(pid, time).iter().for_each(notes)
+                let Context { processes, completeness, .. } = self.tracker.context();
+                let earlier_stall =
+                    completeness.earlier_stalls.to_fact(pid).map(|fact| Note { time, fact });
+                earlier_stall.iter().chain(&processes.to_notes(pid, time)).for_each(notes)
             }
             CarriedProcess::SharedNumber(number) => {
                 if let Some(ambiguous) = self.shared_numbers.get(&number).cloned() {

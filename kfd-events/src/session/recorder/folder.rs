@@ -69,7 +69,7 @@ impl Folder {
         if held.is_some_and(|held| Some(id(held)) == fs::metadata(&self.path).ok().map(id)) {
             return Ok(());
         }
-        // A recording holds command lines, so only its owner may read it.
+        // A recording names processes and their addresses, so only its owner may read it.
         DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
         faccessat(AT_FDCWD, &self.path, AccessFlags::W_OK, AtFlags::AT_EACCESS)?;
         let lock = File::open(&self.path)?;

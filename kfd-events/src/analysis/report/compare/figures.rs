@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::chance::Sample;
 use super::run::{Group, Key, Measure, Run, seconds};
+use super::sample::Sample;
 use crate::analysis::report::figures::{GpuReport, RegionReport};
 use crate::event::cause::Cause;
 use crate::event::kind::EventMask;
@@ -84,13 +84,17 @@ fn rate_figure(measure: Measure, values: [Option<f64>; 2]) -> Figure {
     figure(name, label, Unit::for_measure(measure), values)
 }
 
+fn longest_stall_figure(values: [Option<f64>; 2]) -> Figure {
+    figure("longest_stall_ns", "longest stall", Unit::Nanos, values)
+}
+
 /// Only a run that could see something can say that there was none of it.
 fn if_shown(run: &Run, events: EventMask, value: f64) -> Option<f64> {
     (value > 0.0 || run.why_incomplete(events).is_none()).then_some(value)
 }
 
 /// The certain rate, unless that is zero only because nothing proves what was seen.
-fn rate_if_shown(run: &Run, measure: Measure, sample: Sample) -> Option<f64> {
+fn rate_if_shown(run: &Run, measure: Measure, sample: &Sample) -> Option<f64> {
     let is_unproved = sample.certain == 0.0 && sample.possible > 0.0;
     if_shown(run, measure.events(), sample.rate()).filter(|_| !is_unproved)
 }
@@ -126,26 +130,38 @@ fn for_stalls(runs: &[Run; 2], groups: [Option<&Group>; 2]) -> Vec<Figure> {
     }
     let rates = both(&|group| per_second(group, group.sample(Measure::Stalls).count as f64));
     figures.push(figure("stalls_per_second", "stalls", Unit::PerSecond, rates));
-    figures.push(figure("longest_stall_ns", "longest stall", Unit::Nanos, both(&longest)));
+    figures.push(longest_stall_figure(both(&longest)));
     figures
 }
 
-/// Stalls are those of the most stopped process, and the rest is of all together.
+/// Stalls are those of the job, or on a host those of the most stopped process. The rest is of all together.
 pub(super) fn for_runs(runs: &[Run; 2]) -> Vec<Figure> {
     let nobody = Group::default();
     let worst = runs
         .each_ref()
         .map(|run| Some(run.worst(Measure::Stalls).map_or(&nobody, |worst| worst.1)));
     let mut figures = for_stalls(runs, worst);
+    if runs.iter().all(Run::is_of_a_command) {
+        let shown = |value: fn(&Run) -> f64| {
+            runs.each_ref().map(|run| if_shown(run, EventMask::QUEUES, value(run)))
+        };
+        let is_of_one_process = |run: &Run| {
+            let stopped =
+                run.report.processes.iter().filter(|process| process.stalls.stopped_ns > 0);
+            stopped.count() <= run.report.executions.len() && run.groups.len() <= 1
+        };
+        // The causes of several workers' stalls overlap, so only each worker's own figures have them.
+        if !runs.iter().all(is_of_one_process) {
+            figures.truncate(1);
+            figures.push(longest_stall_figure(shown(|run| run.longest_stall_ns() as f64)));
+        }
+        figures[0] = rate_figure(Measure::Stalls, shown(|run| run.job(Measure::Stalls).rate()));
+    }
     let rates = |events: EventMask, total: &dyn Fn(&Run) -> f64| {
         runs.each_ref().map(|run| if_shown(run, events, total(run) / run.seconds()))
     };
     for measure in [Measure::PageFaults, Measure::Bytes] {
-        let total = |run: &Run| {
-            let samples = run.groups.values().map(|group| group.sample(measure));
-            let sum = samples.fold(Sample::default(), Sample::plus);
-            rate_if_shown(run, measure, Sample { seconds: run.seconds(), ..sum })
-        };
+        let total = |run: &Run| rate_if_shown(run, measure, &run.sum(measure));
         figures.push(rate_figure(measure, runs.each_ref().map(total)));
     }
     type OfGpu = fn(&GpuReport) -> u64;

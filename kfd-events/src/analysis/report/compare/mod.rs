@@ -2,8 +2,11 @@
 
 pub(crate) mod chance;
 
+mod costs;
+mod failures;
 pub(crate) mod figures;
 mod run;
+mod sample;
 mod verdict;
 
 use std::collections::BTreeSet;

@@ -3,8 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use super::chance::{Sample, Scale};
+use super::chance::Scale;
+use super::sample::{Sample, Series};
+use crate::analysis::collections::add;
 use crate::analysis::report::Report;
+use crate::analysis::report::describe::executions::Execution;
 use crate::analysis::report::figures::{ProcessReport, Source};
 use crate::analysis::track::completeness::IncompleteReason;
 use crate::event::kind::EventMask;
@@ -39,44 +42,58 @@ impl Measure {
         }
     }
 
-    fn sample_of(self, process: &ProcessReport) -> Sample {
-        let ProcessReport { page_faults, migrations, .. } = process;
-        let (record, faults) = (seconds(process.observed_ns), page_faults.count.unwrap_or(0));
-        let sum = |both: [Option<u64>; 2]| both.into_iter().flatten().fold(0, u64::saturating_add);
-        let possible_bytes = sum([migrations.bytes_to_gpu, migrations.bytes_to_system]);
-        let certain_bytes =
-            sum([migrations.certain_bytes_to_gpu, migrations.certain_bytes_to_system]);
+    /// When an input had this, whichever of its processes it was.
+    fn timeline(self, source: &Source) -> &[u64] {
         match self {
-            Self::Stalls => stalls(process),
-            Self::PageFaults => Sample::chance_for_equal_parts(faults, faults, record),
+            Self::Stalls => &source.timeline.stall_ns,
+            Self::PageFaults => &source.timeline.page_faults,
+            Self::Bytes => &source.timeline.migrated_bytes,
+        }
+    }
+
+    /// A process's amounts, without their times.
+    fn sample_of(self, process: &ProcessReport) -> Sample {
+        let ProcessReport { stalls, page_faults, migrations, .. } = process;
+        let sum =
+            |both: [Option<u64>; 2]| both.into_iter().flatten().map(|bytes| bytes as f64).sum();
+        let (faults, alive) = (
+            page_faults.count.unwrap_or(0),
+            Sample { seconds: seconds(process.observed_ns), ..Sample::default() },
+        );
+        match self {
+            Self::Stalls => Sample {
+                count: process.causes.iter().map(|cause| cause.stalls).fold(0, u64::saturating_add),
+                certain: seconds(stalls.stopped_ns),
+                possible: seconds(
+                    stalls.possible_ns.unwrap_or(process.observed_ns).max(stalls.stopped_ns),
+                ),
+                seconds: seconds(process.observed_ns.max(stalls.stopped_ns)),
+                largest: stalls.longest.iter().map(|stall| seconds(stall.duration_ns)).collect(),
+                is_felt: process.has_felt_stalls,
+                ..alive
+            },
+            Self::PageFaults => {
+                Sample { count: faults, certain: faults as f64, possible: faults as f64, ..alive }
+            }
             Self::Bytes => Sample {
-                certain: certain_bytes as f64,
-                ..Sample::chance_for_equal_parts(
-                    migrations.count.unwrap_or(0),
-                    possible_bytes,
-                    record,
-                )
+                count: migrations.count.unwrap_or(0),
+                certain: sum([migrations.certain_bytes_to_gpu, migrations.certain_bytes_to_system]),
+                possible: sum([migrations.bytes_to_gpu, migrations.bytes_to_system]),
+                ..alive
             },
         }
+    }
+
+    fn sum_of(self, processes: &[&ProcessReport]) -> Sample {
+        processes
+            .iter()
+            .map(|process| self.sample_of(process))
+            .fold(Sample::default(), Sample::plus)
     }
 }
 
 pub(super) fn seconds(nanos: u64) -> f64 {
     nanos as f64 / 1e9
-}
-
-fn stalls(process: &ProcessReport) -> Sample {
-    let (stalls, certain) = (&process.stalls, seconds(process.stalls.stopped_ns));
-    let longest: Vec<f64> = stalls.longest.iter().map(|stall| seconds(stall.duration_ns)).collect();
-    // No other stall is longer than the last of those that are listed.
-    let others = (certain - longest.iter().sum::<f64>()) * longest.last().unwrap_or(&certain);
-    Sample {
-        count: process.causes.iter().map(|cause| cause.stalls).fold(0, u64::saturating_add),
-        certain,
-        possible: seconds(stalls.possible_ns.unwrap_or(process.observed_ns)).max(certain),
-        squares: longest.iter().map(|length| length * length).sum::<f64>() + others.max(0.0),
-        seconds: seconds(process.observed_ns).max(certain),
-    }
 }
 
 /// What a process or a region is matched by.
@@ -106,12 +123,13 @@ pub(super) struct Group<'a> {
 }
 
 impl<'a> Group<'a> {
-    pub(super) fn sample(&self, measure: Measure) -> Sample {
-        self.samples[measure as usize]
+    pub(super) fn sample(&self, measure: Measure) -> &Sample {
+        &self.samples[measure as usize]
     }
 
-    /// Adds the processes of one input, which were there for `present` seconds of its `length`.
-    fn add(&mut self, processes: Vec<&'a ProcessReport>, present: f64, length: f64) {
+    /// Adds the processes of one input, which were there for `present` seconds.
+    fn add(&mut self, processes: Vec<&'a ProcessReport>, present: f64, source: &Source) {
+        let length = seconds(source.observed_ns);
         let records: f64 = processes.iter().map(|process| seconds(process.observed_ns)).sum();
         let worst = processes.iter().copied().max_by_key(|process| process.stalls.stopped_ns);
         // Workers that run side by side are often stopped together, and wait for the slowest.
@@ -119,12 +137,25 @@ impl<'a> Group<'a> {
             if records > length * 1.5 { Vec::from_iter(worst) } else { processes.clone() };
         for measure in Measure::ALL {
             let counted = if measure == Measure::Stalls { &stopped } else { &processes };
-            let mut sum = counted
-                .iter()
-                .map(|process| measure.sample_of(process))
-                .fold(Sample::default(), Sample::plus);
+            let mut sum = measure.sum_of(counted);
             sum.seconds = if counted.is_empty() { present } else { sum.seconds }.min(length);
-            self.samples[measure as usize] = self.sample(measure).plus(sum);
+            let of_process = |process: &&ProcessReport| {
+                Series::new(
+                    seconds(process.observed_ns),
+                    seconds(process.stalls.stopped_ns),
+                    &process.stall_ns,
+                )
+            };
+            let own = counted
+                .iter()
+                .map(of_process)
+                .reduce(Series::then)
+                .filter(|_| measure == Measure::Stalls);
+            sum.executions.push(own.unwrap_or_else(|| {
+                Series::new(sum.seconds, sum.certain, measure.timeline(source))
+            }));
+            let total = &mut self.samples[measure as usize];
+            *total = std::mem::take(total).plus(sum);
         }
         self.stopped.extend(stopped);
     }
@@ -158,11 +189,7 @@ impl<'a> Run<'a> {
             };
             let present = name.and_then(|name| conditions.presence.get(name)).copied().unwrap_or(0);
             let key = Key { rank: source.rank, name: name.map(Into::into) };
-            groups.entry(key).or_default().add(
-                processes,
-                seconds(present),
-                seconds(source.observed_ns),
-            );
+            groups.entry(key).or_default().add(processes, seconds(present), source);
         }
         Self { report, label, groups }
     }
@@ -186,16 +213,51 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// What the processes with this key had, or `None` if nothing shows that they ran. A command
-    /// that is the same as in the `other` run may have done without them.
-    pub(super) fn sample(&self, key: &Key, measure: Measure, other: &Self) -> Option<Sample> {
-        if let Some(group) = self.groups.get(key) {
-            return Some(group.sample(measure));
+    /// The amounts of all processes together.
+    pub(super) fn sum(&self, measure: Measure) -> Sample {
+        Sample {
+            seconds: self.seconds(),
+            ..measure.sum_of(&Vec::from_iter(&self.report.processes))
         }
-        let is_same_command = self.is_of_a_command()
-            && (self.groups.is_empty()
-                || self.groups.keys().any(|key| other.groups.contains_key(key)));
-        is_same_command.then(|| Sample { seconds: self.seconds(), ..Sample::default() })
+    }
+
+    /// What a command had as a whole. Its stall time is that in which any of its workers was stopped.
+    pub(super) fn job(&self, measure: Measure) -> Sample {
+        let Report { executions, conditions, sources, processes, .. } = self.report;
+        let mut parts = vec![(Vec::new(), Vec::new()); executions.len()];
+        for process in processes {
+            parts[conditions[process.source].execution].0.push(process);
+        }
+        for (source, input) in sources.iter().zip(conditions) {
+            let (timeline, shape) = (measure.timeline(source), &mut parts[input.execution].1);
+            shape.resize(timeline.len(), 0);
+            shape.iter_mut().zip(timeline).for_each(|(sum, amount)| add(sum, *amount));
+        }
+        let of_execution =
+            |(execution, (processes, shape)): (&Execution, &(Vec<&ProcessReport>, Vec<u64>))| {
+                let mut sum =
+                    Sample { seconds: seconds(execution.observed_ns), ..measure.sum_of(processes) };
+                let shape = if measure == Measure::Stalls {
+                    (sum.certain, sum.possible) =
+                        (seconds(execution.stopped_ns), seconds(execution.possible_ns));
+                    &execution.stall_ns
+                } else {
+                    shape
+                };
+                Sample { executions: vec![Series::new(sum.seconds, sum.certain, shape)], ..sum }
+            };
+        executions.iter().zip(&parts).map(of_execution).fold(Sample::default(), Sample::plus)
+    }
+
+    /// For how long each execution's longest-lived process used a GPU. `None` if no process is known.
+    pub(super) fn gpu_seconds(&self) -> Option<f64> {
+        let samples = self.groups.values().map(|group| group.sample(Measure::Stalls));
+        samples.map(|sample| sample.seconds / sample.executions.len() as f64).reduce(f64::max)
+    }
+
+    pub(super) fn longest_stall_ns(&self) -> u64 {
+        let stalls = self.report.processes.iter().flat_map(|process| &process.stalls.longest);
+        stalls.map(|stall| stall.duration_ns).max().unwrap_or(0)
     }
 
     pub(super) fn is_of_a_command(&self) -> bool {

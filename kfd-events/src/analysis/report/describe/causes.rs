@@ -2,11 +2,10 @@
 
 use std::cmp::Reverse;
 
+use super::candidates::candidates;
 use crate::analysis::report::figures::CauseReport;
 use crate::analysis::report::totals::causes::CauseTotal;
 use crate::analysis::report::totals::finished::FinishedSummary;
-
-use super::candidates::candidates;
 use crate::analysis::report::totals::process::ProcessTotals;
 use crate::analysis::track::causes::blame::{Blame, CauseBasis};
 use crate::event::cause::Cause;
@@ -51,7 +50,6 @@ fn describe_part(blame: Blame, total: &CauseTotal, totals: &ProcessTotals) -> Ca
         frames: stacks.max_by_key(|stack| stack.1).map(|stack| stack.0.clone()).unwrap_or_default(),
         candidates: suspects.into_iter().map(|(cause, _)| *cause).collect(),
         blame,
-
         has_other_tasks: worst.is_some_and(|(_, nanos)| *nanos < total.nanos),
     }
 }

@@ -1,14 +1,14 @@
 //! A job of many workers as a whole. One stopped worker holds up all the others.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
+use super::axis::{Axis, Placement};
 use super::source::TIMELINE_COLUMNS;
 use crate::analysis::report::figures::{JobReport, ProcessReport, WorkerReport};
 use crate::analysis::report::totals::bounded_union::AnyStopped;
 use crate::analysis::report::totals::buckets::Buckets;
 use crate::analysis::report::totals::finished::FinishedSummary;
-use crate::event::units::BootTime;
 
 /// The rows that are workers, each with when it was stopped.
 pub(super) type Workers = Vec<(WorkerReport, Buckets)>;
@@ -20,11 +20,6 @@ pub(crate) struct JobBuilder {
     is_unrelated: bool,
     job: Option<String>,
     ranks: HashSet<u32>,
-    /// What to add to a boot's times to get onto the shared axis. One wall-clock offset serves all
-    /// inputs of a boot, so that they line up exactly.
-    shifts: HashMap<String, i128>,
-    lacks_wall_clock: bool,
-    has_several_boots: bool,
     any: AnyStopped,
     is_unbounded: bool,
     unlisted_workers: u64,
@@ -33,8 +28,11 @@ pub(crate) struct JobBuilder {
 }
 
 impl JobBuilder {
-    /// Returns what to add to the input's times.
-    pub(crate) fn add(&mut self, finished: &mut FinishedSummary) -> i128 {
+    pub(crate) fn add(
+        &mut self,
+        finished: &mut FinishedSummary,
+        Placement { shift, extent }: Placement,
+    ) {
         let any = finished.any_stopped.take();
         let header = finished.header();
         let is_new_rank = header.rank.is_some_and(|rank| self.ranks.insert(rank));
@@ -47,26 +45,15 @@ impl JobBuilder {
         self.inputs += 1;
         let Some(any) = any.filter(|_| !self.is_unrelated) else {
             self.is_unrelated = true;
-            return 0;
+            return;
         };
 
-        let known = header.boot_id.as_ref().and_then(|boot| self.shifts.get(boot)).copied();
-        let shift = known.unwrap_or_else(|| {
-            let offset = finished.wall_clock.unix_nanos(BootTime::BOOT);
-            self.lacks_wall_clock |= offset.is_none();
-            self.has_several_boots |= self.inputs > 1;
-            offset.unwrap_or(0).into()
-        });
-        self.shifts.extend(header.boot_id.clone().map(|boot| (boot, shift)));
         self.any.certain.add_all(any.certain, shift);
         self.any.possible.add_all(any.possible, shift);
         self.is_unbounded |= finished.completeness.why_stalls_are_unbounded().is_some()
             || finished.completeness.forgot_stalls;
         self.unlisted_workers += finished.rest.as_ref().map_or(0, |rest| rest.unlisted);
-        let on_axis = |time: BootTime| i128::from(time.as_nanos()) + shift;
-        let observed = finished.observed.filter(|(first, last)| first <= last);
-        self.extents.extend(observed.map(|(first, last)| (on_axis(first), on_axis(last))));
-        shift
+        self.extents.extend(extent);
     }
 
     /// The workers of one input. `rows` are the figures of the summary's processes, in their order.
@@ -105,7 +92,6 @@ impl JobBuilder {
         workers
     }
 
-    /// Whether the inputs are one job, and can be put on one axis.
     fn is_one_job(&self, summaries: &[FinishedSummary]) -> bool {
         let latest_start = self.extents.iter().map(|extent| extent.0).max();
         let earliest_end = self.extents.iter().map(|extent| extent.1).min();
@@ -115,23 +101,30 @@ impl JobBuilder {
             // Without the scheduler's word for it, ranks are of one job if they ran together.
             _ => self.job.is_some() || latest_start <= earliest_end,
         };
-        let shares_a_clock = !(self.has_several_boots && self.lacks_wall_clock);
-        !self.is_unrelated && is_related && shares_a_clock
+        !self.is_unrelated && is_related
     }
 
     /// `inputs` has the shift and the workers of each of the report's sources.
     pub(crate) fn finish(
         self,
         summaries: &[FinishedSummary],
+        axis: &Axis,
         inputs: Vec<(i128, Workers)>,
     ) -> Option<JobReport> {
         let listed: usize = inputs.iter().map(|(_, workers)| workers.len()).sum();
-        if listed < 2 || !self.is_one_job(summaries) {
+        if listed < 2 || !self.is_one_job(summaries) || !axis.is_shared() {
             return None;
         }
         let start = self.extents.iter().map(|extent| extent.0).min()?;
         let end = self.extents.iter().map(|extent| extent.1).max()?;
-        let observed_ns = u64::try_from(end - start).unwrap_or(u64::MAX);
+        let paused = |finished: &FinishedSummary| {
+            Some(
+                finished.observed?.1.nanos_since(finished.observed?.0)
+                    - finished.observed_ns(None, None),
+            )
+        };
+        let paused_ns = summaries.iter().filter_map(paused).min().unwrap_or(0);
+        let observed_ns = u64::try_from(end - start).unwrap_or(u64::MAX).saturating_sub(paused_ns);
         let mut workers = Vec::with_capacity(listed);
         for (source, (shift, of_input)) in inputs.into_iter().enumerate() {
             workers.extend(of_input.into_iter().map(|(worker, when)| {

@@ -13,6 +13,7 @@ use crate::event::codes::EvictionTrigger;
 use crate::event::units::{BootTime, SECOND_NS};
 use crate::event::workload::Workload;
 
+const STALL_COLUMNS: usize = 128;
 const MAX_BOUNCES: usize = 16;
 
 pub(crate) fn describe(
@@ -37,9 +38,12 @@ pub(crate) fn describe(
         counted_ns: totals.counted_by_candidate.get(id).copied(),
     });
     let may_be_anybody = who.has_unknown_candidates || who.candidates.is_empty();
+    let life = gpu_life(totals, who);
     ProcessReport {
         source: 0,
         is_sum: false,
+        stall_ns: stall_columns(totals, life, finished),
+        has_felt_stalls: totals.has_felt_stalls(),
         pid: totals.id.pid(),
         namespace_pid: totals.id.shared_number().or(who.namespace_pid),
         name: who.name.clone(),
@@ -48,7 +52,7 @@ pub(crate) fn describe(
         may_be_stranger: totals.id.shared_number().is_some()
             && (who.has_unwatched_candidates
                 || (may_be_anybody && Completeness::may_show_strangers(finished.header()))),
-        observed_ns: gpu_life_ns(totals, who, finished),
+        observed_ns: finished.observed_ns(life.0, life.1),
         basis: if from_events { Basis::Events } else { Basis::Counters },
         stalls: stalls(totals, who, finished, source),
         causes: super::causes::describe(totals, finished),
@@ -84,27 +88,29 @@ pub(crate) fn describe(
     }
 }
 
-/// How much of the time between two moments was observed. `None` leaves a side open.
-fn observed_between(
-    finished: &FinishedSummary,
-    start: Option<BootTime>,
-    end: Option<BootTime>,
-) -> u64 {
-    let Some((first, last)) = finished.observed else { return 0 };
-    end.map_or(last, |end| end.min(last)).nanos_since(start.map_or(first, |start| start.max(first)))
-}
+/// A start and an end, each of which may be unknown.
+type Life = (Option<BootTime>, Option<BootTime>);
 
-/// The observed time in which the process used a GPU, as closely as that is known.
-fn gpu_life_ns(
-    totals: &ProcessTotals,
-    who: &ProcessDescription,
-    finished: &FinishedSummary,
-) -> u64 {
+/// When the process used a GPU, as closely as that is known.
+fn gpu_life(totals: &ProcessTotals, who: &ProcessDescription) -> Life {
     let (first_trouble, last_trouble) = totals.troubled.unzip();
     let attached =
         who.attached.filter(|&attached| first_trouble.is_none_or(|first| attached <= first));
     let detached = who.detached.filter(|&detached| Some(detached) >= last_trouble);
-    observed_between(finished, attached.or(who.born), detached.or(who.exited))
+    (attached.or(who.born), detached.or(who.exited))
+}
+
+fn stall_columns(
+    totals: &ProcessTotals,
+    (start, end): Life,
+    finished: &FinishedSummary,
+) -> Vec<u64> {
+    let Some((first, last)) = finished.observed.filter(|_| totals.stopped_ns() > 0) else {
+        return Vec::new();
+    };
+    let (start, end) =
+        (start.map_or(first, |start| start.max(first)), end.map_or(last, |end| end.min(last)));
+    totals.when_stalled.spread(start.as_nanos().into(), end.as_nanos().into(), STALL_COLUMNS)
 }
 
 /// The possible time of the row alone, without what it may have under a shared number.
@@ -119,7 +125,10 @@ fn possible_ns(
 ) -> Option<u64> {
     // Counters that tell of stalls where no line does show that the lines are not whole.
     let has_all_lines = totals.is_from_events() && totals.stopped_ns() <= own_possible_ns(totals);
+    let may_have_been_stopped =
+        finished.completeness.earlier_stalls.all_in_doubt().any(|pid| Some(pid) == totals.id.pid());
     if !(has_all_lines && finished.completeness.bounds_seen_processes())
+        || may_have_been_stopped
         || finished.completeness.forgot_stalls
     {
         return None;
@@ -132,7 +141,7 @@ fn possible_ns(
         rest.stalls.get(&totals.id).map_or(0, |times| times.1).saturating_add(rest.forgotten_ns)
     });
     let possible = shared.chain(summed_earlier).fold(own_possible_ns(totals), u64::saturating_add);
-    Some(possible.min(observed_between(finished, who.born, who.exited)).max(totals.stopped_ns()))
+    Some(possible.min(finished.observed_ns(who.born, who.exited)).max(totals.stopped_ns()))
 }
 
 fn stalls(

@@ -36,6 +36,7 @@ pub(crate) fn describe(finished: &FinishedSummary) -> Source {
         unseen_children: blind_spots.contains(&BlindSpot::UnseenChildren),
         blind_spots,
         unfollowed: completeness.unfollowed.clone(),
+        earlier_stalls: completeness.earlier_stalls.all_in_doubt().collect(),
         unrecorded: completeness.unrecorded.clone(),
         finished: completeness.ended && header.format == Format::Recording,
         losses: completeness.loss_items,
@@ -54,9 +55,10 @@ pub(crate) fn describe(finished: &FinishedSummary) -> Source {
         job: header.job.clone(),
         rank: header.rank,
         simulated: header.coverage.simulated,
+        exit_status: completeness.exit_status,
         events: finished.events,
         start_unix_ns: finished.observed.and_then(|_| finished.wall_clock.unix_nanos(start)),
-        observed_ns: end.nanos_since(start),
+        observed_ns: finished.observed_ns(None, None),
         slept_ns: finished.slept_ns,
         coverage,
         timeline: Timeline { stall_ns, migrated_bytes, page_faults, device_events, loss_ns },
@@ -224,6 +226,7 @@ fn needs_note(spot: &&BlindSpot) -> bool {
             | GpuNotSeen
             | NoDriverLine
             | CutShort
+            | EarlierStall
     )
 }
 

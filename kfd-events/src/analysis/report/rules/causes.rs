@@ -4,7 +4,6 @@
 
 use super::matches::Match;
 use super::problems::{Problem, STRATA_ON_HIP, Sign};
-
 use super::views::{MILLISECOND, ProcessView};
 use crate::analysis::collections::add;
 use crate::analysis::report::figures::{CauseReport, Owner};
@@ -70,15 +69,25 @@ fn for_cause(process: &ProcessView<'_>, cause: Cause) -> Option<Match> {
     Some(match cause {
         Cause::Compaction => compaction(process, named),
         Cause::Reclaim => reclaim(process),
-        Cause::CgroupLimit => named.remedy("use less host memory, or ask for more (Slurm's --mem, a pod's limit)")
- .or_wider("as root, raise memory.max and memory.high of its control group"),
-Cause::NumaBalancing => named.evidence(rises(process, &[NumaMarked, NumaMigrated])).remedy("give the job a memory policy (numactl --membind=NODE)")
- .or_wider("on the host, as root: sysctl kernel.numa_balancing=0 (some CPU loads lose up to 20 %)"),
-Cause::ThpCollapse => named.remedy("call prctl(PR_SET_THP_DISABLE) in the job")
- .or_wider("on the host, as root, write `never` to /sys/kernel/mm/transparent_hugepage/enabled"),
-Cause::Ksm => named.remedy("do not mark the job's memory as mergeable (MADV_MERGEABLE, MemoryKSM= in its unit)")
- .or_wider("on the host, as root, write 0 to /sys/kernel/mm/ksm/run"),
-Cause::Fork => fork(process, named),
+        Cause::CgroupLimit => named
+            .remedy("use less host memory, or ask for more (Slurm's --mem, a pod's limit)")
+            .or_wider("as root, raise memory.max and memory.high of its control group"),
+        Cause::NumaBalancing => named
+            .evidence(rises(process, &[NumaMarked, NumaMigrated]))
+            .remedy("give the job a memory policy (numactl --membind=NODE)")
+            .or_wider(
+                "on the host, as root: sysctl kernel.numa_balancing=0 (some CPU loads lose up to \
+                 20 %)",
+            ),
+        Cause::ThpCollapse => named.remedy("call prctl(PR_SET_THP_DISABLE) in the job").or_wider(
+            "on the host, as root, write `never` to /sys/kernel/mm/transparent_hugepage/enabled",
+        ),
+        Cause::Ksm => named
+            .remedy(
+                "do not mark the job's memory as mergeable (MADV_MERGEABLE, MemoryKSM= in its unit)",
+            )
+            .or_wider("on the host, as root, write 0 to /sys/kernel/mm/ksm/run"),
+        Cause::Fork => fork(process, named),
         Cause::ChildProcess => named.remedy(START_CHILDREN_FIRST),
         Cause::Madvise => named.remedy(
             "copy through buffers that are never given back (hipHostMalloc), or stop the \
@@ -104,8 +113,8 @@ Cause::Fork => fork(process, named),
                 for xnack+ and run with HSA_XNACK=1",
         ),
         // An APU has no VRAM to leave free.
-Cause::VramPressure if process.input.has_only_apus() => return None,
-Cause::VramPressure => named.evidence(fullest_vram(process)).remedy(FREE_VRAM),
+        Cause::VramPressure if process.input.has_only_apus() => return None,
+        Cause::VramPressure => named.evidence(fullest_vram(process)).remedy(FREE_VRAM),
         Cause::Checkpoint => named.remedy("take checkpoints less often"),
         // The findings about the fault or the reset tell of their stalls.
         Cause::VmFault | Cause::Suspend | Cause::Unknown => return None,
@@ -176,7 +185,9 @@ fn fork(process: &ProcessView<'_>, named: Match) -> Match {
     let found =
         named.remedy("start workers with `spawn`, `forkserver` or posix_spawn instead of `fork`");
     match process.is_mostly(&[Userptr]) {
-        true => found.or_wider("set HSA_USERPTR_FOR_PAGED_MEM=0, which keeps a fork away from the runtime's own memory"),
+        true => found.or_wider(
+            "set HSA_USERPTR_FOR_PAGED_MEM=0, which keeps a fork away from the runtime's own memory",
+        ),
         false => found,
     }
 }

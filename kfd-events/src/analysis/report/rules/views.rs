@@ -9,7 +9,6 @@ use crate::event::gpu::{Gpu, PciAddress};
 use crate::event::log::boot::Boot;
 use crate::event::log::family::Family;
 use crate::event::support::has_vram;
-use crate::event::units::SECOND_NS;
 
 pub(super) const MILLISECOND: u64 = 1_000_000;
 
@@ -94,9 +93,7 @@ impl ProcessView<'_> {
     /// Whether the stalls are worth a finding: a stretch of them that a person would feel, or 1 %
     /// of the process's own life.
     pub(super) fn is_held_up(&self) -> bool {
-        let is_felt = self.totals.certain_stretch.worst_excess_ns >= 250 * MILLISECOND
-            || (self.stopped_ns() >= SECOND_NS && self.totals.get(Sum::CountedNanos) >= SECOND_NS);
-        is_felt || self.is_share_of_lifetime(self.stopped_ns())
+        self.totals.has_felt_stalls() || self.is_share_of_lifetime(self.stopped_ns())
     }
 
     /// Whether even the possible stall time is negligible, in every stretch of the process's life.

@@ -9,7 +9,7 @@ use super::finished::{FinishedSummary, Presence, StreamTimelines};
 use super::host::HostTotals;
 use super::incidents::IncidentTotals;
 use super::process::{ProcessTotals, Sum};
-use super::regions::{Measure, RegionCoverage, Regions};
+use super::regions::{EVENTS_MISSING, Measure, RegionCoverage, Regions};
 use super::rows::Rows;
 use super::strip::Cell;
 use crate::analysis::collections::{add, add_under};
@@ -89,7 +89,7 @@ impl Accumulator {
             Update::Gap(gap) => self.add_gap(&gap, context),
             Update::Note(note, process) => self.add_note(note, process, context),
             Update::RegionBegun(time) => self.regions.cut(time),
-            Update::RegionEnded(region) => self.regions.on_end(region, context.window),
+            Update::RegionEnded(region) => self.regions.on_end(region, context),
             Update::OldRegionsSettled(unsettled) => {
                 self.regions.compact(unsettled, &context.regions)
             }
@@ -405,7 +405,10 @@ impl Accumulator {
                 .detached
                 .or(record.exit.map(|exit| exit.last_seen))
                 .map_or(last, |end| end.min(last));
-            add(self.presence.entry(name.into()).or_default(), end.nanos_since(start));
+            add(
+                self.presence.entry(name.into()).or_default(),
+                context.pauses.nanos_between(start, end),
+            );
         }
     }
 
@@ -418,10 +421,18 @@ impl Accumulator {
 
     fn covered(&self, tracker: &Tracker, is_live: bool) -> RegionCoverage {
         let completeness = &tracker.context().completeness;
+        let why = |events| {
+            completeness
+                .why_regions_are_incomplete(events, is_live)
+                .map(|reason| reason.to_string())
+        };
+        let too_many = completeness
+            .forgot_stalls
+            .then(|| "too many stalls were open at once to follow them all".into());
         RegionCoverage {
-            counts: completeness.covers_regions(REGION_COUNTS, is_live),
-            stalls: completeness.covers_regions(EventMask::QUEUES, is_live)
-                && !completeness.forgot_stalls,
+            counts: why(REGION_COUNTS),
+            stalls: why(EventMask::QUEUES).or(too_many),
+            has_lost_evictions: tracker.first_gap().is_some(),
             possible_since: self.unnamed_possible_since(tracker),
         }
     }
@@ -442,7 +453,9 @@ impl Accumulator {
             (tracker.context(), self.covered(tracker, false), self.unnamed_possible_since(tracker));
         let (first, last) = context.observed().unwrap_or((BootTime::BOOT, BootTime::BOOT));
         self.host.close_last_interval(|process, growth| self.rows.add_host_growth(process, growth));
-        let buffers = self.buffers.finish(covered.counts && !self.regions.has_gap);
+        let buffers = self
+            .buffers
+            .finish(covered.counts.as_deref().or(self.regions.has_gap.then_some(EVENTS_MISSING)));
         let regions = self.regions.finish(covered);
         if let Some(charting) = &mut self.charting {
             charting.regions = self.regions.strips.unwrap_or_default();
@@ -456,15 +469,15 @@ impl Accumulator {
         FinishedSummary {
             completeness: context.completeness.clone(),
             wall_clock: context.wall_clock.clone(),
-
             log: tracker.log_facts().clone(),
             observed: context.observed(),
+            pauses: context.pauses.clone(),
             slept_ns: tracker
                 .sleeps()
                 .map(|(start, end)| end.min(last).nanos_since(start.max(first)))
                 .sum(),
             unnamed_possible_ns: unnamed_possible_since
-                .map_or(0, |since| last.nanos_since(since.max(first))),
+                .map_or(0, |since| context.pauses.nanos_between(since.max(first), last)),
             file: self.file,
             remarks: self.remarks,
             events: self.events,

@@ -83,6 +83,24 @@ impl BoundedUnion {
         });
     }
 
+    /// The least time that is covered in each of `columns` equal parts of `start..end`. It is empty if none is.
+    pub(crate) fn spread(&mut self, start: i128, end: i128, columns: usize) -> Vec<u64> {
+        self.join_overlaps();
+        let mut amounts = vec![0u64; if self.0.is_empty() { 0 } else { columns }];
+        let width = (end - start).max(1) as f64 / columns as f64;
+        for cell in &self.0 {
+            let [first, last] = [cell.start, cell.end].map(|time| (time - start) as f64 / width);
+            let touched =
+                amounts.iter_mut().enumerate().take(last.ceil() as usize).skip(first as usize);
+            for (column, amount) in touched {
+                let part =
+                    (last.min(column as f64 + 1.0) - first.max(column as f64)) / (last - first);
+                *amount = amount.saturating_add((cell.least as f64 * part) as u64);
+            }
+        }
+        amounts
+    }
+
     /// The least and the most time that is covered.
     pub(crate) fn bounds(mut self) -> (u64, u64) {
         self.join_overlaps();

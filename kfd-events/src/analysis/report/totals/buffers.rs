@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::regions::{OTHER_NAMES as OTHER_REGIONS, Regions, share};
+use super::regions::{OTHER_NAMES as OTHER_REGIONS, READ_TOO_LATE, Regions, share};
 use crate::analysis::collections::add;
 use crate::analysis::report::figures::{BufferInRegion, BufferReport};
 use crate::analysis::track::moves::{ByteBounds, Moves};
@@ -87,19 +87,20 @@ impl BufferMoves {
     }
 
     /// The buffers that moved, in the order of their names.
-    pub(super) fn finish(self, saw_every_move: bool) -> Vec<BufferReport> {
+    pub(super) fn finish(self, why_moves_are_missing: Option<&str>) -> Vec<BufferReport> {
         self.by_name
             .into_iter()
-            .map(|(name, total)| describe_buffer(&name, total, saw_every_move))
+            .map(|(name, total)| describe_buffer(&name, total, why_moves_are_missing))
             .collect()
     }
 }
 
-fn describe_buffer(name: &str, total: Total, saw_every_move: bool) -> BufferReport {
+fn describe_buffer(name: &str, total: Total, why_moves_are_missing: Option<&str>) -> BufferReport {
     let mut regions: Vec<_> = total.by_region.into_iter().map(in_region).collect();
     regions
         .sort_by_key(|region| Reverse(region.bytes_to_gpu.saturating_add(region.bytes_to_system)));
     let [to_gpu, to_system] = total.moved;
+    let why_incomplete = why_moves_are_missing.or(total.is_lower_bound.then_some(READ_TOO_LATE));
     BufferReport {
         source: 0,
         name: name.to_string(),
@@ -107,7 +108,8 @@ fn describe_buffer(name: &str, total: Total, saw_every_move: bool) -> BufferRepo
         bytes_to_system: to_system.possible,
         certain_bytes_to_gpu: to_gpu.certain,
         certain_bytes_to_system: to_system.certain,
-        complete: saw_every_move && !total.is_lower_bound,
+        complete: why_incomplete.is_none(),
+        why_incomplete: why_incomplete.map(str::to_owned),
         regions,
     }
 }

@@ -10,10 +10,10 @@ use super::incidents::IncidentTotals;
 use super::process::ProcessTotals;
 use super::rows::OtherProcesses;
 use crate::analysis::report::figures::{Bounce, BufferReport, RegionReport};
-
 use crate::analysis::track::completeness::Completeness;
 use crate::analysis::track::incidents::log_facts::LogFacts;
 use crate::analysis::track::processes::id::ProcessId;
+use crate::analysis::track::window::Pauses;
 use crate::event::units::BootTime;
 use crate::recording::header::Header;
 use crate::recording::wall_clock::WallClock;
@@ -40,10 +40,10 @@ pub(crate) struct FinishedSummary {
     // These come from the tracker.
     pub(crate) completeness: Completeness,
     pub(crate) wall_clock: WallClock,
-
     pub(crate) log: LogFacts,
     /// The first and last time in the stream, within the window.
     pub(crate) observed: Option<(BootTime, BootTime)>,
+    pub(crate) pauses: Pauses,
     pub(crate) slept_ns: u64,
     /// How long a process that no line names may have been stopped, because of a gap.
     pub(crate) unnamed_possible_ns: u64,
@@ -70,6 +70,15 @@ pub(crate) struct FinishedSummary {
 impl FinishedSummary {
     pub(crate) fn header(&self) -> &Header {
         &self.completeness.header
+    }
+
+    /// How much of the time between two moments was observed. `None` leaves a side open.
+    pub(crate) fn observed_ns(&self, start: Option<BootTime>, end: Option<BootTime>) -> u64 {
+        let Some((first, last)) = self.observed else { return 0 };
+        self.pauses.nanos_between(
+            start.map_or(first, |start| start.max(first)),
+            end.map_or(last, |end| end.min(last)),
+        )
     }
 
     /// The places of the processes that are worth a chart. The worst in each way come first.

@@ -300,6 +300,12 @@ impl ProcessTotals {
         self.bytes_both_ways().possible
     }
 
+    /// Whether a person would feel some stretch of its stalls.
+    pub(crate) fn has_felt_stalls(&self) -> bool {
+        self.certain_stretch.worst_excess_ns >= SECOND_NS / 4
+            || (self.stopped_ns() >= SECOND_NS && self.get(Sum::CountedNanos) >= SECOND_NS)
+    }
+
     pub(crate) fn longest_stall_ns(&self) -> u64 {
         self.longest.first().map_or(0, Stall::certain_ns)
     }

@@ -13,11 +13,14 @@ use crate::analysis::report::figures::RegionReport;
 use crate::analysis::track::moves::{Move, Moves};
 use crate::analysis::track::regions::{EndedRegion, OpenRegions, RECENT_REGIONS};
 use crate::analysis::track::span::{Span, Stall};
-use crate::analysis::track::window::Window;
+use crate::analysis::track::update::Context;
 use crate::event::units::BootTime;
 
 const MAX_NAMES: usize = 4096;
 pub(super) const OTHER_NAMES: &str = "(other regions)";
+
+pub(super) const EVENTS_MISSING: &str = "page faults or migrations may have been lost";
+pub(super) const READ_TOO_LATE: &str = "events were read after too many later regions had ended";
 
 /// A start and an end.
 type Stretch = (BootTime, BootTime);
@@ -36,6 +39,8 @@ pub(super) enum Measure {
     CertainBytesToSystem,
     Events,
     Gaps,
+    /// Regions that the program did not end.
+    CutShort,
 }
 
 impl Measure {
@@ -58,11 +63,14 @@ impl Measure {
     }
 }
 
-/// What the stream shows completely, whatever the region.
-#[derive(Debug, Clone, Copy)]
+/// What the stream fails to show, whatever the region.
+#[derive(Debug, Clone)]
 pub(super) struct RegionCoverage {
-    pub(super) counts: bool,
-    pub(super) stalls: bool,
+    /// Why page faults or migrations may be missing, if they may.
+    pub(super) counts: Option<String>,
+    /// Why stall time has no upper bound, if it has none.
+    pub(super) stalls: Option<String>,
+    pub(super) has_lost_evictions: bool,
     /// From when on a process that no line names may have been stopped.
     pub(super) possible_since: Option<BootTime>,
 }
@@ -164,19 +172,19 @@ impl Regions {
         }
     }
 
-    pub(super) fn on_end(&mut self, region: &EndedRegion, window: Window) {
+    pub(super) fn on_end(&mut self, region: &EndedRegion, context: &Context) {
         self.cut(region.end);
-        let Some((first, last)) = window.clip(region.start, region.end) else { return };
+        let Some((first, last)) = context.window.clip(region.start, region.end) else { return };
         let EndedRegion { id, name, start, end, is_cut_short } = region.clone();
         if is_cut_short {
-            total_for(&mut self.by_name, &name).tally.add(Measure::Gaps, 1);
+            total_for(&mut self.by_name, &name).tally.add(Measure::CutShort, 1);
         }
         self.ended.push_back(Ended {
             id,
             name,
             start,
             end,
-            nanos: last.nanos_since(first),
+            nanos: context.pauses.nanos_between(first, last),
             is_cut_short,
         });
     }
@@ -323,16 +331,18 @@ impl Regions {
             tally.add(possible, share((start, one.end), (region.start, region.end), one.asked));
         }
         let total = Total { count: 1, nanos: region.nanos, tally, last_end: Some(region.end) };
-        Some(report(&region.name, &total, covered))
+        Some(report(&region.name, &total, &covered))
     }
 
     /// Every name's totals, the most stalled first.
     pub(super) fn finish(&mut self, mut covered: RegionCoverage) -> Vec<RegionReport> {
         self.sum_by_name(self.ended.len(), &[]);
-        covered.counts &= !self.missed_some;
-        covered.stalls &= !self.missed_some;
+        if self.missed_some {
+            covered.counts.get_or_insert_with(|| READ_TOO_LATE.into());
+            covered.stalls.get_or_insert_with(|| READ_TOO_LATE.into());
+        }
         let mut reports: Vec<_> =
-            self.by_name.iter().map(|(name, total)| report(name, total, covered)).collect();
+            self.by_name.iter().map(|(name, total)| report(name, total, &covered)).collect();
         reports.sort_by_key(|region| std::cmp::Reverse((region.stall_ns, region.total_ns)));
         reports
     }
@@ -355,7 +365,7 @@ fn total_for<'a>(by_name: &'a mut BTreeMap<Arc<str>, Total>, name: &Arc<str>) ->
     by_name.entry(if has_room { Arc::clone(name) } else { OTHER_NAMES.into() }).or_default()
 }
 
-fn report(name: &str, total: &Total, covered: RegionCoverage) -> RegionReport {
+fn report(name: &str, total: &Total, covered: &RegionCoverage) -> RegionReport {
     let get = |measure: Measure| total.tally.0[measure];
     let stall_ns = get(Measure::StallNanos);
     let possible_ns = match covered.possible_since.is_some_and(|since| Some(since) < total.last_end)
@@ -363,7 +373,24 @@ fn report(name: &str, total: &Total, covered: RegionCoverage) -> RegionReport {
         true => total.nanos,
         false => stall_ns.saturating_add(get(Measure::UncertainNanos)).min(total.nanos),
     };
-    let possible_stall_ns = covered.stalls.then_some(possible_ns.max(stall_ns));
+    let possible_stall_ns = covered.stalls.is_none().then_some(possible_ns.max(stall_ns));
+    let own_reason = if get(Measure::Gaps) > 0 {
+        Some(EVENTS_MISSING)
+    } else if get(Measure::CutShort) > 0 {
+        Some("the program did not end it")
+    } else if possible_ns <= stall_ns {
+        None
+    } else if covered.has_lost_evictions {
+        Some(
+            "evictions or restores may have been lost, so the process may have been stopped for longer",
+        )
+    } else {
+        Some(
+            "the start, the end or the owner of a stall in it is not known, as when it ends before an eviction is retried or restored",
+        )
+    };
+    let why_incomplete =
+        (covered.stalls.as_deref().or(covered.counts.as_deref()).or(own_reason)).map(str::to_owned);
     RegionReport {
         source: 0,
         name: name.to_owned(),
@@ -378,6 +405,7 @@ fn report(name: &str, total: &Total, covered: RegionCoverage) -> RegionReport {
         bytes_to_system: get(Measure::BytesToSystem),
         certain_bytes_to_gpu: get(Measure::CertainBytesToGpu),
         certain_bytes_to_system: get(Measure::CertainBytesToSystem),
-        complete: covered.counts && possible_stall_ns == Some(stall_ns) && get(Measure::Gaps) == 0,
+        complete: why_incomplete.is_none(),
+        why_incomplete,
     }
 }

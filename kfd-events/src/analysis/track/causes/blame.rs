@@ -33,7 +33,6 @@ pub struct Blame {
     pub(super) task: [u8; NAME_BYTES],
     /// Whether the task is one of the stopped process's threads.
     pub(crate) is_own: bool,
-
     /// What would fit a TTM eviction that nothing explains.
     pub(crate) suspects: &'static [Cause],
 }

@@ -11,6 +11,7 @@ use crate::analysis::track::processes::record::ExitInterval;
 use crate::analysis::track::span::{Ending, Stall};
 use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
+use crate::event::process::OUTLIVES_AN_EXIT_NS;
 use crate::event::segment::OpenEviction;
 use crate::event::units::{BootTime, GpuId, Location, SECOND_NS};
 
@@ -75,6 +76,8 @@ pub(super) struct Eviction {
     last_retry: Option<BootTime>,
     /// A restore names no trigger, so after one the eviction that is left may be another kind.
     has_seen_restore: bool,
+    /// Its process was seen alive well after it, so no exit raised it.
+    was_outlived: bool,
     /// The state that this belongs to was dropped, unless `may_remain`.
     exit_interval: Option<ExitInterval>,
     /// The departure may have been that of another address space.
@@ -95,6 +98,7 @@ impl Eviction {
             inner_retries: 0,
             last_retry: None,
             has_seen_restore: false,
+            was_outlived: false,
             exit_interval: None,
             may_remain: false,
             spans_suspend: false,
@@ -129,6 +133,7 @@ impl Eviction {
             retries: open.retries,
             last_retry: open.last_retry,
             has_seen_restore: open.has_seen_restore,
+            was_outlived: open.was_outlived,
             exit_interval,
             may_remain: exit_interval.is_some(),
             ..if open.is_vm_fault {
@@ -149,6 +154,7 @@ impl Eviction {
             retries: self.retries + self.inner_retries,
             last_retry: self.last_retry,
             has_seen_restore: self.has_seen_restore,
+            was_outlived: self.was_outlived,
             may_have_left: self.exit_interval.map(|gone| (gone.last_seen, gone.noticed)),
         }
     }
@@ -160,6 +166,11 @@ impl Eviction {
             self.may_remain = may_remain || self.start > exit_interval.last_seen;
             self.exit_interval = Some(exit_interval);
         }
+    }
+
+    pub(super) fn on_sign_of_life(&mut self, time: BootTime) {
+        self.was_outlived |=
+            self.exit_interval.is_none() && self.start.plus(OUTLIVES_AN_EXIT_NS) <= time;
     }
 
     pub(super) fn exit_interval(&self) -> Option<ExitInterval> {
@@ -241,7 +252,12 @@ impl Eviction {
             _ => alive_until.min(close_context.watched_until).max(self.last_sign()),
         };
         let possible = match self.trigger {
-            Some(Userptr) if is_teardown && !self.has_seen_restore && !is_held_by_reset => {
+            Some(Userptr)
+                if is_teardown
+                    && !self.was_outlived
+                    && !self.has_seen_restore
+                    && !is_held_by_reset =>
+            {
                 self.start
             }
             _ => certain_end.map_or(close_context.now, |exit_interval| exit_interval.noticed),

@@ -1,6 +1,7 @@
 //! Follows every process's evictions and restores, and whatever else bears on them.
 
 mod evictions;
+mod overlaps;
 pub(crate) mod owners;
 pub(super) mod pending;
 mod process;
@@ -8,7 +9,6 @@ mod suspensions;
 mod union;
 
 use super::causes::blame::{Blame, CauseBasis};
-
 use super::causes::migrations::{EndedMigration, RecentMigrations};
 use super::causes::ttm::TtmEvidence;
 use super::completeness::Completeness;
@@ -192,12 +192,18 @@ impl StallTracker {
             }
             Fact::WallClockOffset(_) => self.suspensions.on_sign_of_life(time),
             Fact::Evidence(host) if host.pid.is_none() => self.shared.ttm.add_readings(time, host),
+            Fact::ProcessAlive(pid) | Fact::ProcessLastSeen(pid) => {
+                if let Some(process_stalls) = self.processes.get_mut(&table.owner_of(*pid, time)) {
+                    let open =
+                        process_stalls.gpus.iter_mut().flat_map(|evictions| &mut evictions.open);
+                    open.for_each(|eviction| eviction.on_sign_of_life(time));
+                }
+            }
             Fact::NoQueues(_) => self.no_queues_at = Some(time),
             Fact::QueueCreated(pid) => {
                 let id = table.id_for_pid(Some(*pid), time);
                 self.stalls_of(table, id, time).create_queue(time);
             }
-
             Fact::Unrecorded(gap) => self.skip_gap(gap),
             Fact::Inherited(inherited) if let Earlier::Eviction(open) = &*inherited.0 => {
                 self.inherit(table, open, time, proved);
@@ -408,7 +414,7 @@ impl StallTracker {
     fn hold_restored(&mut self, table: &mut ProcessTable, stall: Stall) {
         let process_stalls = self.stalls_of(table, stall.process, stall.end);
         match &mut process_stalls.owners {
-            Some(owners) => owners.waiting.insert(stall),
+            Some(owners) => owners.wait_for_counters(stall),
             None => process_stalls.pending.add_stall(stall),
         }
     }
@@ -679,8 +685,7 @@ impl StallTracker {
         candidates
             .zip(processes)
             .for_each(|(candidate, process)| owners.update(process, candidate, time));
-        let Some((attribution, stalls)) = owners.attribute(time, &open, is_idle) else { return };
-        for stall in stalls {
+        for (attribution, stall) in owners.attribute(time, &open, is_idle).into_iter().flatten() {
             match attribution {
                 Attribution::Owner(process) => {
                     let stall = Stall { pid: process.pid(), namespace_pid: None, ..stall };
@@ -717,7 +722,10 @@ impl StallTracker {
     /// end, because the next segment says which evictions are open.
     fn skip_gap(&mut self, gap: &Unrecorded) {
         // The others lie beyond the run, whose stalls stay as they were at its end.
-        if !matches!(gap.reason, UnrecordedReason::Deleted | UnrecordedReason::WriteFailed) {
+        if !matches!(
+            gap.reason,
+            UnrecordedReason::Deleted | UnrecordedReason::Damaged | UnrecordedReason::WriteFailed
+        ) {
             return;
         }
         for process_stalls in self.processes.values_mut() {

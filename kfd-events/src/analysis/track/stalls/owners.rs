@@ -1,6 +1,7 @@
 //! Finds the process of a stall where several processes have the same number. The driver's count of
 //! each one's stopped time shows it, because that grows when the process is restored.
 
+use super::overlaps::{Growth, Overlaps};
 use super::union::{COPIES_NS, StallUnion};
 use crate::analysis::track::processes::id::ProcessId;
 use crate::analysis::track::span::Stall;
@@ -20,6 +21,7 @@ struct OwnerCandidate {
     /// Growth that no stall has been matched with, and when it was last seen to grow.
     growth_ns: u64,
     grew_at: BootTime,
+    read_at: BootTime,
     /// Its counter says nothing of the stalls that ended before this.
     uncounted_until: BootTime,
     is_gone: bool,
@@ -44,6 +46,7 @@ pub(super) struct OwnerCandidates {
     has_unknown_strangers: bool,
     /// Restored stalls that wait to be attributed.
     pub(super) waiting: StallUnion,
+    overlaps: Overlaps,
 }
 
 impl OwnerCandidates {
@@ -64,18 +67,31 @@ impl OwnerCandidates {
                 is_watched: candidate.watched,
                 growth_ns: 0,
                 grew_at: time,
+                read_at: BootTime::BOOT,
                 uncounted_until: BootTime::BOOT,
                 is_gone: false,
             }),
         };
         owner.is_gone = candidate.gone;
+        let read_before = std::mem::replace(&mut owner.read_at, time);
         match candidate.stalled_ns {
             None => owner.uncounted_until = time,
             Some(0) => {}
             Some(growth) => {
                 (owner.growth_ns, owner.grew_at) = (owner.growth_ns.saturating_add(growth), time);
+                self.overlaps.add_growth(Growth {
+                    process,
+                    nanos: growth,
+                    since: read_before,
+                    until: time,
+                });
             }
         }
+    }
+
+    pub(super) fn wait_for_counters(&mut self, stall: Stall) {
+        self.waiting.insert(stall);
+        self.overlaps.add_stall(stall);
     }
 
     pub(super) fn watched(&self) -> impl Iterator<Item = ProcessId> {
@@ -105,7 +121,7 @@ impl OwnerCandidates {
         now: BootTime,
         open: &[BootTime],
         is_idle: bool,
-    ) -> Option<(Attribution, Vec<Stall>)> {
+    ) -> Option<Vec<(Attribution, Stall)>> {
         let awaits_a_copy = |stall: &Stall| {
             open.iter().any(|start| start.as_nanos().abs_diff(stall.start.as_nanos()) < COPIES_NS)
         };
@@ -131,20 +147,40 @@ impl OwnerCandidates {
             owner.growth_ns.abs_diff(total) <= tolerance
                 && !(has_rival && total.saturating_sub(owner.growth_ns) > shortest / 2)
         };
+        let until = last.end;
+        let parts = (grown.len() > 1)
+            .then(|| self.overlaps.split(&Vec::from_iter(ended().copied()), JIFFY_NS))
+            .flatten();
+        // A counter that tells of more than has ended belongs to a stall that began with an eviction which
+        // is still open. The end of that one will tell them apart.
+        let awaits_an_end = open.iter().any(|&start| start < first.start)
+            && grown.iter().any(|owner| owner.growth_ns > total + tolerance);
         let attribution = match (&grown[..], &uncounted[..]) {
+            _ if parts.is_some() => Attribution::Shared,
             ([only], _) if has_all(only) => only.attribution(),
             (_, [only]) if would_have_grown && !self.has_unknown => only.attribution(),
             (_, []) if would_have_grown && self.has_unknown_strangers => Attribution::Stranger,
-            _ if first.end.plus(PATIENCE_NS) <= now => self.without_counters(),
+            _ if first.end.plus(PATIENCE_NS) <= now && !awaits_an_end => self.without_counters(),
             _ => return None,
         };
-        let until = last.end;
         self.owners.iter_mut().for_each(OwnerCandidate::forget_growth);
-        Some((attribution, std::iter::from_fn(|| self.waiting.pop(until)).collect()))
+        self.overlaps.forget_until(until, now);
+        let united = Vec::from_iter(std::iter::from_fn(|| self.waiting.pop(until)));
+        let of_owner = |(process, stall): (ProcessId, Stall)| {
+            let owner = self.owners.iter().find(|owner| owner.process == process);
+            (owner.map_or(attribution, OwnerCandidate::attribution), stall)
+        };
+        Some(match parts {
+            Some(parts) => parts.into_iter().map(of_owner).collect(),
+            None => united.into_iter().map(|stall| (attribution, stall)).collect(),
+        })
     }
 
     fn forget_stale(&mut self, now: BootTime, is_idle: bool) {
         let is_stale = |time: BootTime| time.plus(PATIENCE_NS) <= now;
+        if is_idle {
+            self.overlaps.forget_until(now, now.minus(PATIENCE_NS));
+        }
         for owner in self.owners.iter_mut().filter(|owner| is_stale(owner.grew_at)) {
             owner.forget_growth();
         }

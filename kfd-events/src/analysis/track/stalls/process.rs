@@ -5,7 +5,6 @@ use super::owners::{Attribution, OwnerCandidates};
 use super::pending::{Bounds, PendingStalls, Sleeps};
 use super::union::unite;
 use crate::analysis::track::causes::blame::Blame;
-
 use crate::analysis::track::causes::ttm::TtmEvidence;
 use crate::analysis::track::processes::id::ProcessId;
 use crate::analysis::track::processes::record::ExitInterval;
@@ -22,7 +21,6 @@ pub(super) struct SharedState {
     pub(super) resets: Resets,
     pub(super) sleeps: Sleeps,
     pub(super) shows_restores: bool,
-
     pub(super) ttm: TtmEvidence,
 }
 
