@@ -20,7 +20,7 @@ use crate::terminal::{say, signals};
 
 /// Runs the tool.
 pub fn main() -> ExitCode {
-    if let Some(status) = run::stages::enter() {
+    if let Some(status) = run::stages::enter().or_else(run::sudo::watcher::enter) {
         return status.into();
     }
     signals::survive_file_size_limit();

@@ -5,6 +5,8 @@ use kfd_events::analysis::{BlindSpot, Report};
 use kfd_events::internal::Clock;
 use kfd_events::render::TimeZone;
 
+use super::sudo::SUDO_KFD_WATCH;
+
 /// One line for each kind of blind spot in any of the inputs.
 pub fn first_lines(report: &Report) -> Vec<String> {
     let mut spots = Vec::new();
@@ -17,8 +19,11 @@ pub fn first_lines(report: &Report) -> Vec<String> {
         if spot == BlindSpot::Unrecorded {
             return Some(format!("incomplete: there is no record {}", unrecorded(report)));
         }
-        let names =
-            if spot == BlindSpot::UnseenChildren { unfollowed(report) } else { String::new() };
+        let names = match spot {
+            BlindSpot::UnseenChildren => unfollowed(report),
+            BlindSpot::EarlierStall => older(report),
+            _ => String::new(),
+        };
         Some(format!("incomplete: {spot}{names}; {}", advice(spot)?))
     };
     spots.into_iter().filter_map(line).collect()
@@ -48,19 +53,29 @@ fn unfollowed(report: &Report) -> String {
     if names.is_empty() { names } else { format!(": {names}") }
 }
 
+fn older(report: &Report) -> String {
+    let pids = report.sources.iter().flat_map(|source| &source.coverage.earlier_stalls);
+    format!(": {}", first_few(pids.map(|pid| format!("pid {pid}"))))
+}
+
 /// `None` where the user's own choice of input is the reason. The coverage section tells of those.
-fn advice(spot: BlindSpot) -> Option<&'static str> {
-    Some(match spot {
+fn advice(spot: BlindSpot) -> Option<String> {
+    let advice = match spot {
         BlindSpot::EmptyWindow => "leave out --since and --until to see which time it covers",
         BlindSpot::ProcessNotSeen => "leave out --pid to see which pids there are",
         BlindSpot::LinesMissing => "report on the whole file, with --since and --until for a part",
         BlindSpot::Unfinished => "it was cut short, or is still being written",
-        BlindSpot::OtherProcesses => "use `sudo kfd-watch`, or `kfd-watch run -- COMMAND`",
+        BlindSpot::OtherProcesses => {
+            return Some(format!("use `kfd-watch run -- COMMAND`, or `{SUDO_KFD_WATCH}`"));
+        }
+        BlindSpot::EarlierStall => "start the job with `kfd-watch run -- COMMAND`",
         BlindSpot::UnseenChildren => {
-            "put `kfd-watch run --` right before the program that uses the GPU, or use `sudo kfd-watch run`"
+            "put `kfd-watch run --` right before the program that uses the GPU, or use `kfd-watch run --sudo`"
         }
         BlindSpot::DescendantsRemain => {
-            "make the command wait for them, or watch the host with `sudo kfd-watch --record FILE`"
+            return Some(format!(
+                "make the command wait for them, or watch the host with `{SUDO_KFD_WATCH} --record FILE`"
+            ));
         }
         BlindSpot::NoGpuUse => {
             "`run` belongs where the job's own processes start, as in `docker run IMAGE kfd-watch run -- COMMAND` \
@@ -70,8 +85,9 @@ fn advice(spot: BlindSpot) -> Option<&'static str> {
         BlindSpot::UnwatchedGpu => "`kfd-watch doctor` tells why",
         BlindSpot::EvictionsNotCollected => "add `queues` to --events",
         BlindSpot::EvictionsLost => {
-            "record again with `--events queues`, as root or with `ulimit -r 1`"
+            "record again with `--events queues`, with `run --sudo` or `ulimit -r 1`"
         }
         _ => return None,
-    })
+    };
+    Some(advice.into())
 }

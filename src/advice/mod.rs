@@ -2,3 +2,4 @@
 
 pub mod coverage_advice;
 pub mod next_steps;
+pub mod sudo;

@@ -118,6 +118,10 @@ impl<W: Write> Consumer for Listing<'_, W> {
         self.table.set_window(since, until);
     }
 
+    fn pause_window(&mut self, start: BootTime, end: BootTime) {
+        self.table.pause_window(start, end);
+    }
+
     fn push(&mut self, item: &Item) {
         self.table.push(item, |row| self.output.write(&row));
     }

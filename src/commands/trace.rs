@@ -156,6 +156,10 @@ impl<W: Write> Consumer for Output<'_, W> {
         self.trace.set_window(since, until);
     }
 
+    fn pause_window(&mut self, start: BootTime, end: BootTime) {
+        self.trace.pause_window(start, end);
+    }
+
     fn push(&mut self, item: &Item) {
         if self.written.is_ok() {
             self.written = self.trace.push(item);

@@ -36,6 +36,8 @@ impl InputOptions {
 pub trait Consumer {
     fn set_window(&mut self, since: Option<BootTime>, until: Option<BootTime>);
 
+    fn pause_window(&mut self, start: BootTime, end: BootTime);
+
     fn push(&mut self, item: &Item);
 
     /// Takes an item that the options leave out.
@@ -82,6 +84,9 @@ impl Excerpt {
             |mut item| {
                 if !is_whole {
                     window.advance(&item);
+                    if let Some((start, end)) = window.pause.take() {
+                        consumer.pause_window(start, end);
+                    }
                     consumer.set_window(window.since, window.until);
                 }
                 let is_outside = !is_whole && item.time().is_none() && !window.is_inside();

@@ -16,6 +16,7 @@ use nix::time::{ClockId, clock_gettime};
 use super::file_id::FileId;
 use super::pipe_copy::{Piped, copy_if_log};
 use super::values::Edge;
+use crate::advice::sudo::SUDO_KFD_WATCH;
 
 /// The progress bar appears only if reading takes longer than this.
 const BAR_DELAY: Duration = Duration::from_millis(500);
@@ -154,7 +155,7 @@ impl Input {
     /// This host's kernel log, with what the host knows beside it.
     pub fn from_kernel_log(gpus: Vec<Gpu>) -> Result<Self> {
         let log = kernel_log().map_err(|error| {
-            anyhow!("cannot read the kernel's log: {error}; use sudo, or try `journalctl -k | kfd-watch report -`")
+            anyhow!("cannot read the kernel's log: {error}; use `{SUDO_KFD_WATCH} report --kernel-log`, or try `journalctl -k | kfd-watch report -`")
         })?;
         let reader = Reader::new(Box::new(io::Cursor::new(log)) as Box<dyn Read + Send>)?;
         let (host, mut header) = (Header::capture(Coverage::default()), reader.header().clone());

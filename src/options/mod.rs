@@ -53,6 +53,10 @@ pub struct DriverOptions {
 }
 
 impl DriverOptions {
+    pub fn real() -> Self {
+        Self { simulate: None, sysfs: Topology::SYSFS.into() }
+    }
+
     pub fn topology(&self) -> Result<Topology, Error> {
         match self.simulate {
             Some(_) => Ok(Simulator::new().topology()),

@@ -40,6 +40,10 @@ impl Consumer for Summary {
         Summary::set_window(self, since, until);
     }
 
+    fn pause_window(&mut self, start: BootTime, end: BootTime) {
+        Summary::pause_window(self, start, end);
+    }
+
     #[inline(always)]
     fn push(&mut self, item: &Item) {
         Summary::push(self, item);

@@ -1,5 +1,6 @@
 //! The part of a file between `--since` and `--until`.
 
+use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -9,8 +10,6 @@ use kfd_events::{BootTime, Item};
 use super::input::Input;
 use super::time_of_day::{self, clock_step};
 use super::values::{self, Edge, Moment};
-use crate::terminal::say;
-use std::ops::RangeInclusive;
 
 #[derive(Debug, Default, Args)]
 pub struct WindowOptions {
@@ -77,8 +76,9 @@ type FolderEdges = (RangeInclusive<i64>, [Option<Edge>; 2]);
 pub struct Window {
     pub since: Option<BootTime>,
     pub until: Option<BootTime>,
+    /// The time between two passes of the wall clock through the window, for the caller to take.
+    pub pause: Option<(BootTime, BootTime)>,
     asked: [Option<Edge>; 2],
-    file: String,
     /// Bare kernel lines start at their first stamp, which is not known until it is read.
     start: Option<BootTime>,
     last_time: Option<BootTime>,
@@ -104,7 +104,7 @@ impl Window {
             since: None,
             until: None,
             asked: input.edges.map_or_else(|| time_of_day::add_dates(moments, input), Ok)?,
-            file: input.name.clone(),
+            pause: None,
             start: None,
             last_time: header.started,
             offset: header.wall_clock_offset.unwrap_or(0),
@@ -178,14 +178,7 @@ impl Window {
         let Some((since, until)) = self.reopening.take_if(|(since, _)| *since <= now) else {
             return;
         };
-        if self.until < Some(since) {
-            say::warning(format_args!(
-                "{}: the wall clock was set back, so it passes through the window more than once. \
-                 Stalls between the passes count too; to pick one pass, give times from the file's \
-                 start, such as 90s",
-                self.file
-            ));
-        }
+        self.pause = self.until.map(|closed| (closed, since));
         self.until = until;
     }
 

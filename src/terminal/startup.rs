@@ -77,6 +77,13 @@ pub fn restore_for(command: &mut Command, passed: Option<RawFd>) {
     unsafe { command.pre_exec(move || restore(passed)) };
 }
 
+/// Makes `command` start with every signal blocked.
+pub fn block_signals_for(command: &mut Command) {
+    let signals = SigSet::all();
+    // SAFETY: setting the mask is safe after a fork, and does not allocate.
+    unsafe { command.pre_exec(move || Ok(signals.thread_set_mask()?)) };
+}
+
 fn restore(passed: Option<RawFd>) -> std::io::Result<()> {
     if let Some(fd) = passed {
         // SAFETY: `F_SETFD` touches no memory.

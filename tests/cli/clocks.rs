@@ -158,7 +158,7 @@ fn a_window_follows_steps_of_the_wall_clock() {
     let twice = recording("2026-12-25T10:00:00Z", 200, &history(-60));
     let window = "--since 10:00:05 --until 10:00:20";
     assert_eq!(twice.stopped(window), 3);
-    let replayed = twice.run(&format!("replay {window} --format json")).says("more than once");
+    let replayed = twice.run(&format!("replay {window} --format json"));
     assert_eq!(replayed.lines().iter().filter(|line| line["event"] == "queue_eviction").count(), 2);
 }
 
@@ -186,4 +186,22 @@ fn times_get_a_date_once_there_is_more_than_one_day() {
     assert!(night.run("report --until 23:00").stdout.contains("1.00 s at 22:10:30.000"));
     let replay = night.run("replay").stdout;
     assert!(replay.lines().last().unwrap().starts_with("2026-12-26 04:00:38.000000"), "{replay}");
+}
+
+#[test]
+fn the_time_between_two_passes_through_a_window_does_not_count() {
+    // Each pass has a stall of 100 ms, and one of 5 s lies between them.
+    let ask = |args: &str| {
+        let window = "--since 2026-12-25T22:40:05Z --until 2026-12-25T22:40:15Z";
+        tool(&format!("{args} tests/cases/clock-set-back.kfd {window}")).finish().expect(0)
+    };
+    let report = ask("report --format json --max-stall 1s").document();
+    assert_eq!(report["processes"][0]["stalls"]["stopped_ns"], 200_000_000);
+    assert_eq!(report["sources"][0]["observed_ns"], 20_000_000_000u64);
+    assert_eq!(ask("spans --format json").lines().len(), 2);
+    let edges = times(&ask("trace -o -").document(), "stall");
+    assert_eq!(
+        Vec::from_iter(edges.chunks(2).map(|edges| (edges[1] - edges[0]).round())),
+        [100_000.0; 2]
+    );
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::common::{Run, tool, tool_path};
-use crate::recordings::{MS, SECOND, each_second, recording};
+use crate::recordings::{MS, SECOND, each_second, recording, stall};
 
 fn of_a_job(rank: u32, lines: &str) -> String {
     recording(&format!("process_name at=0 pid=42 name=<b>\\x1bjob\n{lines}"), 100 * SECOND)
@@ -39,9 +39,7 @@ fn folders_are_matched_by_rank_in_every_format() {
 
     let text = diff("after before").stdout;
     assert!(
-        text.starts_with(
-            r"worse: <b>\x1bjob (rank 1) was stopped 10.0 % of the time before, and 40.0 % after"
-        ),
+        text.starts_with(r"worse: the job was stopped 10.0 % of the time before, and 40.0 % after"),
         "{text}"
     );
     let page = diff("before after --format html").stdout;
@@ -124,4 +122,80 @@ fn a_run_that_was_recorded_is_its_own_baseline() {
 fn bad_inputs_are_named() {
     tool("diff tests/cases/long-stall.kfd no-such-file").finish().expect(1).says("no-such-file");
     tool("diff - -").finish().expect(1).says("only once");
+}
+
+#[test]
+fn no_output_has_a_value_from_a_command_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |args: &str| tool(args).current_dir(&folder).finish().expect(0);
+    let live = run(
+        "run --simulate --record new.kfd --report new.html -- true serve KEY1 --api-key KEY2 --token=KEY3 -pKEY4",
+    );
+    let new = fs::read_to_string(folder.path().join("new.kfd")).unwrap();
+    assert!(
+        new.contains("arg value=true\narg value=--api-key\narg value=--token\narg value=-p\n"),
+        "{new}"
+    );
+    // Earlier releases recorded every word.
+    let old = new.replace("arg value=--token\n", "arg value=KEY5\narg value=--other=KEY6\n");
+    fs::write(folder.path().join("old.kfd"), old).unwrap();
+    let mut outputs =
+        vec![live.stderr, new, fs::read_to_string(folder.path().join("new.html")).unwrap()];
+    for format in ["text", "json", "html"] {
+        outputs.push(run(&format!("report old.kfd --format {format}")).stdout);
+        outputs.push(run(&format!("diff old.kfd new.kfd --format {format}")).stdout);
+        assert!(outputs.last().unwrap().contains("true --api-key --other -p"));
+    }
+    outputs.extend(
+        ["replay old.kfd --format json", "trace old.kfd -o -"].map(|args| run(args).stdout),
+    );
+    assert!(outputs.iter().all(|output| !output.contains("KEY")));
+}
+
+/// A job whose workers are each stopped `count` times. The times are in milliseconds.
+fn stopped(workers: u32, count: u64, [first, length, gap]: [u64; 3], seconds: u64) -> String {
+    let mut lines = String::from_iter((42..50).map(|pid| {
+        format!("process at=0 pid={pid} started=0\nprocess_name at=0 pid={pid} name=job\n")
+    }));
+    for (number, worker) in
+        (0..count).flat_map(|number| (0..workers).map(move |worker| (number, worker)))
+    {
+        lines +=
+            &stall(42 + worker, (first + number * gap + u64::from(worker) * 60) * MS, length * MS);
+    }
+    recording(&lines, seconds * SECOND).replace("processes=all", "processes=command")
+}
+
+#[test]
+fn the_verdict_follows_from_the_figures_of_the_reports() {
+    let quiet = |seconds| stopped(0, 0, [0; 3], seconds);
+    let load = |seconds| stopped(1, 100, [1000, 50, 100], seconds);
+    for (before, after, verdict, words) in [
+        (
+            stopped(1, 1000, [0, 80, 100], 100),
+            stopped(1, 1000, [0, 99, 100], 100),
+            "worse",
+            "80.0 % of the time before, and 99.0 %",
+        ),
+        (
+            stopped(1, 100, [1000, 50, 500], 62),
+            stopped(8, 100, [1000, 50, 500], 62),
+            "worse",
+            "8.1 % of the time before, and 64.5 %",
+        ),
+        (quiet(3600), stopped(1, 1, [100_000, 30_000, 0], 3600), "unproved", "30.0 s"),
+        (
+            load(20),
+            load(80),
+            "unproved",
+            "in the first 20.0 s, which both runs share, it was 25.0 % and 25.0 %",
+        ),
+        (stopped(1, 100, [10_000, 200, 500], 62), quiet(5), "unproved", "it was 0 % and 0 %"),
+        (stopped(1, 100, [10_000, 200, 500], 62), quiet(40), "better", "32.3 %"),
+    ] {
+        let before_file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&before_file, before).unwrap();
+        let text = tool("diff").arg(before_file.path()).arg("-").feed(after).expect(0).stdout;
+        assert!(text.starts_with(verdict) && text.contains(words), "{text}");
+    }
 }

@@ -144,12 +144,12 @@ fn a_damaged_segment_is_named_and_not_passed_over() {
     // The checksum is the last word but one.
     *bytes.iter_mut().nth_back(5).unwrap() ^= 1;
     fs::write(&segment, bytes).unwrap();
-    tool("report")
+    tool("report --max-resets 9")
         .arg(folder.path())
         .finish()
-        .expect(1)
+        .expect(3)
         .says("kfd-0000000001-")
-        .says("move that file");
+        .says("damaged");
 }
 
 #[test]

@@ -130,3 +130,20 @@ fn the_manual_page_and_completions_cover_every_command() {
         );
     }
 }
+
+/// sudo would not find a tool that pip or cargo has installed.
+#[test]
+fn no_advice_puts_sudo_before_the_tools_bare_name() {
+    let mut grep = std::process::Command::new("grep");
+    grep.args([
+        "-rlE",
+        "sudo +(-[A-Za-z]+ +)*kfd-watch",
+        "README.md",
+        "docs",
+        "examples",
+        "src",
+        "kfd-events/src",
+    ]);
+    let found = grep.current_dir(env!("CARGO_MANIFEST_DIR")).finish().expect(1);
+    assert_eq!(found.stdout, "");
+}

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
 use nix::sys::signal::Signal;
@@ -60,11 +61,7 @@ fn a_forwarded_sigterm_still_gets_a_report() {
 
 #[test]
 fn a_failure_of_ours_costs_the_command_nothing() {
-    for options in [
-        "--sysfs /nonexistent",
-        "--simulate --record /dev/full",
-        "--simulate --report /nonexistent/r",
-    ] {
+    for options in ["--sysfs /nonexistent", "--simulate --report /nonexistent/r"] {
         assert_eq!(
             run(options, "echo ran; exit 5").finish().expect(5).says("warning").stdout,
             "ran\n"
@@ -74,6 +71,87 @@ fn a_failure_of_ours_costs_the_command_nothing() {
         run("--sysfs /nonexistent --max-stall 1s", "echo ran").finish().expect(125).stdout,
         ""
     );
+}
+
+#[test]
+fn a_recording_that_cannot_be_written_keeps_the_command_from_starting() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("old.kfd"), "old").unwrap();
+    for (file, words) in
+        [("old.kfd", "--force"), ("no/such.kfd", "cannot create"), ("/dev/full", "space")]
+    {
+        let outcome =
+            run(&format!("--simulate --record {file}"), "echo ran").current_dir(&folder).finish();
+        assert_eq!(outcome.expect(125).says("was not started").says(words).stdout, "");
+    }
+    assert_eq!(fs::read_to_string(folder.path().join("old.kfd")).unwrap(), "old");
+    // A command that runs unwatched leaves no file that could pass for its recording.
+    run("--sysfs /nonexistent --record old.kfd --force", "true")
+        .current_dir(&folder)
+        .finish()
+        .expect(0);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+}
+
+#[test]
+fn the_report_and_its_recording_say_how_the_command_ended() {
+    for (script, status, words) in [
+        ("true", 0, "the command succeeded"),
+        ("exit 7", 7, "failed with status 7"),
+        ("kill -9 $$", 137, "(signal 9)"),
+    ] {
+        let folder = tempfile::tempdir().unwrap();
+        run("--simulate=healthy --record r", script)
+            .current_dir(&folder)
+            .finish()
+            .expect(status)
+            .says(words);
+        let report = tool("report r --format json").current_dir(&folder).finish().document();
+        assert_eq!(report["sources"][0]["exit_status"], status);
+    }
+}
+
+#[test]
+fn a_signal_reaches_the_command_once_whether_it_went_to_the_group_or_to_the_tool() {
+    let script = "trap 'echo USR1' USR1; trap 'echo USR2' USR2; echo ready; while read -rt 0.01 line || [ $? -gt 128 ]; do :; done";
+    let mut command = tool("run --simulate=healthy -- bash -c");
+    let mut child = piped(command.arg(script).process_group(0).stdin(Stdio::piped()));
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
+    assert_eq!(lines.next().unwrap(), "ready");
+    let pid = nix::unistd::Pid::from_raw(child.id().cast_signed());
+    for _ in 0..3 {
+        // With the tool stopped, the command has handled the signal before a copy could merge with it.
+        send(child.id(), Signal::SIGSTOP);
+        nix::sys::signal::killpg(pid, Signal::SIGUSR1).unwrap();
+        assert_eq!(lines.next().unwrap(), "USR1");
+        send(child.id(), Signal::SIGCONT);
+        for (signal, name) in
+            [(Signal::SIGUSR2, "USR2"), (Signal::SIGUSR1, "USR1"), (Signal::SIGUSR2, "USR2")]
+        {
+            send(child.id(), signal);
+            assert_eq!(lines.next().unwrap(), name);
+        }
+    }
+    drop(child.stdin.take());
+    assert_eq!(lines.next(), None);
+    assert!(child.wait().unwrap().success());
+}
+
+#[test]
+fn a_slurm_batch_script_is_no_rank() {
+    let folder = tempfile::tempdir().unwrap();
+    let in_job = |step: &[(&str, &str)]| {
+        let variables = [("SLURM_JOB_ID", "7"), ("SLURM_PROCID", "0"), ("SLURM_NTASKS", "8")];
+        run("--simulate=healthy --record r.kfd", "true")
+            .current_dir(&folder)
+            .envs(variables)
+            .envs(step.to_vec())
+            .finish()
+            .expect(0)
+    };
+    in_job(&[]).says("\ncoverage\n");
+    in_job(&[("SLURM_STEP_ID", "0"), ("SLURM_STEP_NUM_TASKS", "8")]).says("rank 0: ");
+    assert!(["r.kfd", "r.0.kfd"].iter().all(|name| folder.path().join(name).exists()));
 }
 
 #[test]
@@ -167,7 +245,7 @@ fn hear_sigint(command: &mut std::process::Command) {
     let restore = || _ = unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
     // SAFETY: the closure makes only that call.
     unsafe {
-        std::os::unix::process::CommandExt::pre_exec(command, move || {
+        command.pre_exec(move || {
             restore();
             Ok(())
         })

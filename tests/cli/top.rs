@@ -189,3 +189,17 @@ fn without_a_terminal_or_a_file_it_says_what_to_do() {
     assert_eq!(top.exit_status(), Some(1));
     top.shows(&["cannot read no-such-file"]);
 }
+
+#[test]
+fn a_process_that_is_older_than_the_watch_is_not_called_running() {
+    let older = |pid: u32, name: &str| {
+        format!("earlier_stall_possible at=0 pid={pid}\n") + &named(pid, name)
+    };
+    let ran = format!("counters at={SECOND} pid=43 since=0 stalled_ns={MS}\n");
+    let top = ended(&recording(
+        &(older(42, "silent") + &older(43, "busy") + &stall(43, MS, MS) + &ran),
+        100 * SECOND,
+    ));
+    top.shows(&["42 silent", "unknown", "≥0%"]);
+    top.shows(&["43 busy", "running"]);
+}

@@ -137,3 +137,17 @@ fn a_long_watch_does_not_rule_out_the_stalls_of_a_short_process() {
     let text = on_cases("report ruled-out.kfd").expect(0).stdout;
     assert!(text.contains("6.00 s (50.0 % of its 12.0 s)") && !text.contains("rules them out"));
 }
+
+#[test]
+fn a_busy_job_gets_its_true_cause_or_none() {
+    let cause = |who: &str| {
+        let args = format!("report --format json tests/cases/busy-cow-spawn.{who}.kfd.gz");
+        tool(&args).finish().expect(0).document()["processes"][0]["causes"].clone()
+    };
+    assert_eq!(cause("root")[0]["cause"], "copy_on_write");
+    let [unproved] = &cause("user").as_array().unwrap().clone()[..] else {
+        panic!("several causes")
+    };
+    assert_eq!(unproved["cause"], "unknown");
+    assert!(unproved["candidates"].as_array().unwrap().contains(&"copy_on_write".into()));
+}

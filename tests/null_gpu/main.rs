@@ -16,3 +16,4 @@ mod random;
 mod several;
 mod sleep;
 mod stalls;
+mod sudo;

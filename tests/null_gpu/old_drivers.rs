@@ -34,6 +34,16 @@ fn any_child_stops_its_parent() {
 
 #[test]
 #[ignore = "needs the null GPU"]
+fn children_of_a_busy_job_that_fills_the_vram_are_no_shortage() {
+    let steps = "threads=2 device=470 other truth sleep=1500 for=5 plain=4 write spawn munmap end";
+    let run = Job::of(User::Nobody, &format!("kfd-job {steps}"));
+    run.assert_causes(&["child_process"]);
+    let candidates = json!(["child_process", "vram_pressure"]);
+    assert_has(&run.process()["causes"][0], &json!({"cause": "unknown", "candidates": candidates}));
+}
+
+#[test]
+#[ignore = "needs the null GPU"]
 fn the_remedy_for_a_fork_is_not_to_spawn() {
     let run = Job::agreeing(User::Root, "kfd-job plain=8 cpu register repeat=5 fork sleep=400 end");
     let remedy = run.finding("fork")["remedy"].as_str().unwrap();

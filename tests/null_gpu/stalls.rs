@@ -1,8 +1,12 @@
 //! Stall time, and its causes.
 
+use std::fs;
+use std::process::Command;
+
 use serde_json::json;
 
-use crate::common::users::User;
+use crate::common::users::{User, open_folder};
+use crate::common::{Run, eventually, outcome, piped, tool};
 use crate::job::*;
 
 #[test]
@@ -116,4 +120,32 @@ fn lose_vram_to(user: User, script: &str) -> Job {
     assert!(run.truth().evicted_ns > 100 * MS);
     run.assert_causes(&["vram_pressure"]);
     run
+}
+
+#[test]
+#[ignore = "needs the null GPU"]
+fn a_process_that_is_older_than_the_watch_passes_a_limit_only_once_it_has_been_seen_to_run() {
+    let folder = open_folder();
+    let mut job = Command::new("kfd-job");
+    let job = piped(
+        job.args("plain=8 cpu register gpu pause fork sleep=3000".split(' ')).current_dir(&folder),
+    );
+    eventually(|| folder.path().join("paused").exists());
+    let run = |args: &str| tool(args).current_dir(&folder).finish();
+    run("--duration 1s --record silent.kfd").expect(0);
+    let silent = run("report silent.kfd --max-stall 1ms").expect(3).says("older than the watch");
+    assert!(
+        silent.stdout.lines().next().unwrap().contains(&format!("pid {}", job.id())),
+        "{silent:?}"
+    );
+
+    let watcher = piped(tool("--duration 3s --record restored.kfd").current_dir(&folder));
+    eventually(|| {
+        fs::read_to_string(folder.path().join("restored.kfd"))
+            .is_ok_and(|text| text.contains("\nevidence "))
+    });
+    fs::write(folder.path().join("helped"), "").unwrap();
+    outcome(watcher).expect(0);
+    run("report restored.kfd --max-stall 2s").expect(0);
+    outcome(job).expect(0);
 }

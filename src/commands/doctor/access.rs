@@ -9,6 +9,7 @@ use kfd_events::{Coverage, Error, GapSubject, Processes};
 use nix::unistd::{Gid, Group, Uid, User};
 
 use super::check::Check;
+use crate::advice::sudo::SUDO_KFD_WATCH;
 
 pub(super) fn checks(trial: &Result<Coverage, Error>, simulated: bool) -> Vec<Check> {
     let mut checks = Vec::new();
@@ -38,7 +39,7 @@ pub(super) fn checks(trial: &Result<Coverage, Error>, simulated: bool) -> Vec<Ch
         false => Check::warning(
             "privilege",
             "no CAP_SYS_ADMIN on the host: other processes' evictions, migrations and page faults are hidden, and on recent kernels their VM faults too",
-            "use `kfd-watch run -- COMMAND`, which needs no privilege, or sudo",
+            format!("use `kfd-watch run -- COMMAND`, which needs no privilege, or `{SUDO_KFD_WATCH}`"),
         ),
     });
     if let Ok(coverage) = trial {

@@ -8,6 +8,7 @@ use kfd_events::recording::Header;
 use kfd_events::{Coverage, Gpu};
 
 use super::check::Check;
+use crate::advice::sudo::SUDO_KFD_WATCH;
 use crate::options::input::Input;
 
 const ID: &str = "incidents";
@@ -30,7 +31,9 @@ fn report_on_log(gpus: &[Gpu]) -> anyhow::Result<Report> {
 
 pub(super) fn incidents(gpus: &[Gpu]) -> Vec<Check> {
     let Ok(report) = report_on_log(gpus) else {
-        let summary = "the kernel's log could not be read; `sudo kfd-watch doctor` checks it for recent incidents";
+        let summary = format!(
+            "the kernel's log could not be read; `{SUDO_KFD_WATCH} doctor` checks it for recent incidents"
+        );
         return vec![Check::fine(ID, summary)];
     };
     let latest = report.incidents.iter().filter_map(|incident| incident.unix_ns).max();

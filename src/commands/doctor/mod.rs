@@ -16,6 +16,7 @@ use kfd_events::render::Nanos;
 use kfd_events::{Pid, Text};
 use serde::Serialize;
 
+use crate::advice::sudo::SUDO_KFD_WATCH;
 use crate::options::{DriverOptions, EventOptions, Format, FormatOption, output};
 use crate::status;
 use crate::terminal::style::Style;
@@ -84,7 +85,7 @@ fn diagnose(driver: &DriverOptions) -> Diagnosis {
             Nanos(process.evicted_ns)
         );
         let fix = format!(
-            "find out why: sudo kfd-watch --pid {} --record FILE, then kfd-watch report FILE",
+            "find out why: {SUDO_KFD_WATCH} --pid {} --record FILE, then kfd-watch report FILE",
             process.pid
         );
         Check::warning_if(process.evicted_ns >= 1_000_000_000, "process", summary, fix)

@@ -5,6 +5,7 @@ use std::io;
 use std::process::Command;
 
 use kfd_events::Pid;
+use serde::{Deserialize, Serialize};
 
 use super::signals;
 use super::wait::wait;
@@ -28,12 +29,20 @@ pub fn cannot_execute(words: &[OsString], error: &io::Error) -> u8 {
     126
 }
 
+/// How the command ended.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Exit {
+    /// As a shell gives it.
+    pub status: u8,
+    /// Whether an orphan of the command's had come to its parent and ended.
+    pub reaped_an_orphan: bool,
+}
+
 /// A child that has not been reaped, so that its pid is still its own.
 #[derive(Debug)]
 pub struct Child {
     pub pid: Pid,
-    /// Whether an orphan of the command's has come to us and ended.
-    pub reaped_an_orphan: bool,
+    reaped_an_orphan: bool,
 }
 
 impl Child {
@@ -43,14 +52,16 @@ impl Child {
         Ok(Self { pid, reaped_an_orphan: false })
     }
 
-    /// Whether it has ended. It stays a zombie; orphans that have ended are reaped.
-    pub fn has_ended(&mut self) -> bool {
+    /// `None` while it runs. It stays a zombie; orphans that have ended are reaped.
+    pub fn exit(&mut self) -> Option<Exit> {
         loop {
-            match wait(None, libc::WNOHANG | libc::WNOWAIT) {
-                Some((pid, _)) if pid == self.pid => return true,
-                Some((orphan, _)) => self.reaped_an_orphan |= wait(Some(orphan), 0).is_some(),
-                None => return false,
+            let (pid, status) = wait(None, libc::WNOHANG | libc::WNOWAIT)?;
+            if pid == self.pid {
+                signals::dismiss_witness();
+                return Some(Exit { status, reaped_an_orphan: self.reaped_an_orphan });
             }
+            self.reaped_an_orphan |=
+                !signals::forget_if_witness(pid) && wait(Some(pid), libc::WNOHANG).is_some();
         }
     }
 

@@ -35,6 +35,7 @@ struct Process {
 
 #[derive(Debug, Default)]
 pub struct Tree {
+    root: Option<Pid>,
     members: HashMap<Pid, Process>,
     /// Kept after a thread ends, because a VM fault can name it later.
     threads: HashMap<Tid, Pid>,
@@ -48,14 +49,15 @@ pub struct Tree {
 pub struct Descendants(Arc<(OwnedFd, Mutex<Tree>)>);
 
 impl Descendants {
-    /// Every child that this process starts from now on counts, with all that it starts.
-    pub fn follow() -> Result<Self> {
+    /// Every child that `root` starts from now on counts, with all that it starts.
+    pub fn follow(root: Pid) -> Result<Self> {
         let socket = listen().context(
             "the process connector needs CAP_NET_ADMIN and the host's network namespace",
         )?;
         let _ = socket::setsockopt(&socket, sockopt::RcvBufForce, &SOCKET_BUFFER)
             .or_else(|_| socket::setsockopt(&socket, sockopt::RcvBuf, &SOCKET_BUFFER));
-        let this = Self(Arc::new((socket, Mutex::default())));
+        let this =
+            Self(Arc::new((socket, Mutex::new(Tree { root: Some(root), ..Tree::default() }))));
         // The kernel ignores a request that it will not serve, so a thread's start is the test.
         let _ = thread::Builder::new().spawn(|| {})?.join();
         ensure!(
@@ -195,7 +197,7 @@ impl Tree {
                 .members
                 .get(&parent)
                 .map(|parent| parent.member.name.clone())
-                .or((parent == Pid::this()).then_some(None));
+                .or((Some(parent) == self.root).then_some(None));
             self.members.remove(&process);
             if let Some(name) = parent {
                 let mut member =

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use kfd_events::internal::{Adopter, has_host_pids, process_status};
 use kfd_events::{Fact, Pid, SessionBuilder};
 
-use super::child::Child;
+use super::child::Exit;
 use super::descendants::Descendants;
 use super::device_users::open_watcher::OpenWatcher;
 use super::device_users::users::{DeviceUsers, Outcome, SharedDeviceUsers};
@@ -16,6 +16,8 @@ use crate::terminal::say;
 #[derive(Debug)]
 pub struct Family {
     reach: Reach,
+    /// `None` until it has started, and if it is another process's child.
+    command: Option<Pid>,
     lineage: Option<Lineage>,
     device_users: SharedDeviceUsers,
     open_watcher: Option<OpenWatcher>,
@@ -34,31 +36,31 @@ enum Reach {
 }
 
 impl Family {
-    fn watching_opens(reach: Reach, command: Option<Pid>) -> Self {
-        let lineage =
-            nix::sys::prctl::set_child_subreaper(true).ok().and_then(|()| Lineage::new(command));
+    fn watching_opens(reach: Reach, parent: Pid, command: Option<Pid>) -> Self {
+        let lineage = adopt_orphans().ok().and_then(|()| Lineage::new(parent, command));
         let device_users = DeviceUsers::new(lineage.and_then(|lineage| lineage.command));
         // Without one, any child may have used a GPU unseen.
         let open_watcher =
             lineage.and_then(|lineage| OpenWatcher::start(Arc::clone(&device_users), lineage).ok());
-        Self { reach, lineage, device_users, open_watcher }
+        Self { reach, command, lineage, device_users, open_watcher }
     }
 
     pub fn simulated() -> Self {
         Self {
             reach: Reach::Simulated,
+            command: None,
             lineage: None,
             device_users: DeviceUsers::new(None),
             open_watcher: None,
         }
     }
 
-    pub fn privileged(descendants: Descendants) -> Self {
-        Self::watching_opens(Reach::Tree(descendants), None)
+    pub fn privileged(descendants: Descendants, parent: Pid) -> Self {
+        Self::watching_opens(Reach::Tree(descendants), parent, None)
     }
 
     pub fn command_alone(command: Pid) -> Self {
-        Self::watching_opens(Reach::Command, Some(command))
+        Self::watching_opens(Reach::Command, Pid::this(), Some(command))
     }
 
     pub fn with_workers(
@@ -66,13 +68,17 @@ impl Family {
         invitation: Option<Invitation>,
         adopter: impl FnOnce() -> Adopter,
     ) -> Self {
-        let mut family = Self::watching_opens(Reach::Workers(None), Some(command));
+        let mut family = Self::watching_opens(Reach::Workers(None), Pid::this(), Some(command));
         if let Some((invitation, lineage)) = invitation.zip(family.lineage) {
             let workers =
                 Workers::follow(invitation, adopter(), lineage, Arc::clone(&family.device_users));
             family.reach = Reach::Workers(workers.inspect_err(warn_of_no_workers).ok());
         }
         family
+    }
+
+    pub fn on_start(&mut self, command: Pid) {
+        self.command = Some(command);
     }
 
     /// Tells the session whose events to keep, and whose counters stand in for events.
@@ -105,23 +111,21 @@ impl Family {
     }
 
     /// Call it as soon as the command has ended, while it is a zombie.
-    pub fn facts_at_exit(&self, child: &Child) -> Vec<Fact> {
-        let exit = Fact::ProcessExit(child.pid);
-        match self.reach {
-            Reach::Command | Reach::Workers(_) => vec![exit],
-            Reach::Tree(_) => Vec::new(),
+    pub fn facts_at_exit(&self, exit: Exit) -> Vec<Fact> {
+        let mut facts = Vec::new();
+        if let Some(pid) = self.command.filter(|_| !matches!(self.reach, Reach::Tree(_))) {
             // The simulator's host does not know the real command.
-            Reach::Simulated => {
-                let name = process_status(child.pid)
-                    .map(|status| Fact::ProcessName(child.pid, status.name));
-                name.into_iter().chain([exit]).collect()
-            }
+            let status = process_status(pid).filter(|_| matches!(self.reach, Reach::Simulated));
+            facts.extend(status.map(|status| Fact::ProcessName(pid, status.name)));
+            facts.push(Fact::ProcessExit(pid));
         }
+        facts.push(Fact::CommandExit(exit.status));
+        facts
     }
 
     /// Stops following, and says what could not be seen. `has_events` says whether any event was a
     /// watched process's.
-    pub fn finish(mut self, child: &Child, has_events: bool) -> Vec<Fact> {
+    pub fn finish(mut self, exit: Exit, has_events: bool) -> Vec<Fact> {
         let mut facts = Vec::from_iter(self.has_survivors().then_some(Fact::DescendantsRemain));
         if let Reach::Workers(Some(workers)) = &mut self.reach {
             workers.stop();
@@ -134,7 +138,7 @@ impl Family {
             was_used_by_descendants,
             was_used_by_unknown,
         } = self.device_users.lock().outcome();
-        let had_children = child.reaped_an_orphan || self.lineage.is_none_or(Lineage::had_children);
+        let had_children = exit.reaped_an_orphan || self.lineage.is_none_or(Lineage::had_children);
         let mut was_used = has_events || was_used_by_command || was_used_by_unknown;
         match self.reach {
             Reach::Command => facts.extend(had_children.then_some(Fact::ChildrenLeftOut)),
@@ -153,6 +157,11 @@ impl Family {
         facts.extend((!was_used).then_some(Fact::NoGpuUse));
         facts
     }
+}
+
+/// Makes the command's orphans children of this process, so that they stay below it.
+pub fn adopt_orphans() -> nix::Result<()> {
+    nix::sys::prctl::set_child_subreaper(true)
 }
 
 pub fn warn_of_no_workers(error: &anyhow::Error) {

@@ -40,6 +40,16 @@ pub enum Route {
     Simulated(Simulator),
 }
 
+impl Route {
+    /// Ends a child that waits to become the command.
+    pub fn give_up(self) {
+        if let Self::Own { child, wire, .. } = self {
+            wire.send(&Message::GiveUp);
+            child.reap();
+        }
+    }
+}
+
 /// A signal ended the child before it became the command. This is its status.
 #[derive(Debug)]
 pub struct Interrupted(pub u8);
@@ -60,7 +70,7 @@ pub fn prepare(options: &Options) -> Result<(Collector, Route)> {
     // The process connector numbers processes as the host does.
     if !options.no_children && is_privileged() && has_host_pids() {
         let collector = builder.clone().start()?;
-        match Descendants::follow() {
+        match Descendants::follow(Pid::this()) {
             Ok(descendants) => return Ok((collector, Route::Privileged(descendants))),
             Err(error) if options.no_preload => warn_of_no_workers(&error),
             Err(_) => {}

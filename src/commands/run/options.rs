@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::Args;
+use kfd_events::Text;
 
 use crate::options::layout::LayoutOptions;
 use crate::options::limits::LimitOptions;
@@ -18,6 +19,9 @@ pub struct Options {
     pub(super) layout: LayoutOptions,
     #[command(flatten)]
     pub(super) record: RecordOptions,
+    /// Watch as root, through sudo, which shows the cause of each stall. The command still runs as you
+    #[arg(long, conflicts_with_all = ["sysfs", "no_children"])]
+    pub(super) sudo: bool,
     /// Report on the command's own process, and leave its children out
     #[arg(long)]
     pub(super) no_children: bool,
@@ -37,4 +41,10 @@ pub struct Options {
     pub(super) command: Vec<OsString>,
     #[command(flatten)]
     pub(super) limits: LimitOptions,
+}
+
+impl Options {
+    pub(super) fn words(&self) -> impl Iterator<Item = Text> {
+        self.command.iter().map(|word| Text::new(word.as_encoded_bytes()))
+    }
 }

@@ -1,9 +1,11 @@
-//! Where the report and the recording go. A file that fails costs a warning, and nothing else.
+//! Where the report and the recording go. A recording that was asked for has to be written, or a later
+//! comparison would judge an old file. Any other failure costs a warning, and nothing else.
 
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use kfd_events::SessionBuilder;
+use anyhow::{Result, bail};
 use kfd_events::analysis::Report;
 use kfd_events::render::{ReportText, TimeZone};
 
@@ -24,27 +26,53 @@ pub struct Outputs {
     format: DocumentFormat,
 }
 
+/// A file that is ready for a recording.
+pub struct Recording {
+    pub path: PathBuf,
+    pub file: Box<dyn Write + Send>,
+}
+
+impl Recording {
+    /// The file of `--record`, if that was given.
+    pub fn create(options: &Options, is_rank: bool) -> Result<Option<Self>> {
+        let create = |pattern: &Path| Self::at(&own(pattern, is_rank), options);
+        options.record.record.as_deref().map(create).transpose()
+    }
+
+    fn at(pattern: &Path, options: &Options) -> Result<Self> {
+        output::create_recording(pattern, options.record.force)
+            .map(|(path, file)| Self { path, file })
+    }
+
+    /// Removes a file that will get no run, so that it cannot pass for one.
+    pub fn discard(path: &Path) {
+        if path.symlink_metadata().is_ok_and(|file| file.is_file()) {
+            let _ = fs::remove_file(path);
+        }
+    }
+}
+
+fn own(pattern: &Path, is_rank: bool) -> PathBuf {
+    if is_rank { output::for_each_rank(pattern) } else { pattern.into() }
+}
+
 impl Outputs {
+    /// Also returns the file to record to. A rank has one even if none was asked for.
     pub fn open(
         options: &Options,
         is_rank: bool,
-        mut session: SessionBuilder,
-    ) -> (Self, SessionBuilder) {
-        let own =
-            |pattern: &Path| if is_rank { output::for_each_rank(pattern) } else { pattern.into() };
-        let fallback = (is_rank && options.report.is_none()).then(|| RANK_RECORDING.into());
-        let force = options.record.force;
-        let mut recording = None;
-        if let Some(pattern) = options.record.record.as_deref().map(own).or(fallback) {
-            match output::create_recording(&pattern, force) {
-                Ok((path, file)) => (recording, session) = (Some(path), session.record(file)),
-                Err(error) => say::warning(format_args!("not recording: {error:#}")),
-            }
-        }
+        asked_for: Option<Recording>,
+    ) -> (Self, Option<Box<dyn Write + Send>>) {
+        let fallback = || {
+            let created = (is_rank && options.report.is_none())
+                .then(|| Recording::at(RANK_RECORDING.as_ref(), options))?;
+            created.inspect_err(|error| say::warning(format_args!("not recording: {error:#}"))).ok()
+        };
+        let (recording, file) = asked_for.or_else(fallback).map(|it| (it.path, it.file)).unzip();
         let report = options.report.as_deref().and_then(|pattern| {
-            let path = output::expand(&own(pattern));
+            let path = output::expand(&own(pattern, is_rank));
             let file = output::refuse_if_in_use(&path, &recording)
-                .and_then(|()| output::create(&path, force));
+                .and_then(|()| output::create(&path, options.record.force));
             Some((path, file.inspect_err(|error| say::warning(format_args!("{error:#}"))).ok()?))
         });
         let mut format = options.layout.format(options.report.as_deref());
@@ -55,10 +83,27 @@ impl Outputs {
             say::warning(error);
             format = DocumentFormat::Text;
         }
-        if format == DocumentFormat::Html {
-            session = session.keep_charts();
-        }
-        (Self { report, recording, format }, session)
+        (Self { report, recording, format }, file)
+    }
+
+    pub fn needs_charts(&self) -> bool {
+        self.format == DocumentFormat::Html
+    }
+
+    /// Fails if a recording that was asked for could not even take its header.
+    pub fn check_start(&self, options: &Options, error: Option<&io::Error>) -> Result<()> {
+        let failure =
+            error.zip(self.recording.as_deref()).filter(|_| options.record.record.is_some());
+        let Some((error, path)) = failure else { return Ok(()) };
+        bail!(
+            "cannot write the recording {}: {error}; free some space or record elsewhere",
+            path.display()
+        )
+    }
+
+    /// Call it if the command does not start.
+    pub fn discard(self) {
+        self.recording.as_deref().into_iter().for_each(Recording::discard);
     }
 
     /// Warns only the first time.

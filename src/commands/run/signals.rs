@@ -13,6 +13,7 @@ use nix::unistd;
 use parking_lot::Mutex;
 
 use super::wait;
+use super::witness::Witness;
 use crate::status;
 use crate::terminal::signals::{GRACE, give_up};
 use crate::terminal::{sigbus, startup};
@@ -34,6 +35,9 @@ enum Target {
 
 static TARGET: Mutex<Target> = Mutex::new(Target::Waiting(Vec::new()));
 
+/// It is there from the start until the command has ended.
+static WITNESS: Mutex<Option<Witness>> = Mutex::new(None);
+
 /// Call it before any other thread starts. The channel gets a message whenever a child may have ended.
 pub fn forward() -> Result<Receiver<()>> {
     startup::hear_of_children()?;
@@ -41,11 +45,17 @@ pub fn forward() -> Result<Receiver<()>> {
     let source = SignalFd::with_flags(&signals, SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK)?;
     let (sender, receiver) = crossbeam_channel::bounded(1);
     signals.thread_block()?;
+    let (started, is_ready) = crossbeam_channel::bounded(1);
     std::thread::Builder::new()
         .name("kfd-signals".into())
-        .spawn(move || listen(&source, &sender))
+        .spawn(move || {
+            *WITNESS.lock() = Witness::start();
+            let _ = started.send(());
+            listen(&source, &sender)
+        })
         .inspect_err(|_| _ = signals.thread_unblock())
         .context("cannot start a thread")?;
+    let _ = is_ready.recv();
     sigbus::relay_as(Signal::SIGCHLD)?;
     Ok(receiver)
 }
@@ -68,6 +78,16 @@ pub fn wait_for_another_child() {
     *TARGET.lock() = Target::Waiting(Vec::new());
 }
 
+/// Call it once the command has ended, so that the witness is not taken for one of its processes.
+pub fn dismiss_witness() {
+    *WITNESS.lock() = None;
+}
+
+/// Takes a child that has ended, and reaps it if it is the witness.
+pub fn forget_if_witness(pid: Pid) -> bool {
+    WITNESS.lock().take_if(|witness| witness.pid() == Some(pid)).is_some()
+}
+
 fn raw(pid: Pid) -> unistd::Pid {
     unistd::Pid::from_raw(pid.get().cast_signed())
 }
@@ -78,15 +98,18 @@ fn listen(source: &SignalFd, endings: &Sender<()>) -> ! {
         let is_ending = stopped_by.is_some() || sigbus::has_begun();
         let timeout = if is_ending { PollTimeout::from(100u8) } else { PollTimeout::NONE };
         let _ = poll(&mut [PollFd::new(source.as_fd(), PollFlags::POLLIN)], timeout);
+        let mut received = Vec::new();
         while let Ok(Some(info)) = source.read_signal() {
             match Signal::try_from(info.ssi_signo.cast_signed()) {
                 Ok(Signal::SIGCHLD) | Err(_) => _ = endings.try_send(()),
-                Ok(signal) => {
-                    pass_on(signal, &info);
-                    if STOPPING.contains(&signal) && !startup::was_ignored(signal) {
-                        stopped_by = Some(signal);
-                    }
-                }
+                Ok(signal) => received.push((signal, info)),
+            }
+        }
+        let of_the_group = ask_witness(received.iter().map(|(signal, _)| *signal).collect());
+        for (signal, info) in &received {
+            pass_on(*signal, info, of_the_group.contains(*signal));
+            if STOPPING.contains(signal) && !startup::was_ignored(*signal) {
+                stopped_by = Some(*signal);
             }
         }
         match status_if_stuck(stopped_by) {
@@ -99,15 +122,20 @@ fn listen(source: &SignalFd, endings: &Sender<()>) -> ! {
     }
 }
 
-fn pass_on(signal: Signal, info: &siginfo) {
+/// Those of the signals that went to the whole process group.
+fn ask_witness(signals: SigSet) -> SigSet {
+    WITNESS.lock().as_mut().map_or(SigSet::empty(), |witness| witness.take(signals))
+}
+
+fn pass_on(signal: Signal, info: &siginfo, is_for_group: bool) {
     match &mut *TARGET.lock() {
         Target::Waiting(signals) if !signals.contains(&signal) => signals.push(signal),
         Target::Child(pid) => {
-            // A key at the terminal signals the whole process group.
+            // A key at the terminal signals the whole process group, which is known even without a witness.
             let is_from_keyboard = info.ssi_code == libc::SI_KERNEL
                 && matches!(signal, Signal::SIGINT | Signal::SIGQUIT);
-            let has_it =
-                is_from_keyboard && unistd::getpgid(Some(raw(*pid))) == Ok(unistd::getpgrp());
+            let has_it = (is_for_group || is_from_keyboard)
+                && unistd::getpgid(Some(raw(*pid))) == Ok(unistd::getpgrp());
             if !has_it && info.ssi_pid != pid.get() {
                 let _ = signal::kill(raw(*pid), signal);
             }

@@ -1,5 +1,6 @@
 //! Keeps the session going from the command's start until its last event is in.
 
+use std::io;
 use std::time::{Duration, Instant};
 
 use crossbeam_channel::Receiver;
@@ -8,19 +9,18 @@ use kfd_events::sim::Playback;
 use kfd_events::{Fact, Item, Note, Session};
 
 use super::alerts::Alerts;
-use super::child::Child;
+use super::child::Exit;
 use super::family::Family;
-use super::outputs::Outputs;
 use crate::terminal::sigbus;
 
 /// A helper of the command, such as Python's resource tracker, can take this long to follow it.
 const LINGER: Duration = Duration::from_secs(2);
-const POLL: Duration = Duration::from_millis(20);
+pub const POLL: Duration = Duration::from_millis(20);
 
 pub struct Watch<'a> {
     pub session: Session,
     pub alerts: Option<Alerts>,
-    pub outputs: &'a mut Outputs,
+    pub on_recording_error: &'a mut dyn FnMut(&io::Error),
     /// It gets a message whenever a child may have ended. Without it, the end is polled for.
     pub endings: Option<&'a Receiver<()>>,
     /// Whether any event was a watched process's.
@@ -28,26 +28,26 @@ pub struct Watch<'a> {
 }
 
 impl Watch<'_> {
-    /// It leaves the command unreaped.
+    /// `exit` tells how the command ended, once it has.
     pub fn follow(
         mut self,
         family: Family,
-        child: &mut Child,
+        mut exit: impl FnMut() -> Option<Exit>,
         playback: Option<Playback>,
     ) -> Report {
-        while !child.has_ended() && self.step(self.endings.is_none()) {}
+        while exit().is_none() && self.step(self.endings.is_none()) {}
         drop(playback);
-        if child.has_ended() {
-            self.note(family.facts_at_exit(child));
+        if let Some(exit) = exit() {
+            self.note(family.facts_at_exit(exit));
             let deadline = Instant::now() + LINGER;
             while family.has_survivors() && Instant::now() < deadline && self.step(true) {}
             let _ = self.session.catch_up(|item| self.has_events |= is_of_a_process(item));
-            self.note(family.finish(child, self.has_events));
+            self.note(family.finish(exit, self.has_events));
         } else {
             self.note(vec![Fact::DescendantsRemain]);
         }
         let (report, recorded) = self.session.finish(|_| {});
-        recorded.unwrap_or_else(|error| self.outputs.recording_failed(&error));
+        recorded.unwrap_or_else(|error| (self.on_recording_error)(&error));
         report
     }
 
@@ -66,7 +66,7 @@ impl Watch<'_> {
             self.alerts.iter_mut().for_each(|alerts| alerts.push(item));
         });
         if let Some(error) = self.session.recording_error() {
-            self.outputs.recording_failed(error);
+            (self.on_recording_error)(error);
         }
         advanced.is_ok() && !sigbus::has_begun()
     }

@@ -78,6 +78,11 @@ impl Board {
             figures.processes.entry(id).or_default().describe_if_unnamed(&identity, name);
         }
 
+        for (id, process) in &mut figures.processes {
+            if id.pid().is_some_and(|pid| context.completeness.earlier_stalls.is_in_doubt(pid)) {
+                process.state = process.state.max(State::Unknown);
+            }
+        }
         let start = figures.start.unwrap_or(now);
         let shown =
             if start <= now { context.completeness.subscribed_kinds() } else { EventMask::empty() };

@@ -17,8 +17,10 @@ pub enum State {
     Exited,
     #[default]
     Running,
-    /// Its evictions cannot be seen.
+    /// It is older than the watch, and nothing has shown yet that it runs.
     Unknown,
+    /// Its evictions cannot be seen.
+    Unseen,
     MaybeStopped,
     /// With the nanoseconds for which that is certain.
     Stopped(u64),
@@ -138,6 +140,7 @@ impl Process {
                 .recent
                 .second(number)
                 .map_or((0, 0), |second| (second.stopped_ns, second.uncertain_ns));
+            let uncertain = if self.state == State::Unknown { watched_ns } else { uncertain };
             (watched_ns > 0 && (shows_stalls || certain > 0)).then(|| {
                 (part(certain, watched_ns), part(certain.saturating_add(uncertain), watched_ns))
             })
@@ -147,12 +150,14 @@ impl Process {
             id,
             state: match self.state {
                 _ if self.exited_ns.is_some() => State::Exited,
-                State::Running if !sees_evictions => State::Unknown,
+                State::Running | State::Unknown if !sees_evictions => State::Unseen,
                 state => state,
             },
             has_events: self.has_events,
             share: shows_stalls.then(|| part(sum.stopped_ns, length_ns)),
-            is_lower_bound: !sees_evictions || sum.uncertain_ns > length_ns / 100,
+            is_lower_bound: !sees_evictions
+                || self.state == State::Unknown
+                || sum.uncertain_ns > length_ns / 100,
             history: (0..KEPT_SECONDS).rev().map(of_second).collect(),
             cause: (sum.causes.iter().max_by_key(|(_, nanos)| **nanos).map(|(cause, _)| *cause))
                 .or((sum.stopped_ns > 0).then_some((Cause::Unknown, CauseBasis::Inferred))),

@@ -105,6 +105,7 @@ fn title(report: &Report, row: &Row) -> String {
     let state = match row.state {
         State::Stopped(nanos) => Some(format!("stopped for {}", Nanos(nanos))),
         State::MaybeStopped => Some("may be stopped".into()),
+        State::Unknown => Some("may have been stopped since before the watch".into()),
         _ => None,
     };
     Vec::from_iter([Some(named), row.workload.title(), state].into_iter().flatten()).join(", ")

@@ -8,6 +8,7 @@ use ratatui::style::{Style, Stylize};
 use ratatui::text::{Line, Span};
 
 use super::fit::{cut, shorten, wrap};
+use crate::advice::sudo::SUDO_KFD_WATCH;
 use crate::commands::top::board::Snapshot;
 use crate::terminal::clock;
 
@@ -45,7 +46,7 @@ pub fn warnings(report: &Report, snapshot: &Snapshot) -> Vec<String> {
             warnings.push(match spot {
                 BlindSpot::EvictionsLost if snapshot.losses.is_some() => continue,
                 BlindSpot::OtherProcesses => {
-                    "INCOMPLETE without root: a stall shows only once it ends. Use sudo".into()
+                    format!("INCOMPLETE without root: a stall shows only once it ends. Use {SUDO_KFD_WATCH} top")
                 }
                 _ => format!("INCOMPLETE: {spot}"),
             });

@@ -33,7 +33,8 @@ fn state(state: State) -> Span<'static> {
     match state {
         State::Stopped(_) => "STOPPED".red().bold(),
         State::MaybeStopped => "maybe".yellow(),
-        State::Unknown => "unseen".yellow(),
+        State::Unseen => "unseen".yellow(),
+        State::Unknown => "unknown".yellow(),
         State::Running => "running".into(),
         State::Exited => "exited".dim(),
     }
