@@ -95,7 +95,10 @@ fn equal_runs_are_called_different_five_times_in_a_hundred_at_most() {
     let bursty = shapes
         .into_iter()
         .flat_map(|(gap, burst)| [false, true].map(|varies| Job::Bursty { gap, burst, varies }));
-    for job in independent.into_iter().chain(bursty).chain([STEADY]) {
+    for job in independent {
+        assert!(rate([job; 2], 1, &[Better, Worse]) <= 3.0);
+    }
+    for job in bursty.chain([STEADY]) {
         assert!(rate([job; 2], 1, &[Better, Worse]) <= 5.0);
     }
 }
@@ -114,10 +117,10 @@ fn a_plain_cure_is_better_and_a_steady_rate_is_the_same() {
         [STEADY, Job::Healthy],
         [STEADY, Job::Steady { step: 0.5, stall: 0.05 }],
         [independent, Job::Healthy],
+        [independent, Job::Independent { gap: 10.0, stall: 0.3 }],
         [Job::Bursty { gap: 5.0, burst: 2.0, varies: false }, Job::Healthy],
     ] {
         assert!(rate(jobs, 1, &[Better]) >= 95.0);
     }
-    assert!(rate([independent, Job::Independent { gap: 10.0, stall: 0.3 }], 1, &[Better]) >= 90.0);
     assert!(rate([STEADY; 2], 1, &[Same]) >= 95.0);
 }
