@@ -98,3 +98,11 @@ fn a_frame_that_escaping_makes_long_is_kept() {
     assert_eq!(culprit.frames, [frame]);
     assert_replays_unchanged(&items);
 }
+
+#[test]
+fn an_earlier_header_that_is_cut_short_gives_no_value_of_its_command() {
+    let file = "kfd-recording 1\narg value=serve\narg value=--api-key\narg value=KEY\n";
+    let reader = Reader::new(file.as_bytes()).unwrap();
+    let words = Vec::from_iter(reader.header().command.iter().map(ToString::to_string));
+    assert_eq!(words, ["serve", "--api-key"]);
+}

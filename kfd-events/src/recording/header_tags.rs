@@ -83,8 +83,6 @@ pub(super) fn read_header_line(
                 .unwrap_or_default();
         }
         b"begin" => {
-            // Earlier releases wrote the whole command line.
-            header.command = without_values(&header.command);
             header.counts_lines = fields.flag("counted");
             (header.started, header.wall_clock_offset) =
                 (fields.time("at"), fields.get("offset_ns"))

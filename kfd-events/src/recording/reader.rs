@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use jiff::tz::TimeZone;
 
+use super::command_line::without_values;
 use super::error::ReadError;
 use super::header::Header;
 use super::lines::{Feed, Lines};
@@ -82,6 +83,8 @@ impl<R: Read> Reader<R> {
         if !self.lines.knows_format() {
             self.lines.failure.take().map_or(Ok(()), Err)?;
         }
+        // Earlier releases wrote the whole command line.
+        self.lines.header.command = without_values(&self.lines.header.command);
         Ok(self)
     }
 
