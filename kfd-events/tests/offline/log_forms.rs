@@ -233,6 +233,21 @@ fn lines_that_are_wrapped_at_any_width_are_joined() {
 }
 
 #[test]
+fn the_fields_of_a_kmsg_record_are_no_wrapped_text() {
+    let report = report(
+        &[
+            "[gfxhub0] no-retry page fault (src_id:0 ring:0 vmid:3 pasid:3)",
+            " Process kfd-job pid 224 thread kfd-job pid 224",
+            "  in page starting at address 0x0000000123400000 from IH client 0x1b (UTCL2)",
+        ]
+        .map(|text| format!("3,640,15905619,-;amdgpu 0000:00:02.0: {text}\n SUBSYSTEM=pci\n DEVICE=+pci:0000:00:02.0\n"))
+        .concat(),
+    );
+    assert_eq!(report.incidents[0].pid, kfd_events::Pid::new(224));
+    report_on(&lines("3,1,%000000,-;$\n SUBSYSTEM=pci\n DEVICE=+pci:0000:03:00.0").join("\n"));
+}
+
+#[test]
 fn a_long_log_that_has_its_newest_line_first_loses_nothing() {
     let fault = |n: u32| {
         let start = format!("[{}.000000] {GPU}", 20 * n);

@@ -21,6 +21,13 @@ fn columns(line: &[u8]) -> usize {
     })
 }
 
+/// In `/dev/kmsg`, these lines follow each of a device's messages.
+fn is_kmsg_field(line: &[u8]) -> bool {
+    [b"SUBSYSTEM=".as_slice(), b"DEVICE="]
+        .iter()
+        .any(|key| line.trim_ascii_start().starts_with(key))
+}
+
 /// How a text was wrapped.
 #[derive(Debug, Clone, Copy)]
 pub(super) struct Wrapping {
@@ -117,6 +124,7 @@ impl Wrapping {
             && self.measure(line) <= self.width.max(first_word(text).0.len()) + TAB_STOP
             && !text.starts_with(b"-- ")
             && !line.starts_with(b"```")
+            && !is_kmsg_field(text)
             && !self.begins(line)
     }
 }
