@@ -118,12 +118,6 @@ pub fn sysfs_copy() -> tempfile::TempDir {
     folder
 }
 
-/// The rig has no terminals until a test asks, and they stay for the tests after it.
-pub fn mount_terminals() {
-    let script = "test -e /dev/pts/ptmx || { mkdir -p /dev/pts && mount -t devpts none /dev/pts; }";
-    assert!(Command::new("sh").args(["-c", script]).status().unwrap().success());
-}
-
 /// The `stat` line of each thread.
 pub fn thread_states(watcher: &Running) -> Vec<String> {
     let threads = fs::read_dir(format!("/proc/{}/task", watcher.pid())).unwrap();

@@ -4,10 +4,9 @@ use std::fs;
 use std::process::Command;
 
 use crate::common::terminal::OnTerminal;
-use crate::rig::{GPUS, GpuProcess, User, mount_terminals, sysfs_copy};
+use crate::rig::{GPUS, GpuProcess, User, sysfs_copy};
 
 fn start(command: &mut Command) -> OnTerminal {
-    mount_terminals();
     OnTerminal::start(command)
 }
 

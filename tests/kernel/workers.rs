@@ -202,7 +202,6 @@ for _ in range(3): os.wait()"#;
 #[test]
 #[ignore = "needs the rig"]
 fn a_terminal_hears_of_a_stall_while_the_job_runs() {
-    mount_terminals();
     let terminal = nix::pty::openpty(None, None).unwrap();
     let script = "exec 3<>/dev/kfd; echo 'queue_eviction trigger=2' >/dev/kfd-inject; read line";
     let mut child = run(User::Nobody, "--stall-threshold 200ms", script)

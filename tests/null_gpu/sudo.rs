@@ -21,7 +21,7 @@ fn install(rule: &str) -> tempfile::TempDir {
     shell(&format!(
         "tar -x -f /job/sudo-1.tar -C /; chmod 440 /etc/sudoers; echo '{rule}' >/etc/sudoers.d/test
         hostname guest; echo '127.0.0.1 guest' >/etc/hosts
-        grep -q /dev/pts /proc/mounts || {{ mkdir -p /dev/pts /run; mount -t devpts devpts /dev/pts; }}
+        mkdir -p /run
         echo 'nobody:{HASH_OF_SECRET}:20000::::::' >/etc/shadow
         mkdir -p /tmp/venv/bin; cp /job/kfd-watch /tmp/venv/bin"
     ));

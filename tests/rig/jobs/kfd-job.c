@@ -4,12 +4,13 @@
  * It has one AQL queue on the first GPU, or on as many as GPUS says. HSA_XNACK sets its XNACK mode. `register` makes a
  * userptr buffer, `host` a GTT buffer and `managed` an SVM range; `share` makes an SVM range of a plain buffer.
  * `graphics=MIB` takes VRAM as a desktop would, outside KFD's accounts. `checkpoint=PID` pauses another
- * kfd-job for 300 ms, as CRIU does.
+ * kfd-job for 300 ms, as CRIU does. With OWN_LAYOUT=1, its queue does not look like one of the runtime's.
  */
 #include "steps.h"
 
 #include <errno.h>
 #include <linux/kfd_ioctl.h>
+#include <stddef.h>
 #include <sys/ioctl.h>
 #include <sys/ptrace.h>
 
@@ -20,9 +21,11 @@
 				err(1, #request); \
 	} while (0)
 
-/* This is the page that a queue shares with the GPU. */
+/* This is the page that a queue shares with the GPU. It begins as the runtime's `amd_queue_t` does. */
 struct control {
-	uint64_t write_index, read_index, unused[6];
+	uint64_t kind, ring, doorbell_signal, packets, unused[3], write_index, unused_too[8];
+	uint64_t read_index, read_index_offset, padding[6];
+	uint64_t doorbell[8];
 	int64_t signal[8];
 	struct touch arguments;
 };
@@ -112,6 +115,13 @@ static void create_queue(void)
 	queue.read_pointer_address = (uintptr_t)&gpu->control->read_index;
 	queue.ctx_save_restore_address = (uintptr_t)allocate_gtt((save_bytes + debug_bytes + 4095) & ~4095);
 	CALL(CREATE_QUEUE, &queue);
+
+	gpu->control->ring = queue.ring_base_address;
+	gpu->control->packets = 64;
+	gpu->control->read_index_offset = setting("OWN_LAYOUT", 0) ? 0 : offsetof(struct control, read_index);
+	gpu->control->doorbell_signal = (uintptr_t)gpu->control->doorbell;
+	gpu->control->doorbell[1] = (uintptr_t)mmap(NULL, 8192, PROT_WRITE, MAP_SHARED, kfd, queue.doorbell_offset & ~8191ull);
+	gpu->control->doorbell[6] = (uintptr_t)gpu->control;
 }
 
 static void start(void)

@@ -3,6 +3,7 @@
  *
  *   plain=MIB managed=MIB host=MIB device=MIB   make a buffer, and `free` releases it
  *   file=MIB shared=MIB                         make one by mapping a new file in this folder, privately or not
+ *   malloc=MIB release                          make one with the C library's allocator, and give it back
  *   part=MIB                                    from here on, use only that much of the buffer
  *   other                                       go on with the job's other buffer, and come back at the next `other`
  *   register unregister                         pin a plain buffer for the GPU, or undo that
@@ -195,6 +196,10 @@ static bool memory_step(const char *name, long number)
 		buffer = map_memory(bytes);
 	} else if (IS("file") || IS("shared")) {
 		map_file(IS("file") ? MAP_PRIVATE : MAP_SHARED);
+	} else if (IS("malloc")) {
+		buffer = (char *)malloc(bytes);
+	} else if (IS("release")) {
+		free(buffer);
 	} else if (IS("part")) {
 		bytes = number << 20;
 	} else if (IS("cpu") || IS("write")) {
@@ -245,7 +250,7 @@ static void step(const char *name, char *text)
 	long number = strtol(text, NULL, 0);
 	double began = now_ms();
 
-	if (IS("plain") || IS("managed") || IS("host") || IS("device") || IS("file") || IS("shared"))
+	if (IS("plain") || IS("malloc") || IS("managed") || IS("host") || IS("device") || IS("file") || IS("shared"))
 		bytes = number << 20, touches = 0;
 	if (IS("busy")) {
 		launch((struct touch){ TOUCH_MAGIC, 0, 0, 0, (uint64_t)number * 1000 });
