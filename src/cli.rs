@@ -4,7 +4,9 @@ use std::ffi::OsString;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::commands::{diff, doctor, list, replay, report, run, serve, spans, top, trace, watch};
+use crate::commands::{
+    diff, doctor, inspect, list, replay, report, run, serve, spans, top, trace, watch,
+};
 
 /// Shows why an AMD GPU job stalls: queue evictions, page migrations, faults, resets and throttling,
 /// from the KFD driver's own events.
@@ -30,6 +32,8 @@ pub enum Command {
     Watch(watch::Options),
     /// Show which processes are stopped, and why, live or from a recording
     Top(top::options::Options),
+    /// Say whether each process's GPU work advances, and which kernel it waits at
+    Inspect(inspect::Options),
     /// List the GPUs
     List(list::Options),
     /// Print a file's events, as `watch` would have

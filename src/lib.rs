@@ -14,7 +14,7 @@ use clap::CommandFactory;
 
 use crate::cli::{Cli, Command};
 use crate::commands::{
-    diff, doctor, list, manual, replay, report, run, serve, spans, top, trace, watch,
+    diff, doctor, inspect, list, manual, replay, report, run, serve, spans, top, trace, watch,
 };
 use crate::terminal::{say, signals};
 
@@ -27,6 +27,7 @@ pub fn main() -> ExitCode {
     let outcome = match cli::parse() {
         Command::Watch(options) => watch::run(&options),
         Command::Top(options) => top::run(&options),
+        Command::Inspect(options) => inspect::run(&options),
         Command::List(options) => list::run(&options),
         Command::Replay(options) => replay::run(&options),
         Command::Report(options) => report::run(&options),

@@ -16,9 +16,15 @@ pub use crate::render::clock::Clock;
 #[cfg(feature = "render")]
 pub use crate::render::listing::{Entry, JsonLines, Listing, Subject};
 
+pub use crate::analysis::report::figures::process_title;
+pub use crate::event::progress::NO_PROGRESS_NS;
 pub use crate::event::support::gpu_gaps;
+pub use crate::host::elf::Source;
+pub use crate::host::inspect::address_space::{AddressSpace, Backing};
+pub use crate::host::inspect::queues::QueueReader;
 pub use crate::host::kernel_log::{kernel_log, kernel_log_lag_ns};
 pub use crate::host::listing::{Totals, process_totals};
+pub use crate::host::mappings::Mapping;
 pub use crate::host::process::{
     ProcessStatus, children_of, number_in_proc, process_identity, process_status,
 };
@@ -29,5 +35,6 @@ pub use crate::recording::wall_clock::WallClock;
 #[cfg(feature = "render")]
 pub use crate::render::tone::Tone;
 pub use crate::session::adopter::Adopter;
+pub use crate::session::inspection::{InspectedProcess, Inspection};
 pub use crate::stream::handover::Handover;
 pub use crate::sys::namespaces::{has_host_pids, has_host_users, is_privileged};

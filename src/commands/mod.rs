@@ -2,6 +2,7 @@
 
 pub mod diff;
 pub mod doctor;
+pub mod inspect;
 pub mod list;
 pub mod manual;
 pub mod replay;

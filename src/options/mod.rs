@@ -44,7 +44,7 @@ pub struct FormatOption {
 /// Where live events come from.
 #[derive(Debug, Clone, Args)]
 pub struct DriverOptions {
-    /// Read the built-in simulator, not /dev/kfd: tour, healthy, eviction-storm, ping-pong, fault-reset or churn
+    /// Read the built-in simulator, not /dev/kfd: tour, healthy, eviction-storm, ping-pong, fault-reset, no-progress or churn
     #[arg(long, value_name = "SCENARIO", num_args = 0..=1, require_equals = true, default_missing_value = "tour")]
     pub simulate: Option<Scenario>,
     /// The folder that holds topology/ and proc/

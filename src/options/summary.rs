@@ -3,7 +3,7 @@
 use anyhow::Result;
 use crossbeam_channel::Receiver;
 use kfd_events::analysis::{Report, Summary};
-use kfd_events::{BootTime, Item};
+use kfd_events::{BootTime, Gpu, Item};
 
 use super::excerpt::{Consumer, Excerpt};
 use super::input::Input;
@@ -22,6 +22,14 @@ pub fn report(
         .narrow(inputs)
         .map(|input| summarise(Excerpt::new(input?, filter, window)?, keeps_charts, stop));
     Report::try_new(summaries)
+}
+
+/// The report on this host's own log.
+pub fn report_on_kernel_log(gpus: &[Gpu]) -> Result<Report> {
+    let mut log = Input::from_kernel_log(gpus.to_vec())?;
+    let mut summary = Summary::new(log.header());
+    while log.read(&crossbeam_channel::never(), |item| summary.push(&item))? {}
+    Ok(Report::new([summary]))
 }
 
 fn summarise(mut excerpt: Excerpt, keeps_charts: bool, stop: &Receiver<()>) -> Result<Summary> {

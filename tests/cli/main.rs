@@ -8,6 +8,7 @@ mod diff;
 mod files;
 mod folders;
 mod host;
+mod inspect;
 mod joins;
 mod keep;
 mod logs;

@@ -4,11 +4,13 @@
 //! Expected values are the driver's counters, which each job prints, and what the job's steps did.
 
 mod bytes;
+mod callers;
 #[path = "../common/mod.rs"]
 mod common;
 mod crashes;
 mod harmless;
 mod hip;
+mod inspect;
 mod job;
 mod old_drivers;
 mod probe;

@@ -22,6 +22,7 @@
 
 pub(crate) mod collections;
 pub(crate) mod filter;
+pub(crate) mod odd_ones;
 pub(crate) mod report;
 mod stall_alerts;
 pub(crate) mod track;
@@ -33,8 +34,8 @@ pub use report::compare::{Comparison, Setting};
 pub use report::figures::{
     Assessment, Basis, Bounce, BufferInRegion, BufferReport, CandidateReport, CauseReport,
     Confidence, Finding, GpuReport, IncidentReport, JobReport, LongStall, Migrations, Owner,
-    PageFaults, ProcessReport, RegionReport, Severity, Source, SourceCoverage, Stalls, Timeline,
-    WorkerReport,
+    PageFaults, ProcessReport, ProgressReport, RegionReport, Severity, Source, SourceCoverage,
+    Stalls, Timeline, WorkerReport,
 };
 pub use report::limits::{Limit, Verdict};
 pub use report::summary::Summary;

@@ -168,3 +168,30 @@ impl fmt::Display for StackGap {
         f.write_str(". Most stalls will have no cause")
     }
 }
+
+/// Where in its own code a process was when it raised its own eviction. Its note has the eviction's
+/// stamp, and comes a little later. In a storm, only some evictions have one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Callers {
+    /// The process.
+    pub pid: Pid,
+    /// What it was doing.
+    pub cause: Cause,
+    /// The name of the thread.
+    pub thread: Text,
+    /// Innermost first, each as `FUNCTION (FILE)`. A function with no symbol is given as its address in the file.
+    pub frames: Vec<String>,
+}
+
+impl Callers {
+    /// Puts a function and the name of its file together.
+    pub(crate) fn frame(function: &str, file: &str) -> String {
+        format!("{function} ({file})")
+    }
+
+    /// Takes them apart again.
+    pub(crate) fn function_and_file(frame: &str) -> Option<(&str, &str)> {
+        frame.strip_suffix(')')?.rsplit_once(" (")
+    }
+}

@@ -157,6 +157,22 @@ impl Display for Fact {
             }
             Self::NoEarlierStall(pid) => write!(f, "process {pid} was not stopped at the start"),
             Self::ProcessAlive(pid) => write!(f, "process {pid} is still alive"),
+            Self::Progress(progress) => {
+                write!(f, "process {}: {}", progress.pid, progress.state.meaning())
+            }
+            Self::QueueHeads(heads) => write!(
+                f,
+                "process {} had work in {}",
+                heads.pid,
+                Count(heads.queues.len() as u64, "queue")
+            ),
+            Self::Callers(callers) => write!(
+                f,
+                "{} in thread \"{}\" of process {}",
+                callers.cause.meaning(),
+                callers.thread,
+                callers.pid
+            ),
             Self::NoQueues(pid) => write!(f, "process {pid} has no queue"),
             Self::QueueCreated(pid) => write!(f, "process {pid} now has a queue"),
             Self::Evidence(evidence) | Self::Clues(evidence) => {

@@ -193,6 +193,7 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
             "started_ns" => identity.started,
             "parent" => identity.parent,
             "cgroup" => identity.cgroup,
+            "rank" => identity.rank,
         ),
         Fact::AmbiguousPid(ambiguous) => put!(map:
             "namespace_pid" => ambiguous.namespace_pid,
@@ -258,6 +259,19 @@ fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
             put!(map: "by_pid" => culprit.by_pid, "frames" => culprit.frames);
         }
         Fact::StacksMissing(gap) => put!(map: "reason" => gap.name(), "error" => gap.errno()),
+        Fact::Progress(progress) => put!(map:
+            "pid" => progress.pid,
+            "state" => progress.state,
+            "since_ns" => progress.since,
+            "reason" => progress.unreadable.map(|reason| reason.name()),
+            "on_run_list" => progress.is_on_run_list,
+            "queues" => progress.queues,
+        ),
+        Fact::QueueHeads(heads) => put!(map: "pid" => heads.pid, "queues" => heads.queues),
+        Fact::Callers(callers) => {
+            put!(map: "pid" => callers.pid, "cause" => callers.cause, "frames" => callers.frames);
+            put_text(map, "thread", callers.thread.as_bytes())?;
+        }
         Fact::CausesInferred => {}
         Fact::CommandExit(status) => put!(map: "status" => status),
         Fact::Evidence(evidence) | Fact::Clues(evidence) => put!(map:

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use super::cause::{Culprit, StackGap};
+use super::cause::{Callers, Culprit, StackGap};
 use super::kind::EventMask;
 use super::log::{LogEntry, Logged};
 use super::process::{AmbiguousPid, Identity};
+use super::progress::{Progress, QueueHeads};
 use super::segment::{Earlier, Inherited, Unrecorded};
 use super::text::Text;
 use super::units::{AddressRange, BootTime, GpuId, Pid};
@@ -114,6 +115,12 @@ pub enum Fact {
     NoEarlierStall(Pid),
     /// A process with an open eviction was seen, and was not exiting.
     ProcessAlive(Pid),
+    /// How a process's GPU work stands. It comes when that changes, and now and then while work waits.
+    Progress(Box<Progress>),
+    /// What a process's queues held at a VM fault or a reset.
+    QueueHeads(Box<QueueHeads>),
+    /// Where a process was in its own code when it raised an earlier eviction.
+    Callers(Box<Callers>),
 }
 
 impl Fact {
@@ -159,6 +166,9 @@ impl Fact {
             Self::EarlierStallPossible(_) => "earlier_stall_possible",
             Self::NoEarlierStall(_) => "no_earlier_stall",
             Self::ProcessAlive(_) => "process_alive",
+            Self::Progress(_) => "progress",
+            Self::QueueHeads(_) => "queue_heads",
+            Self::Callers(_) => "callers",
             Self::QueueCreated(_) => "queue_created",
             Self::Unrecorded(_) => "unrecorded",
             Self::Inherited(inherited) => match *inherited.0 {
@@ -186,6 +196,9 @@ impl Fact {
             | Self::Counters(Counters { pid, .. }) => Some(*pid),
             Self::Evidence(evidence) | Self::Clues(evidence) => evidence.pid,
             Self::Culprit(culprit) => culprit.pid,
+            Self::Progress(progress) => Some(progress.pid),
+            Self::QueueHeads(heads) => Some(heads.pid),
+            Self::Callers(callers) => Some(callers.pid),
             Self::KernelLog(entry) | Self::JobError(entry) => entry.owner(),
             Self::Inherited(inherited) if let Earlier::Eviction(open) = *inherited.0 => open.pid,
             _ => None,

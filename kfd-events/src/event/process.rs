@@ -18,12 +18,14 @@ pub struct Identity {
     pub parent: Option<Pid>,
     /// Its control group.
     pub cgroup: Option<Text>,
+    /// Its rank in its job, if its launcher gave it one.
+    pub rank: Option<u32>,
 }
 
 impl Identity {
     /// A process of which only the pid is known.
     pub fn new(pid: Pid) -> Self {
-        Self { pid, namespace_pid: None, started: None, parent: None, cgroup: None }
+        Self { pid, namespace_pid: None, started: None, parent: None, cgroup: None, rank: None }
     }
 }
 

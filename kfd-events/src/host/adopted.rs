@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::probe::Probe;
+use super::role::Role;
 
 use crate::event::process::Identity;
 use crate::event::text::Text;
@@ -20,6 +21,7 @@ pub(crate) struct AdoptedProcess {
     pub(super) in_proc: Option<Pid>,
     pub(super) identity: Option<Identity>,
     pub(super) name: Option<Text>,
+    pub(super) role: Option<Role>,
     pub(super) since: BootTime,
     pub(super) exited: Option<BootTime>,
     /// Its pid on the host where that is known, and otherwise `pid`.
@@ -31,7 +33,8 @@ impl AdoptedProcess {
         let in_proc = probe.number_in_proc(pid);
         let identity = in_proc.and_then(|in_proc| probe.identity(in_proc));
         let name = in_proc.and_then(|in_proc| probe.presence(in_proc).name());
-        Self { pid, in_proc, identity, name, since: BootTime::now(), exited: None, id: None }
+        let role = in_proc.and_then(|in_proc| probe.role(in_proc));
+        Self { pid, in_proc, identity, name, role, since: BootTime::now(), exited: None, id: None }
     }
 
     /// Its pid in its own namespace.

@@ -1,6 +1,7 @@
 //! What an observer knows of one process, and the notes that tell of a change in that.
 
 use super::probe::{Presence, Probe};
+use super::role::Role;
 use super::scope::WatchScope;
 use crate::event::codes::EvictionTrigger;
 use crate::event::detail::Detail;
@@ -25,6 +26,8 @@ pub(super) struct HostProcess {
     /// What `/proc` calls it, if it can be looked up there.
     pub(super) in_proc: Option<Pid>,
     pub(super) name: Option<Text>,
+    /// What tells it from its job's other workers, and the kernel's name for it when that was looked up.
+    pub(super) role: Option<(Role, Option<Text>)>,
     /// Whether the name in `/proc` may be that of an unrelated process with the same number.
     pub(super) is_nameless: bool,
     pub(super) list_state: ListState,
@@ -32,6 +35,8 @@ pub(super) struct HostProcess {
     /// The thread that the driver names it by.
     pub(super) thread: Option<Tid>,
     pub(super) is_watched: bool,
+    /// Whether a thread is looking at its queues.
+    pub(super) is_inspected: bool,
     pub(super) last_seen: BootTime,
     pub(super) exited: Option<BootTime>,
     pub(super) activity: Activity,
@@ -127,7 +132,22 @@ impl HostProcess {
         self.activity.forget_evictions();
     }
 
+    /// An `exec` changes the kernel's name for a process, and can change its role.
+    fn look_up_role(&mut self, probe: &dyn Probe, name: &Text, notes: Notes) {
+        let is_current = self.role.as_ref().is_some_and(|(_, then)| then.as_ref() == Some(name));
+        let wanted = self.in_proc.filter(|_| self.is_watched && !self.is_nameless && !is_current);
+        let Some(role) = wanted.and_then(|pid| probe.role(pid)) else { return };
+        let has_another_rank = std::mem::replace(&mut self.identity.rank, role.rank) != role.rank;
+        self.role = Some((role, Some(name.clone())));
+        if has_another_rank {
+            self.emit_identity(notes);
+        }
+    }
+
+    /// Takes the kernel's name for it.
     pub(super) fn rename(&mut self, name: Option<Text>, notes: Notes) {
+        let name =
+            name.map(|name| self.role.as_ref().map_or(name.clone(), |(role, _)| role.name(name)));
         if let Some(name) =
             name.filter(|name| !self.is_nameless && self.name.as_ref() != Some(name))
         {
@@ -173,6 +193,9 @@ impl HostProcess {
                         || started.is_none()
                         || self.list_state == ListState::NeverListed) =>
             {
+                if !is_exiting {
+                    self.look_up_role(probe, &name, notes);
+                }
                 self.rename(Some(name), notes);
                 self.last_seen = if is_exiting { self.last_seen } else { before };
                 let outlived = self

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use nix::sys::statfs::{SYSFS_MAGIC, statfs};
 
@@ -82,9 +82,13 @@ fn is_running(pid: Pid) -> bool {
     process_status(pid).is_some_and(|status| !status.is_exiting)
 }
 
+pub(super) fn queue_folder(sysfs: &Path, pid: Pid) -> PathBuf {
+    sysfs.join(format!("proc/{pid}/queues"))
+}
+
 /// Whether a process has a queue on any GPU. This reads no counter.
 pub(super) fn has_queues(sysfs: &Path, pid: Pid) -> Option<bool> {
-    Some(fs::read_dir(sysfs.join(format!("proc/{pid}/queues"))).ok()?.next().is_some())
+    Some(fs::read_dir(queue_folder(sysfs, pid)).ok()?.next().is_some())
 }
 
 /// What a process's migrations have moved on one GPU.

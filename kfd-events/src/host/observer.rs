@@ -7,6 +7,7 @@ use super::adopted::PendingAdoptions;
 use super::ambiguous_pids::AmbiguousPids;
 use super::attribution::{Attribution, Numbering, Owner};
 use super::host_process::{HostProcess, ListState, Notes};
+use super::inspect::stream::ProgressNotes;
 use super::page_counters::PageCounterReader;
 use super::probe::{Presence, Probe};
 use super::processes::HostProcesses;
@@ -71,6 +72,8 @@ pub(crate) struct Observer {
     page_counters: Option<PageCounterReader>,
     can_migrate: bool,
     wants_evidence: bool,
+    /// `None` unless the stream tells of the processes' queues.
+    progress: Option<ProgressNotes>,
 }
 
 impl Observer {
@@ -114,6 +117,7 @@ impl Observer {
             can_migrate: !coverage.simulated
                 && coverage.possible_events().contains(EventMask::MIGRATE_END),
             wants_evidence: true,
+            progress: None,
         };
         observer.attribution.processes.adopted.pending = pending;
         let lacks_privilege =
@@ -135,6 +139,22 @@ impl Observer {
     /// where no report will follow.
     pub(crate) fn skip_evidence(&mut self) {
         self.wants_evidence = false;
+    }
+
+    /// Also looks at the watched processes' queues. Call it once the stream's scope is settled.
+    pub(crate) fn inspect_queues(&mut self) {
+        let joins_later = matches!(self.attribution.processes.scope, WatchScope::Pids(_));
+        self.progress =
+            Some(ProgressNotes::new(if joins_later { self.gpus.clone() } else { Vec::new() }));
+    }
+
+    /// Gives out the looks at queues that have been taken since the last call.
+    pub(crate) fn take_progress(&mut self, notes: Notes) {
+        self.progress.iter_mut().for_each(|progress| progress.take_answers(notes));
+    }
+
+    pub(crate) fn finish_progress(&mut self, notes: Notes) {
+        self.progress.take().into_iter().for_each(|progress| progress.finish(notes));
     }
 
     /// Whether the stream is about the process with this pid on the host.
@@ -196,7 +216,28 @@ impl Observer {
             }
         }
         if self.look_into(&mut item, adoptee, &mut |note| sink(Item::Note(note))) {
+            self.look_after_incident(&item, &mut |note| sink(Item::Note(note)));
             self.pass_on(item, &mut sink);
+        }
+    }
+
+    /// The runtime aborts a job within moments of a VM fault or a reset, so its queues are read at once.
+    fn look_after_incident(&mut self, item: &Item, notes: Notes) {
+        let (Some(progress), Item::Event(event @ Event { time: Some(time), .. })) =
+            (&mut self.progress, item)
+        else {
+            return;
+        };
+        if matches!(
+            (&event.detail, event.pid),
+            (Detail::VmFault { .. }, Some(_)) | (Detail::GpuPreReset { .. }, _)
+        ) {
+            progress.on_incident(
+                event.pid,
+                (*time, event.gpu),
+                &mut self.attribution.processes,
+                notes,
+            );
         }
     }
 
@@ -433,6 +474,9 @@ impl Observer {
         self.review(|_| true, notes);
         self.attribution.processes.follow_moves(notes);
         self.attribution.processes.emit_new_queues(notes);
+        if let Some(progress) = &mut self.progress {
+            progress.tick(&mut self.attribution.processes, &self.gpus, notes);
+        }
         if let Some(counters) = &mut self.page_counters {
             counters.forget_departed(&self.attribution.processes);
         }
@@ -452,7 +496,9 @@ impl Observer {
             }
         }
         self.counters_only_and_idle = self.lacks_privilege && !is_busy;
-        is_busy || self.sampled.is_some()
+        is_busy
+            || self.sampled.is_some()
+            || self.progress.as_ref().is_some_and(ProgressNotes::is_busy)
     }
 
     /// Tells how the sampled processes' counters grew, and returns whether any is new or has grown.

@@ -6,9 +6,12 @@ use std::path::PathBuf;
 
 use nix::errno::Errno;
 
+use super::inspect::look::Queues;
+use super::inspect::process::ProcessQueues;
 use super::listing::{self, Entry, MovedBytes, Totals};
-use super::process;
 use super::readings::{self, Readings};
+use super::role::{self, Role};
+use super::{locked, process};
 use crate::driver::Driver;
 use crate::driver::kernel::Kernel;
 use crate::event::cause::Culprit;
@@ -16,6 +19,7 @@ use crate::event::gpu::Gpu;
 use crate::event::process::Identity;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid, Tid};
+use crate::sys::files::numbered_entries;
 use crate::sys::{namespaces, release};
 
 /// What has become of a process.
@@ -33,7 +37,7 @@ pub(crate) enum Presence {
 }
 
 impl Presence {
-    pub(super) fn name(self) -> Option<Text> {
+    pub(crate) fn name(self) -> Option<Text> {
         match self {
             Self::Running { name, .. } => Some(name),
             Self::Gone(name) => name,
@@ -88,6 +92,20 @@ pub(crate) trait Probe: Debug + Send {
         None
     }
 
+    fn role(&self, _pid: Pid) -> Option<Role> {
+        None
+    }
+
+    /// The other processes that use a GPU.
+    fn gpu_users(&self) -> Vec<Pid> {
+        Vec::new()
+    }
+
+    /// `None` if the process is known to have no queue. The run lists of `gpus` are read too.
+    fn queues(&self, _pid: Pid, _host_pid: Option<Pid>, _gpus: &[Gpu]) -> Option<Box<dyn Queues>> {
+        None
+    }
+
     /// Who raised the eviction with this stamp. Only the simulator knows that without a kernel probe.
     fn culprit(&self, _time: BootTime) -> Option<Culprit> {
         None
@@ -119,6 +137,16 @@ pub(crate) struct Procfs {
 }
 
 impl Procfs {
+    /// Whether a process has opened the driver as a monitor does, and has not mapped any GPU's memory.
+    fn only_watches(&self, pid: Pid) -> bool {
+        let is_this_tool =
+            || self.presence(pid).name().is_some_and(|name| name.as_bytes() == b"kfd-watch");
+        self.has_queues(pid) == Some(false)
+            && (is_this_tool()
+                || locked::mappings(pid)
+                    .is_some_and(|maps| !maps.is_empty() && !maps.contains("/dev/dri/renderD")))
+    }
+
     pub(crate) fn new(sysfs: PathBuf) -> Self {
         Self {
             sysfs,
@@ -185,6 +213,41 @@ impl Probe for Procfs {
 
     fn has_queues(&self, host_pid: Pid) -> Option<bool> {
         listing::has_queues(&self.sysfs, host_pid)
+    }
+
+    fn role(&self, pid: Pid) -> Option<Role> {
+        role::look_up(pid)
+    }
+
+    /// In a pid namespace the driver's list cannot be matched, so the processes' mappings are read instead.
+    fn gpu_users(&self) -> Vec<Pid> {
+        let this = process::number_in_proc(Pid::this());
+        let mut pids: Vec<Pid> = match self.has_host_pids {
+            true => self
+                .entries()
+                .iter()
+                .map(|entry| entry.pid)
+                .filter(|&pid| !self.only_watches(pid))
+                .collect(),
+            false => {
+                let all = numbered_entries("/proc".as_ref())
+                    .unwrap_or_default()
+                    .into_iter()
+                    .filter_map(Pid::new);
+                all.filter(|&pid| {
+                    locked::mappings(pid).is_some_and(|maps| maps.contains(" /dev/kfd\n"))
+                })
+                .collect()
+            }
+        };
+        pids.retain(|&pid| Some(pid) != this && !matches!(self.presence(pid), Presence::Gone(_)));
+        pids
+    }
+
+    fn queues(&self, pid: Pid, host_pid: Option<Pid>, gpus: &[Gpu]) -> Option<Box<dyn Queues>> {
+        host_pid.is_none_or(|host_pid| self.has_queues(host_pid) == Some(true)).then_some(())?;
+        let listing = host_pid.map(|host_pid| listing::queue_folder(&self.sysfs, host_pid));
+        Some(Box::new(ProcessQueues::new(pid, listing, gpus)))
     }
 
     /// Only Linux 7.2 does. Its lines and its interface version are those of 7.3, so nothing that

@@ -85,6 +85,7 @@ pub fn process_identity(pid: Pid) -> Option<Identity> {
         started: status.started,
         parent: status.parent,
         cgroup: cgroups.and_then(|listing| cgroup::workload_path(&listing, status.is_exiting)),
+        rank: None,
     })
 }
 

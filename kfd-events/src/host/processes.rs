@@ -99,10 +99,13 @@ impl HostProcesses {
                 };
             }
         }
+        let name = adoptee.map_or(name.flatten(), |adoptee| adoptee.name.clone());
+        let role = adoptee.and_then(|adoptee| adoptee.role.clone());
         HostProcess {
-            identity,
+            identity: Identity { rank: role.as_ref().and_then(|role| role.rank), ..identity },
             in_proc,
-            name: adoptee.map_or(name.flatten(), |adoptee| adoptee.name.clone()),
+            name: name.clone().map(|name| role.clone().unwrap_or_default().name(name)),
+            role: role.map(|role| (role, name)),
             is_nameless: false,
             list_state: ListState::NeverListed,
             gpus: Vec::new(),
@@ -111,6 +114,7 @@ impl HostProcesses {
             last_seen,
             exited: None,
             activity: Activity::default(),
+            is_inspected: false,
             is_announced: false,
             had_queues: false,
         }
@@ -142,7 +146,8 @@ impl HostProcesses {
         };
         match self.known.get_mut(&pid).filter(is_same) {
             Some(known) => {
-                (known.identity, known.in_proc) = (fresh.identity, fresh.in_proc);
+                (known.identity, known.in_proc, known.role) =
+                    (fresh.identity, fresh.in_proc, fresh.role);
                 (known.is_watched, known.is_nameless) = (true, false);
                 if known.exited.is_none() || !known.is_announced {
                     known.rename(fresh.name, notes);
@@ -346,7 +351,12 @@ impl HostProcesses {
                 (_, Some(exited)) if has_many => return now <= exited.plus(SECOND_NS),
                 (_, Some(exited)) => exited,
                 // Its exit is still to be told.
-                _ if known.is_announced && known.name.is_some() && !is_crowded => return true,
+                _ if known.is_announced
+                    && (known.name.is_some() || known.is_inspected)
+                    && !is_crowded =>
+                {
+                    return true;
+                }
                 (ListState::Left(left), _) => left,
                 _ => known.activity.last_line.unwrap_or(known.last_seen),
             };

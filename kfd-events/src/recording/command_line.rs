@@ -96,20 +96,34 @@ fn option_name(word: &[u8]) -> Option<&[u8]> {
     }
 }
 
+/// The place of the script or module among a program's arguments, and as much of its name as may be kept.
+fn script<'a>(program: &[u8], arguments: &[&'a [u8]]) -> Option<(usize, &'a [u8])> {
+    let (place, name) = Interpreter::named(program)?.script(arguments)?;
+    let has_option = name.windows(2).any(|pair| pair == b" -") || name.contains(&b'=');
+    let is_whole = is_named_like_a_script(name) && !has_option;
+    (!name.starts_with(b"-")).then(|| (place, if is_whole { name } else { up_to_a_value(name) }))
+}
+
+pub(crate) fn is_interpreter(program: &[u8]) -> bool {
+    Interpreter::named(program).is_some()
+}
+
+/// The script or module that a command line runs, without its folder.
+pub(crate) fn script_of(words: &[Vec<u8>]) -> Option<Text> {
+    let (program, arguments) = words.split_first()?;
+    let (_, path) = script(program, &Vec::from_iter(arguments.iter().map(Vec::as_slice)))?;
+    path.rsplit(|&byte| byte == b'/').find(|part| !part.is_empty()).map(Text::new)
+}
+
 /// The program, its script or module, and the names of its options, in their order.
 pub(crate) fn without_values(words: &[Text]) -> Vec<Text> {
     let words = Vec::from_iter(words.iter().map(Text::as_bytes));
     let Some((program, arguments)) = words.split_first() else { return Vec::new() };
-    let script = Interpreter::named(program).and_then(|it| it.script(arguments));
-    let script = script.filter(|(_, name)| !name.starts_with(b"-"));
+    let script = script(program, arguments);
     let mut kept = vec![Text::new(up_to_a_value(program))];
     for (place, word) in arguments.iter().enumerate() {
         kept.extend(option_name(word).map(Text::new));
-        if let Some((_, name)) = script.filter(|script| script.0 == place) {
-            let has_option = name.windows(2).any(|pair| pair == b" -") || name.contains(&b'=');
-            let is_whole = is_named_like_a_script(name) && !has_option;
-            kept.push(Text::new(if is_whole { name } else { up_to_a_value(name) }));
-        }
+        kept.extend(script.filter(|script| script.0 == place).map(|script| Text::new(script.1)));
     }
     kept
 }

@@ -3,6 +3,7 @@
 use std::env;
 
 use super::command_line::without_values;
+use super::launcher::{job_in, rank_in};
 use crate::event::coverage::{Coverage, Processes};
 use crate::event::gpu::PciAddress;
 use crate::event::segment::Segment;
@@ -23,18 +24,12 @@ const TUNING_VARIABLES: &[&str] = &[
     "HSA_USERPTR_FOR_PAGED_MEM",
     "HSA_USE_SVM",
     "MALLOC_CONF",
+    "MALLOC_MMAP_MAX_",
     "MALLOC_MMAP_THRESHOLD_",
     "MALLOC_TRIM_THRESHOLD_",
+    "MIMALLOC_PURGE_DELAY",
+    "TCMALLOC_RELEASE_RATE",
 ];
-
-/// The variables of launchers other than Slurm's, the innermost first.
-const RANK_VARIABLES: &[&str] =
-    &["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "FLUX_TASK_RANK"];
-
-/// Slurm's numbers from this one on are those of a batch script and of its other special steps.
-const FIRST_SPECIAL_STEP: u32 = 0xffff_fff0;
-const JOB_VARIABLES: &[&str] =
-    &["SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_JOB_ID", "TORCHELASTIC_RUN_ID"];
 
 /// A kind of input.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -120,9 +115,7 @@ impl Header {
     /// Describes this process and host, now.
     pub fn capture(coverage: Coverage) -> Self {
         let lossy = |text: &std::ffi::OsStr| text.to_string_lossy().into_owned();
-        let first_set = |names: &[&str]| {
-            names.iter().find_map(|name| env::var(name).ok().filter(|value| !value.is_empty()))
-        };
+        let variable = |name: &str| env::var(name).ok().filter(|value| !value.is_empty());
         let current = Self { counts_lines: true, ..Self::default() };
         let mut environment: Vec<(String, String)> = env::vars_os()
             .map(|(name, value)| (lossy(&name), lossy(&value)))
@@ -135,8 +128,8 @@ impl Header {
             host: nix::unistd::gethostname().ok().map(|name| lossy(&name)),
             boot_id: read_value("/proc/sys/kernel/random/boot_id"),
             kernel: read_value("/proc/sys/kernel/osrelease"),
-            job: first_set(JOB_VARIABLES),
-            rank: rank(),
+            job: job_in(&variable),
+            rank: rank_in(&variable),
             command: without_values(&words),
             environment,
             started: Some(BootTime::now()),
@@ -176,16 +169,4 @@ impl Header {
             }
         }
     }
-}
-
-/// This process's rank, if a launcher has started it.
-fn rank() -> Option<u32> {
-    let number = |name: &str| env::var(name).ok()?.parse::<u32>().ok();
-    // A batch script has `SLURM_PROCID=0` too, although it is no task of `srun`.
-    let is_task = match env::var_os("SLURM_STEP_ID") {
-        Some(_) => number("SLURM_STEP_ID").is_some_and(|step| step < FIRST_SPECIAL_STEP),
-        None => number("SLURM_STEP_NUM_TASKS").is_some(),
-    };
-    let in_slurm = number("SLURM_PROCID").filter(|&rank| rank > 0 || is_task);
-    RANK_VARIABLES.iter().find_map(|name| number(name)).or(in_slurm)
 }

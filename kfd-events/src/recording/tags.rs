@@ -4,9 +4,9 @@ use super::escapes::unescape;
 use super::fields::{Fields, Tag};
 use super::foreign::job_output::recorded_error;
 use super::foreign::kernel_messages::recorded_entry;
-use super::segment_tags;
+use super::{progress_tags, segment_tags};
 use crate::decode::cursor::Cursor;
-use crate::event::cause::{Cause, Culprit, StackGap};
+use crate::event::cause::{Callers, Cause, Culprit, StackGap};
 use crate::event::item::{Loss, LossCause};
 use crate::event::lane::Lane;
 use crate::event::line::Origin;
@@ -22,6 +22,7 @@ const MAX_READINGS: usize = 128;
 const LONGEST_READING_NAME: usize = 64;
 const MAX_FRAMES: usize = 32;
 const LONGEST_FRAME: usize = 128;
+const LONGEST_CALLER: usize = 1024;
 
 pub(super) fn write_origin(out: &mut Vec<u8>, origin: Origin) {
     Tag::new(out, "read")
@@ -103,6 +104,7 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
             .maybe("namespace_pid", identity.namespace_pid)
             .time("started", identity.started)
             .maybe("parent", identity.parent)
+            .maybe("rank", identity.rank)
             .text("cgroup", identity.cgroup.as_ref().map(Text::as_bytes)),
         Fact::AmbiguousPid(ambiguous) => ambiguous.candidates.iter().fold(
             tag.put("namespace_pid", ambiguous.namespace_pid)
@@ -150,6 +152,14 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
                 .maybe("by_pid", culprit.by_pid),
             |tag, frame| tag.text("frame", Some(frame)),
         ),
+        Fact::Callers(callers) => callers.frames.iter().fold(
+            tag.put("pid", callers.pid)
+                .put("cause", callers.cause.name())
+                .text("thread", Some(callers.thread.as_bytes())),
+            |tag, frame| tag.text("frame", Some(frame)),
+        ),
+        Fact::Progress(progress) => progress_tags::write_progress(tag, progress),
+        Fact::QueueHeads(heads) => progress_tags::write_heads(tag, heads),
         Fact::StacksMissing(gap) => tag.put("reason", gap.name()).maybe("errno", gap.errno()),
         Fact::Evidence(evidence) | Fact::Clues(evidence) => evidence
             .readings()
@@ -184,6 +194,7 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
             namespace_pid: fields.pid("namespace_pid"),
             started: fields.time("started"),
             parent: fields.pid("parent"),
+            rank: fields.get("rank"),
             cgroup: fields.bytes("cgroup").map(Text::new),
         }),
         b"namesakes" => Fact::AmbiguousPid(AmbiguousPid {
@@ -234,6 +245,9 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
             Fact::Clues(Evidence { pid: Some(fields.pid("pid")?), ..read_evidence(fields) })
         }
         b"culprit" => Fact::Culprit(read_culprit(fields)?.into()),
+        b"callers" => Fact::Callers(read_callers(fields)?.into()),
+        b"progress" => Fact::Progress(progress_tags::read_progress(fields)?.into()),
+        b"queue_heads" => Fact::QueueHeads(progress_tags::read_heads(fields)?.into()),
         b"stacks_missing" => Fact::StacksMissing(read_stack_gap(fields)?),
         b"region_start" => Fact::RegionStart(mark()?),
         b"region_end" => Fact::RegionEnd(mark()?),
@@ -262,19 +276,34 @@ fn read_evidence(fields: Fields<'_>) -> Evidence {
     }
 }
 
-fn read_culprit(fields: Fields<'_>) -> Option<Culprit> {
+fn read_cause(fields: Fields<'_>) -> Option<Cause> {
     let name = fields.word("cause")?;
+    // A later release may know more causes.
+    Some(Cause::ALL.iter().copied().find(|cause| cause.name() == name).unwrap_or_default())
+}
+
+fn read_frames(fields: Fields<'_>, longest: usize) -> Vec<String> {
     let frames = fields.pairs().filter(|(key, _)| *key == b"frame");
-    let frames = frames
-        .map(|(_, name)| String::from_utf8_lossy(&unescape(name)).into_owned())
-        .filter(|name| name.len() <= LONGEST_FRAME);
+    let frames = frames.map(|(_, name)| String::from_utf8_lossy(&unescape(name)).into_owned());
+    frames.filter(|name| name.len() <= longest).take(MAX_FRAMES).collect()
+}
+
+fn read_culprit(fields: Fields<'_>) -> Option<Culprit> {
     Some(Culprit {
         pid: fields.pid("pid"),
-        // A later release may know more causes.
-        cause: Cause::ALL.iter().copied().find(|cause| cause.name() == name).unwrap_or_default(),
+        cause: read_cause(fields)?,
         by: Text::new(fields.bytes("by")?),
         by_pid: fields.pid("by_pid"),
-        frames: frames.take(MAX_FRAMES).collect(),
+        frames: read_frames(fields, LONGEST_FRAME),
+    })
+}
+
+fn read_callers(fields: Fields<'_>) -> Option<Callers> {
+    Some(Callers {
+        pid: fields.pid("pid")?,
+        cause: read_cause(fields)?,
+        thread: Text::new(fields.bytes("thread")?),
+        frames: read_frames(fields, LONGEST_CALLER),
     })
 }
 

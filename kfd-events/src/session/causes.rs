@@ -84,6 +84,15 @@ impl Causes {
         }
     }
 
+    /// The notes of the jobs' own callers that are ready, or if `is_last` all that are to come.
+    pub(super) fn callers(&mut self, is_last: bool) -> Vec<Note> {
+        match self {
+            Self::Stacks { probe, .. } if is_last => probe.last_callers(),
+            Self::Stacks { probe, .. } => probe.callers().collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// Empties the probe's queue, which evictions on unwatched GPUs fill too.
     pub(super) fn read_stacks(&mut self) {
         if let Self::Stacks { probe, .. } = self {

@@ -2,6 +2,7 @@
 
 pub(crate) mod adopter;
 mod causes;
+pub(crate) mod inspection;
 
 mod outputs;
 pub(crate) mod profiler;
@@ -134,6 +135,7 @@ impl Session {
             self.push_readings(is_tick, &mut sink);
         }
         self.causes.read_stacks();
+        self.push_late_notes(false, &mut sink);
         self.push_notes(true, &mut sink);
         self.outputs.flush();
         Ok(())
@@ -160,6 +162,7 @@ impl Session {
         if self.observer.longest_pause().is_some() {
             self.push_readings(false, &mut sink);
         }
+        self.push_late_notes(false, &mut sink);
         self.push_notes(true, &mut sink);
         self.outputs.flush();
         Ok(whole_until)
@@ -194,6 +197,7 @@ impl Session {
         self.push_notes(true, &mut sink);
         self.push_readings(true, &mut sink);
         self.read_log(true, &mut sink);
+        self.push_late_notes(true, &mut sink);
         match last_drain {
             Ok(_) => self.outputs.push(&Item::Note(Note::now(Fact::End)), &mut sink),
             Err(error) => self.outputs.remark(format!("collection stopped early: {error}")),
@@ -244,6 +248,16 @@ impl Session {
                 .look(&mut |note| self.causes.push(&Item::Note(note), &mut self.outputs, sink));
         }
         self.last_look = Instant::now();
+    }
+
+    /// Takes what other threads have found out about the jobs.
+    fn push_late_notes(&mut self, is_last: bool, sink: &mut impl FnMut(&Item)) {
+        let notes = &mut |note| self.outputs.push(&Item::Note(note), sink);
+        self.causes.callers(is_last).into_iter().for_each(&mut *notes);
+        match is_last {
+            true => self.observer.finish_progress(notes),
+            false => self.observer.take_progress(notes),
+        }
     }
 
     /// Takes the program's marks, the notes from the start and, if `are_all_due`, the caller's.
@@ -343,6 +357,7 @@ pub struct SessionBuilder {
     wants_report: bool,
     wants_charts: bool,
     wants_stacks: bool,
+    wants_progress: bool,
     log: Option<LogTail>,
     marks: Option<NoteSource>,
 }
@@ -365,6 +380,7 @@ impl SessionBuilder {
             wants_report: true,
             wants_charts: false,
             wants_stacks: false,
+            wants_progress: false,
             log: None,
             marks: None,
         }
@@ -427,6 +443,12 @@ impl SessionBuilder {
         Self { wants_stacks, ..self }
     }
 
+    /// Also looks at the watched processes' GPU queues once a second, by reading their memory. The stream then
+    /// tells whether their work advances, in a [`Fact::Progress`].
+    pub fn inspect_queues(self) -> Self {
+        Self { wants_progress: true, ..self }
+    }
+
     /// Also follows the kernel's log, if this process may read it. Its messages come as
     /// [`Fact::KernelLog`], up to two seconds late, and tell what no event does.
     pub fn kernel_log(self) -> Self {
@@ -483,9 +505,13 @@ impl SessionBuilder {
             wants_report,
             wants_charts,
             wants_stacks,
+            wants_progress,
             log,
             marks,
         } = self;
+        if wants_progress {
+            observer.inspect_queues();
+        }
         let mut outputs = Outputs::new(&header, recording, wants_report);
         #[cfg(feature = "files")]
         outputs.keep(folder, &header);

@@ -5,12 +5,20 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use crate::event::cause::Culprit;
 use crate::event::process::Identity;
 use crate::event::text::Text;
-use crate::event::units::{BootTime, Pid};
+use crate::event::units::{BootTime, GpuId, Pid};
 
 /// A process that has exited can be looked up until this many more have, as if its parent were slow
 /// to reap it.
 const UNREAPED: usize = 1024;
 const MAX_CULPRITS: usize = 1024;
+
+/// What a process's one queue holds.
+#[derive(Debug, Clone, Copy)]
+pub(crate) enum Work {
+    Advancing,
+    WaitingAt(&'static str),
+    Idle,
+}
 
 #[derive(Debug)]
 pub(crate) struct Process {
@@ -26,6 +34,8 @@ pub(crate) struct Host {
     /// Whether a scenario makes up the pids, so that one without a name is a process that has gone.
     pub(crate) makes_up_pids: bool,
     pub(crate) readings: BTreeMap<&'static str, u64>,
+    /// The GPU and the work of each process that has a queue.
+    pub(super) queues: HashMap<Pid, (GpuId, Work)>,
     /// Who raised each of the latest evictions, by their stamps.
     culprits: BTreeMap<BootTime, Culprit>,
 }
@@ -39,6 +49,7 @@ impl Default for Host {
             processes: HashMap::new(),
             unreaped: VecDeque::new(),
             makes_up_pids: false,
+            queues: HashMap::new(),
             culprits: BTreeMap::new(),
             readings: settings.into_iter().chain(counters).collect(),
         }
@@ -57,6 +68,10 @@ impl Host {
         self.culprits.get(&time).cloned()
     }
 
+    pub(crate) fn queue(&self, pid: Pid) -> Option<(GpuId, Work)> {
+        self.queues.get(&pid).copied()
+    }
+
     /// Starts a process unless it is running, and returns whether it did.
     pub(super) fn start(&mut self, pid: Pid, name: &str, cgroup: &str) -> bool {
         let is_new = self.processes.get(&pid).is_none_or(|process| process.has_exited);
@@ -70,6 +85,7 @@ impl Host {
     }
 
     pub(super) fn exit(&mut self, pid: Pid) {
+        self.queues.remove(&pid);
         if let Some(process) = self.processes.get_mut(&pid).filter(|process| !process.has_exited) {
             process.has_exited = true;
             self.unreaped.push_back(pid);

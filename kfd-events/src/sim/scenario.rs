@@ -8,6 +8,7 @@ use std::time::Duration;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
 use super::cgroups;
+use super::host::Work;
 use super::machine::Machine;
 use crate::event::cause::{Cause, Culprit};
 use crate::event::codes::{
@@ -40,6 +41,8 @@ pub enum Scenario {
     FaultReset,
     /// Thousands of short-lived processes a second, ten to a pod, to load a monitor.
     Churn,
+    /// Three ranks wait in a collective for a fourth, whose queues are empty.
+    NoProgress,
 }
 
 impl Scenario {
@@ -51,6 +54,7 @@ impl Scenario {
         Self::PingPong,
         Self::FaultReset,
         Self::Churn,
+        Self::NoProgress,
     ];
 
     /// The name that `FromStr` accepts.
@@ -62,6 +66,7 @@ impl Scenario {
             Self::PingPong => "ping-pong",
             Self::FaultReset => "fault-reset",
             Self::Churn => "churn",
+            Self::NoProgress => "no-progress",
         }
     }
 }
@@ -144,6 +149,7 @@ impl Stage {
             Scenario::PingPong => self.ping_pong(),
             Scenario::FaultReset => self.fault_and_reset(),
             Scenario::Churn => self.short_lived_process(),
+            Scenario::NoProgress => self.waiting_ranks(),
             Scenario::Tour => {
                 self.healthy()?;
                 self.eviction_storm()?;
@@ -155,6 +161,7 @@ impl Stage {
 
     fn healthy(&mut self) -> Option<()> {
         self.enter(4242, "python3", &cgroups::service("jupyter"))?;
+        self.give_work(0, Work::Advancing);
         for shard in 0..4 {
             self.fresh += 64 * MIB;
             let range = AddressRange { start: HEAP + self.fresh, size: 64 * MIB };
@@ -168,6 +175,7 @@ impl Stage {
 
     fn eviction_storm(&mut self) -> Option<()> {
         self.enter(5120, "llama-server", &cgroups::pod(0))?;
+        self.give_work(0, Work::Advancing);
         for retries in [0, 3, 1, 6] {
             self.bump("compact_daemon_wake", 1);
             self.bump("pgmigrate_success", 40_000 * (retries + 1));
@@ -188,6 +196,7 @@ impl Stage {
 
     fn ping_pong(&mut self) -> Option<()> {
         self.enter(6033, "stencil", &cgroups::container(1))?;
+        self.give_work(0, Work::Advancing);
         let buffer = AddressRange { start: HEAP - 1024 * MIB, size: 2 * MIB };
         for _ in 0..6 {
             self.raise(0, &Detail::page_fault_start(buffer.start, Access::Write));
@@ -252,6 +261,31 @@ impl Stage {
         }
         self.machine.state().host.exit(self.pid);
         self.pause(100)
+    }
+
+    fn waiting_ranks(&mut self) -> Option<()> {
+        const COLLECTIVE: Work =
+            Work::WaitingAt("ncclDevKernel_Generic(ncclDevComm*, channelMasks, ncclWork*)");
+        for (rank, work) in (0..).zip([COLLECTIVE, COLLECTIVE, Work::Idle, COLLECTIVE]) {
+            self.enter(8100 + rank, "train.py", &cgroups::slurm_job(1))?;
+            self.give_work(rank as usize, work);
+            if let Some(process) = self.machine.state().host.processes.get_mut(&self.pid) {
+                process.identity.rank = Some(rank);
+            }
+            if self.round == 1 {
+                let weights = AddressRange { start: HEAP, size: 64 * MIB };
+                self.migrate(rank as usize % self.gpus.len(), weights, MigrationTrigger::Prefetch)?;
+            }
+            if self.fixed_pid.is_some() {
+                break;
+            }
+        }
+        self.pause(1_000_000)
+    }
+
+    fn give_work(&self, gpu: usize, work: Work) {
+        let queue = self.gpus[gpu % self.gpus.len()].gpu().map(|gpu| (self.pid, (gpu, work)));
+        self.machine.state().host.queues.extend(queue);
     }
 
     fn leave(&self, name: &str) {

@@ -103,6 +103,10 @@ fn create_map(
     Ok(unsafe { OwnedFd::from_raw_fd(bpf(MAP_CREATE, request)? as RawFd) })
 }
 
+pub(crate) fn array(value_size: u32, capacity: u32) -> nix::Result<OwnedFd> {
+    create_map(MAP_TYPE_ARRAY, 4, value_size, capacity, 0)
+}
+
 /// A map with one value that can never change, which is how a program is given a string.
 pub(crate) fn constant(bytes: [u8; 8]) -> nix::Result<OwnedFd> {
     let constant = create_map(MAP_TYPE_ARRAY, 4, 8, 1, READ_ONLY_FOR_PROGRAMS)?;

@@ -38,7 +38,8 @@ fn stacks_share_out_the_stall_time_as_fact() {
     assert_eq!(
         serde_json::to_value(&report.processes[0].causes[0]).unwrap(),
         json!({"cause": "compaction", "basis": "stack", "stalls": 2, "stopped_ns": 3100 * MS,
-               "by": "kcompactd0", "frames": ["compact_zone", "kcompactd"], "candidates": []})
+               "by": "kcompactd0", "frames": ["compact_zone", "kcompactd"], "candidates": [],
+               "callers": [], "thread": null})
     );
 }
 

@@ -2,14 +2,14 @@
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use kfd_events::analysis::{Report, Severity, Summary};
+use kfd_events::analysis::Severity;
 use kfd_events::internal::HostCheck;
 use kfd_events::recording::Header;
 use kfd_events::{Coverage, Gpu};
 
 use super::check::Check;
 use crate::advice::sudo::SUDO_KFD_WATCH;
-use crate::options::input::Input;
+use crate::options::summary::report_on_kernel_log;
 
 const ID: &str = "incidents";
 const MOST_FINDINGS: usize = 4;
@@ -22,15 +22,8 @@ pub(super) fn known_problems(gpus: &[Gpu]) -> impl Iterator<Item = Check> {
     })
 }
 
-fn report_on_log(gpus: &[Gpu]) -> anyhow::Result<Report> {
-    let mut log = Input::from_kernel_log(gpus.to_vec())?;
-    let mut summary = Summary::new(log.header());
-    while log.read(&crossbeam_channel::never(), |item| summary.push(&item))? {}
-    Ok(Report::new([summary]))
-}
-
 pub(super) fn incidents(gpus: &[Gpu]) -> Vec<Check> {
-    let Ok(report) = report_on_log(gpus) else {
+    let Ok(report) = report_on_kernel_log(gpus) else {
         let summary = format!(
             "the kernel's log could not be read; `{SUDO_KFD_WATCH} doctor` checks it for recent incidents"
         );

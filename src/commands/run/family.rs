@@ -83,6 +83,7 @@ impl Family {
 
     /// Tells the session whose events to keep, and whose counters stand in for events.
     pub fn configure(&self, session: SessionBuilder) -> SessionBuilder {
+        let session = session.inspect_queues();
         // The driver's counters go by the host's pids.
         match (&self.reach, self.lineage.filter(|_| has_host_pids())) {
             (Reach::Tree(descendants), _) => session.follow(descendants.clone()),

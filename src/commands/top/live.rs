@@ -42,7 +42,7 @@ impl Consumers {
 impl<'a> Live<'a> {
     pub fn start(options: &'a Options) -> Result<Self> {
         let Prepared { builder, simulator, recording } = options.live.prepare()?;
-        let session = builder.start();
+        let session = builder.inspect_queues().start();
         if let Some(error) = session.recording_error() {
             return Err(output::recording_failed(recording.as_deref(), error));
         }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::analysis::odd_ones::Signature;
 use crate::analysis::track::blind_spot::BlindSpot;
 use crate::analysis::track::causes::blame::{Blame, CauseBasis};
 use crate::analysis::track::completeness::{KindCoverage, Unfollowed};
@@ -13,6 +14,7 @@ use crate::event::codes::EvictionTrigger;
 use crate::event::coverage::Processes;
 use crate::event::gpu::PciAddress;
 use crate::event::kind::EventKind;
+use crate::event::progress::{QueueHead, WorkState};
 use crate::event::segment::Unrecorded;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid};
@@ -128,7 +130,7 @@ parts! {
     pub struct WorkerReport {
         /// The input's place in [`Report::sources`](crate::analysis::Report::sources).
         pub source: usize,
-        /// That input's rank.
+        /// Its own rank, or else that of its input.
         pub rank: Option<u32>,
         /// Its pid on its host.
         pub pid: Option<Pid>,
@@ -140,6 +142,9 @@ parts! {
         pub possible_ns: Option<u64>,
         /// The certain time in 60 equal parts of the job's, which are the same for every worker.
         pub stall_ns: Vec<u64>,
+        /// How its work stood when it was last seen.
+        #[cfg_attr(feature = "serde", serde(skip))]
+        pub(super) signature: Option<Signature>,
     }
 
     /// One process in one input.
@@ -153,6 +158,8 @@ parts! {
         pub namespace_pid: Option<Pid>,
         /// Its name.
         pub name: Option<Text>,
+        /// Its rank in its job, if its launcher gave it one.
+        pub rank: Option<u32>,
         /// Whose job it is.
         pub workload: Workload,
         /// The processes that these figures may belong to, where several had that number.
@@ -175,6 +182,8 @@ parts! {
         pub unmaps: Option<u64>,
         /// Up to 16 ranges that made two round trips or more, by bytes moved.
         pub ping_pong: Vec<Bounce>,
+        /// Whether its GPU work advanced. `None` if its queues were not looked at.
+        pub progress: Option<ProgressReport>,
         #[cfg_attr(feature = "serde", serde(skip))]
         pub(crate) is_sum: bool,
         /// The certain stall time in equal parts of `observed_ns`. It is empty if there is none.
@@ -365,6 +374,19 @@ parts! {
     }
 }
 
+/// What the looks at a process's queues showed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize))]
+#[non_exhaustive]
+pub struct ProgressReport {
+    /// How its work stood at the last look that could tell.
+    pub state: WorkState,
+    /// The longest time in which work was waiting and none advanced, stalls included.
+    pub longest_no_progress_ns: u64,
+    /// The queues that held that work.
+    pub queues: Vec<QueueHead>,
+}
+
 /// One of a process's longest stalls.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
@@ -466,6 +488,10 @@ pub struct CauseReport {
     pub by: Option<Text>,
     /// The most common [frames](crate::Culprit::frames) of their stacks.
     pub frames: Vec<String>,
+    /// The most common [callers](crate::Callers::frames) in the process itself, if it stopped itself.
+    pub callers: Vec<String>,
+    /// The name of their thread.
+    pub thread: Option<Text>,
     /// For an unknown cause, those that would fit. Any whose counters rose sharply with the stalls come first.
     pub candidates: Vec<Cause>,
     #[cfg_attr(feature = "serde", serde(skip))]
@@ -522,12 +548,12 @@ impl ProcessReport {
     /// How to refer to the process, such as `python3 (pid 4242)`. It is safe for a terminal.
     pub fn title(&self) -> String {
         let (None, Some(number)) = (self.pid, self.namespace_pid) else {
-            return process_title(self.name.as_ref(), self.pid, self.namespace_pid);
+            return process_title(self.name.as_ref(), self.rank, self.pid, self.namespace_pid);
         };
         let mut names: Vec<String> = self
             .candidates
             .iter()
-            .map(|one| process_title(one.name.as_ref(), one.pid, None))
+            .map(|one| process_title(one.name.as_ref(), None, one.pid, None))
             .collect();
         match (names.len(), self.may_be_stranger) {
             (0, _) => return format!("a process with pid {number} in its own namespace"),
@@ -622,14 +648,25 @@ pub enum Confidence {
     Experiment,
 }
 
-fn process_title(name: Option<&Text>, pid: Option<Pid>, namespace_pid: Option<Pid>) -> String {
+/// How to refer to a process, such as `train.py rank 3 (pid 4242)`. It is safe for a terminal.
+pub fn process_title(
+    name: Option<&Text>,
+    rank: Option<u32>,
+    pid: Option<Pid>,
+    namespace_pid: Option<Pid>,
+) -> String {
+    let name = match (name, rank) {
+        (Some(name), Some(rank)) => Some(format!("{name} rank {rank}")),
+        (None, Some(rank)) => Some(format!("rank {rank}")),
+        (name, None) => name.map(Text::to_string),
+    };
     let in_container = match namespace_pid {
         Some(number) if namespace_pid != pid => format!(", {number} in its container"),
         _ => String::new(),
     };
     match (name, pid) {
         (Some(name), Some(pid)) => format!("{name} (pid {pid}{in_container})"),
-        (Some(name), None) => name.to_string(),
+        (Some(name), None) => name,
         (None, Some(pid)) => format!("pid {pid}{in_container}"),
         (None, None) => "the process".into(),
     }

@@ -138,6 +138,9 @@ impl Report {
                 .findings
                 .extend(part.findings.into_iter().map(|finding| Finding { source, ..finding }));
         }
+        if let Some(job) = &report.job {
+            rules::progress::point_out_odd_workers(job, &mut report.findings);
+        }
         // The sum of many processes is not the worst process, so it goes last.
         report
             .processes

@@ -7,6 +7,7 @@ use super::window::Window;
 use crate::event::coverage::Processes;
 use crate::event::note::{Fact, Note};
 use crate::event::process::START_TICK_NS;
+use crate::event::progress::WorkState;
 use crate::event::units::{BootTime, Pid};
 use crate::recording::header::Header;
 
@@ -65,6 +66,11 @@ impl EarlierStalls {
             Fact::EarlierStallPossible(pid) => self.set(pid, Some(State::Possible)),
             Fact::NoEarlierStall(pid) | Fact::NoQueues(pid) => self.set(pid, Some(State::RuledOut)),
             Fact::Counters(counters) if counters.stalled_ns > 0 => self.on_running(counters.pid),
+            Fact::Progress(ref progress)
+                if progress.state == WorkState::Running || progress.is_on_run_list =>
+            {
+                self.on_running(progress.pid)
+            }
             Fact::ProcessIdentity(ref identity) if Some(identity.pid) != watcher => {
                 let times = identity.started.zip(self.watch_began);
                 let is_older =

@@ -141,6 +141,10 @@ impl Context {
             .then(|| (first.max(self.window.since), self.now.max(first).min(self.window.until)))
     }
 
+    pub fn rank_of(&self, process: ProcessId) -> Option<u32> {
+        self.processes.record(process)?.rank()
+    }
+
     /// The name of a process, or that of its first thread if nothing better is known.
     pub fn name_of(&self, process: ProcessId) -> Option<&Text> {
         self.processes.record(process)?.name.as_ref()

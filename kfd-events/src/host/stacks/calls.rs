@@ -75,7 +75,13 @@ mod tests {
     use crate::event::text::Text;
 
     fn sample(name: &str) -> StackSample {
-        StackSample { pid: None, name: Text::new(name), stack: Vec::new() }
+        StackSample {
+            pid: None,
+            name: Text::new(name),
+            stack: Vec::new(),
+            thread: 0,
+            time: BootTime::BOOT,
+        }
     }
 
     fn at(nanos: u64) -> BootTime {

@@ -10,6 +10,7 @@ mod frames;
 mod program;
 mod symbols;
 mod ttm;
+mod user;
 
 use std::collections::HashMap;
 use std::ffi::CStr;
@@ -20,6 +21,7 @@ use nix::errno::Errno;
 
 use crate::event::cause::{Cause, Culprit, StackGap};
 use crate::event::codes::EvictionTrigger;
+use crate::event::note::Note;
 use crate::event::units::{BootTime, Pid};
 use crate::sys::bpf::{self, Place, Queue};
 use crate::sys::files::read_value;
@@ -28,6 +30,7 @@ use calls::{Calls, Inside};
 use program::{Kind, Record, StackSample};
 use symbols::Symbols;
 use ttm::TtmActions;
+use user::UserStacks;
 
 /// Its arguments differ between kernels, so none is read.
 const RAISES: &CStr = c"kfd_smi_event_queue_eviction";
@@ -56,6 +59,8 @@ pub(crate) struct Stacks {
     calls: Calls,
     ttm: TtmActions,
     symbols: Symbols,
+    /// `None` where the kernel cannot copy a job's own stack.
+    user: Option<UserStacks>,
     verdicts: HashMap<Kind, HashMap<Vec<u64>, Verdict>>,
 }
 
@@ -75,15 +80,22 @@ impl Stacks {
             errno => StackGap::Refused(errno as i32),
         };
         let (queue, symbols) = (Queue::new(CAPACITY).map_err(gap)?, Symbols::new().map_err(gap)?);
-        let attach = |kind, function, config| {
+        let attach_with = |kind, function, config, captures| {
             bpf::attach(
-                &program::assemble(kind, queue.descriptor()),
+                &program::assemble(kind, queue.descriptor(), captures),
                 Place { function, source, config },
             )
             .map_err(gap)
         };
-        let mut probes =
-            vec![attach(Kind::Return, RAISES, on_return)?, attach(Kind::Entry, RAISES, 0)?];
+        let attach = |kind, function, config| attach_with(kind, function, config, None);
+        let mut probes = vec![attach(Kind::Return, RAISES, on_return)?];
+        // The copy needs Linux 5.15 with its type information, and the kernel's stack is worth having without it.
+        let user = UserStacks::start();
+        let copying = user
+            .as_ref()
+            .and_then(|user| attach_with(Kind::Entry, RAISES, 0, Some(&user.captures)).ok());
+        let is_copying = copying.is_some();
+        probes.push(copying.map_or_else(|| attach(Kind::Entry, RAISES, 0), Ok)?);
         // Without these, the cause of a TTM stall is inferred.
         probes.extend(attach(Kind::Claim, CLAIMS, 0));
         probes.extend(attach(Kind::BufferEviction, EVICTS_BUFFER, 0));
@@ -91,8 +103,18 @@ impl Stacks {
             probes.extend(attach(Kind::BufferMove, MOVES_BUFFER, 0));
         }
         let (calls, ttm, verdicts) = Default::default();
-        let attached = BootTime::now();
-        Ok(Self { queue, _probes: probes, attached, in_a_row: 0, calls, ttm, symbols, verdicts })
+        let (attached, user) = (BootTime::now(), user.filter(|_| is_copying));
+        Ok(Self {
+            queue,
+            _probes: probes,
+            attached,
+            in_a_row: 0,
+            calls,
+            ttm,
+            symbols,
+            user,
+            verdicts,
+        })
     }
 
     /// Empties the kernel's queue, which evictions that nobody watches fill too.
@@ -109,6 +131,7 @@ impl Stacks {
             match record.kind() {
                 _ if self.in_a_row > CAPACITY => {}
                 Kind::Entry => {
+                    self.user.iter_mut().for_each(|user| user.read_captures(record.time()));
                     self.calls.change(record.time(), record.thread(), Some(record.sample()))
                 }
                 Kind::Return => self.calls.change(record.time(), record.thread(), None),
@@ -149,12 +172,28 @@ impl Stacks {
             (Some(cause), Inside::One(sample)) => {
                 Ok(Some(culprit(pid, &sample, (cause, Vec::new()))))
             }
-            (None, Inside::One(sample)) => Ok(self
-                .verdict(Kind::Entry, &sample.stack)
-                .map(|verdict| culprit(pid, &sample, verdict))),
+            (None, Inside::One(sample)) => {
+                let found = self
+                    .verdict(Kind::Entry, &sample.stack)
+                    .map(|verdict| culprit(pid, &sample, verdict));
+                if let Some((user, culprit)) = self.user.as_mut().zip(found.as_ref()) {
+                    user.on_eviction(time, culprit, &sample, &self.calls);
+                }
+                Ok(found)
+            }
             (None, Inside::Nobody) if time >= self.attached => Err(StackGap::Lost),
             _ => Ok(None),
         }
+    }
+
+    /// The notes of the jobs' own callers that have been found since the last call.
+    pub(crate) fn callers(&self) -> impl Iterator<Item = Note> {
+        self.user.iter().flat_map(UserStacks::notes)
+    }
+
+    /// Those that are still to come.
+    pub(crate) fn last_callers(&mut self) -> Vec<Note> {
+        self.user.take().map(UserStacks::finish).unwrap_or_default()
     }
 
     fn verdict(&mut self, kind: Kind, stack: &[u64]) -> Verdict {

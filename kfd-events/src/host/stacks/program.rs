@@ -3,6 +3,7 @@
 use std::os::fd::RawFd;
 
 use super::assembler::*;
+use super::user::capture::Captures;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Pid};
 
@@ -46,6 +47,8 @@ pub(super) struct StackSample {
     pub(super) pid: Option<Pid>,
     pub(super) name: Text,
     pub(super) stack: Vec<u64>,
+    pub(super) thread: u32,
+    pub(super) time: BootTime,
 }
 
 /// The bytes of a C string that a program has written.
@@ -73,6 +76,8 @@ impl Record {
 
     pub(super) fn sample(&self) -> StackSample {
         StackSample {
+            thread: self.thread(),
+            time: self.time(),
             pid: Pid::new((self.0[IDS] >> 32) as u32),
             name: Text::new(string_in(&self.0[NAME..STACK])),
             stack: self.0[STACK..].iter().copied().take_while(|&address| address != 0).collect(),
@@ -81,7 +86,8 @@ impl Record {
 }
 
 /// A program that fills a record on its own stack, and pushes it unless the queue is full.
-pub(super) fn assemble(kind: Kind, queue: RawFd) -> Vec<Instruction> {
+/// With `captures`, it also copies the task's own stack.
+pub(super) fn assemble(kind: Kind, queue: RawFd, captures: Option<&Captures>) -> Vec<Instruction> {
     let offset = |word: usize| -8 * (WORDS - word) as i16;
     let mut program = vec![copy(CONTEXT, 1)];
     // Every allocation moves a buffer too, and those would fill the queue.
@@ -99,6 +105,8 @@ pub(super) fn assemble(kind: Kind, queue: RawFd) -> Vec<Instruction> {
     } else {
         program.extend((STACK..WORDS).map(|word| store_number(offset(word), 0)));
     }
+    let words = [offset(TIME), offset(IDS), offset(TIME) - 8];
+    program.extend(captures.into_iter().flat_map(|captures| captures.assemble(words)));
     program.extend(push_and_exit(queue, offset(TIME)));
     program
 }

@@ -22,7 +22,10 @@ pub(crate) fn titles(job: &JobReport) -> impl Fn(&WorkerReport) -> String {
     let has_own_ranks = job.workers.iter().all(|one| one.rank.is_some_and(|n| ranks.insert(n)));
     let has_one_input = job.workers.iter().all(|one| one.source == job.workers[0].source);
     move |worker| {
-        let rank = worker.rank.filter(|_| !has_one_input).map(|rank| format!("rank {rank}"));
+        let rank = worker
+            .rank
+            .filter(|_| has_own_ranks || !has_one_input)
+            .map(|rank| format!("rank {rank}"));
         with_commas([rank, process_title(worker).filter(|_| !has_own_ranks)])
     }
 }

@@ -5,7 +5,9 @@ use crate::analysis::report::Report;
 use crate::analysis::report::figures::{
     Basis, Bounce, IncidentReport, LongStall, Migrations, PageFaults, ProcessReport,
 };
+use crate::analysis::report::totals::progress::NOTABLE_WAIT_NS;
 use crate::analysis::track::span::Ending;
+use crate::event::progress::QueueHead;
 use crate::event::text::Text;
 use crate::event::words::{Bytes, ErrorNumber, Nanos};
 use crate::render::bytes::{is_exact, moved_to};
@@ -30,6 +32,7 @@ fn has_figures(process: &ProcessReport) -> bool {
         migrations.count,
     ];
     process.basis == Basis::Counters
+        || notable_wait(process).is_some()
         || stalls.possible_ns.unwrap_or(0).max(stalls.stopped_ns) > 0
         || counts.iter().flatten().any(|&count| count > 0)
 }
@@ -42,9 +45,20 @@ pub(super) fn write_process(page: &mut Page<'_>, process: &ProcessReport) {
     );
     page.row("workload", &with_commas(process.workload.phrases(usize::MAX).map(Some)));
     write_stalls(page, process);
+    page.row("no progress", &notable_wait(process).unwrap_or_default());
     write_page_faults(page, &process.page_faults);
     write_migrations(page, &process.migrations);
     write_bounces(page, &process.ping_pong);
+}
+
+fn notable_wait(process: &ProcessReport) -> Option<String> {
+    let progress =
+        process.progress.as_ref().filter(|it| it.longest_no_progress_ns >= NOTABLE_WAIT_NS)?;
+    let head = progress.queues.iter().find_map(QueueHead::words).map(|head| format!("at {head}"));
+    Some(with_commas([
+        Some(format!("for {} on end", Nanos(progress.longest_no_progress_ns))),
+        head,
+    ]))
 }
 
 /// The share of the process's own time, which can be a small part of a long watch.

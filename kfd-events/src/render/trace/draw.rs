@@ -14,6 +14,7 @@ use crate::event::detail::{Detail, Migration};
 use crate::event::item::{Item, Loss};
 use crate::event::log::Logged;
 use crate::event::note::{Fact, Note};
+use crate::event::text::Text;
 use crate::event::units::BootTime;
 use crate::recording::header::Header;
 
@@ -99,7 +100,11 @@ impl Drawing {
             }
             (Update::ProcessEnded(process, record), _) => {
                 self.draw_byte_steps(context);
-                self.canvas.close(Owner::Process(process), record.name.as_ref());
+                let ranked = record.name.as_ref().zip(record.rank()).map(|(name, rank)| {
+                    Text::new(format!("{} rank {rank}", name.to_string_lossy()))
+                });
+                self.canvas
+                    .close(Owner::Process(process), ranked.as_ref().or(record.name.as_ref()));
             }
             _ => {}
         }

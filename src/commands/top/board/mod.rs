@@ -8,7 +8,9 @@ use std::time::Duration;
 use kfd_events::analysis::{Ending, Stall};
 use kfd_events::internal::{Context, ProcessId, ProcessRecord, TrackedEvent, Tracker, Update};
 use kfd_events::recording::Header;
-use kfd_events::{BootTime, Detail, EventMask, Fact, Identity, Item, Note, StackGap, Text};
+use kfd_events::{
+    BootTime, Detail, EventMask, Fact, Identity, Item, Note, Progress, StackGap, Text,
+};
 
 use super::recent::{SECOND_NS, add};
 use process::{Process, Row, State, WINDOW_SECONDS};
@@ -79,9 +81,8 @@ impl Board {
         }
 
         for (id, process) in &mut figures.processes {
-            if id.pid().is_some_and(|pid| context.completeness.earlier_stalls.is_in_doubt(pid)) {
-                process.state = process.state.max(State::Unknown);
-            }
+            process.is_in_doubt =
+                id.pid().is_some_and(|pid| context.completeness.earlier_stalls.is_in_doubt(pid));
         }
         let start = figures.start.unwrap_or(now);
         let shown =
@@ -90,7 +91,7 @@ impl Board {
         let mut rows = Vec::from_iter(
             figures.processes.into_iter().map(|(id, process)| process.into_row(id, period, shown)),
         );
-        rows.sort_by_cached_key(Row::rank);
+        rows.sort_by_cached_key(Row::order);
         Snapshot {
             header: context.header().clone(),
             now,
@@ -156,6 +157,9 @@ impl Figures {
                 Some(id),
             ) if !is_watcher(id, context) => {
                 self.processes.entry(id).or_default();
+            }
+            Update::Note(Note { fact: Fact::Progress(progress), .. }, Some(id)) => {
+                self.processes.entry(id).or_default().progress = Some(Progress::clone(progress))
             }
             Update::ProcessEnded(id, record) => self.on_process_ended(id, record, context.now),
             _ => {}

@@ -4,7 +4,9 @@ use std::cmp::Reverse;
 
 use kfd_events::analysis::{CauseBasis, Stall};
 use kfd_events::internal::{ProcessId, ProcessRecord};
-use kfd_events::{BootTime, Cause, Counters, EventMask, Identity, Text, Workload};
+use kfd_events::{
+    BootTime, Cause, Counters, EventMask, Identity, Progress, Text, WorkState, Workload,
+};
 
 use crate::commands::top::recent::{KEPT_SECONDS, Recent, SECOND_NS, add};
 
@@ -17,10 +19,14 @@ pub enum State {
     Exited,
     #[default]
     Running,
-    /// It is older than the watch, and nothing has shown yet that it runs.
+    /// Its queues are empty.
+    Idle,
+    /// Its queues cannot be read, or it is older than the watch and nothing has shown yet that it runs.
     Unknown,
     /// Its evictions cannot be seen.
     Unseen,
+    /// With the nanoseconds for which its work has waited.
+    NoProgress(u64),
     MaybeStopped,
     /// With the nanoseconds for which that is certain.
     Stopped(u64),
@@ -29,9 +35,8 @@ pub enum State {
 #[derive(Debug, Clone, Default)]
 pub struct Process {
     pub name: Option<Text>,
-
+    rank: Option<u32>,
     workload: Workload,
-
     /// Nothing before this is its own.
     born_ns: Option<u64>,
     pub exited_ns: Option<u64>,
@@ -39,6 +44,9 @@ pub struct Process {
     /// When the driver's counters last told of it, and whether they tell of its memory too.
     counted: Option<(u64, bool)>,
     pub state: State,
+    /// Whether it may have been stopped ever since the watch began.
+    pub is_in_doubt: bool,
+    pub progress: Option<Progress>,
     pub recent: Recent,
 }
 
@@ -47,8 +55,11 @@ pub struct Process {
 pub struct Row {
     pub id: ProcessId,
     pub name: Option<Text>,
+    pub rank: Option<u32>,
     pub workload: Workload,
     pub state: State,
+    /// What the last look at its queues showed.
+    pub progress: Option<Progress>,
     pub has_events: bool,
     pub share: Option<f64>,
     /// Whether the true share may be noticeably higher.
@@ -63,7 +74,7 @@ pub struct Row {
 
 impl Process {
     pub fn describe(&mut self, record: &ProcessRecord) {
-        self.name = record.own_name().cloned();
+        (self.name, self.rank) = (record.own_name().cloned(), record.rank());
         self.workload = record.cgroup().map(Workload::from_cgroup).unwrap_or_default();
         self.born_ns = record.born.map(BootTime::as_nanos);
         self.exited_ns = record.exit.map(|exit| exit.noticed.as_nanos());
@@ -111,6 +122,24 @@ impl Process {
         add(&mut second.bytes, counters.bytes_to_system.unwrap_or(0));
     }
 
+    /// A stall comes before what its queues show, because it explains that.
+    fn state_at(&self, now_ns: u64, sees_evictions: bool) -> State {
+        let seen =
+            self.progress.as_ref().map(|it| (it.state, now_ns.saturating_sub(it.since.as_nanos())));
+        match (self.state, seen) {
+            _ if self.exited_ns.is_some() => State::Exited,
+            (State::Stopped(_), _) => self.state,
+            (_, Some((WorkState::Stopped, nanos))) => State::Stopped(nanos),
+            (State::MaybeStopped, _) => self.state,
+            (_, Some((WorkState::NoProgress, nanos))) => State::NoProgress(nanos),
+            (_, Some((WorkState::Idle, _))) => State::Idle,
+            (_, Some((WorkState::Running, _))) => State::Running,
+            _ if !sees_evictions => State::Unseen,
+            _ if self.is_in_doubt || seen.is_some() => State::Unknown,
+            _ => State::Running,
+        }
+    }
+
     /// The stream has run from `start_ns` to `now_ns`, and its silence means something for `shown`.
     pub fn into_row(self, id: ProcessId, (start_ns, now_ns): (u64, u64), shown: EventMask) -> Row {
         let counted = self.counted.filter(|_| !self.has_events);
@@ -140,7 +169,7 @@ impl Process {
                 .recent
                 .second(number)
                 .map_or((0, 0), |second| (second.stopped_ns, second.uncertain_ns));
-            let uncertain = if self.state == State::Unknown { watched_ns } else { uncertain };
+            let uncertain = if self.is_in_doubt { watched_ns } else { uncertain };
             (watched_ns > 0 && (shows_stalls || certain > 0)).then(|| {
                 (part(certain, watched_ns), part(certain.saturating_add(uncertain), watched_ns))
             })
@@ -148,15 +177,11 @@ impl Process {
         let sees_evictions = counted.is_none() && shown.contains(EventMask::QUEUES);
         Row {
             id,
-            state: match self.state {
-                _ if self.exited_ns.is_some() => State::Exited,
-                State::Running | State::Unknown if !sees_evictions => State::Unseen,
-                state => state,
-            },
+            state: self.state_at(now_ns, sees_evictions),
             has_events: self.has_events,
             share: shows_stalls.then(|| part(sum.stopped_ns, length_ns)),
             is_lower_bound: !sees_evictions
-                || self.state == State::Unknown
+                || self.is_in_doubt
                 || sum.uncertain_ns > length_ns / 100,
             history: (0..KEPT_SECONDS).rev().map(of_second).collect(),
             cause: (sum.causes.iter().max_by_key(|(_, nanos)| **nanos).map(|(cause, _)| *cause))
@@ -164,6 +189,8 @@ impl Process {
             faults_per_second: rate(sum.faults, EventMask::PAGE_FAULT_START),
             bytes_per_second: rate(sum.bytes, EventMask::MIGRATE_END),
             name: self.name,
+            rank: self.rank,
+            progress: self.progress,
             workload: self.workload,
         }
     }
@@ -171,10 +198,11 @@ impl Process {
 
 impl Row {
     /// Puts the worst first. The figures are rounded, so that rows do not trade places all the time.
-    pub fn rank(&self) -> impl Ord + use<> {
+    pub fn order(&self) -> impl Ord + use<> {
         let percent = (self.share.unwrap_or(0.0) * 100.0).ceil() as u64;
         let magnitude = |rate: Option<f64>| (rate.unwrap_or(0.0) as u64).checked_ilog2();
-        let is_hanging = self.state >= State::Stopped(SECOND_NS);
+        let is_hanging = self.state >= State::Stopped(SECOND_NS)
+            || matches!(self.state, State::NoProgress(nanos) if nanos >= WINDOW_SECONDS * SECOND_NS);
         let traffic = (magnitude(self.faults_per_second), magnitude(self.bytes_per_second));
         (
             Reverse((

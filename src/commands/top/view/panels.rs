@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 
 use kfd_events::analysis::{Confidence, Finding, Report, Severity};
+use kfd_events::internal::process_title;
 use kfd_events::render::{Count, Nanos};
 use kfd_events::{Gpu, Text};
 use ratatui::style::{Style, Stylize};
@@ -97,18 +98,32 @@ pub fn incidents(report: &Report, snapshot: &Snapshot, width: usize) -> Vec<Line
 }
 
 fn title(report: &Report, row: &Row) -> String {
-    let named = match (&row.name, row.id.pid()) {
-        (Some(name), Some(pid)) => format!("{name} (pid {pid})"),
-        (None, Some(pid)) => format!("pid {pid}"),
-        _ => in_report(report, row.id).next().map_or("a process".into(), |process| process.title()),
+    let named = match row.id.pid() {
+        Some(pid) => process_title(row.name.as_ref(), row.rank, Some(pid), None),
+        None => {
+            in_report(report, row.id).next().map_or("a process".into(), |process| process.title())
+        }
     };
     let state = match row.state {
         State::Stopped(nanos) => Some(format!("stopped for {}", Nanos(nanos))),
         State::MaybeStopped => Some("may be stopped".into()),
-        State::Unknown => Some("may have been stopped since before the watch".into()),
+        State::NoProgress(nanos) => Some(format!("no progress for {}", Nanos(nanos))),
+        State::Unknown if row.progress.is_none() => {
+            Some("may have been stopped since before the watch".into())
+        }
         _ => None,
     };
     Vec::from_iter([Some(named), row.workload.title(), state].into_iter().flatten()).join(", ")
+}
+
+/// What its queues hold while its work waits, or why they cannot be read.
+fn queues(row: &Row) -> impl Iterator<Item = String> {
+    let progress = row.progress.iter().filter(|_| row.state != State::Exited);
+    progress.flat_map(|progress| {
+        let unread =
+            progress.unreadable.map(|reason| format!("Its queues cannot be read: {reason}"));
+        unread.into_iter().chain(progress.queues.iter().map(|queue| format!("Queue: {queue}")))
+    })
 }
 
 /// The findings on a row's process, or `Err` with the reason why there are none to show.
@@ -156,6 +171,9 @@ fn remedy(finding: &Finding, width: usize) -> Vec<Line<'static>> {
 /// The worst finding on the selected process, or on the GPUs if there is no process.
 pub fn finding(report: &Report, row: Option<&Row>, width: usize) -> Vec<Line<'static>> {
     let mut lines = vec![heading(&row.map_or("Finding".into(), |row| title(report, row)), width)];
+    lines.extend(
+        row.into_iter().flat_map(queues).take(1).map(|words| Line::raw(cut(&words, width))),
+    );
     match findings_of(report, row).as_deref() {
         Ok(all @ [first, ..]) => {
             // A stall that was merely caught in passing has no remedy, and must not hide its cause.
@@ -188,6 +206,7 @@ pub fn details(
         lines.extend(
             row.workload.cgroup.iter().flat_map(|path| plain(&format!("Control group {path}"))),
         );
+        lines.extend(queues(row).flat_map(|words| plain(&words)));
         match findings_of(report, Some(row)) {
             Ok(findings) => shown = findings,
             Err(reason) => lines.extend(plain(reason)),

@@ -36,6 +36,8 @@ fn state(state: State) -> Span<'static> {
         State::Unseen => "unseen".yellow(),
         State::Unknown => "unknown".yellow(),
         State::Running => "running".into(),
+        State::NoProgress(_) => "no progress".yellow(),
+        State::Idle => "idle".into(),
         State::Exited => "exited".dim(),
     }
 }
@@ -80,6 +82,8 @@ fn cells(row: &Row) -> [String; 9] {
         None if row.id.shared_number().is_some() => "one of several".into(),
         None => "-".into(),
     };
+    // The rank comes first, so that a narrow column does not cut it off.
+    let name = row.rank.map(|rank| format!("[{rank}] ")).unwrap_or_default() + &name;
     let faults = row.faults_per_second.map_or("-".into(), |rate| match rate {
         10_000.0.. => format!("{:.0}k", rate / 1000.0),
         _ if rate > 0.0 && rate < 1.0 => "<1".into(),

@@ -41,8 +41,12 @@ fn describe_part(blame: Blame, total: &CauseTotal, totals: &ProcessTotals) -> Ca
     let mut suspects: Vec<_> =
         total.by_suspect.iter().filter(|(_, nanos)| **nanos >= total.nanos / 3).collect();
     suspects.sort_by_key(|(_, nanos)| Reverse(**nanos));
+    let callers =
+        totals.causes.commonest_callers(blame.cause).filter(|_| blame.basis == CauseBasis::Stack);
     CauseReport {
         cause: blame.cause,
+        callers: callers.map(|it| it.frames.clone()).unwrap_or_default(),
+        thread: callers.map(|it| it.thread.clone()),
         basis: blame.basis,
         stalls: total.stalls,
         stopped_ns: total.nanos,

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use super::axis::{Axis, Placement};
 use super::source::TIMELINE_COLUMNS;
+use crate::analysis::odd_ones::Signature;
 use crate::analysis::report::figures::{JobReport, ProcessReport, WorkerReport};
 use crate::analysis::report::totals::bounded_union::AnyStopped;
 use crate::analysis::report::totals::buckets::Buckets;
@@ -67,8 +68,10 @@ impl JobBuilder {
         });
         let mut workers: Workers = rows
             .map(|(totals, row)| {
+                let last = totals.progress.as_ref().and_then(|progress| progress.last.as_ref());
                 let worker = WorkerReport {
-                    rank,
+                    rank: row.rank.or(rank),
+                    signature: last.and_then(|last| Signature::new(last.state, &last.queues)),
                     pid: row.pid,
                     name: row.name.clone(),
                     stopped_ns: row.stalls.stopped_ns,

@@ -1,15 +1,18 @@
 //! Turns a process's running totals into its figures.
 
 use crate::analysis::report::figures::{
-    Basis, CandidateReport, LongStall, Migrations, PageFaults, ProcessReport, Source, Stalls,
+    Basis, CandidateReport, LongStall, Migrations, PageFaults, ProcessReport, ProgressReport,
+    Source, Stalls,
 };
 use crate::analysis::report::totals::description::ProcessDescription;
 use crate::analysis::report::totals::finished::FinishedSummary;
 use crate::analysis::report::totals::process::{ProcessTotals, Sum};
+use crate::analysis::report::totals::progress::ProgressTotals;
 use crate::analysis::track::completeness::Completeness;
 use crate::analysis::track::span::Stall;
 use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
+use crate::event::progress::WorkState;
 use crate::event::units::{BootTime, SECOND_NS};
 use crate::event::workload::Workload;
 
@@ -47,6 +50,8 @@ pub(crate) fn describe(
         pid: totals.id.pid(),
         namespace_pid: totals.id.shared_number().or(who.namespace_pid),
         name: who.name.clone(),
+        rank: who.rank,
+        progress: totals.progress.as_deref().map(progress),
         workload: who.cgroup.as_ref().map(Workload::from_cgroup).unwrap_or_default(),
         candidates: candidates.collect(),
         may_be_stranger: totals.id.shared_number().is_some()
@@ -85,6 +90,15 @@ pub(crate) fn describe(
             .take(MAX_BOUNCES)
             .cloned()
             .collect(),
+    }
+}
+
+fn progress(totals: &ProgressTotals) -> ProgressReport {
+    let longest = totals.waits.iter().max_by_key(|wait| wait.nanos());
+    ProgressReport {
+        state: totals.last.as_ref().map_or(WorkState::Unknown, |last| last.state),
+        longest_no_progress_ns: totals.longest_wait_ns(),
+        queues: longest.map(|wait| wait.queues.clone()).unwrap_or_default(),
     }
 }
 

@@ -130,6 +130,12 @@ fn notes(finished: &FinishedSummary, coverage: &SourceCoverage) -> Vec<String> {
         .iter()
         .filter(|spot| needs_note(spot) && !has_an_answer(spot))
         .for_each(|spot| note_if(true, &spot.to_string()));
+    let unread = |totals: &ProcessTotals| {
+        totals.progress.as_ref().filter(|it| it.last.is_none())?.unreadable
+    };
+    if let Some(reason) = finished.processes.iter().find_map(unread) {
+        note_if(true, &format!("whether a process's GPU work advanced is not known: {reason}"));
+    }
     note_if(
         finished.slept_ns > 0,
         &format!(

@@ -2,6 +2,7 @@
 //!
 //! Remedies go from the narrowest step to the widest: in the job, in its container, on the host.
 
+use super::callers;
 use super::matches::Match;
 use super::problems::{Problem, STRATA_ON_HIP, Sign};
 use super::views::{MILLISECOND, ProcessView};
@@ -24,6 +25,7 @@ const START_CHILDREN_FIRST: &str = "start child processes before the job first u
 
 /// The rules that tell more than a cause's name does. The first one that fires is taken.
 const CLOSER_RULES: &[fn(&ProcessView<'_>, &CauseReport) -> Option<Match>] = &[
+    callers::allocator,
     swapped_out,
     kernel_regression,
     host_memory_short,
@@ -38,7 +40,7 @@ pub(super) fn find(process: &ProcessView<'_>, part: &CauseReport) -> Option<Matc
     let found = CLOSER_RULES
         .iter()
         .find_map(|rule| rule(process, part))
-        .or_else(|| for_cause(process, part.cause))?;
+        .or_else(|| for_cause(process, part))?;
     Some(Match { owner: found.owner.or(owner_of(part.cause)), ..found })
 }
 
@@ -50,7 +52,7 @@ pub(super) fn find_if(
 ) -> impl Iterator<Item = Match> {
     let supposed = CauseReport { cause, blame: Blame::inferred(cause), ..part.clone() };
     let closer = CLOSER_RULES.iter().find_map(|rule| rule(process, &supposed));
-    closer.into_iter().chain(for_cause(process, cause))
+    closer.into_iter().chain(for_cause(process, &supposed))
 }
 
 fn owner_of(cause: Cause) -> Option<Owner> {
@@ -64,9 +66,9 @@ fn owner_of(cause: Cause) -> Option<Owner> {
 }
 
 /// Each cause's own finding. A new cause does not compile until it is here.
-fn for_cause(process: &ProcessView<'_>, cause: Cause) -> Option<Match> {
-    let named = Match::for_cause(cause.name());
-    Some(match cause {
+fn for_cause(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
+    let named = Match::for_cause(part.cause.name());
+    Some(match part.cause {
         Cause::Compaction => compaction(process, named),
         Cause::Reclaim => reclaim(process),
         Cause::CgroupLimit => named
@@ -87,7 +89,7 @@ fn for_cause(process: &ProcessView<'_>, cause: Cause) -> Option<Match> {
                 "do not mark the job's memory as mergeable (MADV_MERGEABLE, MemoryKSM= in its unit)",
             )
             .or_wider("on the host, as root, write 0 to /sys/kernel/mm/ksm/run"),
-        Cause::Fork => fork(process, named),
+        Cause::Fork => fork(process, part, named),
         Cause::ChildProcess => named.remedy(START_CHILDREN_FIRST),
         Cause::Madvise => named.remedy(
             "copy through buffers that are never given back (hipHostMalloc), or stop the \
@@ -96,10 +98,9 @@ fn for_cause(process: &ProcessView<'_>, cause: Cause) -> Option<Match> {
         Cause::Mprotect => {
             named.remedy("copy through buffers whose permissions never change (hipHostMalloc)")
         }
-        Cause::Munmap => named.remedy(
+        Cause::Munmap => named.remedy(format!(
             "keep the buffers mapped and reuse them (hipHostMalloc), or unregister each before it \
-                is freed",
-        ),
+                is freed{}", callers::remedy_if_it_was_free(part))),
         Cause::CopyOnWrite => named.remedy(
             "write to each page before the GPU gets it, and do not give it a private mapping of a \
                 file or memory that a forked child shares",
@@ -177,13 +178,15 @@ fn reclaim(process: &ProcessView<'_>) -> Match {
     found.evidence(rises(process, &[ScannedInBackground, ScannedDirectly, ReclaimWaits]))
 }
 
-fn fork(process: &ProcessView<'_>, named: Match) -> Match {
+fn fork(process: &ProcessView<'_>, part: &CauseReport, named: Match) -> Match {
     let driver = process.input.finished.header().coverage.driver;
     if driver.is_some_and(|driver| driver.surely_evicts_for_children()) {
         return named.remedy(START_CHILDREN_FIRST);
     }
-    let found =
-        named.remedy("start workers with `spawn`, `forkserver` or posix_spawn instead of `fork`");
+    let found = named
+        .remedy(callers::remedy_for_python(part).unwrap_or(
+            "start workers with `spawn`, `forkserver` or posix_spawn instead of `fork`",
+        ));
     match process.is_mostly(&[Userptr]) {
         true => found.or_wider(
             "set HSA_USERPTR_FOR_PAGED_MEM=0, which keeps a fork away from the runtime's own memory",
@@ -325,7 +328,9 @@ fn mapped_weights(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match
 }
 
 fn allocator_trims(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
+    // Where the callers are known, they say whether it was the allocator.
     let fits = is_one_of(part, &[Cause::Madvise])
+        && part.callers.is_empty()
         && !process.input.has_only_apus()
         && process.is_mostly(&[Svm])
         && process.has_retries()

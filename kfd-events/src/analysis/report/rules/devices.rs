@@ -2,6 +2,7 @@
 
 use super::diagnoses::wording;
 use super::matches::Match;
+use super::progress::heads_at;
 use super::views::InputView;
 use super::wording::Case;
 use crate::analysis::report::totals::diagnosis::Diagnosis;
@@ -68,6 +69,7 @@ fn for_group(
         }));
     }
     found.evidence.extend(words.meaning);
+    found.evidence.extend(heads_at(input, group));
     found.evidence.extend(bystanders(diagnosis, group));
     found.evidence.extend(from_the_job(input, &group.examples[0]));
     found

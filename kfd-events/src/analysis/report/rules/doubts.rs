@@ -1,5 +1,6 @@
 //! Why an input that gives no warning has still not earned an all-clear.
 
+use super::progress::unexplained_wait;
 use super::views::InputView;
 use crate::analysis::report::figures::Finding;
 use crate::analysis::track::blind_spot::BlindSpot;
@@ -18,6 +19,7 @@ pub(crate) enum Doubt {
     Unreadable(u64),
     Incomplete(Option<IncompleteReason>),
     PossibleStalls,
+    NoProgress,
     Hint,
 }
 
@@ -49,6 +51,10 @@ pub(super) fn find(input: &InputView<'_>, findings: &[Finding]) -> Option<Doubt>
         (is_log && unreadable > 0).then_some(Doubt::Unreadable(unreadable)),
         (is_blind || leaves_out_lines || unreadable > 0).then_some(Doubt::Incomplete(None)),
         may_have_stalled.then_some(Doubt::PossibleStalls),
+        input
+            .process_views()
+            .any(|process| unexplained_wait(&process).is_some_and(|wait| !wait.has_ended))
+            .then_some(Doubt::NoProgress),
         lacking.map(|(kind, coverage)| {
             Doubt::Incomplete(Some(IncompleteReason::Kind(kind, coverage)))
         }),
@@ -91,6 +97,9 @@ impl Doubt {
             }
             Some(Self::PossibleStalls) => {
                 "a process may have been stopped for longer than is certain".into()
+            }
+            Some(Self::NoProgress) => {
+                "a process's GPU work had stopped advancing when it was last seen".into()
             }
             Some(Self::Hint) => "there is a hint of trouble, but no proof".into(),
             Some(_) => {

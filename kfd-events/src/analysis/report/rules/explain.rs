@@ -14,6 +14,7 @@ use crate::event::words::{Count, Nanos};
 const SMALLEST_PART: u64 = 10;
 /// The first finding's sentence names this many causes.
 const NAMED: usize = 3;
+const SHOWN_CALLERS: usize = 8;
 
 /// One finding for each cause that matters, the most costly first.
 pub(super) fn find(process: &ProcessView<'_>) -> Vec<Finding> {
@@ -48,6 +49,7 @@ fn explain(
 ) -> Match {
     let mut evidence = Vec::from_iter(main_trigger(process).filter(|_| is_first));
     evidence.extend(stack(part));
+    evidence.extend(callers(part));
     evidence.append(&mut found.evidence);
     evidence.extend(process.report.candidates.iter().filter_map(|candidate| {
         let (pid, counted) = (candidate.pid?, Nanos(candidate.counted_ns?));
@@ -103,6 +105,17 @@ fn main_trigger(process: &ProcessView<'_>) -> Option<String> {
     Some(format!(
         "{percent:.0} % of that time began with: {}",
         trigger.filter(|trigger| !matches!(trigger, EvictionTrigger::Unknown(_)))?.meaning()
+    ))
+}
+
+fn callers(part: &CauseReport) -> Option<String> {
+    let frames =
+        Vec::from_iter(part.callers.iter().take(SHOWN_CALLERS).map(|it| Text::new(it).to_string()));
+    let more = if part.callers.len() > SHOWN_CALLERS { " < ..." } else { "" };
+    Some(format!(
+        "its own calls, most often in thread \"{}\": {}{more}",
+        part.thread.as_ref()?,
+        frames.join(" < ")
     ))
 }
 

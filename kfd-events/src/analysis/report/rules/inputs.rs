@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use super::matches::Match;
 use super::problems::Problem;
 use super::processes::slow_migrations;
+use super::progress::unexplained_wait;
 use super::views::{InputView, ProcessView};
 use crate::analysis::report::figures::Owner;
 use crate::analysis::report::figures::Severity::{Critical, Info, Warning};
@@ -107,6 +108,7 @@ fn no_evictions(input: &InputView<'_>) -> Option<Match> {
 
 fn ran_freely(process: &ProcessView<'_>) -> bool {
     process.is_in_the_clear()
+        && unexplained_wait(process).is_none()
         && slow_migrations(process).is_none()
         && process.totals.get(Sum::Open) == 0
         && process.totals.get(Sum::LeftByReset) == 0

@@ -4,6 +4,7 @@
 // A rule that is missing from its list would never fire.
 #![deny(dead_code)]
 
+mod callers;
 mod causes;
 mod devices;
 mod diagnoses;
@@ -14,6 +15,7 @@ mod job_errors;
 mod matches;
 pub(crate) mod problems;
 mod processes;
+pub(super) mod progress;
 mod unexplained;
 mod views;
 mod wording;

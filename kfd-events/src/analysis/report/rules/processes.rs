@@ -3,6 +3,7 @@
 use super::causes::FREE_VRAM;
 use super::matches::{Match, PROVE_THE_CAUSE};
 use super::problems::{Problem, Sign};
+use super::progress;
 use super::views::ProcessView;
 use crate::analysis::report::figures::Severity::{Critical, Info, Warning};
 use crate::analysis::report::figures::{Bounce, Owner};
@@ -23,6 +24,8 @@ pub(super) const RULES: &[fn(&ProcessView<'_>) -> Option<Match>] = &[
     vram_migrations,
     failed_migrations,
     open_stall,
+    progress::no_progress,
+    progress::stopped_earlier,
 ];
 
 const PREFETCH: &str = "prefetch the range with hipMemPrefetchAsync, or allocate it with hipMalloc";

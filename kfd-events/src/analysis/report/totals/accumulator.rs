@@ -9,6 +9,7 @@ use super::finished::{FinishedSummary, Presence, StreamTimelines};
 use super::host::HostTotals;
 use super::incidents::IncidentTotals;
 use super::process::{ProcessTotals, Sum};
+use super::progress::NOTABLE_WAIT_NS;
 use super::regions::{EVENTS_MISSING, Measure, RegionCoverage, Regions};
 use super::rows::Rows;
 use super::strip::Cell;
@@ -29,6 +30,7 @@ use crate::event::detail::Detail;
 use crate::event::kind::{EventKind, EventMask};
 use crate::event::log::{LogContext, LogEntry, Logged};
 use crate::event::note::{Counters, Fact, Note};
+use crate::event::progress::{Progress, WorkState};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Location};
 use crate::recording::header::Header;
@@ -366,6 +368,18 @@ impl Accumulator {
             {
                 self.rows.get(process).keep_highest(reading)
             }
+            (Fact::Progress(progress), Some(process)) => {
+                self.add_progress(process, time, progress, window)
+            }
+            (Fact::QueueHeads(heads), Some(process)) if context.includes(time) => self
+                .rows
+                .get(process)
+                .progress
+                .get_or_insert_default()
+                .add_incident(time, &heads.queues),
+            (Fact::Callers(callers), Some(process)) if context.includes(time) => {
+                self.rows.get(process).causes.add_callers(callers)
+            }
             (Fact::ProcessIdentity(_), Some(process)) if self.any_stopped.is_some() => {
                 self.rows.get(process).is_worker = true
             }
@@ -385,6 +399,24 @@ impl Accumulator {
                 }
             }
             _ => {}
+        }
+    }
+
+    /// On a whole host, a process whose work has never waited gets no row for that.
+    fn add_progress(
+        &mut self,
+        process: ProcessId,
+        time: BootTime,
+        progress: &Progress,
+        window: Window,
+    ) {
+        let is_news = match progress.state {
+            WorkState::Stopped => true,
+            WorkState::NoProgress => time.nanos_since(progress.since) >= NOTABLE_WAIT_NS,
+            _ => false,
+        };
+        if is_news || self.rows.existing(process).is_some() {
+            self.rows.get(process).progress.get_or_insert_default().add(time, progress, window);
         }
     }
 

@@ -71,6 +71,14 @@ impl Buckets {
         })
     }
 
+    /// The sum of the buckets that a span touches.
+    pub(crate) fn most_between(&self, since: BootTime, until: BootTime) -> u64 {
+        let touched = self
+            .filled()
+            .filter(|&(first, last, _)| first <= until.as_nanos() && since.as_nanos() <= last);
+        touched.map(|bucket| bucket.2).fold(0, u64::saturating_add)
+    }
+
     /// Like [`columns`](Self::columns), for spans of time. A bucket is shared out among the parts
     /// that it touches, so that a steady stall gives level columns.
     pub(crate) fn spread(&self, start: i128, end: i128, columns: usize) -> Vec<u64> {

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use crate::analysis::collections::{add, add_under};
 use crate::analysis::track::causes::blame::{Blame, CauseBasis};
 use crate::analysis::track::span::Stall;
-use crate::event::cause::{Cause, Culprit};
+use crate::event::cause::{Callers, Cause, Culprit};
 
 const MAX_STACKS: usize = 8;
+const MAX_CALLERS: usize = 16;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct CauseTotal {
@@ -24,6 +25,8 @@ pub(crate) struct CauseTotals {
     pub(crate) totals: BTreeMap<(Cause, CauseBasis), CauseTotal>,
     /// For each cause, how many evictions came with these frames.
     stacks: BTreeMap<Cause, Vec<(Vec<String>, u64)>>,
+    /// For each cause, the commonest of the process's own callers, each with its count.
+    callers: BTreeMap<Cause, Vec<(Callers, u64)>>,
 }
 
 impl CauseTotals {
@@ -45,6 +48,25 @@ impl CauseTotals {
             None if stacks.len() < MAX_STACKS => stacks.push((culprit.frames.clone(), 1)),
             None => {}
         }
+    }
+
+    /// When there is no room, the rarest makes way and hands on its count. So callers that are common only
+    /// late in a run still come out on top.
+    pub(super) fn add_callers(&mut self, callers: &Callers) {
+        let known = self.callers.entry(callers.cause).or_default();
+        match known.iter().position(|(other, _)| other.frames == callers.frames) {
+            Some(place) => add(&mut known[place].1, 1),
+            None if known.len() < MAX_CALLERS => known.push((callers.clone(), 1)),
+            None => {
+                if let Some(rarest) = known.iter_mut().min_by_key(|(_, count)| *count) {
+                    *rarest = (callers.clone(), rarest.1.saturating_add(1));
+                }
+            }
+        }
+    }
+
+    pub(crate) fn commonest_callers(&self, cause: Cause) -> Option<&Callers> {
+        Some(&self.callers.get(&cause)?.iter().max_by_key(|(_, count)| *count)?.0)
     }
 
     pub(crate) fn nanos(&self, cause: Cause) -> u64 {

@@ -9,6 +9,7 @@ use crate::event::units::{BootTime, Pid};
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ProcessDescription {
     pub(crate) name: Option<Text>,
+    pub(crate) rank: Option<u32>,
     pub(crate) namespace_pid: Option<Pid>,
     pub(crate) cgroup: Option<Text>,
     /// It did not exist outside these two times.
@@ -30,6 +31,7 @@ impl ProcessDescription {
         let candidates: Vec<_> = watched.map(|&(id, _)| (id, name_of(id))).collect();
         Self {
             name: record.name.clone(),
+            rank: record.rank(),
             namespace_pid: record.identity.as_ref().and_then(|identity| identity.namespace_pid),
             cgroup: record.cgroup().cloned(),
             born: record.born,

@@ -15,6 +15,7 @@ pub(super) mod host;
 pub(super) mod incidents;
 mod latency;
 pub(super) mod process;
+pub(crate) mod progress;
 pub(super) mod regions;
 pub(super) mod rows;
 pub(crate) mod strip;

@@ -10,6 +10,7 @@ use super::causes::CauseTotals;
 use super::description::ProcessDescription;
 use super::host::HostGrowth;
 use super::latency::Latencies;
+use super::progress::{NOTABLE_WAIT_NS, ProgressTotals};
 use super::strip::Tracks;
 use crate::analysis::collections::{add, add_under};
 use crate::analysis::track::moves::ByteBounds;
@@ -145,6 +146,8 @@ pub(crate) struct ProcessTotals {
     pub(crate) tracks: Tracks,
     /// The highest value of each reading of this process.
     pub(crate) readings: BTreeMap<String, u64>,
+    /// `None` unless its queues were looked at.
+    pub(crate) progress: Option<Box<ProgressTotals>>,
 }
 
 impl ProcessTotals {
@@ -310,11 +313,16 @@ impl ProcessTotals {
         self.longest.first().map_or(0, Stall::certain_ns)
     }
 
+    pub(crate) fn longest_wait_ns(&self) -> u64 {
+        self.progress.as_ref().map_or(0, |progress| progress.longest_wait_ns())
+    }
+
     /// Whether it has a row only because it is a worker.
     pub(crate) fn is_idle(&self) -> bool {
         self.is_worker
             && !self.has_faulted
             && self.readings.is_empty()
+            && self.longest_wait_ns() < NOTABLE_WAIT_NS
             && self.sums.values().all(|&sum| sum == 0)
     }
 

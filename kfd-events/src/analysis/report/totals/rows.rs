@@ -103,13 +103,14 @@ impl Rows {
     #[cold]
     fn keep_the_worst(&mut self) {
         type Figure = fn(&ProcessTotals) -> u64;
-        let figures: [(Figure, usize); 6] = [
+        let figures: [(Figure, usize); 7] = [
             (ProcessTotals::stopped_ns, KEPT_FOR_STALLS),
             (|totals| totals.get(Sum::UncertainNanos), KEPT_FOR_OTHER_FIGURES),
             (ProcessTotals::bytes_moved, KEPT_FOR_OTHER_FIGURES),
             (|totals| totals.get(Sum::PageFaults), KEPT_FOR_OTHER_FIGURES),
             (|totals| totals.get(Sum::Events), KEPT_FOR_OTHER_FIGURES),
             (|totals| totals.has_faulted.into(), KEPT_FOR_OTHER_FIGURES),
+            (ProcessTotals::longest_wait_ns, KEPT_FOR_OTHER_FIGURES),
         ];
         let mut is_kept = vec![false; self.rows.len()];
         let mut order: Vec<usize> = (0..self.rows.len()).collect();

@@ -46,6 +46,10 @@ impl ProcessRecord {
         self.name.as_ref().filter(|_| !self.is_thread_name)
     }
 
+    pub fn rank(&self) -> Option<u32> {
+        self.identity.as_ref()?.rank
+    }
+
     pub fn cgroup(&self) -> Option<&Text> {
         self.identity.as_ref()?.cgroup.as_ref()
     }
