@@ -5,6 +5,7 @@ mod cluster;
 mod collecting;
 mod decoding;
 mod files;
+mod inspect;
 mod journal;
 mod lines;
 mod measure;
@@ -35,6 +36,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("serve", processes::serve_memory),
     ("cluster", cluster::churning_pods),
     ("rig", processes::on_the_rig),
+    ("inspect", inspect::on_the_null_gpu),
     ("preload-start", preload::process_start),
     ("preload-open", preload::other_files),
     ("preload-handshake", preload::handshake),

@@ -54,7 +54,29 @@ eviction_ns() {
     wait $! || true
 }
 
+# The same for evictions that are so far apart that the probe copies the task's own stack at each.
+spaced_ns() {
+    : >/tmp/said
+    kfd-watch "$@" >/dev/null 2>/tmp/said &
+    until grep -q watching /tmp/said; do sleep 0.1; done
+    for _ in $(seq 10); do
+        kill -STOP $!
+        read -r before _ </proc/self/schedstat
+        echo 'queue_eviction gpu=0x1002 repeat=50 gap_us=21000' >/dev/kfd-inject
+        read -r after _ </proc/self/schedstat
+        echo $(((after - before) / 50))
+        kill -CONT $!
+        echo queue_restore >/dev/kfd-inject
+        idle $!
+    done | sort -n | head -n 1
+    kill $!
+    wait $! || true
+}
+
 eviction_ns --no-stacks >/tmp/without
 eviction_ns >/tmp/with
 awk '{ ns[NR] = $1 } END { printf "an eviction takes %d ns without the probe and %d ns with it: %.1f times as long\n", ns[1], ns[2], ns[2] / ns[1] }' /tmp/without /tmp/with
+spaced_ns --no-stacks >/tmp/without
+spaced_ns >/tmp/with
+echo "with a copy of the task's own stack, the probe takes $(($(cat /tmp/with) - $(cat /tmp/without))) ns"
 kfd-watch run --record /dev/null --force -- sh "$0" job
