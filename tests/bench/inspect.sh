@@ -25,7 +25,7 @@ done
 
 # Prints the nanoseconds that the threads of `run` whose names match have spent on a CPU.
 cpu_ns() {
-    grep -l "$1" /proc/$!/task/*/comm | sed 's/comm$/schedstat/' | xargs awk '{ sum += $1 } END { printf "%.0f\n", sum }'
+    grep -l "$1" /proc/$!/task/*/comm | sed 's/comm$/schedstat/' | xargs cat | awk '{ sum += $1 } END { printf "%.0f\n", sum }'
 }
 
 kfd-watch run --no-stacks -- hip-job host=1 gpu plain=102400 pause behind=90000 >/dev/null &

@@ -3,7 +3,7 @@
 # over a million evictions.
 #
 #     cargo build --profile rig
-#     tests/rig/run -t 900 -f target/rig/kfd-watch -f tests/causes/cost.sh 'sh cost.sh'
+#     tests/rig/run -t 1500 -f target/rig/kfd-watch -f tests/causes/cost.sh 'sh cost.sh'
 set -eu
 
 # Waits until process $1 has nothing left to do.
@@ -32,46 +32,47 @@ if [ "${1-}" = job ]; then
     exit
 fi
 
-# Prints the least nanoseconds that one eviction took in ten rounds. The watcher is stopped during
-# each, so this is the time of the task that evicts.
-eviction_ns() {
+# Runs function $1 ten times under a watcher with the other arguments. The watcher is stopped during
+# each round, so the times are those of the task that evicts.
+rounds() {
+    round=$1
+    shift
     : >/tmp/said
     kfd-watch "$@" >/dev/null 2>/tmp/said &
     until grep -q watching /tmp/said; do sleep 0.1; done
     for _ in $(seq 10); do
         kill -STOP $!
-        start=$(now)
-        echo 'queue_eviction gpu=0x1002 repeat=4000' >/dev/kfd-inject
-        middle=$(now)
-        echo 'queue_eviction gpu=0x1002' >/dev/kfd-inject
-        echo $((middle - start)) $(($(now) - middle))
+        "$round"
         kill -CONT $!
         # A line that it can see makes it empty the probe's queue.
         echo queue_restore >/dev/kfd-inject
         idle $!
-    done | awk 'NR == 1 || $1 < many { many = $1 } NR == 1 || $2 < one { one = $2 } END { print int((many - one) / 3999) }'
+    done
     kill $!
     wait $! || true
 }
 
-# The same for evictions that are so far apart that the probe copies the task's own stack at each.
-spaced_ns() {
-    : >/tmp/said
-    kfd-watch "$@" >/dev/null 2>/tmp/said &
-    until grep -q watching /tmp/said; do sleep 0.1; done
-    for _ in $(seq 10); do
-        kill -STOP $!
-        read -r before _ </proc/self/schedstat
-        echo 'queue_eviction gpu=0x1002 repeat=50 gap_us=21000' >/dev/kfd-inject
-        read -r after _ </proc/self/schedstat
-        echo $(((after - before) / 50))
-        kill -CONT $!
-        echo queue_restore >/dev/kfd-inject
-        idle $!
-    done | sort -n | head -n 1
-    kill $!
-    wait $! || true
+storm() {
+    start=$(now)
+    echo 'queue_eviction gpu=0x1002 repeat=4000' >/dev/kfd-inject
+    middle=$(now)
+    echo 'queue_eviction gpu=0x1002' >/dev/kfd-inject
+    echo $((middle - start)) $(($(now) - middle))
 }
+
+# These evictions are so far apart that the probe copies the task's own stack at each.
+spaced() {
+    read -r before _ </proc/self/schedstat
+    echo 'queue_eviction gpu=0x1002 repeat=50 gap_us=21000' >/dev/kfd-inject
+    read -r after _ </proc/self/schedstat
+    echo $(((after - before) / 50))
+}
+
+# Each prints the least nanoseconds that one eviction took.
+eviction_ns() {
+    rounds storm "$@" | awk 'NR == 1 || $1 < many { many = $1 } NR == 1 || $2 < one { one = $2 } END { print int((many - one) / 3999) }'
+}
+spaced_ns() { rounds spaced "$@" | sort -n | head -n 1; }
 
 eviction_ns --no-stacks >/tmp/without
 eviction_ns >/tmp/with

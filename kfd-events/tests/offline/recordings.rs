@@ -114,3 +114,19 @@ fn the_tags_that_came_after_the_first_release_are_read_and_written_alike() {
     assert_eq!((tied.pid, tied.namespace_pid()), (Pid::new(70), Pid::new(1)));
     assert_eq!((shared.pid, shared.namespace_pid()), (None, Pid::new(1)));
 }
+
+#[test]
+fn the_tags_about_a_jobs_inside_are_read_and_written_alike() {
+    let lines = [
+        r"process at=1 pid=70 rank=3",
+        r"callers at=2 pid=70 cause=fork thread=data\x20loader frame=fork\x20(libc.so.6) frame=main\x20(job)",
+        r"progress at=4 pid=70 state=no_progress since=3 on_run_list=1 queue=10,2,dispatch kernel=f(int,\x20int) queue=10,1,barrier previous_kernel=g",
+        r"progress at=5 pid=70 state=unknown since=4 reason=blocked",
+        r"queue_heads at=6 pid=70 queue=10,1,dispatch",
+    ];
+    let mut writer = Writer::new(Vec::new(), &Default::default()).unwrap();
+    let items = read(format!("kfd-recording 1\nbegin at=0\n{}\n", lines.join("\n")));
+    items.iter().for_each(|item| writer.write(item).unwrap());
+    let written = String::from_utf8(writer.finish().unwrap()).unwrap();
+    assert!(written.contains(&lines.join("\n")), "{written}");
+}

@@ -1,4 +1,4 @@
-"""Pins memory with the real HIP runtime, and then starts children in the way that its argument names."""
+"""Pins memory with the real HIP runtime, and starts children in the way that is named."""
 
 import ctypes
 import multiprocessing
