@@ -169,7 +169,7 @@ if __name__ == "__main__":
     sys.exit(any(worker.exitcode for worker in workers))"#
         );
         let (_folder, mut command) = python(User::Nobody, "--max-stall 1h", &main);
-        assert_eq!(stalls(&command.finish().expect(0).document()), [("python3", 1); 4], "{method}");
+        assert_eq!(stalls(&command.finish().expect(0).document()), [("job.py", 1); 4], "{method}");
     }
 }
 
@@ -196,7 +196,7 @@ for _ in range(3): os.wait()"#;
         text.starts_with("job of 3 workers")
             && text.contains(&format!("{slowest}) was stopped most"))
     );
-    assert_eq!(text.lines().filter(|line| line.starts_with("  python3 (pid")).count(), 3, "{text}");
+    assert_eq!(text.lines().filter(|line| line.starts_with("  job.py (pid")).count(), 3, "{text}");
 }
 
 #[test]
