@@ -14,7 +14,8 @@ fn pages_that_were_discarded_move_again() {
         assert_eq!(run.truth().to_gpu, 128 * MIB);
         run.tool("report --max-migrated 64MiB").expect(3).says("128 MiB migrated, over the limit");
         run.tool("report --max-migrated 128MiB").expect(0);
-        run.assert_causes(&["migration", "madvise"]);
+        // If the driver restores the range before the job writes to it again, that write stops the job too.
+        run.assert_causes(&["migration", "madvise", "copy_on_write"]);
         let rows = run.tool("spans --format json").expect(0).lines();
         for key in ["size_bytes", "certain_bytes"] {
             assert_eq!(rows.iter().map(|row| number(&row[key])).sum::<u64>(), 128 * MIB);

@@ -212,10 +212,13 @@ fn svm_looking_moves_nothing_of_a_hip_job_with_managed_memory_in_vram() {
 #[test]
 #[ignore = "needs the null GPU"]
 fn a_reset_names_the_kernel_that_hip_had_at_the_head() {
+    // The runtime aborts within milliseconds, so the job is held until it has been looked at.
     let run = Job::with_help(
         User::Nobody,
         "hip-job host=1 gpu pause busy=60000",
-        Some(&format!("touch helped; sleep 3; {RESET}")),
+        Some(&format!(
+            "touch helped; sleep 3; killall -STOP hip-job; {RESET}; sleep 1; killall -CONT hip-job"
+        )),
     );
     let evidence = run.finding("gpu_reset")["evidence"].to_string();
     assert!(evidence.contains("just then: the kernel touch_pages(touch)"), "{evidence}");
