@@ -92,9 +92,14 @@ static void release(void)
 static void set_attribute(uint32_t type, uint32_t value)
 {
 	uint64_t words[] = { (uintptr_t)buffer, bytes, KFD_IOCTL_SVM_OP_SET_ATTR | 1ull << 32, type | (uint64_t)value << 32 };
+	sigset_t all, before;
 
+	/* If a signal interrupts a process's first such call, the driver goes on without a notifier and crashes. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_BLOCK, &all, &before);
 	/* The request's number includes the size of its one attribute. */
 	CALL(SVM + (8 << _IOC_SIZESHIFT), words);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
 }
 
 static void create_queue(void)
