@@ -184,6 +184,18 @@ pub struct Progress {
     pub queues: Vec<QueueHead>,
 }
 
+impl Progress {
+    /// One that tells of no queue.
+    pub(crate) fn new(
+        pid: Pid,
+        state: WorkState,
+        since: BootTime,
+        unreadable: Option<Unreadable>,
+    ) -> Self {
+        Self { pid, state, since, unreadable, is_on_run_list: false, queues: Vec::new() }
+    }
+}
+
 /// The queues of a process that held work just after a VM fault or the start of a reset. Its note has
 /// that event's time.
 #[derive(Debug, Clone, PartialEq, Eq)]

@@ -136,10 +136,7 @@ fn without_looks(
     unreadable: Option<Unreadable>,
 ) -> (BootTime, Progress) {
     let now = BootTime::now();
-    (
-        now,
-        Progress { pid, state, since: now, unreadable, is_on_run_list: false, queues: Vec::new() },
-    )
+    (now, Progress::new(pid, state, now, unreadable))
 }
 
 /// Progress is an answer at once. A lack of it is watched for a second more.
@@ -175,8 +172,8 @@ fn identify(probe: &dyn Probe, pid: Pid) -> (InspectedProcess, JobKey) {
 }
 
 fn judge(process: &mut InspectedProcess, time: BootTime, progress: Progress, report: &Report) {
-    let stalled =
-        report.processes.iter().find(|it| it.pid == Some(process.pid) && it.stalls.stopped_ns > 0);
+    let row = report.processes.iter().find(|it| it.pid == Some(process.pid));
+    let stalled = row.filter(|it| it.stalls.stopped_ns > 0);
     let cause =
         stalled.and_then(|it| it.causes.first()).filter(|part| !part.blame.is_unexplained());
     let cause = cause.map(|part| part.reason().to_string());
@@ -195,7 +192,6 @@ fn judge(process: &mut InspectedProcess, time: BootTime, progress: Progress, rep
             _ => !progress.queues.is_empty(),
         };
     if process.state == WorkState::Stopped {
-        let row = report.processes.iter().find(|it| it.pid == Some(process.pid));
         process.reason = cause.or_else(|| row.and_then(drivers_reason));
     } else {
         (process.unreadable, process.reason) =

@@ -72,14 +72,7 @@ impl Sampler {
     fn enter(&mut self, state: WorkState, time: BootTime) -> Progress {
         let since = self.state.filter(|old| old.0 == state).map_or(time, |old| old.1);
         self.state = Some((state, since));
-        Progress {
-            pid: self.pid,
-            state,
-            since,
-            unreadable: None,
-            is_on_run_list: false,
-            queues: Vec::new(),
-        }
+        Progress::new(self.pid, state, since, None)
     }
 }
 

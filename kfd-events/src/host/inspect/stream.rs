@@ -53,18 +53,7 @@ impl ProgressNotes {
             } else if now.nanos_since(followed.last_answer) > LONGEST_PAUSE_NS {
                 let (state, unreadable) = (WorkState::Unknown, Some(Unreadable::Blocked));
                 let since = followed.last_answer;
-                followed.add(
-                    now,
-                    Progress {
-                        pid,
-                        state,
-                        since,
-                        unreadable,
-                        is_on_run_list: false,
-                        queues: Vec::new(),
-                    },
-                    notes,
-                );
+                followed.add(now, Progress::new(pid, state, since, unreadable), notes);
             }
             is_there
         });
