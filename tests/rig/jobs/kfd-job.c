@@ -141,8 +141,9 @@ static void start(void)
 	/* A kernel without shared virtual memory refuses either mode. */
 	if (ioctl(kfd, AMDKFD_IOC_SET_XNACK_MODE, &xnack) && xnack.xnack_enabled)
 		err(1, "SET_XNACK_MODE");
-	for (int node = 0; gpu_count < 4 && (id = property(node, "gpu_id", NULL)) >= 0; node++) {
-		if (!id)
+	for (int node = 0; gpu_count < 4 && node < 8; node++) {
+		/* The node can be a CPU's, or one that the job's control group hides. */
+		if ((id = property(node, "gpu_id", NULL)) <= 0)
 			continue;
 		snprintf(path, sizeof(path), "/dev/dri/renderD%ld", property(node, "properties", "drm_render_minor"));
 		gpus[gpu_count] = (struct gpu){ .node = node, .render = open(path, O_RDWR | O_CLOEXEC) };
