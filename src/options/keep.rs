@@ -11,7 +11,7 @@ use clap::Args;
 use kfd_events::SessionBuilder;
 
 use super::{output, values};
-use crate::terminal::say;
+use crate::terminal::{say, signals};
 
 #[derive(Debug, Args)]
 pub struct KeepOptions {
@@ -37,7 +37,8 @@ impl KeepOptions {
     /// Adds the recorder, if one was asked for. It warns when writing fails. End the session with
     /// `finish`, or the last segment is left without an end.
     pub fn apply(&self, session: SessionBuilder) -> Result<SessionBuilder> {
-        let Some(folder) = self.keep.as_deref().map(output::expand) else { return Ok(session) };
+        let Some(folder) = self.folder() else { return Ok(session) };
+        signals::allow_for_a_recorder();
         let (changes, name) = (Arc::clone(&self.changes), folder.display().to_string());
         let on_change = move |error: Option<&io::Error>| {
             changes.fetch_add(1, Relaxed);
@@ -57,6 +58,10 @@ impl KeepOptions {
             };
             anyhow!("cannot keep a recording in {}: {error}; {remedy}", folder.display())
         })
+    }
+
+    pub fn folder(&self) -> Option<PathBuf> {
+        self.keep.as_deref().map(output::expand)
     }
 
     /// `None` without `--keep`.

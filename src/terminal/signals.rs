@@ -1,5 +1,7 @@
 //! Turns SIGINT and SIGTERM into an orderly end.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::Duration;
 
@@ -12,6 +14,16 @@ use crate::status;
 
 /// How long an orderly end may take. It can be stuck behind a pipe that nobody reads or writes.
 pub const GRACE: Duration = Duration::from_secs(3);
+
+/// A flight recorder may take this long instead, which is still less than systemd and Kubernetes allow.
+const RECORDERS_GRACE: Duration = Duration::from_secs(20);
+
+static HAS_A_RECORDER: AtomicBool = AtomicBool::new(false);
+
+/// Gives an orderly end the time that a recorder needs to finish its segment on an overloaded host.
+pub fn allow_for_a_recorder() {
+    HAS_A_RECORDER.store(true, Relaxed);
+}
 
 /// Makes a write past `ulimit -f` fail like one to a full disk, instead of killing the process.
 pub fn survive_file_size_limit() {
@@ -59,7 +71,9 @@ fn send_stop_requests(sender: Sender<()>, stuck_status: u8, others: SigSet) -> R
     let wait = move || {
         while signals.wait().is_err() {}
         let _ = sender.try_send(());
-        thread::sleep(GRACE);
+        // A GPU that is being unbound keeps the kernel spinning until this process has gone.
+        let is_patient = HAS_A_RECORDER.load(Relaxed) && !sigbus::has_begun();
+        thread::sleep(if is_patient { RECORDERS_GRACE } else { GRACE });
         give_up(if sigbus::has_begun() { status::FAILED } else { stuck_status })
     };
     let thread = thread::Builder::new().name("kfd-signals".into()).spawn(wait);

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind, Write};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use flate2::Compression;
@@ -17,7 +17,8 @@ use crate::recording::files::name::SegmentName;
 const QUEUE_LEN: usize = 32;
 /// The stream waits this long for room in the queue, and then goes on without the recorder.
 const QUEUE_PATIENCE: Duration = Duration::from_millis(250);
-const END_PATIENCE: Duration = Duration::from_secs(2);
+/// On an overloaded host, the thread can need this long to pack what is waiting at the end.
+const END_PATIENCE: Duration = Duration::from_secs(15);
 
 pub(super) enum Order {
     Begin(SegmentName, BootTime),
@@ -88,9 +89,18 @@ impl Disk {
         self.outcomes.try_recv().ok()
     }
 
-    pub(super) fn finish(&self) -> io::Result<()> {
+    /// Waits until the queue has room for a stream's last orders. Returns the deadline for those.
+    pub(super) fn begin_to_finish(&self) -> Instant {
+        let deadline = Instant::now() + END_PATIENCE;
+        while !self.is_idle() && Instant::now() < deadline {
+            thread::sleep(Duration::from_millis(5));
+        }
+        deadline
+    }
+
+    pub(super) fn finish(&self, deadline: Instant) -> io::Result<()> {
         self.queue.send(Order::Stop)?;
-        match self.running.recv_timeout(END_PATIENCE) {
+        match self.running.recv_deadline(deadline) {
             Err(RecvTimeoutError::Timeout) => Err(too_slow()),
             _ => Ok(()),
         }

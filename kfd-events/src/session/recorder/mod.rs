@@ -28,8 +28,8 @@ const TEXT_SHARE: u64 = 32;
 const LEAST_TEXT: u64 = 16 << 10;
 const MOST_TEXT: u64 = 128 << 20;
 const FLUSH_INTERVAL_NS: u64 = SECOND_NS / 2;
-/// An idle recorder writes the time this often, to show that it was watching.
-const HEARTBEAT_NS: u64 = 10 * SECOND_NS;
+/// An idle recorder writes the time this often, to show that it was watching. A report up to now waits for that.
+const HEARTBEAT_NS: u64 = 3 * SECOND_NS;
 const RETRY_NS: u64 = 2 * SECOND_NS;
 
 /// Is told why writing has stopped, and `None` when it goes on.
@@ -146,12 +146,13 @@ impl Recorder {
         }
     }
 
-    /// Waits a little for the disk. The stream's own end, if it has one, must have been pushed.
+    /// Waits for the disk, but not for ever. The stream's own end, if it has one, must have been pushed.
     pub(super) fn finish(mut self) {
+        let deadline = self.claim.disk.begin_to_finish();
         self.carried.finish(|stall| self.marker.on_stall(stall));
         self.send_marks();
         self.close();
-        if let Err(error) = self.claim.disk.finish() {
+        if let Err(error) = self.claim.disk.finish(deadline) {
             self.fail(self.latest, self.claim.next_number, &error);
         }
         self.handle_outcomes();
