@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::commands::{
-    diff, doctor, inspect, list, replay, report, run, serve, spans, top, trace, watch,
+    diff, doctor, health, inspect, list, replay, report, run, serve, spans, top, trace, watch,
 };
 
 /// Shows why an AMD GPU job stalls: queue evictions, page migrations, faults, resets and throttling,
@@ -50,6 +50,8 @@ pub enum Command {
     Run(run::options::Options),
     /// Say what this host can report, what is in the way and how to fix it
     Doctor(doctor::Options),
+    /// Say whether each GPU is fit for jobs, or needs a reboot or service
+    Health(health::Options),
     /// Serve Prometheus metrics at /metrics
     Serve(serve::Options),
     /// Print a shell's completion script

@@ -14,13 +14,16 @@ use clap::CommandFactory;
 
 use crate::cli::{Cli, Command};
 use crate::commands::{
-    diff, doctor, inspect, list, manual, replay, report, run, serve, spans, top, trace, watch,
+    diff, doctor, health, inspect, list, manual, replay, report, run, serve, spans, top, trace,
+    watch,
 };
 use crate::terminal::{say, signals};
 
 /// Runs the tool.
 pub fn main() -> ExitCode {
-    if let Some(status) = run::stages::enter().or_else(run::sudo::watcher::enter) {
+    if let Some(status) =
+        run::stages::enter().or_else(run::sudo::watcher::enter).or_else(health::device::enter)
+    {
         return status.into();
     }
     signals::survive_file_size_limit();
@@ -36,6 +39,7 @@ pub fn main() -> ExitCode {
         Command::Trace(options) => trace::run(&options),
         Command::Run(options) => run::run(&options),
         Command::Doctor(options) => doctor::run(&options),
+        Command::Health(options) => Ok(health::run(&options)),
         Command::Serve(options) => serve::run(&options),
         Command::Completions { shell } => manual::completions(Cli::command(), shell),
         Command::Man => manual::page(Cli::command()),

@@ -1,6 +1,8 @@
 //! What only `kfd-watch` and the bindings need. It can change in any release.
 
 pub use crate::analysis::filter::Filter;
+pub use crate::analysis::report::health::counters::DeviceReading;
+pub use crate::analysis::report::health::{GpuHealth, LiveHost, action::Action, health};
 pub use crate::analysis::report::rules::problems::HostCheck;
 pub use crate::analysis::track::Tracker;
 pub use crate::analysis::track::completeness::Completeness;
@@ -30,6 +32,8 @@ pub use crate::host::process::{
 };
 pub use crate::host::readings::host_readings;
 pub use crate::host::scope::{Family, Member};
+#[cfg(feature = "files")]
+pub use crate::recording::files::segments_with_resets;
 pub use crate::recording::unpacked::Unpacked;
 pub use crate::recording::wall_clock::WallClock;
 #[cfg(feature = "render")]
@@ -38,3 +42,4 @@ pub use crate::session::adopter::Adopter;
 pub use crate::session::inspection::{InspectedProcess, Inspection};
 pub use crate::stream::handover::Handover;
 pub use crate::sys::namespaces::{has_host_pids, has_host_users, is_privileged};
+pub use crate::topology::sysfs_root;

@@ -272,7 +272,7 @@ fn read_settings(sysfs: &Path, gpus: &mut [Gpu]) {
 }
 
 /// The `/sys` that holds the driver's folder, or `None` if the folder was copied out of it.
-pub(crate) fn sysfs_root(sysfs: &Path) -> Option<&Path> {
+pub fn sysfs_root(sysfs: &Path) -> Option<&Path> {
     ["class/kfd/kfd", "devices/virtual/kfd/kfd"].into_iter().find_map(|tail| {
         sysfs
             .ancestors()

@@ -63,6 +63,8 @@ fn advice(spot: BlindSpot) -> Option<String> {
     let advice = match spot {
         BlindSpot::EmptyWindow => "leave out --since and --until to see which time it covers",
         BlindSpot::ProcessNotSeen => "leave out --pid to see which pids there are",
+        BlindSpot::WorkloadNotSeen => "leave out --workload to see which workloads there are",
+        BlindSpot::UnknownWorkload => "leave out --workload to see it",
         BlindSpot::LinesMissing => "report on the whole file, with --since and --until for a part",
         BlindSpot::Unfinished => "it was cut short, or is still being written",
         BlindSpot::OtherProcesses => {

@@ -2,6 +2,7 @@
 
 pub mod diff;
 pub mod doctor;
+pub mod health;
 pub mod inspect;
 pub mod list;
 pub mod manual;

@@ -32,6 +32,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let format = options.layout.format(None);
     format.check_fits(&io::stdout(), "add `> report.html`, and open that file in a browser")?;
     let stop = signals::stop_requests(options.limits.status_if_unproved())?;
+    options.input.wait_for_recorders();
     let files = input::open_all(&options.input.files, true, options.input.window.has_time_of_day());
     let inputs = files.chain(options.kernel_log.then(open_kernel_log));
     let InputOptions { filter, window, .. } = &options.input;

@@ -28,7 +28,14 @@ pub struct InputOptions {
 impl InputOptions {
     /// Opens each input that bears on the window when its turn comes.
     pub fn open(&self, wants_progress: bool) -> impl Iterator<Item = Result<Input>> {
+        self.wait_for_recorders();
         self.window.narrow(open_all(&self.files, wants_progress, self.window.has_time_of_day()))
+    }
+
+    pub fn wait_for_recorders(&self) {
+        if self.window.may_reach_now() {
+            Stream::wait_for_recorders(&self.files);
+        }
     }
 }
 
@@ -75,6 +82,16 @@ impl Excerpt {
     }
 
     pub fn feed(&mut self, consumer: &mut impl Consumer, stop: &Receiver<()>) -> Result<()> {
+        self.feed_quietly(consumer, stop)?;
+        self.input.warn_of_remarks();
+        Ok(())
+    }
+
+    pub fn feed_quietly(
+        &mut self,
+        consumer: &mut impl Consumer,
+        stop: &Receiver<()>,
+    ) -> Result<()> {
         let Self { input, filter, window, .. } = self;
         let is_whole = window.is_whole();
         consumer.set_window(window.since, window.until);
@@ -98,7 +115,6 @@ impl Excerpt {
             },
         )? && consumer.wants_more()
         {}
-        input.warn_of_remarks();
         Ok(())
     }
 }

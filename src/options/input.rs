@@ -164,6 +164,7 @@ impl Input {
         header.wall_clock_offset =
             host.wall_clock_offset.map(|offset| offset.saturating_add(kernel_log_lag_ns()));
         (header.host, header.kernel, header.coverage.gpus) = (host.host, host.kernel, gpus);
+        header.boot_id = host.boot_id;
         let caveat = (slept > Duration::from_secs(1))
             .then_some("the host has slept, so lines from before that are dated too late; the journal has their true times");
         let mut input = Self::from_reader("the kernel's log".into(), reader);

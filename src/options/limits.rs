@@ -1,7 +1,5 @@
 //! The `--max-*` options of `run` and `report`.
 
-use std::time::Duration;
-
 use clap::Args;
 use kfd_events::analysis::{Limit, Report, Verdict};
 
@@ -12,9 +10,9 @@ use crate::terminal::say;
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Limits (status 3 if one is exceeded, or cannot be proved)")]
 pub struct LimitOptions {
-    /// The most that any process may be stopped, in total
-    #[arg(long, value_name = "TIME", value_parser = values::duration)]
-    max_stall: Option<Duration>,
+    /// The most that any process may be stopped: a total time, or a share of its own time such as 5%
+    #[arg(long, value_name = "TIME", value_parser = values::stall_limit)]
+    max_stall: Option<Limit>,
     /// The most that may be migrated, both ways together, such as 512MiB
     #[arg(long, value_name = "SIZE", value_parser = values::bytes)]
     max_migrated: Option<u64>,
@@ -35,7 +33,7 @@ pub struct LimitOptions {
 impl LimitOptions {
     fn limits(&self) -> impl Iterator<Item = (&'static str, Limit)> {
         [
-            ("--max-stall", self.max_stall.map(Limit::Stall)),
+            ("--max-stall", self.max_stall),
             ("--max-migrated", self.max_migrated.map(Limit::MigratedBytes)),
             ("--max-page-faults", self.max_page_faults.map(Limit::PageFaults)),
             ("--max-vm-faults", self.max_vm_faults.map(Limit::VmFaults)),

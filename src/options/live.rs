@@ -41,6 +41,8 @@ impl LiveOptions {
     pub fn prepare(&self) -> Result<Prepared> {
         let (builder, simulator) = self.driver.builder(&self.filter.events);
         let builder = Session::builder(builder.start()?).only_watching().pids(&self.filter.pid);
+        let builder =
+            self.filter.workload.iter().fold(builder, |builder, name| builder.workload(name));
         let builder = builder.stacks(self.stacks.are_wanted()).kernel_log();
         let (builder, recording) = self.record.apply(self.keep.apply(builder)?)?;
         Ok(Prepared { builder, simulator, recording })

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
 use kfd_events::internal::Filter;
 use kfd_events::recording::{Format, Header};
 use kfd_events::{GpuSelector, Location, Pid};
@@ -15,11 +16,18 @@ pub struct FilterOptions {
     /// Only these processes; events of no process still show
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::pid)]
     pub pid: Vec<Pid>,
+    /// Only this Slurm job, systemd unit, pod or container; of a pod's uid or a container's id, 8 characters do
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub workload: Option<String>,
 }
 
 impl FilterOptions {
     /// Also narrows `header` to what gets through, so that the rest is not taken to be quiet.
     pub fn filter(&self, header: &mut Header) -> Result<Filter> {
+        Ok(self.without_workload(header)?.workload(header, self.workload.as_deref()))
+    }
+
+    fn without_workload(&self, header: &mut Header) -> Result<Filter> {
         if header.format.is_log() && header.coverage.gpus.is_empty() {
             let devices = self.events.gpu.iter().map(|selector| match selector {
                 GpuSelector::Pci(pci) => Ok(*pci),

@@ -32,6 +32,44 @@ pub fn report_on_kernel_log(gpus: &[Gpu]) -> Result<Report> {
     Ok(Report::new([summary]))
 }
 
+/// The report on all of the inputs, and that on their part in the window.
+pub fn whole_and_part(
+    inputs: impl Iterator<Item = Result<Input>>,
+    window: &WindowOptions,
+) -> Result<[Report; 2]> {
+    let (mut wholes, mut parts) = (Vec::new(), Vec::new());
+    for input in inputs {
+        let mut excerpt = Excerpt::new(input?, &FilterOptions::default(), window)?;
+        let mut both = WholeAndPart([(); 2].map(|()| Summary::new(&excerpt.header)));
+        excerpt.feed_quietly(&mut both, &crossbeam_channel::never())?;
+        let [whole, part] = both.0;
+        wholes.push(whole);
+        parts.push(part);
+    }
+    Ok([wholes, parts].map(Report::new))
+}
+
+struct WholeAndPart([Summary; 2]);
+
+impl Consumer for WholeAndPart {
+    fn set_window(&mut self, since: Option<BootTime>, until: Option<BootTime>) {
+        self.0[1].set_window(since, until);
+    }
+
+    fn pause_window(&mut self, start: BootTime, end: BootTime) {
+        self.0[1].pause_window(start, end);
+    }
+
+    fn push(&mut self, item: &Item) {
+        self.0.iter_mut().for_each(|summary| summary.push(item));
+    }
+
+    fn skip(&mut self, item: &Item) {
+        self.0[0].push(item);
+        self.0[1].skip(item);
+    }
+}
+
 fn summarise(mut excerpt: Excerpt, keeps_charts: bool, stop: &Receiver<()>) -> Result<Summary> {
     let mut summary = Summary::new(&excerpt.header);
     if keeps_charts {

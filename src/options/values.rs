@@ -5,6 +5,7 @@ use std::time::Duration;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
 use kfd_events::Pid;
+use kfd_events::analysis::Limit;
 
 /// Longer durations are cut to this, so that adding one to a clock cannot overflow.
 const LONGEST: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
@@ -23,6 +24,23 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     duration
         .map(|duration| duration.min(LONGEST))
         .ok_or_else(|| "give a time with its unit, such as 500ms, 2s or 1h".into())
+}
+
+/// A time, or a share of the process's own time such as `5%`.
+pub fn stall_limit(text: &str) -> Result<Limit, String> {
+    let limit = match text.strip_suffix('%') {
+        Some(percent) => percent
+            .trim()
+            .parse::<f64>()
+            .ok()
+            .filter(|it| (0.0..=100.0).contains(it))
+            .map(|percent| Limit::StallShare { millionths: (percent * 1e4).round() as u32 }),
+        None => duration(text).ok().map(Limit::Stall),
+    };
+    limit.ok_or_else(|| {
+        "give a time with its unit, such as 500ms or 2s, or a percentage up to 100, such as 5%"
+            .into()
+    })
 }
 
 pub fn pid(text: &str) -> Result<Pid, String> {
@@ -74,14 +92,18 @@ pub enum Edge {
 pub fn moment(text: &str) -> Result<Moment, String> {
     let local = || text.parse::<civil::DateTime>().ok()?.to_zoned_datetime(TimeZone::system()).ok();
     let wall = || text.parse().ok().or_else(|| local().map(|zoned| zoned.timestamp()));
+    let before_now = || match text {
+        "now" => Some(Timestamp::now()),
+        _ => Timestamp::now().checked_sub(duration(text.strip_prefix('-')?).ok()?).ok(),
+    };
     let time_of_day = || text.parse().ok().filter(|_| text.contains(':'));
     duration(text.strip_prefix('+').unwrap_or(text))
         .ok()
         .map(Moment::FromStart)
-        .or_else(|| wall().map(Moment::Wall))
+        .or_else(|| before_now().or_else(wall).map(Moment::Wall))
         .or_else(|| time_of_day().map(Moment::TimeOfDay))
         .ok_or_else(|| {
-            "give a time from the file's start (90s), a local time of day (08:15:00) or a date and \
+            "give a time before now (-8h), one from the file's start (90s), a local time of day (08:15:00) or a date and \
              time (2026-12-25T08:15:00Z)"
                 .into()
         })

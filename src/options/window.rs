@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use clap::Args;
+use jiff::{SignedDuration, Timestamp};
 use kfd_events::{BootTime, Item};
 
 use super::input::Input;
@@ -13,15 +14,27 @@ use super::values::{self, Edge, Moment};
 
 #[derive(Debug, Default, Args)]
 pub struct WindowOptions {
-    /// Skip what is earlier: a time from the file's start (90s), a time of day, or a date and time
-    #[arg(long, value_name = "TIME", value_parser = values::moment)]
+    /// Skip what is earlier: a time before now (-8h) or from the file's start (90s), a time of day, or a date and time
+    #[arg(long, value_name = "TIME", value_parser = values::moment, allow_hyphen_values = true)]
     since: Option<Moment>,
     /// Skip what is later
-    #[arg(long, value_name = "TIME", value_parser = values::moment)]
+    #[arg(long, value_name = "TIME", value_parser = values::moment, allow_hyphen_values = true)]
     until: Option<Moment>,
 }
 
 impl WindowOptions {
+    pub fn since(since: Option<Moment>) -> Self {
+        Self { since, until: None }
+    }
+
+    /// Whether it may reach up to the present, which a running recorder has yet to write.
+    pub fn may_reach_now(&self) -> bool {
+        let is_recent = |until: Timestamp| {
+            Timestamp::now().duration_since(until) < SignedDuration::from_mins(1)
+        };
+        self.until.is_none_or(|until| matches!(until, Moment::Wall(until) if is_recent(until)))
+    }
+
     /// Whether an input has to be read to its end to know which day is meant.
     pub fn has_time_of_day(&self) -> bool {
         [self.since, self.until].iter().any(|moment| matches!(moment, Some(Moment::TimeOfDay(_))))

@@ -4,7 +4,10 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use nix::sys::ptrace;
 use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitPidFlag, waitpid};
+use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::common::*;
@@ -106,4 +109,46 @@ fn monitoring_goes_on_while_writing_fails_and_recording_resumes() {
     assert_eq!(metric("kfd_recorder_failures_total"), 1.0);
     server.stop(Signal::SIGTERM).expect(0).says("cannot write to").says("again");
     assert_eq!(report(&folder)["sources"][0]["coverage"]["finished"], true);
+}
+
+#[test]
+fn a_report_up_to_now_on_a_running_recorder_proves_a_limit_unless_that_is_stuck() {
+    let folder = tempfile::tempdir().unwrap();
+    let recorder = serve("--simulate=healthy --events health,queues", folder.path());
+    eventually(|| !report(folder.path()).is_null());
+    let check =
+        || tool("report --format json --since -1s --max-resets 0").arg(folder.path()).finish();
+    let asked = std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+    let source = check().expect(0).document()["sources"][0].take();
+    assert!(
+        source["start_unix_ns"].as_u64().unwrap() + source["observed_ns"].as_u64().unwrap()
+            >= asked
+    );
+    assert!(!source.to_string().contains("cut short"), "{source}");
+    recorder.signal(Signal::SIGSTOP);
+    check().expect(3);
+    recorder.signal(Signal::SIGCONT);
+}
+
+#[test]
+fn sigterm_waits_for_a_recorder_that_gets_no_time_on_a_core() {
+    let folder = tempfile::tempdir().unwrap();
+    let server = serve("--simulate=healthy", folder.path());
+    eventually(|| !report(folder.path()).is_null());
+    let threads = fs::read_dir(format!("/proc/{}/task", server.pid())).unwrap().flatten();
+    let mut writers = threads.filter(|thread| {
+        fs::read(thread.path().join("comm")).is_ok_and(|name| name == b"kfd-recorder\n")
+    });
+    let writer =
+        Pid::from_raw(writers.next().unwrap().file_name().to_str().unwrap().parse().unwrap());
+    // Only a debugger can hold up one thread of a process.
+    ptrace::seize(writer, ptrace::Options::empty())
+        .and_then(|()| ptrace::interrupt(writer))
+        .unwrap();
+    waitpid(writer, Some(WaitPidFlag::__WALL)).unwrap();
+    server.signal(Signal::SIGTERM);
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    ptrace::detach(writer, None).unwrap();
+    server.wait().expect(0);
+    assert_eq!(report(folder.path())["sources"][0]["coverage"]["finished"], true);
 }

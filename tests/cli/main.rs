@@ -7,6 +7,7 @@ mod crashes;
 mod diff;
 mod files;
 mod folders;
+mod health;
 mod host;
 mod inspect;
 mod joins;

@@ -99,7 +99,7 @@ fn csv_has_the_columns_and_values_of_json() {
     );
     assert_eq!(
         table[0].join(" "),
-        "span start_ns duration_ns time pid process gpu_id trigger cause ending address size_bytes from to buffer region certain_bytes file"
+        "span start_ns duration_ns time pid process gpu_id trigger cause ending address size_bytes from to buffer region certain_bytes pci workload file"
     );
     assert_eq!(table.len(), rows.len() + 1);
     for (cells, row) in table[1..].iter().zip(&rows) {

@@ -113,3 +113,15 @@ fn a_process_that_was_reaped_before_it_was_looked_up_is_charged_nothing() {
         [Some(0.0); 2]
     );
 }
+
+#[test]
+#[ignore = "needs the rig"]
+fn a_port_alone_is_served_over_ipv6_and_ipv4_whatever_the_hosts_default() {
+    for is_v6_only in ["1", "0"] {
+        fs::write("/proc/sys/net/ipv6/bindv6only", is_v6_only).unwrap();
+        let _server = tool("serve --listen :9863").watching();
+        for address in ["[::1]:9863", "127.0.0.1:9863"] {
+            std::net::TcpStream::connect(address).expect(address);
+        }
+    }
+}

@@ -43,7 +43,7 @@ region_end at=9000000000 id=1 name=step
 end at=9000000000 whole=1
 """
 COLUMNS = "span start_ns duration_ns time pid process gpu_id trigger cause ending address \
-size_bytes from to buffer region certain_bytes"
+size_bytes from to buffer region certain_bytes pci workload"
 
 
 @pytest.fixture

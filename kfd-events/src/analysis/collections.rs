@@ -26,3 +26,26 @@ pub(crate) fn add_under<K: Ord>(totals: &mut BTreeMap<K, u64>, key: K, amount: u
         add(totals.entry(key).or_default(), amount);
     }
 }
+
+/// The value that several things have in common, if they all have the same.
+#[derive(Debug, Clone, Copy, PartialEq, Default)]
+pub(crate) enum Common<T> {
+    #[default]
+    Nothing,
+    One(T),
+    Several,
+}
+
+impl<T: PartialEq> Common<T> {
+    pub(crate) fn add(&mut self, value: T) {
+        match self {
+            Self::Nothing => *self = Self::One(value),
+            Self::One(known) if *known != value => *self = Self::Several,
+            _ => {}
+        }
+    }
+
+    pub(crate) fn get(&self) -> Option<&T> {
+        if let Self::One(value) = self { Some(value) } else { None }
+    }
+}

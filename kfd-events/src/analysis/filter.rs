@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 
 use super::track::incidents::incident::SAME_MOMENT_NS;
+use super::workload_members::WorkloadMembers;
 use crate::event::detail::Detail;
 use crate::event::gpu::PciAddress;
 use crate::event::item::Item;
-use crate::event::kind::EventMask;
+use crate::event::kind::{EventKind, EventMask};
 use crate::event::log::{LogEntry, Logged};
-use crate::event::note::Fact;
+use crate::event::note::{Fact, Note};
 use crate::event::segment::Earlier;
-use crate::event::units::{BootTime, GpuId, Location, Pid};
+use crate::event::units::{BootTime, GpuId, Location, Pid, SECOND_NS};
 use crate::recording::header::Header;
 
 /// Lets through part of a stream, and narrows its header so that the rest is not taken to be quiet.
@@ -19,6 +20,9 @@ pub struct Filter {
     events: EventMask,
     gpus: Vec<Location>,
     pids: Vec<Pid>,
+    workload: Option<WorkloadMembers>,
+    /// The stream has been told up to this time that processes of unknown workloads are left out.
+    told_until: Option<BootTime>,
     /// For messages of the kernel's log, which know no GPU ids. Empty stands for all.
     devices: Vec<PciAddress>,
     /// The device that the log named last, and when.
@@ -38,6 +42,8 @@ impl Filter {
             events,
             gpus: gpus.to_vec(),
             pids: pids.to_vec(),
+            workload: None,
+            told_until: None,
             devices: Vec::new(),
             last_logged: None,
             shared_numbers: pids.iter().copied().collect(),
@@ -62,9 +68,47 @@ impl Filter {
         Self { devices: devices.to_vec(), keeps_all: self.keeps_all && devices.is_empty(), ..self }
     }
 
-    /// Whether to keep `item`. It may mark the processes in a note as not watched.
+    /// Of the processes, keeps only those of the workload with this [name](crate::Workload::is_named).
+    #[must_use]
+    pub fn workload(self, header: &mut Header, name: Option<&str>) -> Self {
+        let Some(name) = name else { return self };
+        header.limit_to_workload(name);
+        Self { workload: Some(WorkloadMembers::new(name)), keeps_all: false, ..self }
+    }
+
+    /// Whether to keep `item`. It may mark the processes in a note as not watched, or put a note in the place of
+    /// what it cannot judge.
     pub fn keeps(&mut self, item: &mut Item) -> bool {
-        self.keeps_all || self.matches(item)
+        self.keeps_all || self.matches(item) || self.replace_if_workload_is_unknown(item)
+    }
+
+    /// A process that could not be looked up may be the workload's, so the stream has to say that it is left out.
+    fn replace_if_workload_is_unknown(&mut self, item: &mut Item) -> bool {
+        let pid = match &*item {
+            Item::Event(event)
+                if event.task().is_none() || event.kind() == Some(EventKind::VmFault) =>
+            {
+                event.pid
+            }
+            Item::Note(Note { fact: fact @ Fact::Counters(_), .. }) => fact.pid(),
+            _ => None,
+        };
+        let is_unknown = self
+            .workload
+            .as_ref()
+            .zip(pid)
+            .is_some_and(|(members, pid)| members.includes(pid).is_none());
+        let Some(time) = item.time().filter(|&time| is_unknown && Some(time) > self.told_until)
+        else {
+            return false;
+        };
+        self.told_until = Some(time.plus(SECOND_NS));
+        *item = Item::Note(Note { time, fact: Fact::UnknownWorkload });
+        true
+    }
+
+    fn has_all_processes(&self) -> bool {
+        self.pids.is_empty() && self.workload.is_none()
     }
 
     fn has_gpu(&self, gpu: Option<GpuId>) -> bool {
@@ -76,12 +120,17 @@ impl Filter {
     }
 
     fn has_pid(&self, pid: Option<Pid>) -> bool {
-        self.pids.is_empty() || pid.is_none_or(|pid| self.pids.contains(&pid))
+        pid.is_none_or(|pid| {
+            (self.pids.is_empty() || self.pids.contains(&pid))
+                && self.workload.as_ref().is_none_or(|members| members.includes(pid) == Some(true))
+        })
     }
 
     fn has_owner(&self, pid: Option<Pid>, namespace_pid: Option<Pid>) -> bool {
         match (pid, namespace_pid) {
-            (None, Some(number)) => self.pids.is_empty() || self.shared_numbers.contains(&number),
+            (None, Some(number)) => {
+                self.has_all_processes() || self.shared_numbers.contains(&number)
+            }
             (pid, _) => self.has_pid(pid),
         }
     }
@@ -97,6 +146,9 @@ impl Filter {
     }
 
     fn matches(&mut self, item: &mut Item) -> bool {
+        if let (Some(members), Item::Note(note)) = (&mut self.workload, &*item) {
+            members.on_fact(&note.fact);
+        }
         let (gpu, asked) = (item.gpu(), self.events);
         let has_any = |events: EventMask| asked.intersects(events);
         match item {
@@ -123,14 +175,15 @@ impl Filter {
                     for candidate in &mut ambiguous.candidates {
                         candidate.stalled_ns.take_if(|_| self.omits_a_gpu);
                         candidate.watched &= self.has_pid(Some(candidate.pid));
-                        if candidate.watched && !self.pids.is_empty() {
+                        if candidate.watched && !self.has_all_processes() {
                             self.shared_numbers.insert(ambiguous.namespace_pid);
                         }
                     }
                     if ambiguous.has_unknown {
                         self.shared_numbers.insert(ambiguous.namespace_pid);
                     }
-                    self.pids.is_empty() || self.shared_numbers.contains(&ambiguous.namespace_pid)
+                    self.has_all_processes()
+                        || self.shared_numbers.contains(&ambiguous.namespace_pid)
                 }
                 Fact::Inherited(inherited) => match *inherited.0 {
                     Earlier::Eviction(open) => {

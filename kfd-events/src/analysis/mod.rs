@@ -26,6 +26,7 @@ pub(crate) mod odd_ones;
 pub(crate) mod report;
 mod stall_alerts;
 pub(crate) mod track;
+mod workload_members;
 
 pub use report::Report;
 pub use report::compare::chance::Effect;

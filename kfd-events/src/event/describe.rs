@@ -202,6 +202,9 @@ impl Display for Fact {
             Self::Unfollowed(pid, name) => {
                 write!(f, "{name} (pid {pid}) used a GPU, and could not be followed")
             }
+            Self::UnknownWorkload => {
+                f.write_str("a process whose workload is not known was left out")
+            }
             Self::NoGpuUse => f.write_str("no watched process was seen to use a GPU"),
             Self::KernelLog(entry) | Self::JobError(entry) => entry.fmt(f),
             Self::Unrecorded(gap) => gap.fmt(f),

@@ -185,14 +185,18 @@ fn put_text<M: SerializeMap>(map: &mut M, key: &str, bytes: &[u8]) -> Result<(),
 fn put_fact<M: SerializeMap>(map: &mut M, fact: &Fact) -> Result<(), M::Error> {
     match fact {
         Fact::GpuAdded(_) | Fact::GpuRemoved(_) | Fact::End | Fact::LinesMissing => {}
-        Fact::UnseenChildren | Fact::DescendantsRemain | Fact::ChildrenLeftOut | Fact::NoGpuUse => {
-        }
+        Fact::UnseenChildren
+        | Fact::DescendantsRemain
+        | Fact::ChildrenLeftOut
+        | Fact::NoGpuUse
+        | Fact::UnknownWorkload => {}
         Fact::ProcessIdentity(identity) => put!(map:
             "pid" => identity.pid,
             "namespace_pid" => identity.namespace_pid,
             "started_ns" => identity.started,
             "parent" => identity.parent,
             "cgroup" => identity.cgroup,
+            "slurm_job" => identity.slurm_job,
             "rank" => identity.rank,
         ),
         Fact::AmbiguousPid(ambiguous) => put!(map:

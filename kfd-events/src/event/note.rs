@@ -85,6 +85,9 @@ pub enum Fact {
     Unfollowed(Pid, Text),
     /// No watched process was seen to use a GPU.
     NoGpuUse,
+    /// A stream about one workload leaves out a process whose workload is not known.
+    UnknownWorkload,
+
     /// The kernel's log has this message.
     KernelLog(Box<LogEntry>),
     /// Who raised the eviction that follows.
@@ -155,6 +158,7 @@ impl Fact {
             Self::LinesMissing => "lines_missing",
             Self::Unfollowed(..) => "unfollowed",
             Self::NoGpuUse => "no_gpu_use",
+            Self::UnknownWorkload => "unknown_workload",
             Self::KernelLog(_) => "kernel_log",
             Self::JobError(_) => "job_error",
             Self::Culprit(_) => "culprit",

@@ -3,6 +3,7 @@
 
 use super::text::Text;
 use super::units::{BootTime, Pid};
+use super::workload::Workload;
 
 /// Who a process is.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -18,6 +19,8 @@ pub struct Identity {
     pub parent: Option<Pid>,
     /// Its control group.
     pub cgroup: Option<Text>,
+    /// The number of its Slurm job, if its control group has only the job's SLUID.
+    pub slurm_job: Option<u32>,
     /// Its rank in its job, if its launcher gave it one.
     pub rank: Option<u32>,
 }
@@ -25,7 +28,22 @@ pub struct Identity {
 impl Identity {
     /// A process of which only the pid is known.
     pub fn new(pid: Pid) -> Self {
-        Self { pid, namespace_pid: None, started: None, parent: None, cgroup: None, rank: None }
+        Self {
+            pid,
+            namespace_pid: None,
+            started: None,
+            parent: None,
+            cgroup: None,
+            slurm_job: None,
+            rank: None,
+        }
+    }
+
+    /// Whose job it is, if its control group is known.
+    pub fn workload(&self) -> Option<Workload> {
+        let workload = Workload::from_cgroup(self.cgroup.as_ref()?);
+        let slurm_job = self.slurm_job.map(|number| number.to_string()).or(workload.slurm_job);
+        Some(Workload { slurm_job, ..workload })
     }
 }
 

@@ -23,7 +23,7 @@ pub struct Workload {
     pub container: Option<String>,
     /// The uid of its Kubernetes pod, as Kubernetes prints it.
     pub pod_uid: Option<String>,
-    /// The id of its Slurm job, or the job's SLUID where Slurm names the group after that.
+    /// The number of its Slurm job, or the job's SLUID if only that is known.
     pub slurm_job: Option<String>,
     /// Its systemd service or scope, unless that only serves to run the pod, container or job.
     pub unit: Option<Text>,
@@ -73,6 +73,46 @@ impl Workload {
             }
         }
         Self { unit: unit.map(Text::new), ..workload }
+    }
+
+    /// Whether this is its Slurm job's number or SLUID, its unit with or without the suffix, or the start of its pod's uid or its
+    /// container's id. The words of its [`title`](Self::title) name it too.
+    pub fn is_named(&self, name: &str) -> bool {
+        let starts = |id: &Option<String>| {
+            name.len() >= SHORT_POD && id.as_ref().is_some_and(|id| id.starts_with(name))
+        };
+        let unit =
+            self.unit.as_ref().and_then(|unit| unit.as_bytes().strip_prefix(name.as_bytes()));
+        let mut groups =
+            self.cgroup.iter().flat_map(|path| path.as_bytes().split(|&byte| byte == b'/'));
+        self.slurm_job.as_deref() == Some(name)
+            || self.slurm_job.is_some()
+                && is_sluid(name)
+                && groups.any(|group| group == name.as_bytes())
+            || starts(&self.pod_uid)
+            || starts(&self.container)
+            || matches!(unit, Some(b"" | b".service" | b".scope"))
+            || self.phrases(SHORT_POD).any(|phrase| phrase == name)
+    }
+
+    /// Whether it is in a Slurm job whose number is not known.
+    pub(crate) fn has_only_a_sluid(&self) -> bool {
+        self.slurm_job.as_deref().is_some_and(is_sluid)
+    }
+
+    /// The same without the control group, in which the processes of one job can differ.
+    pub(crate) fn without_cgroup(&self) -> Self {
+        Self { cgroup: None, ..self.clone() }
+    }
+
+    /// The most telling of its ids, in full.
+    #[cfg(feature = "render")]
+    pub(crate) fn id(&self) -> Option<Text> {
+        let managed = |id: &Option<String>| id.as_ref().map(Text::new);
+        managed(&self.slurm_job)
+            .or_else(|| managed(&self.pod_uid))
+            .or_else(|| self.unit.clone())
+            .or_else(|| managed(&self.container))
     }
 
     /// How many of a pod, a container and a Slurm job are known.
@@ -138,10 +178,13 @@ fn slurm_job<'a>(parent: &str, name: &'a str, child: &str) -> Option<&'a str> {
     let is_in_slurm = parent.ends_with("slurmstepd.scope")
         || number_after("uid_", parent).is_some()
         || (parent == ".." && child.starts_with("step_"));
-    let is_sluid = name.strip_prefix('s').is_some_and(|digits| {
+    number_after("job_", name).or(is_sluid(name).then_some(name)).filter(|_| is_in_slurm)
+}
+
+fn is_sluid(name: &str) -> bool {
+    name.strip_prefix('s').is_some_and(|digits| {
         digits.len() == 13 && digits.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'A'..=b'Z'))
-    });
-    number_after("job_", name).or(is_sluid.then_some(name)).filter(|_| is_in_slurm)
+    })
 }
 
 fn unit_name(group: &[u8]) -> Option<&[u8]> {

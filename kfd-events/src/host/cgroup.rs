@@ -38,6 +38,26 @@ pub(super) fn workload_path(listing: &[u8], is_exiting: bool) -> Option<Text> {
     best.cgroup.filter(|_| !is_in_doubt)
 }
 
+/// The number of the Slurm job whose group this is, if the path has only its SLUID.
+///
+/// Each step has a daemon with a title like `slurmstepd: [77.0]`. The job cannot change that, unlike its own
+/// environment, and anyone may read it.
+pub(super) fn slurm_job_number(path: &Text) -> Option<u32> {
+    Workload::from_cgroup(path).has_only_a_sluid().then_some(())?;
+    let (job, rest) = str::from_utf8(path.as_bytes()).ok()?.split_once("/step_")?;
+    let step = rest.split('/').next().filter(|_| !job.starts_with("/.."))?;
+    let daemons = read_lossy(format!("/sys/fs/cgroup{job}/step_{step}/slurm/cgroup.procs"))?;
+    daemons.lines().filter_map(|pid| Pid::new(pid.parse().ok()?)).find_map(|pid| {
+        let title = locked::read(pid, "cmdline").ok()??;
+        String::from_utf8_lossy(&title)
+            .strip_prefix("slurmstepd: [")?
+            .split_once('.')?
+            .0
+            .parse()
+            .ok()
+    })
+}
+
 /// The path of the group that limits a process's memory, unless that lies outside this process's
 /// cgroup namespace, where its files cannot be reached.
 fn memory_path(pid: Pid) -> Option<String> {

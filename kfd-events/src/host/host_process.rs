@@ -162,10 +162,10 @@ impl HostProcess {
     pub(super) fn follow_move(&mut self, probe: &dyn Probe, notes: Notes) {
         let found = self.in_proc.and_then(|pid| probe.identity(pid));
         let same = found.filter(|found| found.started == self.identity.started);
-        if let Some(cgroup) = same.and_then(|found| found.cgroup)
+        if let Some(Identity { cgroup: Some(cgroup), slurm_job, .. }) = same
             && self.identity.cgroup.as_ref() != Some(&cgroup)
         {
-            self.identity.cgroup = Some(cgroup);
+            (self.identity.cgroup, self.identity.slurm_job) = (Some(cgroup), slurm_job);
             self.emit_identity(notes);
         }
     }

@@ -79,12 +79,14 @@ pub fn process_identity(pid: Pid) -> Option<Identity> {
     let cgroups = cgroup::listing(pid);
     let status = process_status(pid)?;
     let pids = pids_of(pid)?;
+    let cgroup = cgroups.and_then(|listing| cgroup::workload_path(&listing, status.is_exiting));
     Some(Identity {
         pid,
         namespace_pid: pids.get(1..).and_then(<[Pid]>::last).copied(),
         started: status.started,
         parent: status.parent,
-        cgroup: cgroups.and_then(|listing| cgroup::workload_path(&listing, status.is_exiting)),
+        slurm_job: cgroup.as_ref().and_then(cgroup::slurm_job_number),
+        cgroup,
         rank: None,
     })
 }

@@ -8,7 +8,7 @@ use crate::event::coverage::{Coverage, Processes};
 use crate::event::gpu::PciAddress;
 use crate::event::segment::Segment;
 use crate::event::text::Text;
-use crate::event::units::{BootTime, DEFAULT_PAGE_SIZE, Pid};
+use crate::event::units::{BootTime, DEFAULT_PAGE_SIZE, GpuId, Pid};
 use crate::sys::clock::wall_clock_offset;
 use crate::sys::files::read_value;
 use crate::sys::page_size;
@@ -91,6 +91,8 @@ pub struct Header {
     pub watcher: Option<Pid>,
     /// The only processes that the stream is about. Empty if it is not limited to a list.
     pub pids: Vec<Pid>,
+    /// The only workload that the stream is about, as it was asked for.
+    pub workload: Option<String>,
     /// The only GPUs of a log that the stream is about. Empty if it is not limited to a list.
     pub(crate) devices: Vec<PciAddress>,
     /// Whether some of a log's messages about crashes are left out, because of their kind.
@@ -136,6 +138,7 @@ impl Header {
             wall_clock_offset: Some(wall_clock_offset()),
             watcher: None,
             pids: Vec::new(),
+            workload: None,
             devices: Vec::new(),
             omits_messages: false,
             assumption: None,
@@ -164,9 +167,27 @@ impl Header {
     pub(crate) fn limit_to(&mut self, pids: &[Pid]) {
         if !pids.is_empty() {
             self.pids = pids.to_vec();
-            if self.coverage.processes == Processes::All {
-                (self.coverage.processes, self.is_narrowed_from_all) = (Processes::Command, true);
-            }
+            self.narrow();
         }
+    }
+
+    pub(crate) fn limit_to_workload(&mut self, name: &str) {
+        self.workload = Some(name.into());
+        self.narrow();
+    }
+
+    fn narrow(&mut self) {
+        if self.coverage.processes == Processes::All {
+            (self.coverage.processes, self.is_narrowed_from_all) = (Processes::Command, true);
+        }
+    }
+
+    /// Whether its processes were picked by their pids or their workload.
+    pub(crate) fn is_picked(&self) -> bool {
+        !self.pids.is_empty() || self.workload.is_some()
+    }
+
+    pub(crate) fn device_of(&self, gpu: Option<GpuId>) -> Option<PciAddress> {
+        self.coverage.gpus.iter().find(|it| Some(it.id) == gpu).map(|it| it.pci)
     }
 }

@@ -29,6 +29,9 @@ pub(super) fn write_header(header: &Header, out: &mut Vec<u8>) {
     for pid in &header.pids {
         Tag::new(out, "only").put("pid", pid);
     }
+    if header.workload.is_some() {
+        Tag::new(out, "only_workload").text("name", header.workload.as_ref());
+    }
     for word in without_values(&header.command) {
         Tag::new(out, "arg").text("value", Some(word.as_bytes()));
     }
@@ -71,6 +74,7 @@ pub(super) fn read_header_line(
         }
         b"segment" => header.segment = Some(read_segment(fields)?),
         b"only" => header.pids.push(fields.pid("pid")?),
+        b"only_workload" => header.workload = Some(fields.string("name")?),
         b"arg" => header.command.push(Text::new(fields.bytes("value")?)),
         b"env" => header.environment.push((fields.string("name")?, fields.string("value")?)),
         b"gpu" => coverage.gpus.push(read_gpu(fields)?),

@@ -105,6 +105,7 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
             .time("started", identity.started)
             .maybe("parent", identity.parent)
             .maybe("rank", identity.rank)
+            .maybe("slurm_job", identity.slurm_job)
             .text("cgroup", identity.cgroup.as_ref().map(Text::as_bytes)),
         Fact::AmbiguousPid(ambiguous) => ambiguous.candidates.iter().fold(
             tag.put("namespace_pid", ambiguous.namespace_pid)
@@ -130,6 +131,7 @@ pub(super) fn write_note(out: &mut Vec<u8>, note: &Note, lines: Option<u64>) {
         | Fact::ChildrenLeftOut
         | Fact::CausesInferred
         | Fact::NoGpuUse
+        | Fact::UnknownWorkload
         | Fact::LinesMissing => tag,
         Fact::Counters(counters) => tag
             .put("pid", counters.pid)
@@ -196,6 +198,7 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
             parent: fields.pid("parent"),
             rank: fields.get("rank"),
             cgroup: fields.bytes("cgroup").map(Text::new),
+            slurm_job: fields.get("slurm_job"),
         }),
         b"namesakes" => Fact::AmbiguousPid(AmbiguousPid {
             namespace_pid: fields.pid("namespace_pid")?,
@@ -216,6 +219,7 @@ pub(super) fn read_note(tag: &[u8], fields: Fields<'_>) -> Option<Option<Note>> 
             None => return Some(None),
         },
         b"no_gpu_use" => Fact::NoGpuUse,
+        b"unknown_workload" => Fact::UnknownWorkload,
         b"lines_missing" => Fact::LinesMissing,
         b"counters" => Fact::Counters(Counters {
             pid: fields.pid("pid")?,

@@ -16,10 +16,12 @@ use std::{fmt, io};
 
 use crossbeam_channel::{Receiver, Select, TryRecvError};
 
+use crate::analysis::filter::Filter;
 use crate::analysis::report::Report;
 use crate::event::coverage::{Processes, Scope};
 use crate::event::error::Error;
 use crate::event::item::Item;
+use crate::event::kind::EventMask;
 use crate::event::log::{LogContext, Logged};
 use crate::event::note::{Fact, Note};
 use crate::event::process::Identity;
@@ -358,6 +360,7 @@ pub struct SessionBuilder {
     wants_charts: bool,
     wants_stacks: bool,
     wants_progress: bool,
+    filter: Option<Filter>,
     log: Option<LogTail>,
     marks: Option<NoteSource>,
 }
@@ -381,6 +384,7 @@ impl SessionBuilder {
             wants_charts: false,
             wants_stacks: false,
             wants_progress: false,
+            filter: None,
             log: None,
             marks: None,
         }
@@ -400,6 +404,13 @@ impl SessionBuilder {
         self.header.limit_to(pids);
         self.observer.limit_to(WatchScope::Pids(pids.to_vec()));
         self
+    }
+
+    /// Keeps only the events of the Slurm job, pod, container or unit with this [name](crate::Workload::is_named),
+    /// and those of no process.
+    pub fn workload(mut self, name: &str) -> Self {
+        let everything = Filter::new(&mut self.header, EventMask::all(), &[], &[]);
+        Self { filter: Some(everything.workload(&mut self.header, Some(name))), ..self }
     }
 
     /// Says that the stream is about a command that the caller starts, and not about the host.
@@ -506,6 +517,7 @@ impl SessionBuilder {
             wants_charts,
             wants_stacks,
             wants_progress,
+            filter,
             log,
             marks,
         } = self;
@@ -513,6 +525,7 @@ impl SessionBuilder {
             observer.inspect_queues();
         }
         let mut outputs = Outputs::new(&header, recording, wants_report);
+        outputs.filter = filter;
         #[cfg(feature = "files")]
         outputs.keep(folder, &header);
         if !outputs.has_any() {

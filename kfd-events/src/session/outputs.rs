@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::panic::{self, AssertUnwindSafe};
 
+use crate::analysis::filter::Filter;
 use crate::analysis::report::Report;
 use crate::analysis::report::summary::Summary;
 use crate::event::item::Item;
@@ -13,6 +14,7 @@ pub(super) struct Outputs {
     pub(super) summary: Option<Summary>,
     recording: io::Result<Option<Writer<Guarded>>>,
     has_unflushed: bool,
+    pub(super) filter: Option<Filter>,
     #[cfg(feature = "files")]
     recorder: Option<super::recorder::Recorder>,
 }
@@ -27,6 +29,7 @@ impl Outputs {
             summary: wants_report.then(|| Summary::new(header)),
             recording: recording.map(|output| Writer::new(Guarded(output), header)).transpose(),
             has_unflushed: false,
+            filter: None,
             #[cfg(feature = "files")]
             recorder: None,
         }
@@ -47,6 +50,14 @@ impl Outputs {
     }
 
     pub(super) fn push(&mut self, item: &Item, sink: &mut impl FnMut(&Item)) {
+        let Some(filter) = &mut self.filter else { return self.push_kept(item, sink) };
+        let mut item = item.clone();
+        if filter.keeps(&mut item) {
+            self.push_kept(&item, sink);
+        }
+    }
+
+    fn push_kept(&mut self, item: &Item, sink: &mut impl FnMut(&Item)) {
         self.record(|writer| writer.write(item));
         self.has_unflushed = true;
         #[cfg(feature = "files")]

@@ -178,13 +178,18 @@ fn the_process_of_a_settled_stall_can_be_looked_up_long_after_its_exit() {
     reader.for_each(|item| tracker.push(&item.unwrap(), |_, _| {}));
     tracker.settle(BootTime::from_nanos(100 * SECOND), |update, context| {
         if let Update::Stall(stall) = update {
-            cgroups.extend(context.processes.record(stall.process).unwrap().cgroup().cloned());
+            cgroups.extend(
+                context.processes.record(stall.process).unwrap().workload().unwrap().cgroup.clone(),
+            );
         }
     });
     let [first, second] = [7, 8].map(|job| Text::new(format!("/slurm/uid_1/job_{job}")));
     cgroups.sort_by_key(Text::to_string);
     assert_eq!(cgroups, [first, second.clone()]);
-    assert_eq!(Vec::from_iter(tracker.context().processes.running_cgroups()), [&second]);
+    assert_eq!(
+        Vec::from_iter(tracker.context().processes.running_workloads().flat_map(|it| &it.cgroup)),
+        [&second]
+    );
 }
 
 proptest! {

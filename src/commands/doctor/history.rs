@@ -51,7 +51,9 @@ pub(super) fn incidents(gpus: &[Gpu]) -> Vec<Check> {
     }
     let summary = match when {
         Some(when) => {
-            format!("the latest incident was at {when}; `kfd-watch report --kernel-log` lists them")
+            format!(
+                "the latest incident was at {when}; `kfd-watch report --kernel-log` lists them, and `kfd-watch health` says whether the GPUs are still fit"
+            )
         }
         None if checks.is_empty() => "the kernel's log shows no GPU trouble".into(),
         None => return checks,

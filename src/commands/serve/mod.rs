@@ -1,13 +1,14 @@
 //! `serve`: Prometheus metrics.
 
+mod actions;
 mod http;
+mod listener;
 mod metrics;
 mod recorder;
 mod series;
 mod stall_meter;
 mod workloads;
 
-use std::net::{SocketAddr, TcpListener};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -19,13 +20,15 @@ use kfd_events::{Fact, Item, Note, Session};
 use crate::options::keep::KeepOptions;
 use crate::options::{DriverOptions, EventOptions, StackOptions, values};
 use crate::terminal::{announce, signals};
+use actions::Actions;
+use listener::Address;
 use metrics::Metrics;
 
 #[derive(Debug, Args)]
 pub struct Options {
     /// Where to listen: IP:PORT, a port on loopback, or :PORT on every interface
-    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9863", value_parser = address)]
-    listen: SocketAddr,
+    #[arg(long, value_name = "ADDRESS", default_value = "127.0.0.1:9863", value_parser = Address::parse)]
+    listen: Address,
     /// Stop after this long, such as 500ms, 2s or 1h
     #[arg(long, value_name = "TIME", value_parser = values::duration)]
     duration: Option<Duration>,
@@ -42,16 +45,6 @@ pub struct Options {
     driver: DriverOptions,
 }
 
-/// Names are not looked up, which a static binary cannot do safely.
-fn address(text: &str) -> Result<SocketAddr, String> {
-    let whole = match text.rsplit_once(':').unwrap_or(("localhost", text)) {
-        ("localhost", port) => format!("127.0.0.1:{port}"),
-        ("", port) => format!("0.0.0.0:{port}"),
-        _ => text.into(),
-    };
-    whole.parse().map_err(|_| "give an IP address and a port, such as 127.0.0.1:9863".into())
-}
-
 enum Request {
     /// It says where the page goes.
     Scrape(Sender<Vec<u8>>),
@@ -60,7 +53,7 @@ enum Request {
 
 pub fn run(options: &Options) -> Result<u8> {
     let (_, stop) = signals::live_stop_requests()?;
-    let listener = TcpListener::bind(options.listen).with_context(|| {
+    let listener = options.listen.listen().with_context(|| {
         format!("cannot listen on {}; choose another address with --listen", options.listen)
     })?;
     let suffix = format!("; metrics at http://{}/metrics", listener.local_addr()?);
@@ -84,8 +77,13 @@ pub fn run(options: &Options) -> Result<u8> {
         .spawn(move || stop.recv().map(|()| sender.send(Request::Stop).is_ok()))?;
     announce::watching(&session.header().coverage, &suffix);
 
+    // The simulator has no log and no counters to judge its GPUs by.
+    let actions = match simulator {
+        Some(_) => Actions::default(),
+        None => Actions::start(&options.driver.sysfs, options.keep.folder().as_deref())?,
+    };
     let playback = options.driver.play(simulator, None)?;
-    let served = answer(options, &mut session, metrics, &requests);
+    let served = answer(options, &mut session, metrics, &actions, &requests);
     drop(playback);
     // This ends the recorder's last segment. There is no other recording that could have failed.
     let _ = session.finish(|_| {});
@@ -97,6 +95,7 @@ fn answer(
     options: &Options,
     session: &mut Session,
     mut metrics: Metrics,
+    actions: &Actions,
     requests: &Receiver<Request>,
 ) -> Result<()> {
     let deadline = options.duration.map(|duration| Instant::now() + duration);
@@ -112,6 +111,7 @@ fn answer(
             Ok(Request::Scrape(reply)) => {
                 let now = session.catch_up(|item| take(&mut metrics, item))?;
                 let mut page = metrics.render(now);
+                actions.append_metrics(&mut page)?;
                 if let Some(health) = options.keep.health() {
                     recorder::append_metrics(health, &mut page)?;
                 }

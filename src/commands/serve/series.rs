@@ -8,7 +8,7 @@ use kfd_events::analysis::{Ending, Stall};
 use kfd_events::internal::{Completeness, Moves};
 use kfd_events::recording::Header;
 use kfd_events::{
-    Cause, DriverVersion, EventKind, EventMask, GpuId, Location, LossCause, Processes,
+    Cause, DriverVersion, EventKind, EventMask, GapSubject, GpuId, Location, LossCause, Processes,
 };
 use prometheus::core::Collector;
 use prometheus::{
@@ -206,7 +206,7 @@ impl Series {
             )?,
             unwatched: gauge(
                 "kfd_unwatched_gpus",
-                "GPUs that were refused, or appeared after the start.",
+                "GPUs that are hidden or were refused, or that appeared after the start.",
                 NO_LABELS,
             )?,
             registry,
@@ -240,7 +240,10 @@ impl Series {
                 self.start_failures(place);
             }
         }
-        let refused = coverage.gaps.iter().filter(|gap| gap.subject == kfd_events::GapSubject::Gpu);
+        let refused = coverage
+            .gaps
+            .iter()
+            .filter(|gap| matches!(gap.subject, GapSubject::Gpu | GapSubject::ForbiddenGpu));
         self.unwatched
             .with_label_values(NO_LABELS)
             .set(refused.map(|gap| gap.gpus.len().max(1) as i64).sum());

@@ -95,5 +95,5 @@ impl Conditions {
 }
 
 fn is_of_a_command(header: &Header) -> bool {
-    Completeness::is_about_a_job(header) && header.pids.is_empty()
+    Completeness::is_about_a_job(header) && !header.is_picked()
 }

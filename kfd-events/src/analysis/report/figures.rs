@@ -535,6 +535,8 @@ pub struct IncidentReport {
     pub pid: Option<Pid>,
     /// Its name, or that of its thread.
     pub name: Option<Text>,
+    /// Whose job that is, if the input shows it.
+    pub workload: Option<Workload>,
     /// What happened, for a person. It is safe for a terminal.
     pub detail: String,
 }
@@ -579,8 +581,10 @@ pub struct Finding {
     pub source: usize,
     /// The process concerned, if it is one.
     pub pid: Option<Pid>,
-    /// The device that it is about. It is `None` if the input does not say which GPU is at fault.
+    /// The device that it is about. It is `None` if there are several, or if the input does not say which is at fault.
     pub pci: Option<PciAddress>,
+    /// The job that it is about, if it is one.
+    pub workload: Option<Workload>,
     /// Whose problem it is, if the input shows that.
     pub owner: Option<Owner>,
     /// What happened, in one sentence.

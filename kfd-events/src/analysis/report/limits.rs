@@ -11,12 +11,20 @@ use crate::event::kind::{EventKind, EventMask};
 use crate::event::log::incident_kind::IncidentKind;
 use crate::event::words::{Bytes, Count, Nanos};
 
+/// All of a process's time, in millionths.
+const WHOLE: u64 = 1_000_000;
+
 /// The most that a run may cost.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Limit {
     /// Time stopped, in total, for any one process.
     Stall(Duration),
+    /// The same as a share of the time for which that process was watched.
+    StallShare {
+        /// 50,000 is five percent.
+        millionths: u32,
+    },
     /// Bytes migrated, both ways and by all processes together.
     MigratedBytes(u64),
     /// Recoverable page faults of all processes together.
@@ -53,6 +61,9 @@ pub(super) struct LimitBounds {
     /// Of the worst process.
     stall: Bounds,
     most_stopped: String,
+    /// Of the process that is worst by that measure, in millionths.
+    stall_share: Bounds,
+    most_stopped_by_share: String,
     /// Why the possible stall time is more than the certain.
     why_stalls_are_uncertain: Option<IncompleteReason>,
     migrated: Bounds,
@@ -109,9 +120,13 @@ impl LimitBounds {
             bounds(events, count - doubtful, doubtful + unmatched[kind])
         };
         let (certain, most_stopped) = most_stopped(finished, processes);
+        let (stall_share, most_stopped_by_share) =
+            stall_share(finished, processes, possibly_stopped);
         Self {
             stall: Bounds { certain, possible: possibly_stopped },
             most_stopped,
+            stall_share,
+            most_stopped_by_share,
             why_stalls_are_uncertain: completeness.why_incomplete(EventMask::QUEUES),
             migrated: bounds(EventMask::MIGRATE_END, certain_bytes, possible_bytes - certain_bytes),
             page_faults: bounds(
@@ -156,6 +171,39 @@ fn most_stopped(finished: &FinishedSummary, processes: &[ProcessReport]) -> (u64
     listed.max(unlisted.max().map(|(nanos, pid)| (nanos, format!("pid {pid}")))).unwrap_or_default()
 }
 
+/// `possibly_stopped` is the most time that any one process can have been stopped.
+fn stall_share(
+    finished: &FinishedSummary,
+    processes: &[ProcessReport],
+    possibly_stopped: Result<u64, IncompleteReason>,
+) -> (Bounds, String) {
+    let share = |nanos: u64, process: &ProcessReport| {
+        (u128::from(nanos) * u128::from(WHOLE))
+            .div_ceil(process.observed_ns.max(1).into())
+            .min(WHOLE.into()) as u64
+    };
+    let is_certain = !finished.completeness.blind_spots().contains(&BlindSpot::LinesMissing);
+    let rows = finished.processes.iter().zip(processes).filter(|_| is_certain);
+    let certain = rows.map(|(totals, process)| {
+        (share(least_stopped(finished, totals, process), process), process)
+    });
+    let (certain, worst) = certain
+        .max_by_key(|row| row.0)
+        .map(|(share, process)| (share, process.title()))
+        .unwrap_or_default();
+    // A process with no row may have been there for no longer than it was stopped.
+    let has_unlisted = finished.unnamed_possible_ns > 0
+        || finished.rest.as_ref().is_some_and(|rest| {
+            rest.forgotten_ns > 0 || rest.stalls.values().any(|times| times.1 > 0)
+        });
+    let listed = processes
+        .iter()
+        .map(|process| process.stalls.possible_ns.map_or(WHOLE, |nanos| share(nanos, process)));
+    let possible =
+        possibly_stopped.map(|_| if has_unlisted { WHOLE } else { listed.fold(certain, u64::max) });
+    (Bounds { certain, possible }, worst)
+}
+
 /// For how long one process of this row was certainly stopped.
 fn least_stopped(
     finished: &FinishedSummary,
@@ -197,8 +245,20 @@ pub(super) fn check(limit_bounds: &[LimitBounds], limit: Limit) -> Verdict {
     match limit {
         _ if limit_bounds.is_empty() => Verdict::Unproved("there is no input".into()),
         Limit::Stall(most) => {
-            check_stall(limit_bounds, u64::try_from(most.as_nanos()).unwrap_or(u64::MAX))
+            let most = u64::try_from(most.as_nanos()).unwrap_or(u64::MAX);
+            check_stall(
+                limit_bounds,
+                most,
+                |it| (it.stall, &it.most_stopped),
+                |nanos| Nanos(nanos).to_string(),
+            )
         }
+        Limit::StallShare { millionths } => check_stall(
+            limit_bounds,
+            millionths.into(),
+            |it| (it.stall_share, &it.most_stopped_by_share),
+            |share| format!("{} % of its time", share as f64 / 1e4),
+        ),
         Limit::MigratedBytes(most) => check_sum(
             limit_bounds,
             most,
@@ -220,8 +280,22 @@ pub(super) fn check(limit_bounds: &[LimitBounds], limit: Limit) -> Verdict {
     }
 }
 
-fn why_stall_is_unproved(bounds: &LimitBounds, most: u64) -> Option<String> {
-    match bounds.stall.possible {
+/// Judges a figure of the worst process. `figure` gives its bounds, and who that is.
+fn check_stall(
+    limit_bounds: &[LimitBounds],
+    most: u64,
+    figure: fn(&LimitBounds) -> (Bounds, &String),
+    words: fn(u64) -> String,
+) -> Verdict {
+    let worst = limit_bounds.iter().map(figure).max_by_key(|(bounds, _)| bounds.certain);
+    if let Some((bounds, who)) = worst.filter(|(bounds, _)| bounds.certain > most) {
+        return Verdict::Broken(format!(
+            "{who} was stopped for {}, over {}",
+            words(bounds.certain),
+            words(most)
+        ));
+    }
+    let why_unproved = |bounds: &LimitBounds| match figure(bounds).0.possible {
         Err(reason) => Some(reason.to_string()),
         Ok(possible) if possible <= most => None,
         Ok(possible) => {
@@ -229,24 +303,10 @@ fn why_stall_is_unproved(bounds: &LimitBounds, most: u64) -> Option<String> {
                 Some(reason) => reason.to_string(),
                 None => "the start, the end or the owner of a stall is not known".into(),
             };
-            Some(format!("{reason}, so a process may have been stopped for {}", Nanos(possible)))
+            Some(format!("{reason}, so a process may have been stopped for {}", words(possible)))
         }
-    }
-}
-
-fn check_stall(limit_bounds: &[LimitBounds], most: u64) -> Verdict {
-    if let Some(LimitBounds { stall, most_stopped, .. }) = limit_bounds
-        .iter()
-        .max_by_key(|bounds| bounds.stall.certain)
-        .filter(|bounds| bounds.stall.certain > most)
-    {
-        let (stopped, most) = (Nanos(stall.certain), Nanos(most));
-        return Verdict::Broken(format!("{most_stopped} was stopped for {stopped}, over {most}"));
-    }
-    limit_bounds
-        .iter()
-        .find_map(|bounds| why_stall_is_unproved(bounds, most))
-        .map_or(Verdict::Met, Verdict::Unproved)
+    };
+    limit_bounds.iter().find_map(why_unproved).map_or(Verdict::Met, Verdict::Unproved)
 }
 
 /// Judges a figure that adds up over all inputs.

@@ -4,6 +4,7 @@ pub(crate) mod compare;
 mod conditions;
 pub(crate) mod describe;
 pub(crate) mod figures;
+pub(crate) mod health;
 mod join;
 pub(crate) mod limits;
 pub(crate) mod rules;
@@ -24,6 +25,7 @@ use figures::{
     Assessment, BufferReport, Finding, GpuReport, IncidentReport, JobReport, ProcessReport,
     RegionReport, Severity, Source,
 };
+use health::evidence::Evidence;
 use limits::{Limit, LimitBounds, Verdict};
 use rules::doubts::Doubt;
 use summary::Summary;
@@ -69,6 +71,9 @@ pub struct Report {
     pub(crate) charts: Charts,
     #[cfg_attr(feature = "serde", serde(skip))]
     executions: Vec<Execution>,
+    /// One for each source.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    health: Vec<Evidence>,
 }
 
 impl Report {
@@ -121,6 +126,7 @@ impl Report {
             report.limit_bounds.extend(part.limit_bounds);
             report.conditions.extend(part.conditions);
             report.doubts.extend(part.doubts);
+            report.health.extend(part.health);
             report.processes.extend(
                 part.processes.into_iter().map(|process| ProcessReport { source, ..process }),
             );
@@ -209,6 +215,7 @@ impl Report {
             verdict: Assessment::Unknown,
             why_unknown: None,
             doubts: vec![doubt],
+            health: vec![Evidence::new(finished, &source)],
             sources: vec![source],
             charts: Charts(vec![charts::describe(finished, &processes)]),
             processes,

@@ -48,6 +48,10 @@ pub enum BlindSpot {
     CutShort,
     /// A process is older than the watch, and nothing shows that it was not stopped already.
     EarlierStall,
+    /// The workload that was asked for is nowhere in the input.
+    WorkloadNotSeen,
+    /// A process was left out, because its workload is not known.
+    UnknownWorkload,
 }
 
 impl fmt::Display for BlindSpot {
@@ -72,6 +76,8 @@ impl fmt::Display for BlindSpot {
             Self::EarlierStall => {
                 "a process that is older than the watch may have been stopped all along"
             }
+            Self::WorkloadNotSeen => "no process of that workload was seen using a GPU",
+            Self::UnknownWorkload => "a process was left out, because its workload is not known",
             Self::UnwatchedGpu => "a GPU was not watched",
             Self::EvictionsNotCollected => "evictions were not collected",
             Self::EvictionsLost => "evictions or restores may have been lost",
@@ -86,13 +92,15 @@ impl BlindSpot {
             Self::EmptyWindow
             | Self::ProcessNotSeen
             | Self::NoGpuUse
+            | Self::WorkloadNotSeen
             | Self::NotARecording
             | Self::LinesMissing
             | Self::Unrecorded
             | Self::Unfinished => EventMask::all(),
-            Self::OtherProcesses | Self::UnseenChildren | Self::DescendantsRemain => {
-                DEVICE_KINDS.complement()
-            }
+            Self::OtherProcesses
+            | Self::UnseenChildren
+            | Self::DescendantsRemain
+            | Self::UnknownWorkload => DEVICE_KINDS.complement(),
             Self::EarlierStall => EventMask::QUEUES,
             _ => EventMask::empty(),
         }

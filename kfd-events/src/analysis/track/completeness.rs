@@ -18,7 +18,7 @@ use crate::event::log::LogEntry;
 use crate::event::note::{Fact, Note};
 use crate::event::segment::Unrecorded;
 use crate::event::text::Text;
-use crate::event::units::{BootTime, GpuId, Pid};
+use crate::event::units::{BootTime, GpuId, Pid, SECOND_NS};
 use crate::recording::header::{Format, Header};
 
 /// Each list that a stream can add to holds this many.
@@ -78,6 +78,8 @@ pub struct Completeness {
     pub(crate) kinds_seen: EventMask,
     /// The pids that the stream is about, and that no item has named yet.
     pub(super) unseen_pids: Vec<Pid>,
+    /// Whether the stream is about a workload, of which no item has named a process yet.
+    pub(super) lacks_its_workload: bool,
     /// The same for the GPUs of a log.
     unseen_devices: Vec<PciAddress>,
     has_driver_line: bool,
@@ -115,6 +117,7 @@ impl Completeness {
         Self {
             header: header.clone(),
             unseen_pids: header.pids.clone(),
+            lacks_its_workload: header.workload.is_some(),
             earlier_stalls: EarlierStalls::new(header),
             unseen_devices: header.devices.clone(),
             ..Self::default()
@@ -152,6 +155,8 @@ impl Completeness {
             _ => None,
         };
         self.unseen_pids.retain(|&unseen| Some(unseen) != pid);
+        self.lacks_its_workload &=
+            !matches!(item, Item::Note(Note { fact: Fact::ProcessIdentity(_), .. }));
     }
 
     pub(super) fn on_entry(&mut self, entry: &LogEntry) {
@@ -187,6 +192,8 @@ impl Completeness {
                     self.outlasts_window = self.header.segment.is_some() && window.until < time;
                 }
                 Fact::GpuAdded(_) | Fact::GpuRemoved(_) if self.is_repeated(note) => {}
+                Fact::UnknownWorkload
+                    if time > window.until || time.plus(SECOND_NS) < window.since => {}
                 fact => self.on_fact(fact),
             }
         } else if window.since <= time && since <= window.until {
@@ -231,6 +238,7 @@ impl Completeness {
             Fact::ChildrenLeftOut => BlindSpot::ChildrenLeftOut,
             Fact::LinesMissing => BlindSpot::LinesMissing,
             Fact::NoGpuUse => BlindSpot::NoGpuUse,
+            Fact::UnknownWorkload => BlindSpot::UnknownWorkload,
             Fact::Unfollowed(pid, ref name) => {
                 if self.unfollowed.len() < MAX_LISTED {
                     self.unfollowed.push(Unfollowed { pid, name: name.clone() });
@@ -304,7 +312,16 @@ impl Completeness {
     }
 
     fn misses_a_gpu(&self) -> bool {
-        self.gpus_added > 0 || self.has_gap(GapSubject::Gpu)
+        // A job cannot use a GPU that is hidden from it, but the jobs that a watcher sees can.
+        let watches_others =
+            self.header.coverage.processes == Processes::All || self.header.is_picked();
+        self.gpus_added > 0
+            || self.has_gap(GapSubject::Gpu)
+            || (watches_others && self.has_gap(GapSubject::ForbiddenGpu))
+    }
+
+    pub(crate) fn removed_devices(&self) -> impl Iterator<Item = PciAddress> {
+        self.removed_gpus.iter().filter_map(|&gpu| self.header.device_of(Some(gpu)))
     }
 
     /// Everything that the input was meant to show and does not, the gravest first.
@@ -319,6 +336,7 @@ impl Completeness {
             (Unrecorded, !self.unrecorded.is_empty()),
             (EmptyWindow, self.is_window_empty && self.unrecorded.is_empty()),
             (ProcessNotSeen, !self.unseen_pids.is_empty()),
+            (WorkloadNotSeen, self.lacks_its_workload),
             (GpuNotSeen, !self.unseen_devices.is_empty()),
             // A host's own log is known to have the driver, even if its lines have long been overwritten.
             (
@@ -334,6 +352,7 @@ impl Completeness {
             (Unfinished, is_recording && !self.ended && !self.outlasts_window),
             (OtherProcesses, self.has_gap(GapSubject::OtherProcesses)),
             reported(NoGpuUse),
+            reported(UnknownWorkload),
             reported(UnseenChildren),
             reported(DescendantsRemain),
             reported(ChildrenLeftOut),
@@ -372,8 +391,11 @@ impl Completeness {
 
     /// Whether the stall time of a process whose events were seen has an upper bound.
     pub(crate) fn bounds_seen_processes(&self) -> bool {
-        use BlindSpot::{DescendantsRemain, EarlierStall, ProcessNotSeen, UnseenChildren};
-        let excused = [ProcessNotSeen, UnseenChildren, DescendantsRemain, EarlierStall];
+        use BlindSpot::{
+            DescendantsRemain, EarlierStall, ProcessNotSeen, UnknownWorkload, UnseenChildren,
+        };
+        let excused =
+            [ProcessNotSeen, UnseenChildren, DescendantsRemain, EarlierStall, UnknownWorkload];
         self.first_reason(EventMask::QUEUES, &excused, |kind| self.kind_but_for_loss(kind))
             .is_none()
     }

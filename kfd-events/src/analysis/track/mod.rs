@@ -35,6 +35,7 @@ use crate::recording::header::Header;
 use alerts::{Alerts, LONGEST_DELAY_NS};
 use causes::blame::Blame;
 use causes::migrations::EndedMigration;
+use completeness::Completeness;
 use gap::StreamGap;
 use incidents::IncidentTracker;
 use incidents::incident::Incident;
@@ -112,7 +113,8 @@ impl Tracker {
 
     /// Takes the next item, and hands `sink` the updates that it brings.
     pub fn push(&mut self, item: &Item, mut sink: impl FnMut(Update<'_>, &Context)) {
-        if !self.context.completeness.unseen_pids.is_empty() {
+        let Completeness { unseen_pids, lacks_its_workload, .. } = &self.context.completeness;
+        if !unseen_pids.is_empty() || *lacks_its_workload {
             self.context.completeness.mark_seen(item);
         }
         let Item::Event(event @ Event { time: Some(time), .. }) = item else {
@@ -349,7 +351,10 @@ impl Tracker {
                 && !self.context.header().format.is_log()
         };
         let tied = entry.owner().filter(|&pid| is_known(pid)).and_then(|_| entry.tied_to_a_gpu());
-        self.incidents.on_message(tied.as_ref().unwrap_or(entry), time, is_in_window);
+        let processes = &self.context.processes;
+        let workload =
+            entry.owner().and_then(|pid| processes.workload(processes.owner_of(pid, time)));
+        self.incidents.on_message(tied.as_ref().unwrap_or(entry), time, workload, is_in_window);
         if is_in_window && !entry.is_background() {
             sink(Update::LogMessage(entry, time), &self.context);
         }
@@ -388,7 +393,12 @@ impl Tracker {
             _ => {}
         }
         let is_in_window = self.context.window.includes(time);
-        self.incidents.on_event(event, time, process, is_in_window);
+        self.incidents.on_event(
+            event,
+            time,
+            (process, self.context.processes.workload(process)),
+            is_in_window,
+        );
         if is_in_window {
             self.context.completeness.kinds_seen |=
                 event.kind().map_or(EventMask::empty(), EventKind::mask);
@@ -414,6 +424,9 @@ impl Tracker {
         let line = QueueLine { event, process: table.on_event(event, time), time };
         if self.stalls.is_without_queues(table, &line) {
             return (line.process, true);
+        }
+        if let Some(pci) = self.context.completeness.header.device_of(event.gpu) {
+            table.on_queue_line(line.process, pci);
         }
         match event.detail {
             Detail::QueueEviction { trigger } => self.stalls.on_eviction(

@@ -89,6 +89,12 @@ impl Wear {
         self.new_corrected.max(self.total_corrected)
     }
 
+    pub(crate) fn is_worn(&self) -> bool {
+        /// A sound GPU corrects an error now and then. This many in one boot are a sign of wear.
+        const MANY_CORRECTED_ERRORS: u64 = 1000;
+        self.corrected() >= MANY_CORRECTED_ERRORS || self.deferred > 0 || self.retired.is_some()
+    }
+
     pub(crate) fn add(&mut self, more: &Self) {
         self.new_corrected = self.new_corrected.saturating_add(more.new_corrected);
         self.total_corrected = self.total_corrected.max(more.total_corrected);

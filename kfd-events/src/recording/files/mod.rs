@@ -1,5 +1,6 @@
 //! Finds the streams in files and folders, and opens them.
 
+mod heartbeat;
 pub(crate) mod name;
 mod run;
 pub(crate) mod text;
@@ -9,17 +10,21 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use super::error::ReadError;
 use super::header::{Format, Header};
 use super::reader::Reader;
 use crate::event::words::Count;
-use name::SegmentName;
+use heartbeat::{Reach, unix_now};
+use name::{Label, SegmentName};
 use run::{Found, Run};
 
 /// This much of a file holds its header, if it is a recording.
 const LONGEST_HEADER: u64 = 32 << 20;
 const MAX_LISTINGS: usize = 5;
+const POLL: Duration = Duration::from_millis(200);
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
 /// One stream on disk: a file, or the segments of one run of a
 /// [flight recorder](crate::SessionBuilder::keep).
@@ -85,6 +90,20 @@ impl Stream {
         streams.map(|(name, run)| Self { name, run, remark: remark.take() }).collect()
     }
 
+    /// Waits until each recorder that is at work on one of these folders has written all that has happened so
+    /// far. That takes a few seconds. Without it, the stream of a running recorder ends that much earlier.
+    pub fn wait_for_recorders(paths: &[impl AsRef<Path>]) {
+        let (asked, deadline) = (unix_now(), Instant::now() + LONGEST_WAIT);
+        for folder in paths.iter().map(AsRef::as_ref).filter(|path| path.is_dir()) {
+            let reach = || Reach::while_recording(&segments_in(folder).pop()?.1);
+            while reach().is_some_and(|reach| reach.whole_until < asked)
+                && Instant::now() < deadline
+            {
+                std::thread::sleep(POLL);
+            }
+        }
+    }
+
     /// What to call it: the file, or the folder and which of its runs this is.
     pub fn name(&self) -> &Path {
         &self.name
@@ -128,6 +147,27 @@ impl Stream {
         reader.remarks.extend(self.remark.clone());
         Ok(reader)
     }
+}
+
+/// The oldest first.
+fn segments_in(folder: &Path) -> Vec<(SegmentName, PathBuf)> {
+    let paths = steady_listing(folder).into_iter().map(|name| folder.join(name));
+    paths.filter_map(|path| Some((SegmentName::from_path(&path)?, path))).collect()
+}
+
+/// The segments of a recorder's folder that can hold a reset or a hardware error, as many of the newest as fit
+/// into this many bytes.
+pub fn segments_with_resets(folder: &Path, mut room: u64) -> Vec<PathBuf> {
+    let mut segments = segments_in(folder);
+    segments.retain(|(name, _)| name.label > Label::Ordinary);
+    // Only the first incident of a series has its own label, so those come first.
+    segments.sort_by_key(|(name, _)| std::cmp::Reverse((name.label == Label::Reset, name.number)));
+    let fits = |path: &PathBuf| {
+        let has_room = room > 0;
+        room = room.saturating_sub(path.metadata().map_or(0, |file| file.len()));
+        has_room
+    };
+    segments.into_iter().map(|(_, path)| path).take_while(fits).collect()
 }
 
 fn add(entries: &mut Vec<Entry>, path: PathBuf, header: Opened) {

@@ -11,10 +11,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use super::heartbeat::Reach;
 use super::name::SegmentName;
 use super::text::SegmentText;
-use crate::event::item::Item;
-use crate::event::note::{Fact, Note};
 use crate::event::segment::{Segment, UnrecordedReason};
 use crate::event::units::SECOND_NS;
 use crate::recording::error::ReadError;
@@ -144,7 +143,9 @@ impl Run {
 
     pub(super) fn period(&self) -> RangeInclusive<i64> {
         let Extent { start, last_segment, end } = &*self.extent;
-        *start..=*end.get_or_init(|| last_moment(last_segment).unwrap_or(*start).max(*start))
+        *start..=*end.get_or_init(|| {
+            Reach::of(&last_segment.path).map_or(*start, |it| it.last_item).max(*start)
+        })
     }
 
     pub(super) fn between(mut self, since: Option<i64>, until: Option<i64>) -> Option<Self> {
@@ -181,7 +182,14 @@ impl Run {
         };
         let text = SegmentText::new(self.files().into_iter().map(Into::into).collect(), on_read)
             .skipping_damaged(on_damage);
-        let reader = read(Box::new(text) as Box<dyn Read + Send>, self.bounds.clone())?;
+        // A question with an end of its own is answered only if the segments reach that end.
+        let is_recording = self.bounds.next_run.is_none()
+            && self.bounds.until.is_none()
+            && Reach::while_recording(&self.extent.last_segment.path).is_some();
+        let reader = read(
+            Box::new(text) as Box<dyn Read + Send>,
+            RunBounds { is_recording, ..self.bounds.clone() },
+        )?;
         if reader.header().segment.is_some() {
             return Ok(reader);
         }
@@ -197,18 +205,4 @@ fn read<R: Read>(text: R, bounds: RunBounds) -> Result<Reader<R>, ReadError> {
     let mut reader = Reader::unread(text)?;
     reader.lines.joiner.bounds = bounds;
     reader.read_header()
-}
-
-/// The real read meets any error again, and reports it.
-fn last_moment(segment: &Found) -> Option<i64> {
-    let mut reader = Reader::new(SegmentText::new(vec![segment.path.clone()], |_| {})).ok()?;
-    let (mut clock, mut last) = (WallClock::new(reader.header()), reader.header().started);
-    let mut take = |item: Item| {
-        last = last.max(item.time());
-        if let Item::Note(Note { time, fact: Fact::WallClockOffset(offset) }) = item {
-            clock.add_offset(time, offset);
-        }
-    };
-    while reader.read(&mut take).unwrap_or(false) {}
-    clock.unix_nanos(last?)
 }

@@ -376,7 +376,7 @@ impl Lines {
         } else if self.torn && self.foreign.is_none() {
             remarks.push("the last line has no newline, so it may be torn".into());
         }
-        if at_end && is_recording && !self.ended && !self.joiner.outlasts_the_question() {
+        if at_end && is_recording && !self.ended && !self.joiner.needs_no_end() {
             remarks.push(
                 "the recording has no end: it is still being written, or was cut short".into(),
             );

@@ -32,6 +32,8 @@ pub(crate) struct RunBounds {
     /// When the folder was last written to.
     pub(crate) written_until: Option<i64>,
     pub(crate) damaged: DamagedSegments,
+    /// Whether the question reaches up to now, and the recorder is still at work.
+    pub(crate) is_recording: bool,
     /// The time that the reader is asked about.
     pub(crate) since: Option<i64>,
     pub(crate) until: Option<i64>,
@@ -159,7 +161,7 @@ impl SegmentJoiner {
         {
             self.emit_gap(last, [self.at(last), self.at_wall(until)], cut.unwrap_or(reason), sink);
         }
-        if let Some(time) = self.end {
+        if let Some(time) = self.end.or(self.bounds.is_recording.then_some(whole_until)) {
             sink(Item::Note(Note { time, fact: Fact::End }));
         }
     }
@@ -200,10 +202,11 @@ impl SegmentJoiner {
         (BootTime::from_nanos(unix_ns.saturating_sub(self.offset).max(0).cast_unsigned()), unix_ns)
     }
 
-    /// Whether the segments go on past the time that was asked about, so that their end is no concern.
-    pub(super) fn outlasts_the_question(&self) -> bool {
+    /// Whether the segments go on past the time that was asked about, or are still being written.
+    pub(super) fn needs_no_end(&self) -> bool {
         let times = self.bounds.until.zip(self.whole_until);
-        times.is_some_and(|(until, whole_until)| until < self.at(whole_until).1)
+        self.bounds.is_recording
+            || times.is_some_and(|(until, whole_until)| until < self.at(whole_until).1)
     }
 
     pub(super) fn remarks(&self) -> impl Iterator<Item = String> {

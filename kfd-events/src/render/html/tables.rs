@@ -7,6 +7,7 @@ use crate::event::words::{Bytes, Nanos};
 use crate::render::bytes::bytes_moved;
 use crate::render::text::active_processes;
 use crate::render::text::incidents::latest_incidents;
+use crate::render::text::incidents::with_workload;
 use crate::render::text::job::stall_time_or_unknown;
 use crate::render::text::page::{host_tag, with_commas};
 use crate::render::text::sections::gpu_title;
@@ -79,7 +80,7 @@ fn write_incidents(page: &mut Page<'_>) {
         let time = incident.time_ns.map(|time| page.times.moment(incident.unix_ns, time));
         let host = host_tag(&page.report.sources[incident.source], incident.host.as_deref());
         let device = incident.pci.map(|pci| pci.to_string());
-        let detail = page.tagged(incident.source, &incident.detail);
+        let detail = page.tagged(incident.source, with_workload(incident));
         [time.unwrap_or_default(), host + &device.unwrap_or_default(), detail]
     };
     let rows: Vec<_> = shown.iter().map(row).collect();

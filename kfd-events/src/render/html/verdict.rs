@@ -3,6 +3,7 @@
 use super::frame::escaped;
 use super::page::Page;
 use crate::analysis::report::figures::{Finding, Severity, Source};
+use crate::render::text::sections::place_of;
 
 use crate::render::text::sections::{input_line, remedy_lead};
 use crate::render::text::{coverage, job};
@@ -102,7 +103,8 @@ fn write_remedy_and_evidence(page: &mut Page<'_>, finding: &Finding) {
         later.iter().for_each(|step| page.html.element("p", step));
     }
     page.html.markup("<ul class=\"note\">");
-    finding.evidence.iter().for_each(|evidence| page.html.element("li", evidence));
+    let place = place_of(page.report, finding);
+    place.iter().chain(&finding.evidence).for_each(|evidence| page.html.element("li", evidence));
     page.html.markup("</ul>\n");
 }
 

@@ -9,6 +9,7 @@ use crate::analysis::track::span::{PageFaultSpan, Stall, Unmatched};
 use crate::analysis::track::update::{Context, Update};
 use crate::event::cause::Cause;
 use crate::event::codes::Outcome;
+use crate::event::gpu::PciAddress;
 use crate::event::kind::EventKind;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Location, Pid};
@@ -57,6 +58,10 @@ pub struct SpanRow {
     pub region: Option<String>,
     /// The part of `size_bytes` that the driver's counters prove.
     pub certain_bytes: Option<u64>,
+    /// The device. A stall has one only if its process may use no other.
+    pub pci: Option<PciAddress>,
+    /// The process's Slurm job, pod, unit or container, as `--workload` takes it.
+    pub workload: Option<Text>,
 }
 
 /// Folds a tracker's updates into rows.
@@ -106,6 +111,10 @@ impl RowMaker {
             trigger: stall.trigger.map(|trigger| trigger.to_string()),
             cause: Some(stall.blame.cause),
             ending: Some(stall.ending.name().into()),
+            pci: context
+                .processes
+                .record(stall.process)
+                .and_then(|it| it.stopped_on.get().copied()),
             ..self.row("stall", stall.process, None, stall.start, context)
         }
     }
@@ -162,6 +171,8 @@ impl RowMaker {
             pid: process.pid(),
             process: context.name_of(process).cloned(),
             gpu_id: gpu.and_then(Location::gpu),
+            pci: context.header().device_of(gpu.and_then(Location::gpu)),
+            workload: context.processes.workload(process).and_then(|workload| workload.id()),
             region: self.regions.at(start).map(|name| name.to_string()),
             ..SpanRow::default()
         }

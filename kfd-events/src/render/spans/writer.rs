@@ -18,7 +18,7 @@ const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠
 type Cell = fn(&SpanRow) -> Option<String>;
 
 /// The columns of CSV, which are the keys of JSON.
-const COLUMNS: [(&str, Cell); 17] = [
+const COLUMNS: [(&str, Cell); 19] = [
     ("span", |row| shown(Some(row.span))),
     ("start_ns", |row| shown(Some(row.start_ns))),
     ("duration_ns", |row| shown(row.duration_ns)),
@@ -36,6 +36,8 @@ const COLUMNS: [(&str, Cell); 17] = [
     ("buffer", |row| row.buffer.as_ref().map(|name| inert(name.as_bytes()))),
     ("region", |row| row.region.as_ref().map(|name| inert(name.as_bytes()))),
     ("certain_bytes", |row| shown(row.certain_bytes)),
+    ("pci", |row| shown(row.pci)),
+    ("workload", |row| row.workload.as_ref().map(|name| inert(name.as_bytes()))),
 ];
 
 fn shown(value: Option<impl Display>) -> Option<String> {
@@ -176,10 +178,14 @@ fn line(row: &SpanRow, file: Option<&str>, zone: &TimeZone) -> String {
             .zip(row.size_bytes)
             .map(|(certain, possible)| bytes_moved(certain, possible)),
         row.from.zip(row.to).map(|(from, to)| format!("{from} -> {to}")),
-        row.gpu_id.filter(|_| row.to.is_none()).map(|gpu| format!("gpu:{gpu}")),
+        row.gpu_id
+            .filter(|_| row.to.is_none() && row.pci.is_none())
+            .map(|gpu| format!("gpu:{gpu}")),
         row.ending.clone(),
         named("buffer", row.buffer.as_deref()),
         named("region", row.region.as_deref()),
+        row.pci.map(|pci| format!("GPU {pci}")),
+        row.workload.as_ref().map(|workload| format!("workload {workload}")),
         named("file", file),
     ];
     let process: String = process.into_iter().flatten().collect();

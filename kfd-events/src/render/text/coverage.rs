@@ -89,7 +89,10 @@ fn complete_kinds(source: &Source) -> Option<String> {
         with_commas(groups.map(|(name, kinds)| kinds.iter().all(is_complete).then(|| name.into())));
     let is_blind = |spot: &BlindSpot| source.coverage.blind_spots.contains(spot);
     let whose = match source.coverage.processes {
-        _ if [EmptyWindow, ProcessNotSeen, NoGpuUse, LinesMissing].iter().any(is_blind) => {
+        _ if [EmptyWindow, ProcessNotSeen, BlindSpot::WorkloadNotSeen, NoGpuUse, LinesMissing]
+            .iter()
+            .any(is_blind) =>
+        {
             return None;
         }
         Processes::All => "all processes",

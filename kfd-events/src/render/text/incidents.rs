@@ -4,6 +4,7 @@ use super::page::Page;
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::IncidentReport;
 use crate::event::words::Count;
+use crate::event::workload::Workload;
 use crate::render::tone::Tone;
 
 /// How many fit on one screen.
@@ -17,6 +18,14 @@ pub(crate) fn latest_incidents(report: &Report, room: usize) -> Vec<&IncidentRep
     shown.truncate(room);
     shown.sort_unstable();
     shown.into_iter().map(|index| &all[index]).collect()
+}
+
+/// What happened, and in whose job.
+pub(crate) fn with_workload(incident: &IncidentReport) -> String {
+    match incident.workload.as_ref().and_then(Workload::title) {
+        Some(workload) => format!("in {workload}, {}", incident.detail),
+        None => incident.detail.clone(),
+    }
 }
 
 pub(super) fn write_incidents(page: &mut Page<'_>) {
@@ -37,10 +46,11 @@ fn write_incident(page: &mut Page<'_>, incident: &IncidentReport) {
     let time = incident.time_ns.map(|time| page.times.moment(incident.unix_ns, time) + "  ");
     let device = incident.pci.map(|pci| format!("{pci}  "));
     let (time, device) = (time.unwrap_or_default(), device.unwrap_or_default());
+
     let host = page.host_tag(incident.source, incident.host.as_deref());
     page.line(format_args!(
         "  {}{time}{host}{device}{}",
         page.tag(incident.source),
-        incident.detail
+        with_workload(incident)
     ));
 }

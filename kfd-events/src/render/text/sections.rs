@@ -1,12 +1,15 @@
 //! The short sections: inputs, findings, GPUs, regions, and the bars that show when.
 
 use super::page::{Page, count_of, with_commas};
+use crate::analysis::report::Report;
 use crate::analysis::report::figures::{
     Confidence, Finding, GpuReport, RegionReport, Severity, Source,
 };
+use crate::event::coverage::Processes;
 use crate::event::text::Text;
 use crate::event::units::SECOND_NS;
 use crate::event::words::{Count, Nanos};
+use crate::event::workload::Workload;
 use crate::recording::header::Format;
 use crate::render::bytes::moved_to;
 use crate::render::times::Times;
@@ -23,7 +26,7 @@ pub(super) fn write_finding(page: &mut Page<'_>, finding: &Finding) {
         _ => page.paint(Tone::Info, "info"),
     };
     page.line(format_args!("{label:<8}  {}{}", page.tag(finding.source), finding.summary));
-    for evidence in &finding.evidence {
+    for evidence in place_of(page.report, finding).iter().chain(&finding.evidence) {
         page.line(format_args!("          - {evidence}"));
     }
     if let Some((remedy, later)) = finding.steps.split_first() {
@@ -31,6 +34,24 @@ pub(super) fn write_finding(page: &mut Page<'_>, finding: &Finding) {
         page.line(format_args!("          {} {remedy}", page.paint(Tone::Good, lead)));
         later.iter().for_each(|step| page.line(format_args!("            {step}")));
     }
+}
+
+/// Whose job and which GPU a finding is about, where the input has several and its summary does not say.
+pub(crate) fn place_of(report: &Report, finding: &Finding) -> Option<String> {
+    let source = &report.sources[finding.source];
+    let is_of_a_host = source.coverage.processes != Processes::Command;
+    let workload = finding.workload.as_ref().filter(|it| is_of_a_host || it.managed_parts() > 0);
+    let has_several =
+        report.gpus.iter().filter(|gpu| gpu.source == finding.source).nth(1).is_some();
+    let device = finding
+        .pci
+        .map(|pci| format!("GPU {pci}"))
+        .filter(|it| has_several && !finding.summary.contains(it));
+    let parts = [
+        workload.and_then(Workload::title).map(|it| format!("in {it}")),
+        device.map(|it| format!("on {it}")),
+    ];
+    Some(with_commas(parts)).filter(|words| !words.is_empty())
 }
 
 pub(super) fn write_gpu(page: &mut Page<'_>, gpu: &GpuReport) {

@@ -6,6 +6,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::unistd::{AccessFlags, faccessat};
@@ -73,7 +74,12 @@ impl Folder {
         DirBuilder::new().recursive(true).mode(0o700).create(&self.path)?;
         faccessat(AT_FDCWD, &self.path, AccessFlags::W_OK, AtFlags::AT_EACCESS)?;
         let lock = File::open(&self.path)?;
-        lock.try_lock().map_err(|error| match error {
+        // A reader takes the lock for an instant, to learn whether a recorder has it.
+        let retry = |_| {
+            thread::sleep(Duration::from_millis(200));
+            lock.try_lock()
+        };
+        lock.try_lock().or_else(retry).map_err(|error| match error {
             TryLockError::Error(error) => error,
             TryLockError::WouldBlock => {
                 io::Error::new(ErrorKind::ResourceBusy, "another recorder is using it")

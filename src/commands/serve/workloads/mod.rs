@@ -88,12 +88,11 @@ impl Workloads {
         Ok(Self { counters, by_labels, by_path, by_stall })
     }
 
-    /// The totals of a control group's workload, which counts as seen. With no group, they are
-    /// those of the processes whose workload is not known.
-    fn totals_for_cgroup(&mut self, cgroup: Option<&Text>) -> Shared {
-        let path = cgroup.map_or(&[][..], Text::as_bytes);
+    /// The totals of a workload, which counts as seen. `None` stands for all that are not known.
+    fn totals_for_workload(&mut self, workload: Option<&Workload>) -> Shared {
+        let path = workload.and_then(|it| it.cgroup.as_ref()).map_or(&[][..], Text::as_bytes);
         let totals = self.by_path.get(path).cloned().unwrap_or_else(|| {
-            let mut labels = labels_of(cgroup.map(Workload::from_cgroup).unwrap_or_default());
+            let mut labels = labels_of(workload.cloned().unwrap_or_default());
             let needs_room = labels != Labels::default() && !self.by_labels.contains_key(&labels);
             if needs_room && self.by_labels.len() >= MAX_WORKLOADS {
                 labels = OVERFLOW.map(String::from);
@@ -117,7 +116,9 @@ impl Workloads {
     }
 
     fn totals_for_process(&mut self, process: ProcessId, table: &ProcessTable) -> Shared {
-        self.totals_for_cgroup(table.record(process).and_then(ProcessRecord::cgroup))
+        self.totals_for_workload(
+            table.record(process).and_then(ProcessRecord::workload).map(AsRef::as_ref),
+        )
     }
 
     pub fn add_vm_fault(&mut self, process: ProcessId, table: &ProcessTable) {
@@ -169,7 +170,7 @@ impl Workloads {
     }
 
     fn mark_running(&mut self, table: &ProcessTable) {
-        table.running_cgroups().for_each(|cgroup| _ = self.totals_for_cgroup(Some(cgroup)));
+        table.running_workloads().for_each(|workload| _ = self.totals_for_workload(Some(workload)));
     }
 
     /// Fills in the series. A zero is left out of a family whose events cannot be seen.

@@ -75,7 +75,7 @@ pub struct Row {
 impl Process {
     pub fn describe(&mut self, record: &ProcessRecord) {
         (self.name, self.rank) = (record.own_name().cloned(), record.rank());
-        self.workload = record.cgroup().map(Workload::from_cgroup).unwrap_or_default();
+        self.workload = record.workload().map(|it| Workload::clone(it)).unwrap_or_default();
         self.born_ns = record.born.map(BootTime::as_nanos);
         self.exited_ns = record.exit.map(|exit| exit.noticed.as_nanos());
     }
@@ -84,7 +84,7 @@ impl Process {
     pub fn describe_if_unnamed(&mut self, identity: &Identity, name: Text) {
         if self.name.is_none() {
             self.name = Some(name);
-            self.workload = identity.cgroup.as_ref().map(Workload::from_cgroup).unwrap_or_default();
+            self.workload = identity.workload().unwrap_or_default();
             self.born_ns = identity.started.map(BootTime::as_nanos).or(self.born_ns);
         }
     }

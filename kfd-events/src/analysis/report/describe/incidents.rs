@@ -20,6 +20,7 @@ fn describe(incident: &Incident, finished: &FinishedSummary) -> IncidentReport {
         pci: incident.pci,
         pid: incident.pid,
         name: incident.name.clone().filter(|name| !name.as_bytes().is_empty()),
+        workload: incident.workload.as_deref().cloned(),
         detail: incident.to_string(),
     }
 }

@@ -100,7 +100,7 @@ impl JobBuilder {
         let earliest_end = self.extents.iter().map(|extent| extent.1).min();
         let is_related = match summaries {
             // A list of pids says nothing of how they belong together.
-            [only] => only.header().pids.is_empty(),
+            [only] => !only.header().is_picked(),
             // Without the scheduler's word for it, ranks are of one job if they ran together.
             _ => self.job.is_some() || latest_start <= earliest_end,
         };

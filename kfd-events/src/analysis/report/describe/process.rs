@@ -14,7 +14,6 @@ use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
 use crate::event::progress::WorkState;
 use crate::event::units::{BootTime, SECOND_NS};
-use crate::event::workload::Workload;
 
 const STALL_COLUMNS: usize = 128;
 const MAX_BOUNCES: usize = 16;
@@ -52,7 +51,7 @@ pub(crate) fn describe(
         name: who.name.clone(),
         rank: who.rank,
         progress: totals.progress.as_deref().map(progress),
-        workload: who.cgroup.as_ref().map(Workload::from_cgroup).unwrap_or_default(),
+        workload: who.workload.as_deref().cloned().unwrap_or_default(),
         candidates: candidates.collect(),
         may_be_stranger: totals.id.shared_number().is_some()
             && (who.has_unwatched_candidates

@@ -229,6 +229,8 @@ fn needs_note(spot: &&BlindSpot) -> bool {
             | DescendantsRemain
             | ChildrenLeftOut
             | NoGpuUse
+            | WorkloadNotSeen
+            | UnknownWorkload
             | GpuNotSeen
             | NoDriverLine
             | CutShort

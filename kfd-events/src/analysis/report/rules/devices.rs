@@ -99,6 +99,7 @@ fn for_group(
         advice: words.sign.and_then(advice),
         remedy,
         pid: group.pid,
+        workload: group.workload.clone(),
         pci: device.pci,
         owner: words.owner,
         ..found

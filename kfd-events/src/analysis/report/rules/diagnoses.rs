@@ -15,8 +15,6 @@ use crate::event::log::job_error::JobErrorKind;
 use crate::event::log::{Client, Hang, ResetCause};
 use crate::event::words::Count;
 
-/// A sound GPU corrects an error now and then. This many in one boot are a sign of wear.
-const MANY_CORRECTED_ERRORS: u64 = 1000;
 /// The kernel lets only a few reports of a link's errors through, so fewer are enough.
 const MANY_PCIE_REPORTS: u64 = 50;
 /// A killed process with less than this resident cannot have filled the RAM with its own pages.
@@ -232,11 +230,8 @@ pub(super) fn wording(diagnosis: Diagnosis, case: &Case<'_>) -> Wording {
         },
         Diagnosis::Job(kind) => job_errors::wording(kind, case),
         Diagnosis::Wear => {
-            let is_worn = group.wear.corrected() >= MANY_CORRECTED_ERRORS
-                || group.wear.deferred > 0
-                || group.wear.retired.is_some();
             new(id, Some(Hardware), format!("{gpu} has {}", group.wear), WORN_MEMORY)
-                .warning_if(is_worn)
+                .warning_if(group.wear.is_worn())
         }
         Diagnosis::PcieCorrected => {
             let summary =

@@ -24,12 +24,12 @@ pub(crate) enum Doubt {
 }
 
 pub(super) fn find(input: &InputView<'_>, findings: &[Finding]) -> Option<Doubt> {
-    use BlindSpot::{EmptyWindow, GpuNotSeen, NoDriverLine, ProcessNotSeen};
+    use BlindSpot::{EmptyWindow, GpuNotSeen, NoDriverLine, ProcessNotSeen, WorkloadNotSeen};
     let (finished, coverage) = (input.finished, &input.source.coverage);
     let (header, log) = (finished.header(), &finished.log);
     let is_log = header.format.is_log();
     let is_missing = |spot: &&BlindSpot| {
-        matches!(spot, EmptyWindow | ProcessNotSeen | GpuNotSeen | NoDriverLine)
+        matches!(spot, EmptyWindow | ProcessNotSeen | WorkloadNotSeen | GpuNotSeen | NoDriverLine)
     };
     let is_blind = input.source.has_blind_spot();
     let mut kinds = (EventMask::QUEUES | EventMask::VM_FAULT | EventMask::RESETS)

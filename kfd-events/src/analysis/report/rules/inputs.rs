@@ -7,6 +7,7 @@ use super::problems::Problem;
 use super::processes::slow_migrations;
 use super::progress::unexplained_wait;
 use super::views::{InputView, ProcessView};
+use crate::analysis::collections::Common;
 use crate::analysis::report::figures::Owner;
 use crate::analysis::report::figures::Severity::{Critical, Info, Warning};
 use crate::analysis::report::totals::process::Sum;
@@ -31,7 +32,10 @@ fn gpu_removed(input: &InputView<'_>) -> Option<Match> {
     let count = input.finished.completeness.gpus_removed;
     let summary = format!("{} disappeared", Count(count, "GPU"));
     let evidence = "the driver stopped listing it: it was unplugged, unbound or fell off the bus";
-    (count > 0).then(|| Match::new("gpu_removed", Critical, summary).evidence([evidence.into()]))
+    let mut devices = Common::default();
+    input.finished.completeness.removed_devices().for_each(|pci| devices.add(pci));
+    let found = Match::new("gpu_removed", Critical, summary).evidence([evidence.into()]);
+    (count > 0).then(|| Match { pci: devices.get().copied(), ..found })
 }
 
 fn restore_worker_busy(input: &InputView<'_>) -> Option<Match> {
@@ -128,7 +132,7 @@ fn xnack_off(input: &InputView<'_>) -> Option<Match> {
         .find(|(name, _)| name == "HSA_XNACK")
         .map(|(_, value)| value.as_str());
     // A watcher's environment says nothing of the jobs that it watches.
-    if !Completeness::is_about_a_job(header) || (!header.pids.is_empty() && setting.is_none()) {
+    if !Completeness::is_about_a_job(header) || (header.is_picked() && setting.is_none()) {
         return None;
     }
     let (summary, setting) = match (setting, Xnack::for_gpus(&header.coverage.gpus)) {

@@ -4,6 +4,7 @@ use super::problems::Advice;
 use crate::analysis::report::figures::{Confidence, Finding, Owner, Severity};
 use crate::event::gpu::PciAddress;
 use crate::event::units::Pid;
+use crate::event::workload::Workload;
 
 const MAX_EVIDENCE: usize = 3;
 
@@ -29,6 +30,7 @@ pub(super) struct Match {
     pub(super) pid: Option<Pid>,
     pub(super) pci: Option<PciAddress>,
     pub(super) owner: Option<Owner>,
+    pub(super) workload: Option<Workload>,
 }
 
 impl Match {
@@ -45,6 +47,7 @@ impl Match {
             pid: None,
             pci: None,
             owner: None,
+            workload: None,
         }
     }
 
@@ -110,6 +113,7 @@ impl Match {
             pid: self.pid,
             pci: self.pci,
             owner: self.owner,
+            workload: self.workload,
             summary: self.summary,
             evidence: self.evidence,
             remedy: confidence.map(|_| steps.join("; ")),

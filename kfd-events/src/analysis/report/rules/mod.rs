@@ -35,11 +35,17 @@ pub(super) fn find(
     let input = InputView { finished, source, processes, gpus };
     let mut findings = Vec::new();
     for process in input.process_views() {
+        let first = findings.len();
         for mut found in processes::RULES.iter().filter_map(|rule| rule(&process)) {
             found.pid = process.report.pid;
             findings.push(found.into_finding(process.report.stalls.stopped_ns));
         }
         findings.extend(explain::find(&process));
+        for finding in &mut findings[first..] {
+            finding.pci = finding.pci.or(process.device());
+            finding.workload =
+                Some(process.report.workload.clone()).filter(|it| it.cgroup.is_some());
+        }
     }
     let others = devices::find(&input)
         .into_iter()

@@ -1,6 +1,7 @@
 //! What a rule can look at.
 
 use super::problems::{Advice, Platform, Problem, Sign};
+use crate::analysis::collections::Common;
 use crate::analysis::report::figures::{Confidence, GpuReport, ProcessReport, Source};
 use crate::analysis::report::totals::finished::FinishedSummary;
 use crate::analysis::report::totals::process::{ProcessTotals, Sum};
@@ -84,6 +85,26 @@ pub(super) struct ProcessView<'a> {
 impl ProcessView<'_> {
     pub(super) fn stopped_ns(&self) -> u64 {
         self.report.stalls.stopped_ns
+    }
+
+    /// The one device that it uses, as far as its evictions or else its migrations and its queues show.
+    pub(super) fn device(&self) -> Option<PciAddress> {
+        let header = self.input.finished.header();
+        let mut devices = Common::default();
+        if let Some(pci) = self.totals.who.as_ref().and_then(|who| who.stopped_on) {
+            devices.add(pci);
+        } else if self.totals.get(Sum::QueueEvents) > 0 && self.is_held_up() {
+            return None;
+        }
+        if self.totals.migrated_with == Common::Several {
+            return devices.get().copied();
+        }
+        let queues =
+            self.report.progress.iter().flat_map(|it| &it.queues).map(|queue| queue.gpu_id);
+        for gpu in self.totals.migrated_with.get().copied().into_iter().chain(queues) {
+            devices.add(header.device_of(Some(gpu))?);
+        }
+        devices.get().copied()
     }
 
     fn is_share_of_lifetime(&self, nanos: u64) -> bool {

@@ -190,10 +190,10 @@ impl Accumulator {
     /// The row lets a report say whose job faulted. Unless the stream shows all processes, a new row
     /// would wrongly claim that the process had no stalls.
     fn keep_row_of_faulted(&mut self, process: ProcessId, context: &Context) {
-        let has_cgroup =
-            context.processes.record(process).and_then(ProcessRecord::cgroup).is_some();
+        let has_workload =
+            context.processes.record(process).and_then(ProcessRecord::workload).is_some();
         let sees_all = context.header().coverage.processes == Processes::All;
-        if has_cgroup && (sees_all || self.rows.existing(process).is_some()) {
+        if has_workload && (sees_all || self.rows.existing(process).is_some()) {
             self.rows.get(process).has_faulted = true;
         }
     }
@@ -224,6 +224,7 @@ impl Accumulator {
         }
         let totals = self.rows.get(process);
         totals.add_bytes(moves.is_to_gpu, moved);
+        moves.gpu.and_then(Location::gpu).into_iter().for_each(|gpu| totals.migrated_with.add(gpu));
 
         let (bytes, nanos) = match moves.is_to_gpu {
             true => (Sum::TimedBytesToGpu, Sum::NanosToGpu),

@@ -1,17 +1,22 @@
 //! What a report says about who a process is.
 
+use std::sync::Arc;
+
 use crate::analysis::track::processes::id::ProcessId;
 use crate::analysis::track::processes::record::ProcessRecord;
 use crate::analysis::track::processes::table::ProcessTable;
+use crate::event::gpu::PciAddress;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Pid};
+use crate::event::workload::Workload;
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct ProcessDescription {
     pub(crate) name: Option<Text>,
     pub(crate) rank: Option<u32>,
     pub(crate) namespace_pid: Option<Pid>,
-    pub(crate) cgroup: Option<Text>,
+    pub(crate) workload: Option<Arc<Workload>>,
+    pub(crate) stopped_on: Option<PciAddress>,
     /// It did not exist outside these two times.
     pub(crate) born: Option<BootTime>,
     pub(crate) exited: Option<BootTime>,
@@ -33,7 +38,8 @@ impl ProcessDescription {
             name: record.name.clone(),
             rank: record.rank(),
             namespace_pid: record.identity.as_ref().and_then(|identity| identity.namespace_pid),
-            cgroup: record.cgroup().cloned(),
+            workload: record.workload().cloned(),
+            stopped_on: record.stopped_on.get().copied(),
             born: record.born,
             exited: record.exit.map(|exit| exit.noticed),
             attached: record.attached,

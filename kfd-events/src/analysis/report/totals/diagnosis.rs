@@ -108,6 +108,17 @@ impl Diagnosis {
         depth(self) > depth(earlier) || says_more
     }
 
+    pub(crate) fn is_uncorrectable(self) -> bool {
+        matches!(
+            self,
+            Self::Uncorrectable
+                | Self::ErrorOfSomeGpu
+                | Self::PcieError
+                | Self::ResetForError
+                | Self::ResetOfSomeGpu
+        )
+    }
+
     pub(crate) fn names_a_gpu(self) -> bool {
         !matches!(self, Self::ErrorOfSomeGpu | Self::ResetOfSomeGpu)
     }

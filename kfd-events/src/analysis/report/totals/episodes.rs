@@ -11,6 +11,7 @@ use crate::event::log::boot::Boot;
 use crate::event::log::failure::{Failure, Wear};
 use crate::event::log::incident_kind::IncidentKind;
 use crate::event::units::Pid;
+use crate::event::workload::Workload;
 
 /// A finding tells this many episodes, and this many incidents of each.
 const MAX_EXAMPLES: usize = 3;
@@ -81,6 +82,8 @@ pub(crate) struct EpisodeGroup {
     pub(crate) counts: IncidentCounts,
     /// The process, if they all name the same.
     pub(crate) pid: Option<Pid>,
+    /// The first one's workload, if the others are of the same job.
+    pub(crate) workload: Option<Workload>,
     /// The first few. Those that ended in a reset come first, because the reader came for them.
     pub(crate) examples: Vec<Episode>,
     /// The processes that had a VM fault in them.
@@ -123,6 +126,13 @@ impl ThrottleLimits {
 impl EpisodeGroup {
     fn add(&mut self, episode: Episode) {
         self.pid = episode.pid.filter(|_| self.examples.is_empty() || self.pid == episode.pid);
+        let workload = episode.origin.workload.as_deref().cloned();
+        let job = |workload: &Option<Workload>| workload.as_ref().map(Workload::without_cgroup);
+        if self.examples.is_empty() {
+            self.workload = workload;
+        } else if job(&self.workload) != job(&workload) {
+            self.workload = None;
+        }
         for (kind, count) in episode.counts {
             self.counts[kind] += count;
         }

@@ -6,6 +6,7 @@ use enum_map::EnumMap;
 
 use super::diagnosis::Diagnosis;
 use super::episodes::{EpisodeGroup, Episodes};
+use super::fitness::DeviceFitness;
 use crate::analysis::report::figures::GpuReport;
 use crate::analysis::track::incidents::duplicates::{MergePolicy, SameBoot, merge_duplicates_into};
 use crate::analysis::track::incidents::incident::{
@@ -41,6 +42,7 @@ struct IncidentList {
     unlisted: u64,
     devices: BTreeMap<DeviceKey, DeviceCounts>,
     episodes: Episodes,
+    fitness: DeviceFitness,
     unowned_faults: u64,
     /// Incidents that are left out of the counts, because another input may have counted them.
     possible_duplicates: IncidentCounts,
@@ -65,6 +67,7 @@ impl IncidentList {
         let (first, last) = counts.extents[kind].unwrap_or((incident.time, incident.last_time));
         counts.extents[kind] = Some((first.min(incident.time), last.max(incident.last_time)));
         self.unowned_faults += u64::from(kind == IncidentKind::VmFault && incident.pid.is_none());
+        self.fitness.add(device.clone(), &incident);
         self.episodes.add(device, &incident);
 
         self.listed.push(incident);
@@ -265,6 +268,10 @@ impl IncidentTotals {
     /// The episodes of each device, by their diagnosis.
     pub(crate) fn episodes(&self) -> BTreeMap<(Diagnosis, DeviceKey), EpisodeGroup> {
         self.lists().into_iter().flat_map(|list| list.episodes.clone().into_groups()).collect()
+    }
+
+    pub(crate) fn fitness(&self) -> &DeviceFitness {
+        &self.crashes.fitness
     }
 
     /// One entry for each device that was watched or that told of something.

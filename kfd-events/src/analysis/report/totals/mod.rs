@@ -11,6 +11,7 @@ pub(super) mod description;
 pub(crate) mod diagnosis;
 pub(crate) mod episodes;
 pub(super) mod finished;
+pub(super) mod fitness;
 pub(super) mod host;
 pub(super) mod incidents;
 mod latency;

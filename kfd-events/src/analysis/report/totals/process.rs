@@ -12,6 +12,7 @@ use super::host::HostGrowth;
 use super::latency::Latencies;
 use super::progress::{NOTABLE_WAIT_NS, ProgressTotals};
 use super::strip::Tracks;
+use crate::analysis::collections::Common;
 use crate::analysis::collections::{add, add_under};
 use crate::analysis::track::moves::ByteBounds;
 use crate::analysis::track::processes::id::ProcessId;
@@ -21,6 +22,7 @@ use crate::event::cause::Cause;
 use crate::event::codes::{EvictionTrigger, MigrationTrigger, Outcome};
 use crate::event::detail::Migration;
 use crate::event::note::{Counters, Evidence};
+use crate::event::units::GpuId;
 use crate::event::units::{BootTime, SECOND_NS};
 
 const LONGEST_KEPT: usize = 5;
@@ -121,6 +123,8 @@ pub(crate) struct ProcessTotals {
     pub(super) is_worker: bool,
     /// Whether it had a VM fault, and a control group to tell whose job that was.
     pub(super) has_faulted: bool,
+    /// The GPU to or from which its memory has moved.
+    pub(crate) migrated_with: Common<GpuId>,
     sums: EnumMap<Sum, u64>,
     pub(crate) certain_stretch: WorstStretch,
     pub(crate) possible_stretch: WorstStretch,

@@ -1,6 +1,7 @@
 //! One thing that happened to a device or a job, whether events, the kernel's log or its output told of it.
 
 use std::fmt::{self, Display, Formatter};
+use std::sync::Arc;
 
 use enum_map::EnumMap;
 
@@ -15,13 +16,14 @@ use crate::event::log::{Fault, Hang, Logged, ResetCause, RingTimeout};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, GpuId, Pid, SECOND_NS};
 use crate::event::words::{Count, Nanos};
+use crate::event::workload::Workload;
 
 /// The driver gives up on a scheduler after 9 s and on a job after 10 s.
 pub(super) const LONGEST_PAUSE_NS: u64 = 15 * SECOND_NS;
 /// An event is timed when it is read, and a log's date can be cut to whole seconds.
 pub(crate) const SAME_MOMENT_NS: u64 = 2 * SECOND_NS;
 /// How long a reset may take and still be joined with its end.
-pub(super) const LONGEST_RESET_NS: u64 = 600 * SECOND_NS;
+pub(crate) const LONGEST_RESET_NS: u64 = 600 * SECOND_NS;
 /// The dies and partitions of a device all report one thing within this long.
 pub(super) const REPEAT_NS: u64 = SECOND_NS;
 
@@ -80,6 +82,8 @@ pub struct Incident {
     pub gpu: Option<GpuId>,
     pub(crate) pid: Option<Pid>,
     pub(crate) name: Option<Text>,
+    /// The workload of that process.
+    pub(crate) workload: Option<Arc<Workload>>,
     /// The first event that told of it, if any did.
     pub(crate) event: Option<Detail>,
     /// How many events told of it, not counting the ends of a reset whose start was seen.
@@ -99,7 +103,7 @@ pub struct Incident {
     /// Whether it belongs to the device's episode before it, however much later it comes.
     pub(crate) is_effect: bool,
     /// When the driver started a GPU again that this had put out of use.
-    pub(super) restarted: Option<BootTime>,
+    pub(crate) restarted: Option<BootTime>,
     /// Each GPU that told of a reset, with its own number for it.
     pub(super) reset_numbers: Vec<(Option<GpuId>, u32)>,
     /// A reset is followed across the edges of the window, and counts if one of its reports is inside.
@@ -128,6 +132,7 @@ impl Incident {
             gpu: None,
             pid: None,
             name: None,
+            workload: None,
             event: None,
             event_reports: 0,
             log_reports: 0,
@@ -289,6 +294,8 @@ impl Incident {
         self.log_reports = if is_first_log { logged.log_reports } else { self.log_reports };
         self.suppressed = self.suppressed.max(logged.suppressed);
         self.family = self.family.or(logged.family);
+        self.restarted = self.restarted.or(logged.restarted);
+        self.workload = self.workload.take().or(logged.workload.clone());
         self.is_effect |= logged.is_effect;
         self.in_job = self.in_job.take().or(logged.in_job.clone());
         if self.addresses.is_empty() {

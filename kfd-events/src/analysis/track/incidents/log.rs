@@ -38,7 +38,7 @@ pub(super) struct LogIncidentBuilder {
 
 impl LogIncidentBuilder {
     pub(super) fn on_message(&mut self, message: &Message<'_>) {
-        let Message { entry, time, is_in_window } = *message;
+        let Message { entry, time, is_in_window, .. } = *message;
         self.facts.on_entry(entry);
         self.facts.has_untimed_message |=
             !is_in_window && time == BootTime::BOOT && !matches!(entry.logged, Logged::Context(_));
@@ -83,12 +83,13 @@ impl LogIncidentBuilder {
     }
 
     fn begin(&mut self, message: &Message<'_>, detail: IncidentDetail) {
-        let Message { entry, time, is_in_window } = *message;
+        let Message { entry, time, is_in_window, .. } = *message;
         let (pid, name) = entry.process.clone().unzip();
         let mut incident = Incident {
             boot: entry.boot.clone(),
             pid,
             name,
+            workload: message.workload.cloned(),
             log_reports: 1,
             family: Family::shown_by(&entry.lines),
             is_in_window,
@@ -137,7 +138,7 @@ impl LogIncidentBuilder {
                 .rfind(|incident| matches!(incident.detail, IncidentDetail::Fault(_)))
             {
                 Some(fault) => add(&mut fault.suppressed, count),
-                None => self.facts.unexplained.count(entry.quote()),
+                None => self.facts.unexplained.count(&entry.boot, entry.pci, entry.quote()),
             }
         }
         self.facts.unexplained.finish();
@@ -185,7 +186,7 @@ impl LogIncidentBuilder {
                 return self.on_failure(message, Failure::Lost(Loss::Link));
             }
             LogContext::Started | LogContext::DeviceId(_) if message.entry.is_from_driver() => {
-                self.facts.unexplained.on_gpu_started(&message.entry.boot);
+                self.facts.unexplained.on_gpu_started(message.entry);
                 let earlier = message
                     .near(&mut self.recent, u64::MAX)
                     .filter(|_| message.entry.pci.is_some());

@@ -1,9 +1,12 @@
 //! One message of a log, and the earlier incidents that it can belong to.
 
+use std::sync::Arc;
+
 use super::incident::{Incident, LONGEST_PAUSE_NS, distance};
 use crate::event::log::LogEntry;
 use crate::event::log::boot::Boot;
 use crate::event::units::{BootTime, Pid};
+use crate::event::workload::Workload;
 
 /// A message is matched with this many of its host's incidents, unless it is about a reset.
 pub(super) const MAX_LOOK_BACK: usize = 64;
@@ -13,6 +16,8 @@ pub(super) struct Message<'a> {
     pub(super) entry: &'a LogEntry,
     pub(super) time: BootTime,
     pub(super) is_in_window: bool,
+    /// The workload of the process that it names.
+    pub(super) workload: Option<&'a Arc<Workload>>,
 }
 
 impl Message<'_> {

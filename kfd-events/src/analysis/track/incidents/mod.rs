@@ -13,6 +13,8 @@ mod log_resets;
 mod message;
 pub(crate) mod unexplained;
 
+use std::sync::Arc;
+
 use super::processes::id::ProcessId;
 use crate::event::driver_event::Event;
 use crate::event::gpu::PciAddress;
@@ -20,6 +22,7 @@ use crate::event::lane::Lane;
 use crate::event::log::LogEntry;
 use crate::event::log::incident_kind::IncidentKind;
 use crate::event::units::{BootTime, GpuId};
+use crate::event::workload::Workload;
 use crate::recording::header::Header;
 use attribution::Attribution;
 use duplicates::{MergePolicy, drop_repeated_excerpts, mark_duplicates, merge_duplicates_into};
@@ -71,21 +74,31 @@ impl IncidentTracker {
         &mut self,
         event: &Event,
         time: BootTime,
-        process: ProcessId,
+        (process, workload): (ProcessId, Option<&Arc<Workload>>),
         is_in_window: bool,
     ) {
         let pci = self.devices.iter().find(|(id, _)| Some(*id) == event.gpu).map(|(_, pci)| *pci);
         if let Some(incident) = events::from_event(event, time, pci)
             && (is_in_window || incident.kind() == IncidentKind::Reset)
         {
-            let incident =
-                Incident { is_in_window, event_reports: is_in_window.into(), ..incident };
+            let incident = Incident {
+                is_in_window,
+                event_reports: is_in_window.into(),
+                workload: workload.cloned(),
+                ..incident
+            };
             self.unsorted.push(Unsorted { incident, lane: event.line.lane(), process });
         }
     }
 
-    pub(super) fn on_message(&mut self, entry: &LogEntry, time: BootTime, is_in_window: bool) {
-        self.log.on_message(&Message { entry, time, is_in_window });
+    pub(super) fn on_message(
+        &mut self,
+        entry: &LogEntry,
+        time: BootTime,
+        workload: Option<&Arc<Workload>>,
+        is_in_window: bool,
+    ) {
+        self.log.on_message(&Message { entry, time, is_in_window, workload });
     }
 
     pub(super) fn is_full(&self) -> bool {

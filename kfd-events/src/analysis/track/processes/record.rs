@@ -1,9 +1,14 @@
 //! One process's entry in the table.
 
+use std::sync::Arc;
+
 use super::id::ProcessId;
+use crate::analysis::collections::Common;
+use crate::event::gpu::PciAddress;
 use crate::event::process::Identity;
 use crate::event::text::Text;
 use crate::event::units::{BootTime, SECOND_NS};
+use crate::event::workload::Workload;
 
 /// An address space can be torn down a moment after its process, so a line can follow the exit.
 pub(crate) const TEARDOWN_NS: u64 = SECOND_NS;
@@ -22,6 +27,7 @@ pub struct ProcessRecord {
     /// A thread's name from an event stands in until the process's own is known.
     pub(super) is_thread_name: bool,
     pub identity: Option<Identity>,
+    pub(super) workload: Option<Arc<Workload>>,
     /// No line of this process is stamped earlier.
     pub born: Option<BootTime>,
     /// When the driver first told of its start, and last of its end.
@@ -38,6 +44,8 @@ pub struct ProcessRecord {
     /// Whether the stream has shown that it uses a GPU.
     pub(super) is_active: bool,
     pub(super) last_mentioned: Option<BootTime>,
+    /// The devices that have told of its evictions, which are all that it may use.
+    pub(crate) stopped_on: Common<PciAddress>,
 }
 
 impl ProcessRecord {
@@ -50,8 +58,8 @@ impl ProcessRecord {
         self.identity.as_ref()?.rank
     }
 
-    pub fn cgroup(&self) -> Option<&Text> {
-        self.identity.as_ref()?.cgroup.as_ref()
+    pub fn workload(&self) -> Option<&Arc<Workload>> {
+        self.workload.as_ref()
     }
 
     pub(super) fn exit_interval(&mut self, noticed: BootTime) -> ExitInterval {

@@ -1,15 +1,19 @@
 //! The one table that turns what a line says into a process.
 
+use std::sync::Arc;
+
 use super::id::ProcessId;
 use super::record::{ExitInterval, ProcessRecord, TEARDOWN_NS};
 use crate::analysis::collections::{Map, median};
 use crate::event::detail::Detail;
 use crate::event::driver_event::Event;
+use crate::event::gpu::PciAddress;
 use crate::event::item::Item;
 use crate::event::note::{Fact, Note};
 use crate::event::process::{AmbiguousPid, Identity};
 use crate::event::text::Text;
 use crate::event::units::{BootTime, Pid};
+use crate::event::workload::Workload;
 
 const MAX_RECORDS: usize = 16_384;
 const MAX_CANDIDATES: usize = 16;
@@ -52,12 +56,12 @@ impl ProcessTable {
         self.owner_at(ProcessId::first(Some(pid)), time).0
     }
 
-    /// The control group of each process that has not exited.
-    pub fn running_cgroups(&self) -> impl Iterator<Item = &Text> {
+    /// The workload of each process that has not exited.
+    pub fn running_workloads(&self) -> impl Iterator<Item = &Arc<Workload>> {
         self.records
             .values()
             .filter(|record| record.exit.is_none())
-            .filter_map(|record| record.cgroup())
+            .filter_map(|record| record.workload())
     }
 
     fn record_at(&self, pid: Pid, time: BootTime) -> Option<&ProcessRecord> {
@@ -82,6 +86,14 @@ impl ProcessTable {
 
     pub fn record(&self, id: ProcessId) -> Option<&ProcessRecord> {
         self.records.get(&id).map(Box::as_ref)
+    }
+
+    pub(crate) fn workload(&self, id: ProcessId) -> Option<&Arc<Workload>> {
+        self.record(id)?.workload()
+    }
+
+    pub(crate) fn on_queue_line(&mut self, id: ProcessId, pci: PciAddress) {
+        self.records.entry(id).or_default().stopped_on.add(pci);
     }
 
     pub(crate) fn ids(&self) -> impl Iterator<Item = ProcessId> {
@@ -324,6 +336,7 @@ impl ProcessTable {
         let record = self.entry(id, time);
         record.born = record.born.or(identity.started);
         record.identity = Some(identity.clone());
+        record.workload = identity.workload().map(Arc::new);
         change
     }
 
