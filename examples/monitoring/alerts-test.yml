@@ -157,3 +157,15 @@ tests:
           - exp_labels: {instance: bad, severity: warning}
             exp_annotations:
               summary: "kfd-watch cannot write its recordings; its log says why"
+  - interval: 1m
+    input_series:
+      - {series: 'kfd_gpu_action{instance="bad",pci="0000:05:00.0",action="service"}', values: '0x24 1x10'}
+      - {series: 'kfd_gpu_action{instance="good",pci="0000:05:00.0",action="service"}', values: '0x34'}
+      - {series: 'kfd_gpu_action{instance="good",pci="0000:05:00.0",action="unknown"}', values: '1x34'}
+    alert_rule_test:
+      - alertname: GpuNeedsAction
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: {instance: bad, severity: critical, pci: "0000:05:00.0", action: service}
+            exp_annotations:
+              summary: "GPU 0000:05:00.0 needs this action: service; kfd-watch health says why"

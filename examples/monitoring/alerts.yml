@@ -6,6 +6,11 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "GPU {{ $labels.pci }} was reset, which stops every GPU job on the host"
+      - alert: GpuNeedsAction
+        expr: kfd_gpu_action{action=~"reboot|service"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "GPU {{ $labels.pci }} needs this action: {{ $labels.action }}; kfd-watch health says why"
       - alert: GpuGone
         expr: kfd_gpu_up == 0
         labels: {severity: critical}

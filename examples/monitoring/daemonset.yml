@@ -41,9 +41,9 @@ spec:
             requests: {cpu: 50m, memory: 64Mi}
             limits:
               memory: 256Mi
-              # A device plugin must offer /dev/kfd, /dev/dri/renderD* and /dev/kmsg under this name.
-              # A hostPath shows a device but does not allow opening it, and amd.com/gpu would take
-              # the GPUs from the jobs. With no such plugin, delete this line and set `privileged`.
+              # device-plugin.yml offers the devices under this name. A hostPath shows a device but
+              # does not allow opening it, and amd.com/gpu would take the GPUs from the jobs. With
+              # no such plugin, delete this line and set `privileged`.
               devices.example.com/kfd-watch: 1
           securityContext:
             privileged: false
@@ -63,7 +63,12 @@ spec:
                 - SYS_NICE
           volumeMounts:
             - {name: recordings, mountPath: /recordings}
+            # The pod holds the driver. For a driver upgrade, AMD's GPU operator drains a pod that
+            # asks for no GPU only if it mounts this.
+            - {name: render-nodes, mountPath: /dev/dri}
       volumes:
         # The recorder writes to the node, so that its files outlast the pod.
         - name: recordings
           hostPath: {path: /var/lib/kfd-watch, type: DirectoryOrCreate}
+        - name: render-nodes
+          hostPath: {path: /dev/dri, type: Directory}

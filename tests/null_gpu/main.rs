@@ -5,10 +5,12 @@
 
 mod bytes;
 mod callers;
+mod cluster;
 #[path = "../common/mod.rs"]
 mod common;
 mod crashes;
 mod harmless;
+mod health;
 mod hip;
 mod inspect;
 mod job;
