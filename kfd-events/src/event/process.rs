@@ -3,6 +3,7 @@
 
 use super::text::Text;
 use super::units::{BootTime, Pid};
+#[cfg(feature = "analysis")]
 use super::workload::Workload;
 
 /// Who a process is.
@@ -40,6 +41,7 @@ impl Identity {
     }
 
     /// Whose job it is, if its control group is known.
+    #[cfg(feature = "analysis")]
     pub fn workload(&self) -> Option<Workload> {
         let workload = Workload::from_cgroup(self.cgroup.as_ref()?);
         let slurm_job = self.slurm_job.map(|number| number.to_string()).or(workload.slurm_job);
