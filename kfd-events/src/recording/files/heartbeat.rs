@@ -10,7 +10,7 @@ use crate::event::units::SECOND_NS;
 use crate::recording::reader::Reader;
 use crate::recording::wall_clock::WallClock;
 
-/// A recorder writes the time at least every ten seconds. One that is silent for longer is stuck.
+/// A recorder writes the time every few seconds, and one of commit 622d36d every ten. One that is silent for longer is stuck.
 const LONGEST_SILENCE_NS: i64 = 15 * SECOND_NS.cast_signed();
 
 /// How far a segment reaches, in nanoseconds since 1970.

@@ -279,8 +279,9 @@ fn an_idle_recorder_shows_how_long_it_has_watched() {
     (0..=12).for_each(|_| trial.play(2000, ""));
     // It is not given an end, as if it were still running.
     trial.recorder.take().unwrap().finish();
-    assert_eq!(blind_spots(&trial.of_folder([None, Some(15_000 * MS)])), []);
-    let too_late = trial.of_folder([None, Some(25_000 * MS)]);
+    // It has watched for 26 s, and writes the time at least every 3 s.
+    assert_eq!(blind_spots(&trial.of_folder([None, Some(23_000 * MS)])), []);
+    let too_late = trial.of_folder([None, Some(27_000 * MS)]);
     assert_eq!(blind_spots(&too_late), [BlindSpot::Unrecorded, BlindSpot::Unfinished]);
 }
 
