@@ -22,7 +22,12 @@ fn it_is_no_stall_and_no_shortage_of_vram() {
         let stopped_ns = number(&run.process()["stalls"]["stopped_ns"]);
         assert!(slept_ns >= 3000 * MS);
         assert!((slept_ns + stopped_ns).abs_diff(run.truth().evicted_ns) < 300 * MS);
-        assert!(causes(run.process()).iter().all(|cause| cause.starts_with("suspend ")));
+        let causes = causes(run.process());
+        let recording = fs::read_to_string(run.folder.path().join("run.kfd")).unwrap();
+        assert!(
+            causes.iter().all(|cause| cause.starts_with("suspend ")),
+            "{causes:?} in\n{recording}"
+        );
         assert!(!run.tool("report").stdout.contains("kworker"));
     }
 }

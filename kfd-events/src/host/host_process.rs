@@ -52,8 +52,8 @@ pub(super) struct Activity {
     pub(super) open: u32,
     /// Since when one of a kind has been open that can stay so without a line.
     pub(super) silent_since: Option<BootTime>,
-    /// When its userptr eviction began, if that is open and nothing has shown that it outlived it.
-    pub(super) userptr_since: Option<BootTime>,
+    /// When an open eviction began that an exit can raise, until something shows that it outlived that.
+    pub(super) may_be_exiting_since: Option<BootTime>,
     /// Whether a VM fault has stopped it, which no restore undoes.
     has_faulted: bool,
     /// Whether it had no queue at its last eviction, and has not been seen with one since.
@@ -67,11 +67,11 @@ pub(super) struct Activity {
 impl Activity {
     /// Whether it has to be looked at between ticks.
     pub(super) fn needs_looks(&self) -> bool {
-        self.silent_since.or(self.userptr_since).is_some()
+        self.silent_since.or(self.may_be_exiting_since).is_some()
     }
 
     pub(super) fn forget_evictions(&mut self) {
-        (self.open, self.userptr_since) = (0, None);
+        (self.open, self.may_be_exiting_since) = (0, None);
         self.silent_since.take_if(|_| !self.has_faulted);
     }
 }
@@ -97,9 +97,11 @@ impl HostProcess {
         match *detail {
             Detail::QueueEviction { trigger } if !has_left => {
                 (activity.open, activity.was_evicted) = (activity.open.saturating_add(1), true);
-                match trigger {
-                    EvictionTrigger::Userptr => activity.userptr_since = Some(time),
-                    _ => activity.silent_since = activity.silent_since.or(Some(time)),
+                if matches!(trigger, EvictionTrigger::Userptr | EvictionTrigger::Ttm) {
+                    activity.may_be_exiting_since = Some(time);
+                }
+                if trigger != EvictionTrigger::Userptr {
+                    activity.silent_since = activity.silent_since.or(Some(time));
                 }
             }
             Detail::VmFault { .. } if !has_left => {
@@ -110,9 +112,9 @@ impl HostProcess {
                 (activity.open, activity.was_restored) = (activity.open.saturating_sub(1), true);
                 activity.silent_since =
                     activity.silent_since.filter(|_| activity.open > 0 || activity.has_faulted);
-                activity.userptr_since = None;
+                activity.may_be_exiting_since = None;
             }
-            Detail::QueueRestore { rescheduled: true } => activity.userptr_since = None,
+            Detail::QueueRestore { rescheduled: true } => activity.may_be_exiting_since = None,
             _ => {}
         }
     }
@@ -200,7 +202,7 @@ impl HostProcess {
                 self.last_seen = if is_exiting { self.last_seen } else { before };
                 let outlived = self
                     .activity
-                    .userptr_since
+                    .may_be_exiting_since
                     .take_if(|since| since.plus(OUTLIVES_AN_EXIT_NS) <= before);
                 if outlived.is_some() && !is_exiting && is_listed {
                     notes(Note { time: before, fact: Fact::ProcessAlive(self.identity.pid) });
@@ -208,7 +210,7 @@ impl HostProcess {
             }
             Presence::Hidden => {
                 self.last_seen = if is_listed { before } else { self.last_seen };
-                self.activity.userptr_since = None;
+                self.activity.may_be_exiting_since = None;
             }
             gone => {
                 // Until it is reaped, it still shows a move that came after the last look.

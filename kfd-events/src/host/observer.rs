@@ -422,9 +422,9 @@ impl Observer {
             .silent_stalls()
             .max()
             .map(|youngest| (now.duration_since(youngest) / LOOKS_PER_AGE).max(SHORTEST_PAUSE));
-        let for_userptr =
-            processes.has_open_userptr().then_some(Duration::from_nanos(OUTLIVES_AN_EXIT_NS));
-        for_stalls.into_iter().chain(for_userptr).min()
+        let for_exits =
+            processes.any_may_be_exiting().then_some(Duration::from_nanos(OUTLIVES_AN_EXIT_NS));
+        for_stalls.into_iter().chain(for_exits).min()
     }
 
     /// Whether it only reads other processes' counters, and no event has come since they last stood still.

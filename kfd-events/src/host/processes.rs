@@ -231,12 +231,12 @@ impl HostProcesses {
         self.silent.iter().filter_map(|pid| self.known.get(pid)?.activity.silent_since)
     }
 
-    /// Whether a userptr eviction is open that its process may yet be seen to outlive.
-    pub(super) fn has_open_userptr(&self) -> bool {
+    /// Whether an eviction is open that an exit can raise, and its process may yet be seen to outlive it.
+    pub(super) fn any_may_be_exiting(&self) -> bool {
         self.silent
             .iter()
             .filter_map(|pid| self.known.get(pid))
-            .any(|known| known.activity.userptr_since.is_some())
+            .any(|known| known.activity.may_be_exiting_since.is_some())
     }
 
     /// Tells of the watched processes that have queues on one of `gpus` as the watch begins, and returns them.

@@ -69,6 +69,41 @@ fn a_kernel_worker_is_not_blamed_for_vram_and_a_culprit_needs_a_stack() {
 }
 
 #[test]
+fn the_ttm_eviction_that_an_exit_can_raise_is_no_certain_stall() {
+    let evicted = |tape: Tape| tape.queue("9", SECOND, 2);
+    let probed = |culprit: &str| {
+        evicted(on_driver(17).line(format!("culprit at={SECOND} pid=42 {culprit}")))
+    };
+    let unprobed = evicted(on_driver(17));
+    let own_close = probed("cause=unknown by=job by_pid=42 frame=amdgpu_flush");
+    let shortage = probed("cause=vram_pressure by=game by_pid=7 frame=ttm_bo_validate");
+    let vram_full = evicted(with_vram(on_driver(17), SECOND, 98, 0));
+    let outlived = unprobed.clone().line(format!("process_alive at={} pid=42", 1100 * MS));
+    // The milliseconds until the process leaves, and then those that are certain and possible.
+    for (tape, lasts_ms, expected) in [
+        (&own_close, 3, (0, 0)),
+        (&own_close, 2000, (0, 0)),
+        (&unprobed, 3, (0, 3)),
+        (&unprobed, 2000, (0, 2000)),
+        (&unprobed, 6000, (6000, 6000)),
+        (&outlived, 2000, (2000, 2000)),
+        (&shortage, 2000, (2000, 2000)),
+        (&vram_full, 3, (0, 3)),
+        (&vram_full, 2000, (2000, 2000)),
+        (&evicted(on_driver(23)), 2000, (2000, 2000)),
+    ] {
+        for end in ["process_exit", "process_exec"] {
+            let tape = tape.clone().line(format!("{end} at={} pid=42", SECOND + lasts_ms * MS));
+            let (report, text) = (tape.clone().report(), tape.text());
+            let stalls = &report.processes[0].stalls;
+            let found = (stalls.stopped_ns / MS, stalls.possible_ns.unwrap() / MS);
+            assert_eq!(found, expected, "{text}");
+            assert_eq!(causes(&report).is_empty(), expected.0 == 0, "{text}");
+        }
+    }
+}
+
+#[test]
 fn the_ttm_eviction_before_a_sleep_belongs_to_the_sleep() {
     let tape = on_driver(23).queue("9", SECOND, 2).queue("9", 1200 * MS, 3);
     let report = tape.queue("a", 5 * SECOND, 0).queue("a", 5100 * MS, 0).report();

@@ -2,11 +2,14 @@
 //!
 //! The trigger says only that something waited for the process's buffers. A shortage of VRAM does
 //! that, and so do a suspend and, on older drivers, the exit or `exec` of any child.
+//!
+//! VRAM is named if, within 1.5 s, the VRAM in use and what has just moved to host memory came to 90 % of it. Where
+//! children evict, the stall must also last a second.
 
 use rangemap::RangeSet;
 
 use super::blame::Blame;
-use crate::event::cause::Cause::{ChildProcess, VramPressure};
+use crate::event::cause::Cause::{ChildProcess, Unknown, VramPressure};
 use crate::event::note::Evidence;
 use crate::event::units::{BootTime, SECOND_NS};
 use crate::recording::header::Header;
@@ -57,6 +60,12 @@ impl TtmEvidence {
             self.known_since = Some(oldest.end);
             self.shortages.remove(oldest);
         }
+    }
+
+    /// Whether the process may have raised a stall between two times by closing its render node, as a child does.
+    pub(crate) fn may_be_own_close(&self, blame: &Blame, start: BootTime, end: BootTime) -> bool {
+        let verdict = if blame.is_unexplained() { self.judge(start, end) } else { *blame };
+        self.children_evict && verdict.cause == Unknown
     }
 
     /// The verdict on a stall between two times.

@@ -1,11 +1,36 @@
 //! The one definition of stall time: what an eviction amounts to, restored or not.
 //!
 //! Time is *certain* when the queues were provably stopped, and *possible* when that cannot be
-//! ruled out. `docs/report.md` has these rules as a table.
+//! ruled out.
+//!
+//! | Situation | Certain | Possible |
+//! |---|---|---|
+//! | An eviction and its restore | All of it | The same |
+//! | An SVM, TTM or suspend eviction stays open | Until the end, or until the process was last seen before its exit or `exec` | Until the end, or until that was noticed |
+//! | But an SVM eviction with no retry, at most 5 s before an exit or `exec` | None | Until that was noticed |
+//! | And a TTM eviction of unknown cause at most 5 s before an exit or `exec`, on a driver where closing the render node can raise one, unless the process was seen alive 100 ms after it | None | Until that was noticed, or none if a probe saw the process raise it |
+//! | A userptr eviction with no retry, at most 5 s before an exit or `exec`, unless the process was seen alive 100 ms after it | None: every normal exit leaves one | None |
+//! | An eviction that is open when a reset or a suspend evicts the process again | Until the restore that follows, or as any open suspend eviction | The same |
+//! | Any other open userptr eviction | Up to its last retry | Until the exit, the `exec` or the end |
+//! | A second userptr eviction with no restore between | The first up to its last retry, then the second | The gap too, unless an exit or `exec` was seen |
+//! | An open eviction in bare lines or a runtime log | Up to its last retry | No bound |
+//! | A VM fault, which stops the process for good and raises no eviction | Until the end, or until the process was last seen | Until the end, or until its exit or `exec` was noticed |
+//! | Loss among evictions and restores | Up to the last line before it, and later whole stalls | For every process, until its `evicted_ms` grows, it executes or it exits |
+//! | A restore with no eviction | None | Back to the start, or to the loss that may have hidden it |
+//! | A restored suspend eviction, with a reset from 15 s before it to 1 s after | All of it | The same |
+//! | The same with no reset, and the watcher was silent for 2 s | None: the host slept | None, or all of it if resets were lost or not collected |
+//! | Any other restored suspend eviction | None | All of it |
+//!
+//! - No later line ends the doubt after a loss, because a lost TTM or suspend eviction stays open in silence.
+//! - Sleep is cut out of every stall that spans it.
+//! - The watcher's own evictions are left out, and so is a reset's eviction of any process that has no queue.
+//! - The driver's counters only make up for missing lines, and are never added to them. They are left out when a
+//!   filter drops a GPU, since they do not say where they grew.
 
 use std::collections::BTreeSet;
 
 use crate::analysis::track::causes::blame::Blame;
+use crate::analysis::track::causes::ttm::TtmEvidence;
 use crate::analysis::track::processes::id::ProcessId;
 use crate::analysis::track::processes::record::ExitInterval;
 use crate::analysis::track::span::{Ending, Stall};
@@ -61,6 +86,7 @@ pub(super) struct CloseContext<'a> {
     /// Until when a restore would have been seen, had there been one.
     pub(super) watched_until: BootTime,
     pub(super) resets: &'a Resets,
+    pub(super) ttm: &'a TtmEvidence,
 }
 
 /// An eviction that has not been undone.
@@ -221,7 +247,7 @@ impl Eviction {
         gpu: Option<Location>,
         close_context: &CloseContext,
     ) -> (Stall, BootTime) {
-        use EvictionTrigger::{Suspend, Svm, Userptr};
+        use EvictionTrigger::{Suspend, Svm, Ttm, Userptr};
         let exit_interval = self.exit_interval.into_iter().chain(close_context.exit).min();
         let certain_end = self.exit_interval().into_iter().chain(close_context.exit).min();
         let end = exit_interval.map_or(close_context.now, |exit_interval| exit_interval.noticed);
@@ -242,12 +268,18 @@ impl Eviction {
         // since has undone only one of the two evictions.
         let is_held_by_reset = reset.is_some() && self.spans_suspend;
         let is_silent_kind = is_held_by_reset || !self.needs_retries();
+        // A process can evict itself when it closes its render node on the way out.
+        let may_be_from_closing = is_teardown
+            && !self.was_outlived
+            && !is_held_by_reset
+            && close_context.ttm.may_be_own_close(&self.blame, self.start, alive_until);
 
         let certain = match self.trigger {
             // An exit or an `exec` that nobody saw leaves one of these, so only a retry proves it.
             _ if !is_silent_kind => self.last_sign(),
             // Freeing a queue's buffer on the way out leaves one of these.
             Some(Svm) if is_teardown && !is_held_by_reset => self.start,
+            Some(Ttm) if may_be_from_closing => self.start,
             // A failing TTM restore is retried in silence, and nothing restores after a reset or a fault.
             _ => alive_until.min(close_context.watched_until).max(self.last_sign()),
         };
@@ -258,6 +290,9 @@ impl Eviction {
                     && !self.has_seen_restore
                     && !is_held_by_reset =>
             {
+                self.start
+            }
+            Some(Ttm) if may_be_from_closing && self.blame.is_own && !self.has_seen_restore => {
                 self.start
             }
             _ => certain_end.map_or(close_context.now, |exit_interval| exit_interval.noticed),

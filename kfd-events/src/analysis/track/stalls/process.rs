@@ -88,6 +88,7 @@ impl ProcessStalls {
                 false => BootTime::BOOT,
             },
             resets: &shared.resets,
+            ttm: &shared.ttm,
         }
     }
 
