@@ -1,4 +1,9 @@
 //! The loop of a collector's reading thread.
+//!
+//! The reading thread only waits, reads and decodes. It does no file I/O and waits for no lock of ours, because it
+//! may have real-time priority. For the same reason it never lets the channel fill: a crossbeam sender that meets a
+//! full channel spins, and would starve the consumer that it waits for. And it leaves waking the consumer to a
+//! relay thread, because that takes a lock inside the channel.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -18,12 +23,10 @@ pub(super) struct Requests {
     pub(super) stop: AtomicBool,
 }
 
+/// Without real-time priority, the thread keeps the usual time slice. With a shorter one the scheduler often
+/// passes it over until the next tick, and on busy cores it loses several times as many events.
 pub(super) fn raise_priority(real_time: bool) -> nix::Result<()> {
-    let granted = real_time.then(sys::take_real_time_priority);
-    if granted != Some(Ok(())) {
-        let _ = sys::take_short_time_slice();
-    }
-    granted.unwrap_or(Ok(()))
+    if real_time { sys::take_real_time_priority() } else { Ok(()) }
 }
 
 pub(super) fn read_until_stopped(

@@ -107,55 +107,14 @@ pub(crate) fn without_sys_admin<T>(work: impl FnOnce() -> nix::Result<T>) -> nix
     result
 }
 
-/// `struct sched_attr`, first version.
-#[repr(C)]
-#[derive(Default)]
-struct SchedulingAttributes {
-    size: u32,
-    policy: u32,
-    flags: u64,
-    nice: i32,
-    priority: u32,
-    runtime_ns: u64,
-    deadline_ns: u64,
-    period_ns: u64,
-}
-
-impl SchedulingAttributes {
-    const SIZE: u32 = size_of::<Self>() as u32;
-    const RESET_ON_FORK: u64 = 1;
-
-    fn get() -> nix::Result<Self> {
-        let mut this = Self::default();
-        // SAFETY: the call writes at most `SIZE` bytes.
-        let status =
-            unsafe { libc::syscall(libc::SYS_sched_getattr, 0, &raw mut this, Self::SIZE, 0) };
-        Errno::result(status).map(|_| this)
-    }
-
-    fn set(self) -> nix::Result<()> {
-        let this = Self { size: Self::SIZE, flags: Self::RESET_ON_FORK, ..self };
-        // SAFETY: the call reads `size` bytes.
-        Errno::result(unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &raw const this, 0) })
-            .map(drop)
-    }
-}
-
-/// Gives this thread the lowest real-time priority.
+/// Gives this thread the lowest real-time priority, which no child inherits.
 pub(crate) fn take_real_time_priority() -> nix::Result<()> {
-    let policy = libc::SCHED_FIFO as u32;
-    SchedulingAttributes { policy, priority: 1, ..Default::default() }.set()
-}
-
-/// Asks for the shortest time slice, which from Linux 6.12 lets this thread run sooner after it
-/// wakes. It needs no privilege, and gives no larger share of the CPU.
-pub(crate) fn take_short_time_slice() -> nix::Result<()> {
-    match SchedulingAttributes::get()? {
-        normal if normal.policy == libc::SCHED_OTHER as u32 => {
-            SchedulingAttributes { runtime_ns: 100_000, ..normal }.set()
-        }
-        _ => Ok(()),
-    }
+    let (policy, priority): (_, libc::c_int) = (libc::SCHED_FIFO | libc::SCHED_RESET_ON_FORK, 1);
+    // SAFETY: the call reads one `int`, which is all of the kernel's `sched_param`. musl's wrapper always fails.
+    Errno::result(unsafe {
+        libc::syscall(libc::SYS_sched_setscheduler, 0, policy, &raw const priority)
+    })
+    .map(drop)
 }
 
 /// Whether `thread` is, at this moment, one of `process`'s.
