@@ -12,6 +12,9 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 /// Text is written in pieces of this size, so that a slow reader still shows progress.
 const PIECE: usize = 32 * 1024;
 
+/// Lines that come this soon after a write wait for the next, since a wake-up costs more than a line.
+const PAUSE: Duration = Duration::from_millis(4);
+
 #[derive(Debug)]
 pub struct Spool {
     texts: Sender<Vec<u8>>,
@@ -33,7 +36,10 @@ impl Spool {
             Ok(())
         };
         thread::Builder::new().name("kfd-print".into()).spawn(move || {
-            let written = queue.iter().try_for_each(|text| text.chunks(PIECE).try_for_each(&write));
+            let written = queue.iter().try_for_each(|mut text| {
+                queue.try_iter().take(queue.len()).for_each(|mut more| text.append(&mut more));
+                text.chunks(PIECE).try_for_each(&write).map(|()| thread::sleep(PAUSE))
+            });
             if let (Err(_), Some(on_failure)) = (&written, on_failure) {
                 let _ = on_failure.try_send(());
             }

@@ -14,8 +14,9 @@ use super::words::{Bytes, Count, ErrorNumber, Nanos};
 /// Always in MiB, so that a column of them can be compared at a glance.
 impl Display for AddressRange {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let mebibytes = self.size as f64 / f64::from(1 << 20);
-        write!(f, "{mebibytes:.3} MiB at {:#x}", self.start)
+        // Formatting a float would cost as much as all the rest of a line.
+        let thousandths = (self.size as f64 * 1000.0 / f64::from(1 << 20)).round_ties_even() as u64;
+        write!(f, "{}.{:03} MiB at {:#x}", thousandths / 1000, thousandths % 1000, self.start)
     }
 }
 

@@ -1,16 +1,31 @@
 //! One aligned line an item: time, GPU, process, kind, and the rest in words.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::fmt::Display;
 use std::io::Write;
 
 use kfd_events::analysis::{Ending, Stall};
 use kfd_events::internal::{Clock, Context, Entry, Subject, Tone};
 use kfd_events::render::{Count, Nanos, TimeZone};
-use kfd_events::{Cause, Detail, Fact, GpuId, Item, Location, LogEntry, Note, Text};
+use kfd_events::{Cause, Detail, Fact, GpuId, Item, Location, LogEntry, Note, Pid, Text};
 
 use crate::terminal::clock;
 use crate::terminal::style::Style;
+
+const TIME_WIDTH: usize = 15;
+const RECENT_COLUMNS: usize = 16;
+
+/// The middle of a line, and what it was made from.
+#[derive(Debug)]
+struct Columns {
+    kind: &'static str,
+    tone: Tone,
+    location: Option<Location>,
+    pid: Option<Pid>,
+    namespace_pid: Option<Pid>,
+    process: Option<Text>,
+    text: String,
+}
 
 #[derive(Debug)]
 pub struct TextLines {
@@ -18,6 +33,7 @@ pub struct TextLines {
     clock: Clock,
     file: Option<Text>,
     gpu_indexes: HashMap<GpuId, usize>,
+    recent: VecDeque<Columns>,
 }
 
 impl TextLines {
@@ -27,6 +43,7 @@ impl TextLines {
             clock: Clock::local(TimeZone::system(), 6),
             file: None,
             gpu_indexes: HashMap::new(),
+            recent: VecDeque::new(),
         }
     }
 
@@ -37,6 +54,7 @@ impl TextLines {
             self.clock.format(start);
         }
         self.file = file.map(Text::new);
+        self.recent.clear();
         self.gpu_indexes = header.coverage.gpus.iter().map(|gpu| (gpu.id, gpu.index)).collect();
     }
 
@@ -65,30 +83,61 @@ impl TextLines {
         words: impl Display,
         output: &mut Vec<u8>,
     ) {
-        let (gpu, process) = (self.gpu(entry), process(entry));
-        // The GPUs of a cluster's hosts have the same PCI addresses.
-        let host = log_message(entry).and_then(LogEntry::host);
-        let host = host.map(|host| format!("{}: ", Text::new(host))).unwrap_or_default();
+        if let Some(file) = &self.file {
+            let _ = write!(output, "{file}: ");
+        }
         let time = match (entry.unix_ns, entry.time) {
             (Some(nanos), _) => self.clock.format(nanos),
             (None, Some(time)) => &clock::since_boot(time, 6),
             (None, None) => "-",
         };
-        if let Some(file) = &self.file {
-            let _ = write!(output, "{file}: ");
+        let _ = match self.style.has_colour || time.len() < TIME_WIDTH {
+            true => write!(output, "{:>TIME_WIDTH$}", self.style.paint(Tone::Faint, time)),
+            false => output.write_all(time.as_bytes()),
+        };
+        output.extend_from_slice(self.columns(entry, tone).as_bytes());
+        // The GPUs of a cluster's hosts have the same PCI addresses.
+        if let Some(host) = log_message(entry).and_then(LogEntry::host) {
+            let _ = write!(output, "{}: ", Text::new(host));
         }
-        let (time, kind) =
-            (self.style.paint(Tone::Faint, time), self.style.paint(tone, entry.name()));
-        let _ = writeln!(output, "{time:>15}  {gpu:<6}  {process:<24} {kind:<16}  {host}{words}");
+        let _ = writeln!(output, "{words}");
+    }
+
+    /// The GPU, the process and the kind. Most lines repeat those of a recent one, and padding them is slow.
+    fn columns(&mut self, entry: &Entry<'_>, tone: Tone) -> &str {
+        let (location, kind) = (location(entry), entry.name());
+        let is_same = |it: &Columns| {
+            (it.kind, it.tone, it.location, it.pid, it.namespace_pid)
+                == (kind, tone, location, entry.pid, entry.namespace_pid)
+                && it.process.as_ref() == entry.process
+                && log_message(entry).is_none()
+        };
+        let place = self.recent.iter().position(is_same).unwrap_or_else(|| {
+            let text = format!(
+                "  {:<6}  {:<24} {:<16}  ",
+                self.gpu(entry),
+                process(entry),
+                self.style.paint(tone, kind)
+            );
+            let (pid, namespace_pid, process) =
+                (entry.pid, entry.namespace_pid, entry.process.cloned());
+            self.recent.truncate(RECENT_COLUMNS - 1);
+            self.recent.push_front(Columns {
+                kind,
+                tone,
+                location,
+                pid,
+                namespace_pid,
+                process,
+                text,
+            });
+            0
+        });
+        &self.recent[place].text
     }
 
     fn gpu(&self, entry: &Entry<'_>) -> String {
-        let location = match entry.subject {
-            Subject::Item(Item::Event(event)) => event.location(),
-            Subject::Item(item) => item.gpu().map(Location::Gpu),
-            Subject::StallOngoing(_) | Subject::StallEnded(_) => None,
-        };
-        match location {
+        match location(entry) {
             Some(Location::Gpu(id)) => match self.gpu_indexes.get(&id) {
                 Some(index) => format!("GPU {index}"),
                 None => format!("{:#x}", id.get()),
@@ -98,6 +147,14 @@ impl TextLines {
                 log_message(entry).and_then(LogEntry::pci).map_or("-".into(), |pci| pci.to_string())
             }
         }
+    }
+}
+
+fn location(entry: &Entry<'_>) -> Option<Location> {
+    match entry.subject {
+        Subject::Item(Item::Event(event)) => event.location(),
+        Subject::Item(item) => item.gpu().map(Location::Gpu),
+        Subject::StallOngoing(_) | Subject::StallEnded(_) => None,
     }
 }
 
