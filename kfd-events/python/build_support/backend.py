@@ -5,6 +5,7 @@ The tool has to be a real program, because `kfd-watch run` executes itself.
 
 from __future__ import annotations
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -15,8 +16,8 @@ from pathlib import Path
 import maturin
 
 PROJECT = Path(__file__).resolve().parent.parent
-CHECKOUT = PROJECT.parent.parent
 DATA = PROJECT / "wheel-data"
+TOOL = "kfd-watch-in-wheel"
 PORTABLE = ["--zig", "--compatibility", "manylinux_2_28", "--locked"]
 
 
@@ -47,11 +48,13 @@ def build_wheel(
 
 def _build_tool(options: list[str], destination: Path) -> None:
     """Goes through a wheel of its own, so that maturin checks the tool's symbols too."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory() as folder:
         command = ["maturin", "build", "--bindings", "bin", "--out", folder, *options]
-        subprocess.run(command, cwd=CHECKOUT, check=True)
+        # The tool does not use Python, so the build must not ask for libpython.
+        variables = {**os.environ, "PYO3_BUILD_EXTENSION_MODULE": "1"}
+        subprocess.run(command, cwd=PROJECT, env=variables, check=True)
         with zipfile.ZipFile(next(Path(folder).glob("*.whl"))) as wheel:
-            name = next(name for name in wheel.namelist() if name.endswith("/scripts/kfd-watch"))
-            destination.parent.mkdir(parents=True, exist_ok=True)
+            name = next(name for name in wheel.namelist() if name.endswith(f"/scripts/{TOOL}"))
             destination.write_bytes(wheel.read(name))
     destination.chmod(0o755)
