@@ -11,8 +11,8 @@ use nix::sys::time::TimeValLike;
 
 use crate::lines::{DAY_NS, FAULT, line, scatter};
 use crate::measure::{cpu_of, medians, memory_mb, verdict};
+use crate::processes::common::tool_path;
 
-const TOOL: &str = env!("CARGO_BIN_EXE_kfd-watch");
 const HEADER: &str = "kfd-recording 1\ngpu index=0 node=1 id=6699 pci=0000:05:00.0 partition=0\n\
                       coverage processes=all events=0x7ff\nbegin at=86400000000000 offset_ns=1798185600000000000\n";
 
@@ -88,7 +88,7 @@ pub fn seconds(command: &mut Command, feed: impl FnOnce(&mut dyn Write, u32)) ->
 }
 
 pub fn tool(args: &str) -> Command {
-    let mut command = Command::new(TOOL);
+    let mut command = Command::new(tool_path());
     command.args(args.split(' ')).stdout(Stdio::null()).stderr(Stdio::null());
     command
 }

@@ -1,22 +1,16 @@
 //! What it costs to look at a HIP job's queues.
 
-use std::process::Command;
-
 use crate::measure::verdict;
-use crate::processes::common::{Run, tool_path};
+use crate::rig;
 
 /// `inspect` watches work that does not advance for this long.
 const SAMPLING_SECONDS: f64 = 2.0;
 
 pub fn on_the_null_gpu() {
-    let outcome = Command::new("tests/rig/run")
-        .args(["-k", "trixie-backports", "-g", "1", "-r", "-t", "400", "-f", &tool_path()])
-        .arg(include_str!("inspect.sh"))
-        .finish();
-    let figures =
-        Vec::from_iter(outcome.stdout.lines().filter_map(|line| line.parse::<f64>().ok()));
-    let [small, large, looks, whole] = figures[..] else {
-        return println!("not measured: {}", outcome.stderr.trim());
+    let options = "-k trixie-backports -g 1 -r -t 400";
+    let Some([small, large, looks, whole]) = rig::figures(options, include_str!("inspect.sh"))
+    else {
+        return;
     };
     let [small, large] = [small, large].map(|seconds| seconds - SAMPLING_SECONDS);
     println!(

@@ -3,12 +3,12 @@
 #[path = "../common/mod.rs"]
 pub mod common;
 
-use std::process::Command;
 use std::time::Duration;
 
-use common::{Run, tool, tool_path};
+use common::{Run, tool};
 
 use crate::measure::{memory_mb, verdict};
+use crate::rig;
 
 pub fn serve_memory() {
     let server = tool("serve --listen 0 --simulate=churn").watching();
@@ -36,13 +36,10 @@ pub fn serve_memory() {
 }
 
 pub fn on_the_rig() {
-    let outcome = Command::new("tests/rig/run")
-        .args(["-t", "300", "-f", &tool_path(), include_str!("in-rig.sh")])
-        .finish();
-    let figures: Vec<f64> =
-        outcome.stdout.split_whitespace().filter_map(|word| word.parse().ok()).collect();
-    let [alone, watched, wake_ups, resident_kb] = figures[..] else {
-        return println!("not measured: {}", outcome.stderr.trim());
+    let Some([alone, watched, wake_ups, resident_kb]) =
+        rig::figures("-t 300", include_str!("in-rig.sh"))
+    else {
+        return;
     };
     println!(
         "to raise an event, under emulation: {:.2} us with no listener, {:.2} us watched",

@@ -26,6 +26,7 @@
  *   stop_and_exec                               stop, and once continued become `true` without touching new memory
  *   keep_device                                 start a child that holds the job's descriptors until the job ends
  *   repeat=N ... end, for=SECONDS ... end       run the steps between the two N times, or for that long
+ *   clock                                       print the time
  *   truth                                       print the pid and the driver's counters for this process
  */
 #ifndef _GNU_SOURCE
@@ -301,6 +302,8 @@ static void step(const char *name, char *text)
 			_exit(prctl(PR_SET_PDEATHSIG, SIGKILL) ?: pause());
 	} else if (IS("kill")) {
 		raise(SIGKILL);
+	} else if (IS("clock")) {
+		printf("clock: %.3f ms\n", began);
 	} else if (IS("truth")) {
 		print_truth();
 	} else if (!memory_step(name, number) && !own_step(name, number)) {
