@@ -1,5 +1,21 @@
 //! Decides which day a time of day in `--since` or `--until` means, from the times that the file
 //! covers.
+//!
+//! Each file gives a time of day its own date. In a kernel log or a recorder's folder it is the last occurrence,
+//! and otherwise the first of these rules decides:
+//!
+//! 1. The day on which the file first reaches that time, counting the 15 minutes before its start.
+//! 2. For `--since` with a time of day in `--until`: the day on which the window holds the file's start.
+//! 3. The day on which that time is nearest to the file, if it is within 6 hours.
+//! 4. The day on which the file starts.
+//!
+//! After a time of day in `--since`, one in `--until` is its next occurrence, so `--since 23:00 --until 01:00`
+//! crosses midnight. A time that summer time skips means the moment of the change. A time of day costs one extra
+//! read of the file. A pipe cannot be read twice, so it is assumed to last 18 hours. A note names the date when it
+//! is a guess.
+//!
+//! Wall-clock times follow any step of the clock that the recording noted. If the clock was set back and passes
+//! through the window twice, both passes count, and the time between them does not.
 
 use std::ops::RangeInclusive;
 

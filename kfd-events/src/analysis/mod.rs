@@ -19,6 +19,24 @@
 //! assert_eq!(report.findings[0].id, "stalls");
 //! # Ok::<(), kfd_events::recording::ReadError>(())
 //! ```
+//!
+//! # Bounds
+//!
+//! Memory does not grow with the input. Past a bound, detail is given up or a figure gets wider bounds. No verdict,
+//! count or maximum becomes wrong.
+//!
+//! | What | Bound | Beyond it |
+//! |---|---|---|
+//! | A kernel line | 1024 bytes | It is `malformed`, and decoding resumes at the next |
+//! | Open page faults; open migrations | 24,000 each | Counted as unpaired |
+//! | Processes with a stall open or held | 4000 | Open ones end as interrupted |
+//! | Stalls that wait for other GPUs' copies | 20,000 | A copy that comes later still is not counted again |
+//! | Descendants that a privileged `run` remembers | 65,536 | Those that ended over a minute ago are forgotten |
+//! | Processes in a report | 1024 | The least affected are summed as one, and the report says so |
+//! | Address ranges followed | 100,000 | Round trips are lower bounds, and the report says so |
+//! | Region names; range names | 4096; 65,536 | Summed as one; not kept |
+//! | Incidents listed | 2048 of each kind a file | The first and the latest 1024 are listed. All are counted, and feed the findings |
+//! | Incidents matched between files | The same | Where the files overlap, all that could be the same count once, and the report says so |
 
 pub(crate) mod collections;
 pub(crate) mod filter;

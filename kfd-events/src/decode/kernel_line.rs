@@ -1,4 +1,17 @@
 //! The grammar of one line, for every driver. The shape of a line decides, never a version.
+//!
+//! Release numbers other than 6.1, 6.12, 7.2 and 7.3 are approximate.
+//!
+//! | From | The driver adds |
+//! |---|---|
+//! | 5.10 | Ids 1 to 4. Until 5.17 a read returns at most 8 bytes, and until 5.15 throttle bits are the firmware's own, so each is named `unknown_N` |
+//! | 6.0 | Ids 5 to 11 |
+//! | 6.11 | A reset's cause |
+//! | 6.12 | A last field on every restore: `0`, or in some releases up to 6.18 a NUL byte |
+//! | 6.13, ROCm 6.4 | A migration's error; the 8192-byte buffer |
+//! | 6.16, ROCm 7 | Process starts and ends, as ids 12 and 13 |
+//! | 7.2 | Pids as the process's own namespace numbers them |
+//! | Patches | A count of dropped lines as id 12 or 14; id 14 as a rescheduled restore |
 
 use std::mem::ManuallyDrop;
 

@@ -1,4 +1,16 @@
 //! Which kinds share a descriptor, and so a kernel buffer.
+//!
+//! | Lane | Kinds | Why apart |
+//! |---|---|---|
+//! | `device` | Resets, throttling | No storm can push out a reset |
+//! | `vm_faults`, `processes` | VM faults; process starts and ends | They carry task names |
+//! | `queues` | Evictions, restores | One lost line falsifies stall time |
+//! | `page_faults`, `migrations`, `unmaps` | As named | Three buffers hold three times as much |
+//! | `newer` | Ids 15 to 63 | Nothing is known of them |
+//!
+//! A process chooses its task name, and the kernel does not escape it. A name with a newline is cut there, and the
+//! rest is `malformed`: it cannot pass for another lane's event, or for a drop count. It can forge its own lane's
+//! kinds: a VM fault, or a process start or end. A file of bare lines has no lanes, and so no such defence.
 
 use std::fmt;
 

@@ -12,6 +12,15 @@ const SHORT_CONTAINER: usize = 12;
 const SHORT_POD: usize = 8;
 
 /// The pod, container, Slurm job or systemd unit of a process. What does not apply is `None`.
+///
+/// | Key or label | From a group such as |
+/// |---|---|
+/// | `pod_uid` | `kubepods/burstable/podUID`, `kubepods-burstable-podUID.slice` |
+/// | `container`, the whole id | `ID`, `cri-containerd-ID.scope`, `crio-ID.scope`, `docker-ID.scope`, `libpod-ID.scope`, `nerdctl-ID.scope` |
+/// | `slurm_job` | `slurm/uid_N/job_N`, `slurmstepd.scope/job_N`, `slurmstepd.scope/SLUID` |
+/// | `unit` | `NAME.service`, `NAME.scope`. A pod, job or container has none, unless Podman runs it inside a service |
+///
+/// A user's unit counts instead of `user@N.service`, so two users' units can have one name.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize))]
 #[non_exhaustive]

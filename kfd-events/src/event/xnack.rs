@@ -1,4 +1,12 @@
 //! Which GPUs can have XNACK. The rules are those of the driver's `kfd_process_xnack_mode`.
+//!
+//! | GPU | Default `amdgpu.noretry` | `noretry=0` | `noretry=1` |
+//! |---|---|---|---|
+//! | gfx90a, gfx942, gfx950 | With `HSA_XNACK=1` | On | With `HSA_XNACK=1` |
+//! | gfx900, gfx906, gfx908 | Never | On | Never |
+//! | gfx902, gfx904, gfx90c | On | On | Never |
+//! | gfx1250 | Depends on the chip's revision | On | Never |
+//! | gfx10 to gfx12.0; from 6.12, a gfx90a virtual function | Never | Never | Never |
 
 use super::driver_version::DriverVersion;
 use super::gap::{Gap, GapSubject};

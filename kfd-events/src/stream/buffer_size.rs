@@ -1,5 +1,9 @@
 //! How large the kernel's event buffers are. No request reports it, and assuming too much would
 //! hide a loss, so the larger size is used only where the driver has given a sign of it.
+//!
+//! Linux 6.13 and 6.14 have the larger buffer under 6.12's version, 1.17. There a burst that ends just under 1024
+//! bytes raises a false alarm, until one read has returned more. A vendor's driver that took version 1.18 without
+//! the larger buffer could lose lines unnoticed until its first migration ends; no such driver is known.
 
 use crate::event::driver_version::DriverVersion;
 

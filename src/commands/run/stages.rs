@@ -6,6 +6,10 @@
 //! SAFETY RULE: if a pid opens `/dev/kfd` while the driver still holds its state from before an
 //! `exec`, the driver can crash the kernel. So the first stage closes `/dev/kfd` and executes a
 //! second, which never opens it and waits until the driver has let go.
+//!
+//! Never pass a `/dev/kfd` descriptor on, or keep one across `exec`. In a pid namespace the child waits for every
+//! entry that appeared with its open. If they do not go in time it is replaced by a new child, and in the end the
+//! command runs unwatched.
 
 use std::ffi::OsString;
 use std::os::unix::process::CommandExt;

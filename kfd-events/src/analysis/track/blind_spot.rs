@@ -8,6 +8,10 @@ use crate::event::kind::EventMask;
 pub(super) const DEVICE_KINDS: EventMask = EventMask::RESETS.union(EventMask::POWER);
 
 /// Something that an input was meant to show, and does not. `Display` says what, for a person.
+///
+/// No limit can be met with one, apart from these. `OtherProcesses`, `UnseenChildren`, `DescendantsRemain` and
+/// `UnknownWorkload` leave the limits on resets and throttles provable. `EvictionsNotCollected`, `EvictionsLost`
+/// and `EarlierStall` bear only on stall time. With `ChildrenLeftOut`, limits apply to the command's own process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize), serde(rename_all = "snake_case"))]
 #[non_exhaustive]

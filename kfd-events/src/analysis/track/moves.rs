@@ -2,6 +2,14 @@
 //!
 //! A migration's end gives the size that was asked for, even if no page moved, so it is only an upper
 //! bound. The driver's page counters have the truth, but only for all migrations between two readings.
+//!
+//! | Migrations | Certain (`certain_bytes_to_gpu`) | Possible (`bytes_to_gpu`) |
+//! |---|---|---|
+//! | Between two readings | The counters' growth, which includes those whose events were lost | The same |
+//! | Since the last reading, or in an input with none | None | What they asked for, unless they failed |
+//! | Some of those between two readings, as in a region, a buffer or a span | The growth, less what the others asked for | The growth, or what they asked for if that is less |
+//!
+//! A job that exits at once after a migration takes its counters with it, so its last bytes are only possible.
 
 use std::collections::VecDeque;
 

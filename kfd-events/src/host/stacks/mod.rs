@@ -3,6 +3,24 @@
 //! The driver raises one in the context of the task that changed the pages, so a probe there sees
 //! the culprit. One BPF program serves all CPUs. Sampling with `perf` would need a probe for each,
 //! and the kernel takes tens of milliseconds to remove every one.
+//!
+//! - A small BPF program runs at the entry to `kfd_smi_event_queue_eviction` and at its return, and reads no
+//!   argument. A line belongs to the task that was inside at its stamp. If two were, it gets no cause.
+//! - Three more, at `kgd2kfd_schedule_evict_and_restore_process`, `amdgpu_evict_flags` and `amdgpu_bo_move`, show
+//!   what led to a TTM eviction. The last reads an argument, so it is placed only on x86-64 and arm64.
+//! - The probes belong to descriptors, so they go with the process, even after `kill -9`.
+//! - The thread that reads events takes no part.
+//! - The kernel's queue holds the stacks of 4,096 eviction lines. If it overflows, the tool says so, and those
+//!   stalls are `unknown`.
+//! - Recordings hold the names of tasks and functions, and no kernel address.
+//!
+//! - For a stall that a job caused itself, the probe copies the registers and the top 16 to 20 KiB of the stack, at
+//!   most once in 20 ms for a process. A thread unwinds the copy with the binaries' own tables, so no frame
+//!   pointers are needed. Only the names are kept.
+//! - It needs x86-64, Linux 5.15 with BTF, and the host's pid namespace. The process must still be there a moment
+//!   later.
+//! - A stripped function is left out, and Python's own frames are not shown. The walk ends at generated code or a
+//!   signal handler.
 
 mod assembler;
 mod calls;

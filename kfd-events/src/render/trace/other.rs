@@ -1,4 +1,11 @@
 //! Another program's trace, which our events are added to. Its own bytes are not changed.
+//!
+//! | The other trace | Result |
+//! |---|---|
+//! | Has `inf`, `NaN` or another bare word, any byte in a string, or missing or trailing commas | Merged, since Perfetto loads it |
+//! | Is a bare list with no closing bracket, or one that stops inside an event | Merged. Perfetto ignores the partial event |
+//! | Is an object that is cut short | Refused, as Perfetto does |
+//! | Is larger than 2 GiB, plain or unpacked | Refused, because it is held in memory |
 
 use std::collections::HashSet;
 use std::fmt;

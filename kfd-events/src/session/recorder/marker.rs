@@ -1,4 +1,14 @@
 //! Picks out the moments whose surroundings are worth keeping.
+//!
+//! | Label | In or near the segment |
+//! |---|---|
+//! | `reset` | A reset, a removed GPU, or a hang, timeout or hardware error in the kernel's log |
+//! | `fault` | A VM fault |
+//! | `stall` | The start or end of a stall of a second or more |
+//! | `repeat` | Another of these, within five minutes of the first of its kind |
+//!
+//! - An incident labels five minutes of its run on each side, but only about a sixteenth of the size on each side.
+//!   So a flood of page faults shortens that stretch, and cannot push the incident out.
 
 use std::collections::BTreeMap;
 

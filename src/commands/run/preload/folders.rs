@@ -1,4 +1,8 @@
 //! Chooses a folder for the library. Whoever can write there can run code in the job.
+//!
+//! It is `kfd-watch-UID`, under the first of these that is safe and not `noexec`: the user's cache folder,
+//! `/var/tmp`, `/tmp`, `$TMPDIR`, `$XDG_RUNTIME_DIR`, `/dev/shm`. Root tries `/var/cache` and `/run` first. The
+//! file stays there, because daemons and remote ranks inherit its path.
 
 use std::ffi::OsString;
 use std::fs::{self, DirBuilder, Permissions};

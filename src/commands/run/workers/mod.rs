@@ -1,5 +1,15 @@
 //! Follows a job's workers without privilege. A preloaded library makes each process that opens
 //! `/dev/kfd` connect here, and hand over event descriptors of its own.
+//!
+//! 1. The watcher becomes a subreaper, and listens on an abstract socket with a random name.
+//! 2. The library wraps `open` and its relatives. After the job has opened `/dev/kfd`, it connects.
+//! 3. The watcher serves descendants only. It names GPU ids, 16 at a time, and the library asks the job's own
+//!    descriptor for an event descriptor for each, and sends those back.
+//! 4. The watcher writes their masks, and only then lets `open` return, so no event comes too early.
+//! 5. When the worker exits, the watcher drains its descriptors and closes them, because pids are reused.
+//!
+//! `HSA_TOOLS_LIB` would be simpler, but the runtime skips it when a profiler is attached. `LD_AUDIT` misses
+//! eagerly bound calls on old glibc, and `ptrace` would shut out debuggers.
 
 mod handshake;
 mod listener;

@@ -2,6 +2,13 @@
 //!
 //! A counter that rises near a stall never names its cause. A training loop allocates, forks and writes
 //! in step, and drives the host's counters as it does, so innocent work rises with the stalls too.
+//!
+//! | Order | Candidates | If |
+//! |---|---|---|
+//! | First | `compaction`, `reclaim`, `numa_balancing`, `thp_collapse` | Its counter rose much, across most of the stalls, and four times as fast as between them |
+//! | Then | `fork`, `madvise`, `mprotect`, `munmap`, `copy_on_write` | Always, since no counter rules out the job's own calls |
+//! | Then | The first four | Its counter rose at all across the stalls |
+//! | Last | `cgroup_limit`, `ksm`, `writeback` | Its control group has hit a limit; it has merged pages; it has a file mapped for writing |
 
 use crate::analysis::report::totals::host::{HostActivity, HostGrowth, HostTotals};
 use crate::analysis::report::totals::process::{ProcessTotals, Sum};

@@ -1,5 +1,18 @@
 //! Looks for evidence that a boot in a log is one that another input tells of too. The hosts of a
 //! cluster have the same PCI addresses and can crash in the same second, so a like time is not enough.
+//!
+//! Different host names or kernels rule a match out. Otherwise this is the evidence.
+//!
+//! | Inputs | Evidence |
+//! |---|---|
+//! | A dated log and another input that name the same host | The same time, within 2 seconds |
+//! | Two logs that count from the boot | The same stamps |
+//! | Two dated logs without a host | The same dates; or the same pid, fault address or job number, within 15 hours |
+//! | Any other pair | The same pid, fault address or job number, within 15 hours if the clocks compare; two incidents at one shift of up to 10 minutes; or one at the same time |
+//! | A job's error and an incident of the kernel's | The same address, pid or time, unless they name different hosts |
+//!
+//! Incidents that look alike without such evidence are both counted, with a note, and make no limit count as
+//! exceeded.
 
 use std::cmp::Reverse;
 

@@ -1,4 +1,18 @@
 //! Chains incidents into episodes, and adds up those of each device by how they began.
+//!
+//! A device's incidents that follow each other within 15 seconds are one episode. It is named for its first
+//! incident, unless a later one explains that.
+//!
+//! - A hive's reset is one incident. It counts at the GPU that has the error record, lost its link or had the
+//!   fault. A GPU that only raised the interrupt, or was only reset, is never blamed. If nothing shows the GPU, the
+//!   finding's `pci` is `null`.
+//! - A fault during a reset is an effect of it. So is a timeout after the GPU has gone, until the driver starts it
+//!   again.
+//! - "Trying to resume" is no recovery.
+//! - Corrected errors are `info` until a boot has 1,000 in memory or 50 reports for the link, a deferred error, or
+//!   retired pages near their limit.
+//! - An OOM kill is `info`, and leaves the verdict unknown, unless the log ties the process or the shortage to a
+//!   GPU.
 
 use std::collections::{BTreeMap, BTreeSet};
 

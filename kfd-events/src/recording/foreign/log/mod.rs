@@ -2,6 +2,16 @@
 //!
 //! A line passes these steps: a structured record becomes text, a wrapped line is joined, a log that
 //! has the newest line first is turned round, and then the line's prefix and message are read.
+//!
+//! Other drivers and services are passed over. A GPU's message that has no stamp and an unknown prefix may be a
+//! mere quotation, so it is reported as a line that could not be read.
+//!
+//! - A date without a zone is local. One without a year is the latest that does not lie in the future. In the hour
+//!   that comes twice in autumn, the line before decides. `dmesg -T` is wrong by the time that the host has slept.
+//!
+//! - A log that has the newest line first goes through a temporary file, so that memory stays flat.
+//! - A boot begins at `Linux version`, at the journal's mark or where the uptime falls back. A pod, container or
+//!   file in front of the lines stands for a host.
 
 mod date;
 mod kmsg;
