@@ -7,6 +7,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::commands::{
     diff, doctor, health, inspect, list, replay, report, run, serve, spans, top, trace, watch,
 };
+use crate::help;
 
 /// Shows why an AMD GPU job stalls: queue evictions, page migrations, faults, resets and throttling,
 /// from the KFD driver's own events.
@@ -15,9 +16,7 @@ use crate::commands::{
     name = "kfd-watch",
     version = env!("KFD_WATCH_VERSION"),
     args_conflicts_with_subcommands = true,
-    after_help = "With no command, it watches. To try it without a GPU: kfd-watch --simulate\n\n\
-                  Exit status: 0 done, 1 failed, 2 wrong usage, 3 a --max-* limit was exceeded or \
-                  could not be proved; `run` passes on its command's."
+    after_help = help::TOOL
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -29,37 +28,52 @@ pub struct Cli {
 #[derive(Debug, Subcommand)]
 pub enum Command {
     /// Print events as they happen
+    #[command(after_help = help::WATCH)]
     Watch(watch::Options),
     /// Show which processes are stopped, and why, live or from a recording
+    #[command(after_help = help::TOP)]
     Top(top::options::Options),
     /// Say whether each process's GPU work advances, and which kernel it waits at
+    #[command(after_help = help::INSPECT)]
     Inspect(inspect::Options),
     /// List the GPUs
+    #[command(after_help = help::LIST)]
     List(list::Options),
     /// Print a file's events, as `watch` would have
+    #[command(after_help = help::REPLAY)]
     Replay(replay::Options),
     /// Say what happened in files, what it cost and what to do
+    #[command(after_help = help::REPORT)]
     Report(report::Options),
     /// Say whether a remedy helped, from a run before it and one after
+    #[command(after_help = help::DIFF)]
     Diff(diff::Options),
     /// List each stall, page fault and migration, for pandas, DuckDB or a spreadsheet
+    #[command(after_help = help::SPANS)]
     Spans(spans::Options),
     /// Make a timeline for Perfetto, alone or inside a PyTorch trace
+    #[command(after_help = help::TRACE)]
     Trace(trace::Options),
     /// Run a command and report on it, without root
+    #[command(after_help = help::RUN)]
     Run(run::options::Options),
     /// Say what this host can report, what is in the way and how to fix it
+    #[command(after_help = help::DOCTOR)]
     Doctor(doctor::Options),
     /// Say whether each GPU is fit for jobs, or needs a reboot or service
+    #[command(after_help = help::HEALTH)]
     Health(health::Options),
     /// Serve Prometheus metrics at /metrics
+    #[command(after_help = help::SERVE)]
     Serve(serve::Options),
     /// Print a shell's completion script
+    #[command(after_help = help::COMPLETIONS)]
     Completions {
         /// The shell
         shell: clap_complete::Shell,
     },
     /// Print the manual page
+    #[command(after_help = help::MAN)]
     Man,
 }
 

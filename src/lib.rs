@@ -3,6 +3,7 @@
 mod advice;
 mod cli;
 mod commands;
+mod help;
 mod options;
 mod status;
 mod terminal;

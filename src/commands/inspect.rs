@@ -28,7 +28,6 @@ const SIMULATED_START: Duration = Duration::from_millis(200);
 const LOG_CLOCK_ERROR_NS: u64 = 2_000_000_000;
 
 #[derive(Debug, Args)]
-#[command(after_help = "Example: kfd-watch inspect $(pgrep -f train.py)")]
 pub struct Options {
     /// The processes, or their launcher; every GPU process if there is none
     #[arg(value_name = "PID", value_parser = values::pid, value_delimiter = ',')]

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anyhow::Result;
 use clap::Command;
 use clap_mangen::Man;
+use clap_mangen::roff::{Roff, roman};
 
 use crate::status;
 
@@ -38,8 +39,20 @@ pub fn page(cli: Command) -> Result<u8> {
                 None => writeln!(page, "{line}")?,
             }
         }
+        write_verbatim(&mut page, command)?;
     }
-    writeln!(page, ".SH NOTES\n{}", cli.get_after_help().unwrap_or_default())?;
+    writeln!(page, ".SH NOTES")?;
+    write_verbatim(&mut page, &cli)?;
     io::stdout().write_all(&page)?;
     Ok(status::DONE)
+}
+
+/// What follows the options has columns and commands, so its lines are kept as they are.
+fn write_verbatim(page: &mut Vec<u8>, command: &Command) -> io::Result<()> {
+    let mut text = Roff::new();
+    text.control("PP", []).control("nf", []);
+    for line in command.get_after_help().unwrap_or_default().to_string().lines() {
+        text.text([roman(line)]);
+    }
+    text.control("fi", []).to_writer(page)
 }

@@ -21,10 +21,6 @@ use crate::terminal::say;
 use crate::terminal::style::Style;
 
 #[derive(Debug, Args)]
-#[command(
-    after_help = "Exit status: 0 every GPU is fit, 1 one needs an action, 2 wrong usage, 3 it cannot tell.\n\n\
-                        Example: sudo \"$(command -v kfd-watch)\" health"
-)]
 pub struct Options {
     /// Saved kernel logs, recordings or a recorder's folder; this host if there is none
     #[arg(value_name = "FILE", conflicts_with_all = ["recorder", "sysfs"])]
