@@ -5,43 +5,36 @@ use std::path::Path;
 use kfd_events::Processes;
 use kfd_events::analysis::{Finding, Report, Source};
 
-/// A heading, and then indented commands. It is empty if there is no remedy to test.
-/// `recording` is the file in which a live run was kept.
-pub fn last_lines(report: &Report, recording: Option<&Path>) -> Vec<String> {
-    // What helps against lost events changes the watcher, and not the job.
+/// `None` if there is no remedy to test. `recording` is the file in which a live run was kept.
+pub fn to_test_a_remedy(report: &Report, recording: Option<&Path>) -> Option<String> {
+    // A crash in a log needs no recording to show whether it comes again.
     let can_be_tested = |finding: &Finding| {
-        // A crash in a log needs no recording to show whether it comes again.
-        finding.remedy.is_some()
-            && finding.id != "events_lost"
-            && !report.sources[finding.source].format.is_log()
+        finding.remedy.is_some() && !report.sources[finding.source].format.is_log()
     };
-    if !report.findings.iter().any(can_be_tested) {
-        return Vec::new();
-    }
-    let record =
-        |file: &str, comment: &str| format!("  kfd-watch run --record {file} -- COMMAND{comment}");
-    let heading = "to test a remedy".to_owned();
+    report.findings.iter().any(can_be_tested).then_some(())?;
+    let record = |file: &str| format!("$ kfd-watch run --record {file} -- COMMAND");
     if report.sources.iter().any(|source| source.rank.is_some()) {
-        return vec![
-            heading,
-            "  mkdir before after".into(),
-            record("before/%r.kfd", "    # for each rank"),
-            record("after/%r.kfd", "     # again, with the remedy"),
-            "  kfd-watch diff before after".into(),
-        ];
+        return Some(format!(
+            "To test a remedy, record each rank without it and with it, and compare:\n\
+             $ mkdir before after\n{}\n{}\n$ kfd-watch diff before after",
+            record("before/%r.kfd"),
+            record("after/%r.kfd")
+        ));
     }
     let baseline = match &report.sources[..] {
         [only] => as_baseline(only, recording.and_then(Path::to_str)),
         _ => None,
     };
     let after = if baseline == Some("after.kfd") { "again.kfd" } else { "after.kfd" };
-    let lines = [
-        Some(heading),
-        baseline.is_none().then(|| record("before.kfd", "")),
-        Some(record(after, "    # with the remedy")),
-        Some(format!("  kfd-watch diff {} {after}", baseline.unwrap_or("before.kfd"))),
-    ];
-    lines.into_iter().flatten().collect()
+    let first_lines = match baseline {
+        Some(_) => "To test a remedy, record a run with it, and compare:".into(),
+        None => format!(
+            "To test a remedy, record a run without it and one with it, and compare:\n{}",
+            record("before.kfd")
+        ),
+    };
+    let before = baseline.unwrap_or("before.kfd");
+    Some(format!("{first_lines}\n{}\n$ kfd-watch diff {before} {after}", record(after)))
 }
 
 /// The input's name, if it is a file that `run` recorded and a shell would take the name as it is.

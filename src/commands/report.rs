@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::Args;
 use kfd_events::Topology;
 
+use crate::advice;
 use crate::options::excerpt::InputOptions;
 use crate::options::input::{self, Input};
 use crate::options::layout::{DocumentFormat, LayoutOptions};
@@ -40,7 +41,7 @@ pub fn run(options: &Options) -> Result<u8> {
     let written = options.layout.write(
         io::stdout().lock(),
         &report,
-        None,
+        advice::annotations(&report, None, options.limits.failures(&report)),
         format,
         Style::for_stream(&io::stdout()),
     );

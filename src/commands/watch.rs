@@ -5,9 +5,8 @@ use std::time::Instant;
 
 use anyhow::{Context, Result};
 use clap::Args;
-use kfd_events::render::{ReportText, TimeZone};
 
-use crate::advice::coverage_advice;
+use crate::advice;
 use crate::options::live::{LiveOptions, Prepared};
 use crate::options::output;
 use crate::status;
@@ -66,9 +65,9 @@ pub fn run(Options { print, live: options }: &Options) -> Result<u8> {
     else {
         signals::give_up(if recorded.is_ok() { status::DONE } else { status::FAILED })
     };
-    let first_lines = coverage_advice::first_lines(&report);
-    let summary = ReportText::new(&report, TimeZone::system()).first_lines(&first_lines);
-    summary.brief().into_iter().for_each(say::plain);
+    if shows_summary {
+        advice::brief(&report).into_iter().for_each(say::plain);
+    }
     recorded?;
     collected?;
     let status = signals::live_status()?;

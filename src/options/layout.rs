@@ -6,10 +6,9 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use kfd_events::analysis::Report;
-use kfd_events::render::{ReportPage, ReportText, TimeZone};
+use kfd_events::render::{Annotations, ReportPage, ReportText, TimeZone};
 
 use super::output;
-use crate::advice::{coverage_advice, next_steps};
 use crate::terminal::style::Style;
 
 /// The forms of a command's one document.
@@ -55,24 +54,20 @@ impl LayoutOptions {
         &self,
         mut output: impl Write,
         report: &Report,
-        recording: Option<&Path>,
+        annotations: Annotations,
         format: DocumentFormat,
         style: Style,
     ) -> io::Result<()> {
-        let first_lines = coverage_advice::first_lines(report);
-        let last_lines = next_steps::last_lines(report, recording);
         let document = match format {
             DocumentFormat::Json => return output::json_document(output, report),
-            DocumentFormat::Html => ReportPage::new(report, TimeZone::system())
-                .first_lines(&first_lines)
-                .last_lines(&last_lines)
-                .to_string(),
+            DocumentFormat::Html => {
+                ReportPage::new(report, TimeZone::system()).annotations(annotations).to_string()
+            }
             DocumentFormat::Text => ReportText::new(report, TimeZone::system())
                 .colour(style.has_colour)
                 .show_all(self.all)
                 .more_hint("see --all")
-                .first_lines(&first_lines)
-                .last_lines(&last_lines)
+                .annotations(annotations)
                 .to_string(),
         };
         output.write_all(document.as_bytes())?;

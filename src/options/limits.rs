@@ -49,19 +49,20 @@ impl LimitOptions {
         if self.limits().next().is_some() { status::OVER_LIMIT } else { status::DONE }
     }
 
+    /// A sentence for each limit that did not hold.
+    pub fn failures(&self, report: &Report) -> Vec<String> {
+        let failure = |(flag, limit)| match report.check(limit) {
+            Verdict::Met => None,
+            Verdict::Broken(reason) => Some(format!("{flag} exceeded: {reason}")),
+            Verdict::Unproved(reason) => Some(format!("{flag} cannot be proved: {reason}")),
+        };
+        self.limits().filter_map(failure).collect()
+    }
+
     /// Tells of each limit that did not hold, and returns the exit status.
     pub fn judge(&self, report: &Report) -> u8 {
-        let mut status = status::DONE;
-        for (flag, limit) in self.limits() {
-            match report.check(limit) {
-                Verdict::Met => continue,
-                Verdict::Broken(reason) => say::note(format_args!("{flag} exceeded: {reason}")),
-                Verdict::Unproved(reason) => {
-                    say::note(format_args!("{flag} cannot be proved: {reason}"))
-                }
-            }
-            status = status::OVER_LIMIT;
-        }
-        status
+        let failures = self.failures(report);
+        failures.iter().for_each(say::note);
+        if failures.is_empty() { status::DONE } else { status::OVER_LIMIT }
     }
 }

@@ -183,7 +183,7 @@ fn times_get_a_date_once_there_is_more_than_one_day() {
     let night = overnight(8);
     let report = night.run("report").stdout;
     assert!(report.contains("8.00 s at 2026-12-26 04:00:30.000, 4.00 s at 2026-12-26 00:30:30.000, 2.00 s at 2026-12-25 23:30:30.000"), "{report}");
-    assert!(night.run("report --until 23:00").stdout.contains("1.00 s at 22:10:30.000"));
+    assert!(night.run("report --until 23:00").stdout.contains("stopped at   22:10:30.000"));
     let replay = night.run("replay").stdout;
     assert!(replay.lines().last().unwrap().starts_with("2026-12-26 04:00:38.000000"), "{replay}");
 }

@@ -98,7 +98,7 @@ fn a_report_with_a_remedy_ends_with_commands_that_work() {
         let folder = tempfile::tempdir_in(&folder).unwrap();
         fs::write(folder.path().join(name), text).unwrap();
         let report = tool("report").arg(name).current_dir(&folder).finish().expect(0).stdout;
-        let script = report.split_once("to test a remedy\n").unwrap().1;
+        let script = report.split_once(", and compare:\n").unwrap().1;
         assert!(script.lines().next().unwrap().contains(first_command), "{script}");
         let script =
             script.replace("kfd-watch", &tool_path()).replace("-- COMMAND", "--simulate -- true");
@@ -107,7 +107,7 @@ fn a_report_with_a_remedy_ends_with_commands_that_work() {
         assert!(outcome.stdout.contains("\nbefore  "), "{outcome:#?}");
     }
     let healthy = recording("", 100 * SECOND);
-    assert!(!tool("report -").feed(healthy).expect(0).stdout.contains("to test"));
+    assert!(!tool("report -").feed(healthy).expect(0).stdout.contains("To test"));
 }
 
 #[test]
@@ -115,7 +115,7 @@ fn a_run_that_was_recorded_is_its_own_baseline() {
     let folder = tempfile::tempdir().unwrap();
     let mut run = tool("run --simulate=fault-reset --record job.kfd -- sh -c");
     run.arg("until grep -q '^k 3 ' job.kfd; do sleep 0.05; done").current_dir(&folder);
-    run.finish().expect(0).says("\n  kfd-watch diff job.kfd after.kfd\n");
+    run.finish().expect(0).says("\n    kfd-watch diff job.kfd after.kfd\n");
 }
 
 #[test]

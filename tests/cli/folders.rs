@@ -67,9 +67,9 @@ fn every_command_names_a_reboot_in_its_window() {
     let run = |args: &str| {
         tool(&format!("{args} {window}")).arg(folder.path()).env("TZ", "XXX-2").finish()
     };
-    let first_line = "incomplete: there is no record from 2023-11-15 14:00:00 to 2023-11-15 \
+    let caution = "\nincomplete: there is no record from 2023-11-15 14:00:00 to 2023-11-15 \
                       16:00:00 (the host was rebooted)\n";
-    assert!(run("report --max-resets 0").expect(3).stdout.starts_with(first_line));
+    assert!(run("report --max-resets 0").expect(3).stdout.contains(caution));
 
     let replayed = run("replay --format json").expect(0).lines();
     let gaps = Vec::from_iter(replayed.iter().filter(|line| line["event"] == "unrecorded"));
@@ -157,7 +157,7 @@ fn an_output_named_gz_is_whole_gzip() {
     let folder = tempfile::tempdir().unwrap();
     let args = "run --simulate --record job.kfd.gz --report report.txt.gz -- true";
     tool(args).current_dir(&folder).finish().expect(0);
-    for (name, words) in [("job.kfd.gz", " whole=1\n"), ("report.txt.gz", "coverage")] {
+    for (name, words) in [("job.kfd.gz", " whole=1\n"), ("report.txt.gz", "\nChecked ")] {
         let (file, mut text) = (fs::File::open(folder.path().join(name)).unwrap(), String::new());
         flate2::read::GzDecoder::new(file).read_to_string(&mut text).unwrap();
         assert!(text.contains(words), "{text}");

@@ -134,7 +134,8 @@ fn a_jobs_error_joins_only_the_crash_of_its_own_host() {
 fn each_view_of_a_log_of_two_hosts_says_which_had_the_reset() {
     for (command, words) in [
         ("replay", "node2: a reset began"),
-        ("report", "node2  0000:c7:00.0"),
+        ("report", "on node2, GPU 0000:c7:00.0"),
+        ("report --all", "node2  0000:c7:00.0"),
         ("report --format html", "node2  0000:c7:00.0"),
         ("trace -o -", "kernel log of GPU 0000:c7:00.0 on node2"),
     ] {

@@ -21,7 +21,9 @@ fn a_page_has_charts_and_a_limit_still_decides_the_status() {
 fn a_kernel_log_gives_a_page_of_its_incidents() {
     let page =
         tool("report --format html tests/cases/klog-mes-reset.log").finish().expect(0).stdout;
-    assert!(page.contains("<title>4210.250s: the scheduler (MES) did not answer REMOVE_QUEUE"));
+    assert!(page.contains(
+        "<title>4210.250s: GPU 0000:c7:00.0: the scheduler (MES) did not answer REMOVE_QUEUE"
+    ));
     assert!(!page.contains("kfd-watch diff"));
 }
 
@@ -48,7 +50,7 @@ fn a_page_that_cannot_be_written_becomes_text_on_standard_error() {
         ["/no/such/folder.html", "/no/such/folder --format html", "/dev/full --format html"]
     {
         let run = tool(&format!("run --simulate=healthy --report {report} -- true")).finish();
-        assert!(!run.expect(0).says("cannot").says("coverage\n").stderr.contains("<html"));
+        assert!(!run.expect(0).says("cannot").says("\nChecked ").stderr.contains("<html"));
     }
 }
 
@@ -66,4 +68,25 @@ fn only_commands_that_can_give_a_page_offer_one() {
         assert!(!tool(&format!("{command} --help")).finish().stdout.contains("html"), "{command}");
         tool(&format!("{command} --format html")).finish().expect(2).says("invalid value 'html'");
     }
+}
+
+#[test]
+fn a_report_in_a_file_leaves_its_verdict_on_standard_error() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |options: &str| {
+        tool(&format!("run --simulate=healthy {options} -- true"))
+            .current_dir(&folder)
+            .finish()
+            .expect(0)
+            .stderr
+    };
+    for name in ["r.html", "r.txt"] {
+        let said = run(&format!("--report {name}"));
+        assert!(
+            said.starts_with("kfd-watch: Nothing is wrong")
+                && said.ends_with(&format!("[{name}]\n")),
+            "{said}"
+        );
+    }
+    serde_json::from_str::<serde_json::Value>(&run("--format json --report /dev/stderr")).unwrap();
 }

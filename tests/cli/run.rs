@@ -21,7 +21,7 @@ fn the_command_keeps_its_streams_and_its_status() {
     let outcome = run("--simulate=healthy", "cat; echo aside >&2; exit 7")
         .feed("input")
         .expect(7)
-        .says("no evictions");
+        .says("nothing wrong, but the command failed with status 7");
     assert!(outcome.stdout == "input" && outcome.stderr.starts_with("aside\n"));
     run("--simulate", "kill -9 $$").finish().expect(137);
     run("--simulate", "kill -40 $$").finish().expect(168);
@@ -56,7 +56,7 @@ fn a_forwarded_sigterm_still_gets_a_report() {
     let mut child = piped(&mut run("--simulate=healthy", "echo ready; exec sleep 100"));
     BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
     send(child.id(), Signal::SIGTERM);
-    outcome(child).expect(143).says("coverage");
+    outcome(child).expect(143).says("\nChecked ");
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn the_report_and_its_recording_say_how_the_command_ended() {
         ("kill -9 $$", 137, "(signal 9)"),
     ] {
         let folder = tempfile::tempdir().unwrap();
-        run("--simulate=healthy --record r", script)
+        run("--simulate=healthy --all --record r", script)
             .current_dir(&folder)
             .finish()
             .expect(status)
@@ -149,7 +149,7 @@ fn a_slurm_batch_script_is_no_rank() {
             .finish()
             .expect(0)
     };
-    in_job(&[]).says("\ncoverage\n");
+    in_job(&[]).says("\nChecked ");
     in_job(&[("SLURM_STEP_ID", "0"), ("SLURM_STEP_NUM_TASKS", "8")]).says("rank 0: ");
     assert!(["r.kfd", "r.0.kfd"].iter().all(|name| folder.path().join(name).exists()));
 }
@@ -222,7 +222,7 @@ fn a_job_of_one_rank_gets_a_report_and_no_file() {
         .env("SLURM_PROCID", "0")
         .finish()
         .expect(0)
-        .says("coverage");
+        .says("\nChecked ");
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
 }
 

@@ -38,7 +38,7 @@ fn every_command_prints_what_it_did_before() {
     {
         let (case, mut text) = (entry.file_name().into_string().unwrap(), String::new());
         // A date without a year depends on today's, so such a log has no lasting output.
-        let report = tool("report").arg(&case).current_dir(cases).finish();
+        let report = tool("report --all").arg(&case).current_dir(cases).finish();
         if report.stdout.contains("its dates have no year") {
             continue;
         }

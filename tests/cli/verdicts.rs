@@ -135,7 +135,7 @@ fn a_long_watch_does_not_rule_out_the_stalls_of_a_short_process() {
     // The watch lasts 900 s. The process uses the GPU for 12 s, with 60 stalls of 100 ms.
     assert_eq!(ids(&report("ruled-out.kfd")), ["stalls"]);
     let text = on_cases("report ruled-out.kfd").expect(0).stdout;
-    assert!(text.contains("6.00 s (50.0 % of its 12.0 s)") && !text.contains("rules them out"));
+    assert!(text.contains("6.00 s of 12.0 s (50 %)") && !text.contains("elsewhere"));
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn a_recording_keeps_each_processs_workload() {
         json!({"cgroup": "/system.slice/jupyter.service", "unit": "jupyter.service",
                "container": null, "pod_uid": null, "slurm_job": null})
     );
-    assert!(in_folder("report r").stdout.contains("  workload     jupyter.service\n"));
+    assert!(in_folder("report --all r").stdout.contains("  workload     jupyter.service\n"));
 }
 
 /// A recording in which pid 42 of this control group does nothing but fault.

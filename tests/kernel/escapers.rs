@@ -68,7 +68,9 @@ fn a_job_that_uses_no_gpu_proves_nothing_and_is_told_where_run_belongs() {
     for user in User::ALL {
         let mut command = user.tool("run --max-stall 1h -- sh -c");
         let ended = command.arg("sleep 0.2; exit").finish().expect(3);
-        ended.says("no watched process was seen to use a GPU").says("`run` belongs");
+        ended
+            .says("no watched process was seen to use a GPU")
+            .says("where the job's own processes start");
     }
 }
 

@@ -193,8 +193,9 @@ for _ in range(3): os.wait()"#;
     assert!((2_000_000_000..each.sum()).contains(&any), "{report}");
     let text = tool("report r").current_dir(&folder).finish().expect(0).stdout;
     assert!(
-        text.starts_with("job of 3 workers")
-            && text.contains(&format!("{slowest}) was stopped most"))
+        text.contains("\njob of 3 workers")
+            && text.lines().next().unwrap().contains(&format!("{slowest}) was stopped")),
+        "{text}"
     );
     assert_eq!(text.lines().filter(|line| line.starts_with("  job.py (pid")).count(), 3, "{text}");
 }

@@ -59,7 +59,7 @@ fn on_a_driver_whose_counters_are_not_safe_the_figure_is_an_upper_bound() {
         let asked =
             json!({"bytes_to_gpu": 64 * MIB, "certain_bytes_to_gpu": 0, "upper_bound": true});
         assert_has(&run.process()["migrations"], &asked);
-        assert!(run.tool("report").stdout.contains("up to 64.0 MiB to GPU"));
+        assert!(run.tool("report --all").stdout.contains("up to 64.0 MiB to GPU"));
         run.tool("report --max-migrated 48MiB").expect(3).says("cannot be proved");
         run.tool("report --max-migrated 64MiB").expect(0);
     }

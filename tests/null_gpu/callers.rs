@@ -71,7 +71,7 @@ fn svm_an_allocators_purge_gets_the_setting_that_ends_it() {
         let found = callers(run.process(), cause);
         assert!(found.contains(frame) && found.contains("main (hip-job)"), "{found}");
         let remedy = run.report["findings"][0]["remedy"].as_str().unwrap();
-        let setting = remedy.split_once("set ").unwrap().1.split_once(", so").unwrap().0;
+        let setting = remedy.split_once("`export ").unwrap().1.split_once('`').unwrap().0;
         let cured = Job::agreeing(User::Root, &format!("{setting} {allocator} hip-job {steps}"));
         assert!(!cured.report["processes"].to_string().contains(&format!(r#""cause":"{cause}""#)));
     }

@@ -221,7 +221,7 @@ fn a_reset_names_the_kernel_that_hip_had_at_the_head() {
         )),
     );
     let evidence = run.finding("gpu_reset")["evidence"].to_string();
-    assert!(evidence.contains("just then: the kernel touch_pages(touch)"), "{evidence}");
+    assert!(evidence.contains("waited at the kernel touch_pages(touch)"), "{evidence}");
 }
 
 #[test]
@@ -230,7 +230,7 @@ fn so_does_a_fault_of_a_job_that_outlives_it() {
     for user in USERS {
         let run = Job::of(user, "PATIENCE_MS=1500 kfd-job stray");
         let evidence = run.finding("vm_fault")["evidence"].to_string();
-        assert!(evidence.contains("just then: a kernel"), "{evidence}");
+        assert!(evidence.contains("waited at a kernel"), "{evidence}");
     }
 }
 

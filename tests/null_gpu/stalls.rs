@@ -134,10 +134,9 @@ fn a_process_that_is_older_than_the_watch_passes_a_limit_only_once_it_has_been_s
     let run = |args: &str| tool(args).current_dir(&folder).finish();
     run("--duration 1s --record silent.kfd").expect(0);
     let silent = run("report silent.kfd --max-stall 1ms").expect(3).says("older than the watch");
-    assert!(
-        silent.stdout.lines().next().unwrap().contains(&format!("pid {}", job.id())),
-        "{silent:?}"
-    );
+    let lines = Vec::from_iter(silent.stdout.lines());
+    assert!(lines[0].starts_with("No verdict: "), "{silent:?}");
+    assert!(lines[2].ends_with(&format!("stopped all along: pid {}", job.id())), "{silent:?}");
 
     let watcher = piped(tool("--duration 3s --record restored.kfd").current_dir(&folder));
     eventually(|| {

@@ -10,6 +10,8 @@ try {
     const last = [...document.querySelectorAll("main, .chart")].at(-1);
     return { x: 0, y: 0, width: innerWidth, height: (last?.getBoundingClientRect().bottom ?? 0) + 16 };
   });
+  // The line of details sticks to the window's lower edge, where it would cover a row.
+  await page.setViewport({ width: clip.width, height: Math.ceil(clip.height) + 100 });
   await page.screenshot({ path: picture, clip });
 } finally {
   await browser.close();

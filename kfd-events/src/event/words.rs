@@ -8,7 +8,7 @@ use nix::errno::Errno;
 #[derive(Debug, Clone, Copy)]
 pub struct Bytes(pub u64);
 
-/// A duration in nanoseconds, shown to three digits.
+/// A duration in nanoseconds. It is shown to three digits, and from two minutes on as `7 h 58 min` is.
 #[derive(Debug, Clone, Copy)]
 pub struct Nanos(pub u64);
 
@@ -39,9 +39,42 @@ impl fmt::Display for Bytes {
 
 impl fmt::Display for Nanos {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            0 => f.pad("0 s"),
-            nanos => scaled(f, nanos, 1000.0, &["ns", "us", "ms", "s"]),
+        const SECOND: u64 = 1_000_000_000;
+        const MINUTE: u64 = 60 * SECOND;
+        const HOUR: u64 = 60 * MINUTE;
+        let rounded = |unit: u64| self.0.saturating_add(unit / 2) / unit;
+        let (amount, per_larger, [larger, smaller]) = match self.0 {
+            0 => return f.pad("0 s"),
+            nanos if rounded(SECOND) < 120 => {
+                return scaled(f, nanos, 1000.0, &["ns", "us", "ms", "s"]);
+            }
+            _ if rounded(SECOND) < 3600 => (rounded(SECOND), 60, ["min", "s"]),
+            _ if rounded(MINUTE) < 48 * 60 => (rounded(MINUTE), 60, ["h", "min"]),
+            _ => (rounded(HOUR), 24, ["days", "h"]),
+        };
+        match (amount / per_larger, amount % per_larger) {
+            (whole, 0) => f.pad(&format!("{whole} {larger}")),
+            (whole, rest) => f.pad(&format!("{whole} {larger} {rest} {smaller}")),
+        }
+    }
+}
+
+/// A part of a whole, in percent. Neither a little nor nearly all is rounded to none or all.
+#[cfg(feature = "analysis")]
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Share(pub(crate) u64, pub(crate) u64);
+
+#[cfg(feature = "analysis")]
+impl fmt::Display for Share {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self(part, whole) = *self;
+        match 100.0 * part as f64 / whole.max(1) as f64 {
+            _ if part == 0 => f.write_str("0 %"),
+            _ if part >= whole => f.write_str("100 %"),
+            ..0.05 => f.write_str("under 0.1 %"),
+            percent @ ..9.95 => write!(f, "{percent:.1} %"),
+            percent @ ..99.5 => write!(f, "{percent:.0} %"),
+            _ => f.write_str("over 99 %"),
         }
     }
 }
@@ -98,6 +131,29 @@ mod tests {
         assert_eq!(
             [999_999, 3_530_000_000].map(|nanos| Nanos(nanos).to_string()),
             ["1.00 ms", "3.53 s"]
+        );
+    }
+
+    #[test]
+    fn long_times_read_as_minutes_hours_and_days() {
+        for (milliseconds, words) in [
+            (119_400, "119 s"),
+            (119_500, "2 min"),
+            (144_000, "2 min 24 s"),
+            (3_599_600, "1 h"),
+            (21_308_000, "5 h 55 min"),
+            (172_790_000, "2 days"),
+            (273_600_000, "3 days 4 h"),
+        ] {
+            assert_eq!(Nanos(milliseconds * 1_000_000).to_string(), words);
+        }
+    }
+
+    #[test]
+    fn a_share_is_none_or_all_only_if_it_is() {
+        assert_eq!(
+            [0, 4, 50, 996, 5890, 9990, 10_000].map(|part| Share(part, 10_000).to_string()),
+            ["0 %", "under 0.1 %", "0.5 %", "10 %", "59 %", "over 99 %", "100 %"]
         );
     }
 }

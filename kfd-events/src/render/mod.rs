@@ -19,12 +19,14 @@
 //! }
 //!
 //! let text = ReportText::new(&Report::new([summary]), TimeZone::UTC).to_string();
-//! assert!(text.contains("3.00 s at 1.000s"));
+//! assert!(text.starts_with("Warning: pid 42 was stopped at least 3.00 s"));
 //! assert!(String::from_utf8(trace.finish()?)?.contains(r#""name":"stall""#));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod annotations;
 mod bytes;
+mod cautions;
 pub(crate) mod clock;
 mod comparison;
 mod display;
@@ -35,8 +37,10 @@ mod text;
 mod times;
 pub(crate) mod tone;
 mod trace;
+mod verdict;
 
 pub use crate::event::words::{Bytes, Count, Nanos};
+pub use annotations::Annotations;
 pub use comparison::page::ComparisonPage;
 pub use html::ReportPage;
 pub use jiff::tz::TimeZone;

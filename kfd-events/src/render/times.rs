@@ -7,6 +7,7 @@ use crate::analysis::report::Report;
 use crate::analysis::report::figures::LongStall;
 use crate::event::units::BootTime;
 
+#[derive(Debug, Clone)]
 pub(super) struct Times {
     zone: TimeZone,
     /// A time of day is ambiguous in a report that touches more than one day.
@@ -34,6 +35,15 @@ impl Times {
 
     pub(super) fn start_of_input(&self, unix_ns: i64) -> String {
         local(unix_ns, &self.zone).strftime("%Y-%m-%d %H:%M:%S %Z").to_string()
+    }
+
+    pub(super) fn dated(&self, unix_ns: i64) -> String {
+        local(unix_ns, &self.zone).strftime("%Y-%m-%d %H:%M:%S").to_string()
+    }
+
+    /// How far the local clock is ahead of UTC at that moment.
+    pub(super) fn offset_ns(&self, unix_ns: i64) -> i64 {
+        i64::from(local(unix_ns, &self.zone).offset().seconds()) * 1_000_000_000
     }
 
     pub(super) fn start_of_stall(&self, stall: &LongStall) -> String {

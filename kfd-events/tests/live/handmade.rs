@@ -59,7 +59,7 @@ fn a_report_of_handmade_items_can_be_displayed() {
         summary.push(&Item::Note(Note::new(at(4_000_000_000), Fact::RegionStart(mark))));
     }
     let report = Report::new([summary]);
-    assert!(report.to_string().contains("3.00 s at 1.000s"), "{report}");
+    assert!(report.to_string().contains("stopped at least 3.00 s"), "{report}");
     let regions = |text: String| text.matches("region \"r").count();
     assert_eq!((regions(format!("{report}")), regions(format!("{report:#}"))), (5, 7));
 }

@@ -32,7 +32,7 @@ fn stacks_share_out_the_stall_time_as_fact() {
         .report();
     assert_eq!(
         report.findings[0].summary,
-        "pid 42 was stopped 3.50 s of 100 s: 3.10 s by memory compaction (kcompactd0), 400 ms by its own fork"
+        "pid 42 was stopped 3.50 s of 100 s (3.5 %): 3.10 s by memory compaction (kcompactd0), 400 ms by its own fork"
     );
     assert_eq!(ids(&report), ["compaction", "fork"]);
     assert_eq!(
@@ -107,7 +107,7 @@ fn every_cause_has_a_remedy_and_only_the_hosts_causes_touch_the_host() {
         let is_host_wide = remedy.contains("sysctl") || remedy.contains("/sys/");
         let hosts = [Cause::Compaction, Cause::NumaBalancing, Cause::ThpCollapse, Cause::Ksm];
         assert_eq!(is_host_wide, hosts.contains(cause), "{remedy}");
-        assert!(!is_host_wide || remedy.contains("as root"), "{remedy}");
+        assert!(!is_host_wide || remedy.contains("sudo "), "{remedy}");
     }
 }
 

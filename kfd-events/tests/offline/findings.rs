@@ -176,7 +176,7 @@ fn no_evictions_needs_coverage() {
 #[test]
 fn stalls_with_no_evidence_get_no_cause_but_a_next_step() {
     let finding = fires("stalls", tape().held(USERPTR), [tape().stall(SECOND, 200 * MS, USERPTR)]);
-    assert_eq!(finding.summary, "pid 42 was stopped 2.00 s of 100 s");
+    assert_eq!(finding.summary, "pid 42 was stopped 2.00 s of 100 s (2.0 %)");
     assert!(finding.remedy.unwrap().contains("kfd-watch run --sudo"));
 }
 
@@ -331,7 +331,7 @@ fn no_counter_names_a_cause_and_each_candidate_gets_its_narrowest_step() {
     assert!(steps.len() == 11 && steps[0].contains("kfd-watch run --sudo"), "{steps:#?}");
     assert_eq!(
         steps[8],
-        "a control group's memory limit: use less host memory, or ask for more (Slurm's --mem, a pod's limit)"
+        "a control group's memory limit, use less host memory, or ask for more (Slurm's --mem, a pod's limit)"
     );
 }
 

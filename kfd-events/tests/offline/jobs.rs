@@ -31,28 +31,26 @@ fn text(report: &Report, shows_all: bool) -> String {
 }
 
 #[test]
-fn a_run_opens_with_the_union_of_its_workers_stalls_and_a_strip_for_each() {
+fn a_run_has_the_union_of_its_workers_stalls_and_a_strip_for_each() {
     let tape = command().line("process at=1 pid=44 started=1\nprocess_name at=1 pid=44 name=idle");
     let report = report([stall(stall(tape, 42, 0, 10 * SECOND), 43, 5 * SECOND, 20 * SECOND)]);
     let job = report.job.as_ref().unwrap();
     assert_eq!((job.worker_count, times(job)), (3, (25 * SECOND, Some(25 * SECOND))));
     assert_eq!(report.processes.len(), 2);
 
-    let warning = ["a warning".to_owned()];
-    let text = ReportText::new(&report, TimeZone::UTC).first_lines(&warning).to_string();
-    let lines: Vec<&str> = text.lines().collect();
-    let headline = "job of 3 workers: one or more were stopped for 25.0 s of 100 s; \
-        pid 43 was stopped most, for 20.0 s";
-    assert_eq!(lines[..2], ["a warning", headline]);
+    let text = text(&report, false);
+    assert!(text.starts_with("Warning: pid 43 was stopped 20.0 s of 100 s (20 %)"), "{text}");
+    let lines: Vec<&str> = text.lines().skip_while(|line| !line.starts_with("job of")).collect();
+    assert_eq!(lines[0], "job of 3 workers: one or more were stopped for 25.0 s of 100 s (25 %)");
     assert!(
-        lines[2].starts_with("  pid 42        |█████") && lines[2].ends_with("| 10.0 s"),
+        lines[1].starts_with("  pid 42        |█████") && lines[1].ends_with("| 10.0 s"),
         "{text}"
     );
     assert!(
-        lines[3].starts_with("  pid 43        |  ") && lines[3].contains(&"█".repeat(10)),
+        lines[2].starts_with("  pid 43        |  ") && lines[2].contains(&"█".repeat(10)),
         "{text}"
     );
-    assert_eq!(lines[4], format!("  idle (pid 44) |{}| 0 s", " ".repeat(60)));
+    assert_eq!(lines[3], format!("  idle (pid 44) |{}| 0 s", " ".repeat(60)));
 }
 
 #[test]
@@ -103,7 +101,7 @@ fn loss_widens_the_possible_time_and_an_unseen_worker_leaves_no_bound() {
 
 #[test]
 fn beyond_16_ranks_the_worst_are_shown() {
-    let report = report((0..20).map(|n| stall(rank(n), 42, SECOND, (n + 1) * MS)));
+    let report = report((0..20).map(|n| stall(rank(n), 42, SECOND, (n + 1) * 100 * MS)));
     let strips = |text: &str| -> Vec<String> {
         let rows = text.lines().filter(|line| line.starts_with("  rank"));
         rows.map(|line| line.split_whitespace().nth(1).unwrap().into()).collect()

@@ -30,7 +30,7 @@ fn crash() -> Vec<(u32, String)> {
 }
 
 const EPISODE: [&str; 3] = [
-    "render.py (pid 6120): a shader (SQC (data)) wrote to a bad address, 0x7d20c4412000, in 1 report",
+    "render.py (pid 6120): a shader (SQC (data)) wrote to a bad address, 0x7d20c4412000",
     "the scheduler (MES) did not answer REMOVE_QUEUE",
     "the GPU was reset, and recovered",
 ];

@@ -28,6 +28,7 @@ mod reports;
 mod segments;
 mod stalls;
 mod support;
+mod text;
 mod topology;
 mod unseen_stalls;
 mod verdicts;

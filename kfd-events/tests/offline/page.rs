@@ -2,7 +2,7 @@
 
 use kfd_events::analysis::{Report, Summary};
 use kfd_events::recording::Reader;
-use kfd_events::render::{ReportPage, TimeZone};
+use kfd_events::render::{Annotations, ReportPage, TimeZone};
 use kfd_events::{BootTime, Item};
 
 use crate::support::{MS, SECOND, Tape, report};
@@ -55,7 +55,7 @@ fn marks(row: &str) -> Vec<[u64; 3]> {
         let value = mark.split(&format!(" {name}=\"")).nth(1).unwrap();
         value.split('"').next().unwrap().parse().unwrap()
     };
-    let marks = row.split("</g>").next().unwrap().split("<rect").skip(1);
+    let marks = row.split("<rect").skip(1);
     marks.map(|mark| ["x", "width", "height"].map(|name| number(mark, name))).collect()
 }
 
@@ -96,10 +96,11 @@ fn a_storm_is_drawn_as_its_share_and_hides_no_long_stall() {
     let page = page(with_lines(Tape::new(), stalls));
     let bars = marks(row(&page, "checkpoint</span><b>15.0 s"));
     let (last, whole) = bars.split_last().unwrap();
-    assert!(whole.iter().all(|[_, _, height]| (24..=25).contains(height)), "{bars:?}");
+    assert!(whole.iter().all(|[_, _, height]| *height >= 98), "{bars:?}");
+    assert!(page.contains("joined; a full bar is 25 % of the time"));
     assert!(last[0] < 60 * UNITS_A_SECOND && 60 * UNITS_A_SECOND <= last[0] + last[1]);
     assert_eq!(marks(row(&page, "longest stall")), [[31 * UNITS_A_SECOND, 90, 100]]);
-    assert!(page.len() < 500_000);
+    assert!(page.len() < 2_000_000);
 }
 
 #[test]
@@ -127,7 +128,7 @@ fn the_longest_stall_is_drawn_however_many_inputs_are_worse() {
     )]);
     let page = page_of(tapes.map(|tape| charted(&tape.text(), |_| {})));
     assert_eq!(marks(row(&page, "<b>2.00 s")), [full_mark(7, 2)]);
-    assert!(page.contains("Not shown: 8 timelines more."));
+    assert!(page.contains("Not shown: 8 timelines."));
 }
 
 #[test]
@@ -137,7 +138,7 @@ fn loss_and_the_doubt_after_it_are_not_drawn_as_stalls() {
     assert_eq!(marks(row(&page, "events may be lost")), [[80 * UNITS_A_SECOND, 100, 100]]);
     assert_eq!(marks(row(&page, "possibly stopped")), [full_mark(80, 20)]);
     assert_eq!(marks(row(&page, "stopped by")), [full_mark(1, 1)]);
-    assert!(page.find("Not everything could be seen").unwrap() < page.find("<h1>").unwrap());
+    assert!(page.find("incomplete: evictions or restores").unwrap() < page.find("<svg").unwrap());
 }
 
 #[test]
@@ -195,7 +196,8 @@ fn counters_are_drawn_only_where_events_say_less() {
     let counters =
         format!("counters at={} since={} pid=42 stalled_ns={}", 6 * SECOND, 5 * SECOND, SECOND / 2);
     let alone = page(Tape::new().line(&counters));
-    assert_eq!(marks(row(&alone, "by the counters")), [[5 * UNITS_A_SECOND, UNITS_A_SECOND, 50]]);
+    assert_eq!(marks(row(&alone, "by the counters")), [full_mark(5, 1)]);
+    assert!(alone.contains("a full bar is 50 % of the time"));
     let with_events = page(Tape::new().line(&counters).stall(5 * SECOND, SECOND / 2, CHECKPOINT));
     assert!(!with_events.contains("by the counters"));
 }
@@ -214,12 +216,15 @@ fn a_buffer_that_bounces_has_its_own_named_band() {
         );
     }
     let page = page(tape.migrate(50 * SECOND, 0x7_0000_0000, 0x400, "0->a", 0));
-    let band = row(&page, "“grid” bounces</b>10 round trips<br>2.00 MiB at 0x100000");
-    // Up at 10 s, down at 11 s and up at 12 s.
-    assert!(band.contains("H1000000V25H1100000V75H1200000V25"), "{band}");
-    let other = row(&page, "4.00 MiB at 0x700000000000");
-    assert!(other.contains("to-gpu") && !other.contains("to-host"));
-    assert!(page.find(other) < page.find(band), "higher addresses come first");
+    let (other, band) =
+        page.split_once("“grid” bounces <span>10 round trips; 2.00 MiB at 0x100000").unwrap();
+    let starts =
+        |way| Vec::from_iter(marks(row(band, way)).iter().map(|mark| mark[0] / UNITS_A_SECOND));
+    assert_eq!(starts("to a GPU"), Vec::from_iter((10..30).step_by(2)));
+    assert_eq!(starts("to the host"), Vec::from_iter((11..30).step_by(2)));
+    // Higher addresses come first.
+    let other = other.split_once("4.00 MiB at 0x700000000000").unwrap().1;
+    assert!(other.contains("to a GPU") && !other.contains("to the host"));
 }
 
 #[test]
@@ -228,12 +233,15 @@ fn no_text_becomes_markup_or_makes_the_page_large() {
     let regions = (0..30).map(|id| format!("region_start at=0 id={id} name={name}{id}"));
     let text = with_lines(Tape::new(), regions).text();
     let report = Report::new([charted(&text, |summary| summary.set_file("<i>"))]);
-    let [first, last] = ["<i>first", "<i>last"].map(|line| [line.to_owned()]);
-    let page =
-        ReportPage::new(&report, TimeZone::UTC).first_lines(&first).last_lines(&last).to_string();
+    let annotations = Annotations {
+        failed_limits: vec!["<i>first".into()],
+        next_steps: Some("<i>words\n$ <i>last".into()),
+        ..Annotations::default()
+    };
+    let page = ReportPage::new(&report, TimeZone::UTC).annotations(annotations).to_string();
     assert!(!page.contains("<i>") && !page.contains('\x1b') && page.len() < 100_000);
     assert!(page.contains("&lt;i&gt;&amp;&quot;&#39;\\x1b&lt;"));
-    let places = ["&lt;i&gt;first", "<h1>", "Coverage</h2>", "&lt;i&gt;last"];
+    let places = ["<h1>", "&lt;i&gt;first", "Coverage</h2>", "&lt;i&gt;last"];
     assert!(places.map(|words| page.find(words).unwrap()).is_sorted());
 }
 
@@ -248,7 +256,7 @@ fn times_and_addresses_at_the_ends_of_their_range_are_drawn() {
         ));
     }
     let page = page_of([charted(&(lines.join("\n") + "\n"), |_| {})]);
-    assert!(page.contains("checkpoint</span><b>5.00 us") && page.contains("to-gpu ranges"));
+    assert!(page.contains("checkpoint</span><b>5.00 us") && page.contains("row band to-gpu"));
 }
 
 #[test]

@@ -95,7 +95,10 @@ fn migrations_are_slow_only_if_they_fill_the_run_and_move_little() {
     };
     let slow = migrations(512, 1, 900);
     assert!(
-        finding(slow.clone(), "slow_migrations").unwrap().summary.contains("took 90.0 s of 100 s")
+        finding(slow.clone(), "slow_migrations")
+            .unwrap()
+            .summary
+            .contains("spent 90.0 s of 100 s (90 %)")
     );
     assert_eq!(finding(slow, "no_evictions"), None);
     // Eight threads that wait at once do not wait eight times as long.

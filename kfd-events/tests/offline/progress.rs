@@ -103,7 +103,7 @@ fn a_fault_names_only_the_kernel_that_was_seen_at_that_fault() {
         finding(&tape.line(heads).report(), "vm_fault").unwrap().evidence.join("\n")
     };
     assert!(
-        evidence(SECOND).contains("a queue of train.py rank 0 (pid 42) just then: the kernel gemm")
+        evidence(SECOND).contains("a queue of train.py rank 0 (pid 42) waited at the kernel gemm")
     );
     assert!(!evidence(50 * SECOND).contains("gemm"));
 }
@@ -132,8 +132,7 @@ fn the_commonest_callers_are_shown_even_if_they_come_after_many_others() {
         report.processes[0].causes[0].callers,
         ["fork (libc.so.6)", "save(int (*)()) (job)"]
     );
-    let line =
-        "its own calls, most often in thread \"loader\": fork (libc.so.6) < save(int (*)()) (job)";
+    let line = "the job's most common stack, in thread \"loader\": fork (libc.so.6) < save(int (*)()) (job)";
     assert!(report.findings[0].evidence.iter().any(|evidence| evidence == line));
 }
 

@@ -3,6 +3,7 @@
 
 use std::fs;
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
@@ -10,7 +11,7 @@ use kfd_events::analysis::Report;
 use kfd_events::render::{ReportText, TimeZone};
 
 use super::options::Options;
-use crate::advice::coverage_advice;
+use crate::advice;
 use crate::options::layout::DocumentFormat;
 use crate::options::output;
 use crate::terminal::say;
@@ -54,6 +55,11 @@ impl Recording {
 
 fn own(pattern: &Path, is_rank: bool) -> PathBuf {
     if is_rank { output::for_each_rank(pattern) } else { pattern.into() }
+}
+
+fn is_standard_error(path: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|file| (file.dev(), file.ino()));
+    identity(path).is_some_and(|it| Some(it) == identity("/proc/self/fd/2".as_ref()))
 }
 
 impl Outputs {
@@ -114,35 +120,40 @@ impl Outputs {
     }
 
     pub fn write(&mut self, options: &Options, report: &Report, is_rank: bool) {
-        let recording = self.recording.as_deref();
+        let annotations =
+            advice::annotations(report, self.recording.as_deref(), options.limits.failures(report));
         let written = self.report.take().and_then(|(path, file)| {
             let failed = |error: &io::Error| {
                 say::warning(format_args!("cannot write {}: {error}", path.display()))
             };
             options
                 .layout
-                .write(file, report, recording, self.format, Style::default())
+                .write(file, report, annotations.clone(), self.format, Style::default())
                 .inspect_err(failed)
                 .ok()?;
             Some(path)
         });
-        if is_rank {
-            coverage_advice::first_lines(report).into_iter().for_each(say::note);
-            let text = ReportText::new(report, TimeZone::UTC);
+        // A program may be reading the report from standard error, where a verdict would spoil it.
+        if written.as_deref().is_some_and(is_standard_error) && !is_rank {
+            return;
+        }
+        if is_rank || written.is_some() {
+            let text = ReportText::new(report, TimeZone::system()).annotations(annotations);
             let files: Vec<String> = written
                 .iter()
                 .chain(&self.recording)
                 .map(|path| path.display().to_string())
                 .collect();
             say::note(format_args!("{} [{}]", text.headline(), files.join(", ")));
-        } else if written.is_none() {
+            text.cautions().into_iter().for_each(say::note);
+        } else {
             // A page that could not be written to its file is of no use among the job's output.
             let is_stray_page = options.report.is_some() && self.format == DocumentFormat::Html;
             let format = if is_stray_page { DocumentFormat::Text } else { self.format };
             let _ = options.layout.write(
                 io::stderr().lock(),
                 report,
-                recording,
+                annotations,
                 format,
                 Style::for_stream(&io::stderr()),
             );

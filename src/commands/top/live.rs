@@ -6,14 +6,13 @@ use std::time::Instant;
 use anyhow::Result;
 use crossbeam_channel::Receiver;
 use kfd_events::analysis::Report;
-use kfd_events::render::{ReportText, TimeZone};
 use kfd_events::sim::Playback;
 use kfd_events::{Item, Session};
 
 use super::board::{Board, Snapshot};
 use super::feed::{Feed, Input};
 use super::options::Options;
-use crate::advice::coverage_advice;
+use crate::advice;
 use crate::options::live::Prepared;
 use crate::options::{Countdown, output};
 use crate::terminal::say;
@@ -56,12 +55,7 @@ impl<'a> Live<'a> {
     pub fn finish(self) -> Result<()> {
         drop(self.scenario);
         let (report, recorded) = self.session.finish(|_| {});
-        let first_lines = coverage_advice::first_lines(&report);
-        ReportText::new(&report, TimeZone::system())
-            .first_lines(&first_lines)
-            .brief()
-            .into_iter()
-            .for_each(say::plain);
+        advice::brief(&report).into_iter().for_each(say::plain);
         recorded.map_err(|error| output::recording_failed(self.recording.as_deref(), &error))
     }
 }

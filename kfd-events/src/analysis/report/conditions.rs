@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::describe::setup::{command, is_of_a_command};
 use super::totals::finished::{FinishedSummary, Presence};
 use crate::analysis::track::completeness::{Completeness, IncompleteReason, KindCoverage};
 use crate::event::kind::EventMask;
-use crate::recording::command_line::without_values;
 use crate::recording::header::{Format, Header};
 
 /// The readings of the host that are settings, and not counters.
@@ -39,9 +39,6 @@ impl Conditions {
                 finished.host.changes(name).iter().map(u64::to_string).collect();
             settings.extend((!values.is_empty()).then(|| (name.into(), values.join(" then "))));
         }
-        // A recording that is cut short inside its header has not had its values taken out.
-        let command = without_values(&header.command);
-        let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
         let mut models: Vec<&str> =
             header.coverage.gpus.iter().filter_map(|gpu| gpu.gfx.as_deref()).collect();
         models.dedup();
@@ -49,7 +46,7 @@ impl Conditions {
             ("host", header.host.clone()),
             ("kernel", header.kernel.clone()),
             ("gpus", (!models.is_empty()).then(|| models.join(", "))),
-            ("command", (is_of_a_command(header) && !words.is_empty()).then(|| words.join(" "))),
+            ("command", command(header)),
         ];
         settings
             .extend(described.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
@@ -92,8 +89,4 @@ impl Conditions {
     pub(super) fn collects(&self, events: EventMask) -> bool {
         events.kinds().all(|kind| self.completeness.kind(kind) != KindCoverage::NotCollected)
     }
-}
-
-fn is_of_a_command(header: &Header) -> bool {
-    Completeness::is_about_a_job(header) && !header.is_picked()
 }

@@ -65,6 +65,8 @@ parts! {
         pub(crate) is_worth_a_timeline: bool,
         #[cfg_attr(feature = "serde", serde(skip))]
         pub(crate) has_several_hosts: bool,
+        #[cfg_attr(feature = "serde", serde(skip))]
+        pub(crate) setup: Setup,
     }
 
     /// What an input could see.
@@ -113,6 +115,17 @@ parts! {
     }
 
     /// A job of two or more workers, as a whole.
+    ///
+    /// | Inputs | A job? |
+    /// |---|---|
+    /// | One recording of `run` | Yes. Each process that used a GPU is a worker, even if it had no event |
+    /// | Recordings of `run` or a `Profiler` with different ranks and one job id | Yes. A rank with no known process is one worker |
+    /// | The same with no job id | Only if all were running at one moment |
+    /// | A watch of all processes or of a list of pids; any other mix of files | No |
+    ///
+    /// Ranks from one boot line up by its clock. Others line up by the wall clock, and so only as well as the hosts'
+    /// clocks agree; without a wall clock there is no job. The figures cover only the ranks that were given. They are
+    /// exact up to at least 8,192 separate stalls, and beyond that the certain and the possible time can move apart.
     pub struct JobReport {
         /// How many workers it has. That is more than are listed if an input had too many.
         pub worker_count: u64,
@@ -292,6 +305,10 @@ parts! {
     }
 
     /// A range that goes back and forth.
+    ///
+    /// A range *bounces* if it makes two round trips or more between the host and a GPU, in pieces of any size. A
+    /// buffer that is freed takes its trips with it. But the driver reports no free of a range that is not mapped on a
+    /// GPU, so small new buffers at one address can look like one that bounces; the finding then says so.
     pub struct Bounce {
         /// Its first byte.
         #[cfg_attr(feature = "serde", serde(serialize_with = "as_hex"))]
@@ -372,6 +389,14 @@ parts! {
         /// Why it is not complete, for a person.
         pub why_incomplete: Option<String>,
     }
+}
+
+/// What ran, and on what. The texts are safe for a terminal.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+pub(crate) struct Setup {
+    pub(crate) command: Option<String>,
+    pub(crate) kernels: Option<String>,
+    pub(crate) gpus: Option<String>,
 }
 
 /// What the looks at a process's queues showed.
@@ -498,12 +523,29 @@ pub struct CauseReport {
     pub(crate) blame: Blame,
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) has_other_tasks: bool,
+    /// Words that say more than the cause's name does, if a rule has found any.
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) closer_cause: Option<&'static str>,
 }
 
 impl CauseReport {
     /// The words without the time.
     pub(crate) fn reason(&self) -> impl fmt::Display {
-        fmt::from_fn(|f| self.blame.fmt_among(self.has_other_tasks, f))
+        fmt::from_fn(|f| match self.closer_cause {
+            Some(words) if self.cause == Cause::Unknown || self.blame.is_guess() => {
+                write!(f, "most likely by {words}")
+            }
+            Some(words) => {
+                self.blame.fmt_among(self.has_other_tasks, f)?;
+                write!(f, ", which points to {words}")
+            }
+            None => self.blame.fmt_among(self.has_other_tasks, f),
+        })
+    }
+
+    /// Whether nothing at all points to a cause.
+    pub(crate) fn is_unexplained(&self) -> bool {
+        self.blame.is_unexplained() && self.closer_cause.is_none()
     }
 }
 
@@ -544,6 +586,20 @@ pub struct IncidentReport {
 #[cfg(feature = "serde")]
 fn as_date<S: serde::Serializer>(unix_ns: &Option<i64>, serializer: S) -> Result<S::Ok, S::Error> {
     serde::Serialize::serialize(&unix_ns.map(crate::event::words::rfc_3339), serializer)
+}
+
+impl Stalls {
+    /// The possible time, if it reads as more than the certain.
+    pub(crate) fn notably_possible_ns(&self) -> Option<u64> {
+        self.possible_ns
+            .filter(|&most| Nanos(most).to_string() != Nanos(self.stopped_ns).to_string())
+    }
+
+    /// The words before the certain time, where the true one may read otherwise.
+    pub(crate) fn at_least(&self) -> &'static str {
+        let reads_the_same = self.possible_ns.is_some() && self.notably_possible_ns().is_none();
+        if self.lower_bound && !reads_the_same { "at least " } else { "" }
+    }
 }
 
 impl ProcessReport {
@@ -597,9 +653,19 @@ pub struct Finding {
     pub confidence: Option<Confidence>,
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(super) cost_ns: u64,
-    /// The parts of the remedy, which are easier to read on lines of their own.
+    /// The [steps](super::step) of the remedy.
     #[cfg_attr(feature = "serde", serde(skip))]
     pub(crate) steps: Vec<String>,
+    #[cfg_attr(feature = "serde", serde(skip))]
+    pub(crate) episodes: ToldEpisodes,
+}
+
+/// The episodes that a finding tells in full.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+pub(crate) struct ToldEpisodes {
+    /// When each began, on the input's clock and in nanoseconds since 1970, as far as that is known.
+    pub(crate) starts: Vec<(BootTime, Option<i64>)>,
+    pub(crate) incidents: u64,
 }
 
 /// What a [`Report`](super::Report) comes to.

@@ -8,6 +8,7 @@ pub(crate) mod health;
 mod join;
 pub(crate) mod limits;
 pub(crate) mod rules;
+pub(crate) mod step;
 pub(crate) mod summary;
 pub(crate) mod totals;
 
@@ -196,6 +197,7 @@ impl Report {
             .map(|totals| process::describe(totals, finished, &source))
             .collect();
         let gpus = finished.incidents.reports(&finished.header().coverage.gpus);
+        rules::name_closer_causes(finished, &source, &mut processes, &gpus);
         let (findings, doubt) = rules::find(finished, &source, &processes, &gpus);
         let limit_bounds = vec![LimitBounds::new(finished, &processes, &gpus)];
         processes.extend(finished.rest.iter().map(|rest| {

@@ -129,9 +129,8 @@ impl Retries {
                  6.12 to 6.18 causes, so its stall time can be wrong either way; make a recording"
             }
             (false, true) if !self.has_second_stall => {
-                "its repeated restores are counted as retries of one stall; the NUL bug of some \
-                 drivers from Linux 6.12 to 6.18 swallows evictions, and makes separate stalls look \
-                 the same; a recording tells them apart"
+                "its repeated restores are counted as retries of one stall. They may be separate stalls, \
+                 if the driver has the NUL bug of Linux 6.12 to 6.18. A recording tells them apart"
             }
             _ => return None,
         })

@@ -28,6 +28,7 @@ impl fmt::Display for ComparisonPage<'_> {
             Effect::Unproved => ("The two runs cannot tell", "warning"),
         };
         let mut html = Html::default();
+        html.mark_simulated(self.0.is_simulated);
         html.markup(format_args!("<section class=\"verdict {tone}\">\n"));
         html.element("span class=\"badge\"", word(*verdict));
         html.element("h1", title);
@@ -41,7 +42,12 @@ impl fmt::Display for ComparisonPage<'_> {
             }
             html.table(
                 &title,
-                [Column::Name("What"), Column::Figure("Before"), Column::Figure("After")],
+                [
+                    Column::Name("What"),
+                    Column::Figure("Before"),
+                    Column::Figure("After"),
+                    Column::Figure("Change"),
+                ],
                 rows,
             );
         }

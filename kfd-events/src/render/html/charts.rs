@@ -1,44 +1,47 @@
 //! Lays out the charts, and shares the page's room among them.
 
-use super::addresses::{LEGEND, Plot};
-use super::axis::{Axis, HEIGHT, WIDTH, scaled, write_ruler};
-use super::frame::Html;
+use super::addresses::bands;
+use super::axis::Axis;
+use super::frame::{Html, escaped, escaped_name};
+use super::marks::PlacedRow;
 use super::page::Page;
-use super::rows::{LOWEST_BAR, close_row, label, open_row};
+use super::rows::Row;
 use super::timeline::Group;
 use crate::analysis::report::Report;
 use crate::analysis::report::describe::charts::InputCharts;
-use crate::analysis::report::figures::JobReport;
 use crate::analysis::report::totals::charts::fair_share;
+use crate::event::units::BootTime;
 use crate::event::words::Nanos;
+use crate::recording::wall_clock::WallClock;
 use crate::render::text::active_processes;
-use crate::render::text::job::{stall_time_or_unknown, titles};
 
 const INPUTS: usize = 12;
 const PROCESSES: usize = 16;
 /// An input's first processes are the worst in each way, so these are always drawn.
 const FEWEST_PROCESSES: usize = 5;
+/// This many processes get their addresses drawn.
 const PLOTS: usize = 4;
-const WORKERS: usize = 32;
-/// A mark of a timeline takes about 120 bytes and can be drawn twice. One of a plot takes about 50.
-const TIMELINE_MARKS: usize = 4000;
-const PLOT_MARKS: usize = 4000;
+/// This many marks are there without the script. Each takes about 120 bytes.
+const OVERVIEW_MARKS: usize = 2500;
 
-const KEY_TO_STALLS: &str = " While a process is stopped, none of its GPU work runs. \
-    A low bar means that it was stopped for only part of that time.";
+const KEY: &str =
+    "A solid mark is one thing that happened. A pale one joins several, and its row says so.";
+const KEY_TO_ADDRESSES: &str = "In each row, higher addresses are higher up.";
 const CONTROLS: &str = "<div class=\"controls screen-only\" hidden>\
     <button data-scale=\"0.5\">Zoom in</button>\
     <button data-scale=\"2\" data-needs-zoom>Zoom out</button>\
     <button data-pan=\"-0.5\" data-needs-zoom aria-label=\"Earlier\">←</button>\
     <button data-pan=\"0.5\" data-needs-zoom aria-label=\"Later\">→</button>\
-    <button data-scale=\"Infinity\" data-needs-zoom>Show all</button><output></output></div>\n";
+    <button data-scale=\"Infinity\" data-needs-zoom>Show all</button></div>\n";
 
-/// All that is drawn of one input. It zooms as one.
-struct Chart<'a> {
-    source: usize,
-    input: &'a InputCharts,
-    groups: Vec<Group<'a>>,
-    plots: Vec<Plot<'a>>,
+/// Rows that share their time, and zoom as one.
+struct Chart {
+    heading: String,
+    start: BootTime,
+    end: BootTime,
+    wall_clock: WallClock,
+    groups: Vec<Group>,
+    bands: Vec<Group>,
     undrawn_processes: usize,
 }
 
@@ -54,89 +57,103 @@ fn drawn_inputs(report: &Report) -> Vec<(usize, &InputCharts)> {
     inputs.filter_map(|(source, input)| Some((source, input.as_ref()?))).collect()
 }
 
-impl<'a> Chart<'a> {
-    fn new(report: &'a Report, (source, input): (usize, &'a InputCharts), inputs: usize) -> Self {
+impl Chart {
+    fn for_input(page: &Page<'_>, (source, input): (usize, &InputCharts), inputs: usize) -> Self {
+        let report = page.report;
         let drawn = input.processes.iter().take((PROCESSES / inputs).max(FEWEST_PROCESSES));
         let mut groups = vec![Group::for_gaps(input), Group::for_incidents(report, source, input)];
         groups.extend(drawn.clone().map(|(process, tracks)| Group::for_process(process, tracks)));
         groups.push(Group::for_regions(report, source, input));
-        groups.retain(|group| !group.is_empty());
+        groups.retain(|group| !group.rows.is_empty());
 
-        let plots = drawn.clone().filter_map(|(process, tracks)| Plot::new(process, tracks));
-        let mut plots: Vec<Plot<'a>> = plots.collect();
-        plots.sort_by_key(|plot| !plot.has_bounces());
-        plots.truncate(PLOTS.div_ceil(inputs));
+        let mut plotted = Vec::from_iter(drawn.clone());
+        plotted.sort_by_key(|(process, _)| process.ping_pong.is_empty());
+        let plots = plotted.into_iter().map(|(process, tracks)| bands(process, tracks));
+        let plots = plots.filter(|bands| !bands.is_empty()).take(PLOTS.div_ceil(inputs));
         let active = active_processes(report).into_iter().filter(|one| one.source == source);
-        let undrawn_processes = active.count().saturating_sub(drawn.count());
-        Self { source, input, groups, plots, undrawn_processes }
-    }
-}
-
-pub(super) fn write_charts(page: &mut Page<'_>) {
-    let report = page.report;
-    if let Some(job) = report.job.as_ref().filter(|_| report.sources.len() > 1) {
-        write_job(&mut page.html, job);
-    }
-    let inputs = drawn_inputs(report);
-    let charts = inputs.iter().map(|&input| Chart::new(report, input, inputs.len()));
-    let charts: Vec<Chart<'_>> = charts.filter(|chart| !chart.groups.is_empty()).collect();
-
-    let rows = charts.iter().flat_map(|chart| &chart.groups).flat_map(|group| &group.rows);
-    let rows: Vec<usize> = rows.map(|row| row.strip.cells().len()).collect();
-    let bands: Vec<usize> =
-        charts.iter().flat_map(|chart| &chart.plots).flat_map(Plot::lengths).collect();
-    let limits = (fair_share(&rows, TIMELINE_MARKS), fair_share(&bands, PLOT_MARKS));
-    charts.into_iter().for_each(|chart| write_chart(page, chart, limits));
-    page.html.more(report.charts.0.iter().flatten().count() - inputs.len(), "timeline");
-}
-
-fn write_chart(page: &mut Page<'_>, chart: Chart<'_>, (row_limit, band_limit): (usize, usize)) {
-    let headings = ["Timeline", "Addresses over time"].map(|it| page.tagged(chart.source, it));
-    let (html, axis) = (&mut page.html, Axis { input: chart.input, times: &page.times });
-    let (nanos, start) = (axis.nanos(), axis.moment(chart.input.start));
-    html.markup(format_args!(
-        "<section class=\"chart zoomable\" data-width=\"{WIDTH}\" data-nanos=\"{nanos}\">\n"
-    ));
-    html.element("h2", &headings[0]);
-    let has_stalls = chart.input.processes.iter().any(|(one, _)| one.stalls.stopped_ns > 0);
-    let key = if has_stalls { KEY_TO_STALLS } else { "" };
-    html.element("p class=\"note\"", format_args!("{} from {start}.{key}", Nanos(nanos)));
-    html.markup(CONTROLS);
-    write_ruler(html, nanos);
-    chart.groups.into_iter().for_each(|group| group.write(html, axis, row_limit));
-    html.more(chart.undrawn_processes, "process");
-    if !chart.plots.is_empty() {
-        html.element("h2", &headings[1]);
-        html.markup(LEGEND);
-        write_ruler(html, nanos);
-        chart.plots.into_iter().for_each(|plot| plot.write(html, axis, band_limit));
-    }
-    html.markup("</section>\n");
-}
-
-/// Each input has its own clock and timeline. This puts the workers of all on one axis.
-fn write_job(html: &mut Html, job: &JobReport) {
-    if job.any_stopped_ns == 0 {
-        return;
-    }
-    html.markup("<section class=\"chart\"><h2>When each worker was stopped</h2>\n");
-    write_ruler(html, job.observed_ns);
-    let title = titles(job);
-    for worker in job.workers.iter().take(WORKERS) {
-        let label =
-            label(&title(worker), &stall_time_or_unknown(worker.stopped_ns, worker.possible_ns));
-        open_row(html, "critical", &label, None);
-        let columns = worker.stall_ns.len() as u64;
-        html.markup("<path d=\"");
-        for (column, &nanos) in (0..).zip(&worker.stall_ns).filter(|(_, nanos)| **nanos > 0) {
-            let (width, height) =
-                (WIDTH / columns, scaled(nanos, job.observed_ns / columns, HEIGHT));
-            let (left, height) = (column * width, height.max(LOWEST_BAR));
-            html.markup(format_args!("M{left} {HEIGHT}v-{height}h{width}v{height}z"));
+        Self {
+            heading: page.tagged(source, "Timeline"),
+            start: input.start,
+            end: input.end,
+            wall_clock: input.wall_clock.clone(),
+            groups,
+            bands: plots.flatten().collect(),
+            undrawn_processes: active.count().saturating_sub(drawn.count()),
         }
-        html.markup("\"/>");
-        close_row(html);
     }
-    html.more(job.workers.len().saturating_sub(WORKERS), "worker");
-    html.markup("</section>\n");
+
+    /// Each input has its own clock and timeline. This puts the workers of all on one axis.
+    fn for_job(report: &Report) -> Option<Self> {
+        let job =
+            report.job.as_ref().filter(|job| report.sources.len() > 1 && job.any_stopped_ns > 0)?;
+        let mut wall_clock = WallClock::default();
+        if let Some(start) = report.sources.iter().filter_map(|source| source.start_unix_ns).min() {
+            wall_clock.add_offset(BootTime::BOOT, start);
+        }
+        Some(Self {
+            heading: "When each worker was stopped".into(),
+            start: BootTime::BOOT,
+            end: BootTime::BOOT.plus(job.observed_ns),
+            wall_clock,
+            groups: vec![Group::for_workers(job)],
+            bands: Vec::new(),
+            undrawn_processes: 0,
+        })
+    }
+
+    fn write(&self, page: &mut Page<'_>, limit: usize) {
+        let axis = Axis {
+            start: self.start,
+            end: self.end,
+            wall_clock: &self.wall_clock,
+            times: &page.times,
+        };
+        let html = &mut page.html;
+        html.markup(format_args!("<section class=\"chart\" {}>\n", axis.attributes()));
+        html.element("h2", &self.heading);
+        html.element(
+            "p class=\"note\"",
+            format_args!("{} from {}. {KEY}", Nanos(axis.nanos()), axis.moment(self.start)),
+        );
+        html.markup(format_args!("<header>{CONTROLS}"));
+        axis.write_ruler(html);
+        html.markup("</header>\n");
+        self.groups.iter().for_each(|group| write_group(html, group, axis, limit));
+        html.more(self.undrawn_processes, "process");
+        if !self.bands.is_empty() {
+            html.element("h2", "Addresses over time");
+            html.element("p class=\"note\"", KEY_TO_ADDRESSES);
+            self.bands.iter().for_each(|group| write_group(html, group, axis, limit));
+        }
+        html.markup("<output class=\"screen-only\" hidden></output></section>\n");
+    }
+}
+
+fn write_group(html: &mut Html, group: &Group, axis: Axis<'_>, limit: usize) {
+    let (title, remark) = (escaped_name(&group.title), escaped(&group.remark));
+    html.markup(format_args!(
+        "<div class=\"group {}\"><h3>{title} <span>{remark}</span></h3>\n",
+        group.class
+    ));
+    group.rows.iter().for_each(|row| row.write(html, axis, limit));
+    html.markup("</div>\n");
+}
+
+/// Returns the rows in the order in which they were written.
+pub(super) fn write_charts(page: &mut Page<'_>) -> Vec<PlacedRow> {
+    let (report, inputs) = (page.report, drawn_inputs(page.report));
+    let of_inputs = inputs.iter().map(|&input| Chart::for_input(page, input, inputs.len()));
+    let charts = Chart::for_job(report).into_iter().chain(of_inputs);
+    let charts = Vec::from_iter(charts.filter(|chart| !chart.groups.is_empty()));
+
+    let groups = charts.iter().flat_map(|chart| chart.groups.iter().chain(&chart.bands));
+    let lengths = Vec::from_iter(groups.flat_map(|group| &group.rows).map(Row::overview_length));
+    let limit = fair_share(&lengths, OVERVIEW_MARKS);
+    charts.iter().for_each(|chart| chart.write(page, limit));
+    page.html.more(report.charts.0.iter().flatten().count() - inputs.len(), "timeline");
+
+    let rows = |Chart { groups, bands, start, .. }: Chart| {
+        groups.into_iter().chain(bands).flat_map(|group| group.rows).map(move |row| (row, start))
+    };
+    charts.into_iter().flat_map(rows).collect()
 }

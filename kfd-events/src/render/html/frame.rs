@@ -2,6 +2,7 @@
 
 use std::fmt::{self, Display, Write};
 
+use crate::analysis::report::step::{self, StepLine};
 use crate::event::text::Printable;
 use crate::event::words::Count;
 
@@ -19,6 +20,17 @@ pub(crate) fn escaped(text: impl Display) -> String {
 /// Like [`escaped`], for the little room that a label or a table's cell has.
 pub(crate) fn escaped_name(text: impl Display) -> String {
     escaped_up_to(text, MAX_NAME_BYTES)
+}
+
+/// Like [`escaped`], for our own words. What stands between two backticks becomes code.
+pub(crate) fn with_code(text: &str) -> String {
+    let (mut markup, safe) = (String::new(), escaped(text));
+    let mut rest = safe.as_str();
+    while let [before, code, after] = Vec::from_iter(rest.splitn(3, '`'))[..] {
+        markup += &format!("{before}<code>{code}</code>");
+        rest = after;
+    }
+    markup + rest
 }
 
 fn escaped_up_to(text: impl Display, max_bytes: usize) -> String {
@@ -41,7 +53,8 @@ fn escaped_up_to(text: impl Display, max_bytes: usize) -> String {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Assets {
     pub(crate) style: &'static str,
-    pub(crate) script: &'static str,
+    /// Modules that become one, each after those that it imports.
+    pub(crate) modules: &'static [&'static str],
     /// In base 64.
     pub(crate) script_sha256: &'static str,
 }
@@ -81,6 +94,41 @@ impl Html {
         self.markup(format_args!("<{tag}>{}</{name}>\n", escaped(text)));
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// A step of advice, with its commands as code and its sources as links. `lead` goes before its first words.
+    pub(crate) fn step(&mut self, mut lead: &str, step: &str) {
+        for line in step::lines(step) {
+            match line {
+                StepLine::Words(words) => match std::mem::take(&mut lead) {
+                    "" => self.element("p", words),
+                    lead => self.markup(format_args!(
+                        "<p class=\"remedy\"><b>{}</b> {}</p>\n",
+                        escaped(lead),
+                        escaped(words)
+                    )),
+                },
+                StepLine::Command(command) => self.markup(format_args!(
+                    "<pre class=\"command\"><code>{}</code></pre>\n",
+                    escaped(command)
+                )),
+                StepLine::Source(address) => self.markup(format_args!(
+                    "<p class=\"note\">Source: <a href=\"{0}\" rel=\"noreferrer\">{0}</a></p>\n",
+                    escaped(address)
+                )),
+            }
+        }
+    }
+
+    /// Says so, if any of the events come from the simulator.
+    pub(crate) fn mark_simulated(&mut self, is_simulated: bool) {
+        if is_simulated {
+            self.markup("<p><span class=\"badge info\">Simulated</span> These events come from the simulator, not from a GPU.</p>\n");
+        }
+    }
+
     /// Lines as a terminal would show them. It adds nothing if there are none.
     pub(crate) fn preformatted(&mut self, lines: impl Iterator<Item = impl Display>) {
         let lines: Vec<String> = lines.map(escaped).collect();
@@ -93,7 +141,7 @@ impl Html {
     pub(crate) fn more(&mut self, left: usize, noun: &str) {
         if left > 0 {
             let left = Count(left as u64, noun);
-            self.element("p class=\"note\"", format_args!("Not shown: {left} more."));
+            self.element("p class=\"note\"", format_args!("Not shown: {left}."));
         }
     }
 
@@ -145,7 +193,9 @@ impl Html {
     ) -> fmt::Result {
         let (style, policy, script) = assets.map_or_else(Default::default, |assets| {
             let policy = format!("; script-src 'sha256-{}'", assets.script_sha256.trim());
-            (assets.style, policy, format!("<script type=\"module\">{}</script>\n", assets.script))
+            let lines = assets.modules.iter().flat_map(|module| module.split_inclusive('\n'));
+            let script = String::from_iter(lines.filter(|line| !line.starts_with("import ")));
+            (assets.style, policy, format!("<script type=\"module\">{script}</script>\n"))
         });
         write!(
             f,

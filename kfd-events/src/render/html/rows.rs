@@ -1,143 +1,201 @@
-//! One labelled row of a chart. The label says what the row shows, so no meaning rests on colour.
+//! One labelled row of a chart, as it looks without the script. The label says what the row shows, so no
+//! meaning rests on colour.
 
 use super::axis::{Axis, HEIGHT, WIDTH, scaled};
 use super::frame::{Html, escaped_name};
-use crate::analysis::report::figures::IncidentReport;
 use crate::analysis::report::totals::strip::{Cell, Strip};
-use crate::event::words::{Bytes, Count, Nanos};
+use crate::event::units::BootTime;
+use crate::event::words::{Bytes, Count, Nanos, Share};
 
-/// The eye can tell this many marks in a row apart. More are joined until the reader zooms in.
+/// The eye can tell this many marks in a row apart. More are joined.
 const DISTINCT_MARKS: usize = 120;
-const OVERVIEW_BARS: u64 = 160;
+const BARS: u64 = 160;
 /// No bar is lower than this, so that nothing that happened is invisible.
-pub(super) const LOWEST_BAR: u64 = 12;
+const LOWEST_BAR: u64 = 8;
+const MILLION: u64 = 1_000_000;
+/// A smaller share of the time is negligible, so it never fills a row.
+const SMALLEST_FULL_SHARE: u64 = MILLION / 100;
 
 /// What the cells of a row measure.
 #[derive(Debug, Clone)]
-pub(super) enum Measure<'a> {
-    /// Spans that go by this noun. A bar is as high as the share of its time that they took.
+pub(super) enum Measure {
+    /// Spans that go by this noun.
     Time(&'static str),
-    /// The same for readings of a counter, which tell only roughly when.
-    CountedTime,
+    /// Time stopped, of which only the rough place is known.
+    RoughTime,
     /// Time in which something could not be seen, however little.
     Blindness,
     Bytes,
     /// Things that go by this noun.
     Count(&'static str),
-    Incidents(Vec<&'a IncidentReport>),
+    /// A cell's `low` is its place among these details, if it is one incident.
+    Incidents(Vec<String>),
+    /// Things that go by this noun, between two addresses.
+    Ranges {
+        noun: &'static str,
+        low: u64,
+        high: u64,
+    },
+}
+
+impl Measure {
+    pub(super) fn is_time(&self) -> bool {
+        matches!(self, Self::Time(_) | Self::RoughTime)
+    }
+
+    pub(super) fn is_rate(&self) -> bool {
+        matches!(self, Self::Bytes | Self::Count(_))
+    }
+
+    fn attributes(&self) -> String {
+        let (name, noun) = match self {
+            Self::Time(noun) => ("time", *noun),
+            Self::RoughTime => ("rough-time", ""),
+            Self::Blindness => ("blindness", ""),
+            Self::Bytes => ("bytes", ""),
+            Self::Count(noun) => ("count", *noun),
+            Self::Incidents(_) => ("incidents", "incident"),
+            Self::Ranges { noun, .. } => ("ranges", *noun),
+        };
+        let band = match self {
+            Self::Ranges { low, high, .. } => {
+                format!(" data-low=\"{low:#x}\" data-size=\"{}\"", high - low)
+            }
+            _ => String::new(),
+        };
+        format!("data-measure=\"{name}\" data-noun=\"{noun}\"{band}")
+    }
 }
 
 #[derive(Debug, Clone)]
-pub(super) struct Row<'a> {
+pub(super) struct Row {
     pub(super) label: String,
     pub(super) figure: String,
     pub(super) class: String,
-    pub(super) measure: Measure<'a>,
+    pub(super) measure: Measure,
     pub(super) strip: Strip,
 }
 
-/// Opens a row and its drawing, which [`close_row`] ends. `label` is markup.
-pub(super) fn open_row(html: &mut Html, class: &str, label: &str, detail_from: Option<usize>) {
-    let zoom = detail_from.map(|zoom| format!(" data-detail-from=\"{zoom}\"")).unwrap_or_default();
-    html.markup(format_args!(
-        "<div class=\"row {class}\"><div class=\"label\">{label}</div><div class=\"track\">\
-         <svg viewBox=\"0 0 {WIDTH} {HEIGHT}\" preserveAspectRatio=\"none\" aria-hidden=\"true\"{zoom}>"
-    ));
+/// One cell, as it is drawn.
+struct Bar<'a> {
+    cell: &'a Cell,
+    start: BootTime,
+    end: BootTime,
+    is_joined: bool,
 }
 
-pub(super) fn close_row(html: &mut Html) {
-    html.markup("</svg></div></div>\n");
-}
-
-pub(super) fn label(words: &str, figure: &str) -> String {
-    format!("<span>{}</span><b>{}</b>", escaped_name(words), escaped_name(figure))
-}
-
-pub(super) fn write_bar(html: &mut Html, (left, right): (u64, u64), height: u64, title: &str) {
-    let (left, height) = (left.min(WIDTH - 1), height.max(LOWEST_BAR));
-    let (top, width) = (HEIGHT - height, right.saturating_sub(left).max(1));
-    html.markup(format_args!(
-        "<rect x=\"{left}\" y=\"{top}\" width=\"{width}\" height=\"{height}\"><title>{}</title></rect>",
-        escaped_name(title)
-    ));
-}
-
-/// A bucket that the input's edge cuts holds less, which must not look like a lull. A mere sliver
-/// says little about its rate, so it counts as half a bucket.
-fn full_amount(strip: &Strip, cell: &Cell, axis: Axis<'_>) -> u64 {
-    let (start, end) = strip.extent(cell);
-    let (whole, inside) = (end.nanos_since(start), axis.clamp(end).nanos_since(axis.clamp(start)));
-    let scaled_up = u128::from(cell.amount) * u128::from(whole.max(1));
-    (scaled_up / u128::from(inside.max(whole / 2).max(1))).try_into().unwrap_or(u64::MAX)
-}
-
-impl Row<'_> {
-    /// Draws at most `limit` marks for the whole view, and as many for a magnified one.
-    pub(super) fn write(mut self, html: &mut Html, axis: Axis<'_>, limit: usize) {
-        self.strip.thin_to(limit);
-        let marks = self.strip.cells().len();
-        let overview =
-            (marks > DISTINCT_MARKS).then(|| self.strip.by_time(axis.nanos() / OVERVIEW_BARS));
-        let detail_from = overview.as_ref().map(|_| marks.div_ceil(DISTINCT_MARKS));
-        open_row(html, &self.class, &label(&self.label, &self.figure), detail_from);
-        self.write_layer(html, axis, "overview", overview.as_ref().unwrap_or(&self.strip));
-        if overview.is_some() {
-            self.write_layer(html, axis, "detail", &self.strip);
+impl Row {
+    pub(super) fn new(
+        label: &str,
+        figure: impl ToString,
+        class: &str,
+        (measure, strip): (Measure, Strip),
+    ) -> Self {
+        Self {
+            label: label.into(),
+            figure: figure.to_string(),
+            class: class.into(),
+            measure,
+            strip,
         }
-        close_row(html);
     }
 
-    fn write_layer(&self, html: &mut Html, axis: Axis<'_>, layer: &str, strip: &Strip) {
-        let highest =
-            strip.cells().iter().map(|cell| full_amount(strip, cell, axis)).max().unwrap_or(0);
-        html.markup(format_args!("<g class=\"{layer}\">"));
-        for cell in strip.cells() {
-            let (start, end) = match self.measure {
-                Measure::Incidents(_) | Measure::Blindness => (cell.start, cell.end),
-                _ => strip.extent(cell),
-            };
-            let (start, end) = (axis.clamp(start), axis.clamp(end));
-            let height = match self.measure {
-                Measure::Time(_) | Measure::CountedTime => {
-                    scaled(cell.amount, end.nanos_since(start), HEIGHT)
-                }
-                Measure::Bytes | Measure::Count(_) => {
-                    scaled(full_amount(strip, cell, axis), highest, HEIGHT)
-                }
-                Measure::Incidents(_) | Measure::Blindness => HEIGHT,
-            };
-            write_bar(html, (axis.x(start), axis.x(end)), height, &self.title(cell, axis));
+    /// How many marks it needs without the script.
+    pub(super) fn overview_length(&self) -> usize {
+        self.strip.cells().len().min(2 * BARS as usize)
+    }
+
+    /// Draws at most `limit` marks.
+    pub(super) fn write(&self, html: &mut Html, axis: Axis<'_>, limit: usize) {
+        let mut strip = match self.strip.cells().len() > DISTINCT_MARKS {
+            true => self.strip.coarser(axis.nanos() / BARS, u64::MAX),
+            false => self.strip.clone(),
+        };
+        strip.thin_to(limit);
+        let is_coarse = strip.has_joined_cells();
+        let bars =
+            Vec::from_iter(strip.cells().iter().map(|cell| self.bar(&strip, cell, is_coarse)));
+        let full = bars.iter().filter_map(|bar| self.level(bar, axis)).max().unwrap_or(0);
+        let full = if self.measure.is_time() { full.max(SMALLEST_FULL_SHARE) } else { full };
+        let note = match (bars.iter().any(|bar| bar.is_joined), self.measure.is_time()) {
+            (false, _) => String::new(),
+            (_, false) => "joined".into(),
+            (_, true) => format!("joined; a full bar is {} of the time", Share(full, MILLION)),
+        };
+        html.markup(format_args!(
+            "<div class=\"row {}\" {}><div class=\"label\"><span>{}</span><b>{}</b><small>{note}</small></div>\
+             <div class=\"track\"><svg viewBox=\"0 0 {WIDTH} {HEIGHT}\" preserveAspectRatio=\"none\" aria-hidden=\"true\">",
+            self.class,
+            self.measure.attributes(),
+            escaped_name(&self.label),
+            escaped_name(&self.figure)
+        ));
+        bars.iter().for_each(|bar| self.write_bar(html, axis, bar, full));
+        html.markup("</svg></div></div>\n");
+    }
+
+    /// Where things are measured against time, a lone one among joined ones stands for its whole bucket too.
+    fn bar<'a>(&self, strip: &Strip, cell: &'a Cell, is_coarse: bool) -> Bar<'a> {
+        let is_summed =
+            is_coarse && (self.measure.is_time() || self.measure.is_rate()) && !strip.is_long(cell);
+        let is_joined = is_summed || cell.count > 1 || matches!(self.measure, Measure::RoughTime);
+        let (start, end) = if is_summed { strip.extent(cell) } else { (cell.start, cell.end) };
+        Bar { cell, start, end, is_joined }
+    }
+
+    /// What decides a bar's height, unless that is always full. A share of the time is in millionths.
+    fn level(&self, bar: &Bar<'_>, axis: Axis<'_>) -> Option<u64> {
+        let (whole, inside) = (
+            bar.end.nanos_since(bar.start),
+            axis.clamp(bar.end).nanos_since(axis.clamp(bar.start)),
+        );
+        if self.measure.is_time() {
+            return bar.is_joined.then(|| scaled(bar.cell.amount, inside, MILLION));
         }
-        html.markup("</g>");
+        // A bucket that the chart's edge cuts holds less, which must not look like a lull. A mere sliver
+        // says little about its rate, so it counts as half a bucket.
+        let scaled_up = u128::from(bar.cell.amount) * u128::from(whole.max(1))
+            / u128::from(inside.max(whole / 2).max(1));
+        self.measure.is_rate().then(|| scaled_up.try_into().unwrap_or(u64::MAX))
+    }
+
+    fn write_bar(&self, html: &mut Html, axis: Axis<'_>, bar: &Bar<'_>, full: u64) {
+        let (bottom, top) = match self.measure {
+            Measure::Ranges { low, high, .. } => {
+                let y = |address: u64| scaled(address.saturating_sub(low), high - low, HEIGHT);
+                (y(bar.cell.low), y(bar.cell.high))
+            }
+            _ => (0, self.level(bar, axis).map_or(HEIGHT, |level| scaled(level, full, HEIGHT))),
+        };
+        let height = (top - bottom).max(LOWEST_BAR);
+        let (left, y) = (axis.x(bar.start).min(WIDTH - 1), HEIGHT.saturating_sub(bottom + height));
+        html.markup(format_args!(
+            "<rect{} x=\"{left}\" y=\"{y}\" width=\"{}\" height=\"{height}\"><title>{}</title></rect>",
+            if bar.is_joined { " class=\"joined\"" } else { "" },
+            axis.x(bar.end).saturating_sub(left).max(1),
+            escaped_name(self.title(bar.cell, axis))
+        ));
     }
 
     fn title(&self, cell: &Cell, axis: Axis<'_>) -> String {
         let (start, end) = (axis.clamp(cell.start), axis.clamp(cell.end));
         let what = match &self.measure {
-            Measure::Time(_) if cell.count == 1 => Nanos(cell.amount).to_string(),
+            Measure::Time(_) if cell.count == 1 => {
+                return format!("{} at {}", Nanos(cell.amount), axis.moment(start));
+            }
             Measure::Time(noun) => format!("{} in {}", Nanos(cell.amount), Count(cell.count, noun)),
-            Measure::CountedTime => {
-                return format!("{} counted by {}", Nanos(cell.amount), axis.moment(end));
-            }
-            Measure::Blindness if start == end => self.label.clone(),
-            Measure::Blindness => {
-                format!("{} within {}", self.label, Nanos(end.nanos_since(start)))
-            }
+            Measure::RoughTime => Nanos(cell.amount).to_string(),
+            Measure::Blindness => self.label.clone(),
             Measure::Bytes => Bytes(cell.amount).to_string(),
             Measure::Count(noun) => Count(cell.amount, noun).to_string(),
-            Measure::Incidents(all) => {
-                let only =
-                    all.iter().find(|one| cell.count == 1 && one.time_ns == Some(cell.start));
-                let words = only.map(|only| only.detail.clone());
-                let words = words.unwrap_or_else(|| Count(cell.count, "incident").to_string());
-                return format!("{}: {words}", axis.moment(cell.start));
+            Measure::Ranges { noun, .. } => Count(cell.count, noun).to_string(),
+            Measure::Incidents(details) => {
+                match details.get(cell.low as usize).filter(|_| cell.count == 1) {
+                    Some(detail) => return format!("{}: {detail}", axis.moment(start)),
+                    None => Count(cell.count, "incident").to_string(),
+                }
             }
         };
-        let is_one = cell.count == 1 && matches!(self.measure, Measure::Time(_));
-        format!(
-            "{what} {} {}",
-            if is_one || start == end { "at" } else { "from" },
-            axis.moment(start)
-        )
+        format!("{what} {} {}", if start == end { "at" } else { "from" }, axis.moment(start))
     }
 }

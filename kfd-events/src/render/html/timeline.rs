@@ -1,55 +1,97 @@
-//! Chooses the rows of one input's timeline.
+//! Chooses the rows of a timeline.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use super::axis::{Axis, HEIGHT, scaled};
-use super::frame::{Html, escaped_name};
-use super::rows::{Measure, Row, close_row, open_row, write_bar};
+use super::axis::scaled;
+use super::rows::{Measure, Row};
 use crate::analysis::report::Report;
 use crate::analysis::report::describe::charts::InputCharts;
-use crate::analysis::report::figures::{LongStall, ProcessReport};
+use crate::analysis::report::figures::{IncidentReport, JobReport, LongStall, ProcessReport};
 use crate::analysis::report::totals::strip::{Cell, Strip, Track, Tracks};
 use crate::analysis::track::span::Ending;
+use crate::event::units::BootTime;
 use crate::event::words::{Bytes, Nanos};
-use crate::render::text::job::stall_time_or_unknown;
-use crate::render::text::page::with_commas;
+use crate::render::text::incidents::with_workload;
+use crate::render::text::job::{stall_time_or_unknown, titles};
+use crate::render::text::page::{host_tag, with_commas};
 
+const WORKERS: usize = 32;
 const REGIONS: usize = 8;
 
 /// The rows under one heading.
-pub(super) struct Group<'a> {
-    title: String,
-    remark: String,
-    pub(super) rows: Vec<Row<'a>>,
-    longest: Option<&'a LongStall>,
+pub(super) struct Group {
+    pub(super) title: String,
+    pub(super) remark: String,
+    pub(super) class: &'static str,
+    pub(super) rows: Vec<Row>,
 }
 
 fn total(strip: &Strip) -> u64 {
     strip.cells().iter().map(|cell| cell.amount).fold(0, u64::saturating_add)
 }
 
-fn row<'a>(label: &str, figure: impl ToString, class: &str, of: (Measure<'a>, Strip)) -> Row<'a> {
-    let (label, figure, class) = (label.to_owned(), figure.to_string(), class.to_owned());
-    Row { label, figure, class, measure: of.0, strip: of.1 }
-}
-
-/// Takes amounts in equal parts of the input's time.
-fn from_columns(amounts: &[u64], input: &InputCharts) -> Strip {
-    let (mut strip, nanos) = (Strip::default(), input.end.nanos_since(input.start));
-    let edge = |column: u64| input.start.plus(scaled(column, amounts.len() as u64, nanos));
+/// Takes amounts in equal parts of a chart's time.
+fn from_columns(amounts: &[u64], start: BootTime, nanos: u64) -> Strip {
+    let mut strip = Strip::default();
+    let edge = |column: u64| start.plus(scaled(column, amounts.len() as u64, nanos));
     for (column, &amount) in (0..).zip(amounts).filter(|(_, amount)| **amount > 0) {
         strip.add(Cell { amount, ..Cell::span(edge(column), edge(column + 1)) });
     }
     strip
 }
 
-impl<'a> Group<'a> {
-    fn new(title: &str, rows: Vec<Row<'a>>) -> Self {
-        Self { title: title.to_owned(), remark: String::new(), rows, longest: None }
+/// It has a row of its own, straight from the report, so that no joining of marks can hide it.
+fn longest_stall(stall: &LongStall) -> Row {
+    let mut strip = Strip::default();
+    strip.add(Cell::span(stall.start_ns, stall.start_ns.plus(stall.duration_ns)));
+    let label =
+        if stall.ending == Ending::Open { "longest stall, still open" } else { "longest stall" };
+    Row::new(label, Nanos(stall.duration_ns), "longest", (Measure::Time("stall"), strip))
+}
+
+fn incidents_of_a_kind(
+    report: &Report,
+    kind: &str,
+    incidents: &[(BootTime, &IncidentReport)],
+) -> Row {
+    let (mut details, mut places, mut strip) = (Vec::new(), HashMap::new(), Strip::default());
+    for &(time, incident) in incidents {
+        let host = host_tag(&report.sources[incident.source], incident.host.as_deref());
+        let device = incident.pci.map(|pci| format!("GPU {pci}: ")).unwrap_or_default();
+        let detail = format!("{host}{device}{}", with_workload(incident));
+        let low = *places.entry(detail.clone()).or_insert_with(|| {
+            details.push(detail);
+            details.len() as u64 - 1
+        });
+        strip.add_in_detail(Cell { low, high: low + 1, ..Cell::moment(time, 1) });
+    }
+    let label = kind.replace("vm_", "VM ").replace('_', " ");
+    Row::new(
+        &label,
+        incidents.len(),
+        &format!("incident {kind}"),
+        (Measure::Incidents(details), strip),
+    )
+}
+
+impl Group {
+    pub(super) fn new(title: &str, rows: Vec<Row>) -> Self {
+        Self { title: title.to_owned(), remark: String::new(), class: "", rows }
     }
 
-    pub(super) fn is_empty(&self) -> bool {
-        self.rows.is_empty() && self.longest.is_none()
+    /// Its chart starts at `BootTime::BOOT`.
+    pub(super) fn for_workers(job: &JobReport) -> Self {
+        let title = titles(job);
+        let rows = job.workers.iter().take(WORKERS).map(|worker| {
+            let strip = from_columns(&worker.stall_ns, BootTime::BOOT, job.observed_ns);
+            let time = stall_time_or_unknown(worker.stopped_ns, worker.possible_ns);
+            Row::new(&title(worker), time, "critical", (Measure::RoughTime, strip))
+        });
+        let mut group = Self::new("Workers", rows.collect());
+        if job.workers.len() > WORKERS {
+            group.remark = format!("the worst {WORKERS} of {}", job.workers.len());
+        }
+        group
     }
 
     pub(super) fn for_gaps(input: &InputCharts) -> Self {
@@ -61,25 +103,21 @@ impl<'a> Group<'a> {
         let rows = strips.into_iter().filter_map(|(label, class, strip)| {
             let inside = strip.filtered(|cell| cell.start <= input.end && input.start <= cell.end);
             (!inside.cells().is_empty())
-                .then(|| row(label, "", class, (Measure::Blindness, inside)))
+                .then(|| Row::new(label, "", class, (Measure::Blindness, inside)))
         });
         Self::new("Loss and gaps", rows.collect())
     }
 
-    pub(super) fn for_incidents(report: &'a Report, source: usize, input: &InputCharts) -> Self {
-        let mut by_kind: BTreeMap<&str, (Vec<_>, Strip)> = BTreeMap::new();
+    pub(super) fn for_incidents(report: &Report, source: usize, input: &InputCharts) -> Self {
+        let mut by_kind: BTreeMap<&str, Vec<_>> = BTreeMap::new();
         let all = || report.incidents.iter().filter(|incident| incident.source == source);
         for incident in all() {
-            let Some(time) = incident.time_ns else { continue };
-            let (incidents, strip) = by_kind.entry(incident.kind).or_default();
-            incidents.push(incident);
-            strip.add(Cell::moment(time, 1));
+            if let Some(time) = incident.time_ns {
+                by_kind.entry(incident.kind).or_default().push((time, incident));
+            }
         }
-        let rows = by_kind.into_iter().map(|(kind, (incidents, strip))| {
-            let label = kind.replace("vm_", "VM ").replace('_', " ");
-            let class = format!("incident {kind}");
-            row(&label, incidents.len(), &class, (Measure::Incidents(incidents), strip))
-        });
+        let rows =
+            by_kind.iter().map(|(kind, incidents)| incidents_of_a_kind(report, kind, incidents));
         let mut group = Self::new("GPU incidents", rows.collect());
         let (untimed, unlisted) =
             (all().filter(|incident| incident.time_ns.is_none()).count(), input.unlisted_incidents);
@@ -88,9 +126,13 @@ impl<'a> Group<'a> {
             (unlisted > 0).then(|| format!("{unlisted} more show only as reports")),
         ]);
         if unlisted > 0 {
-            let strip = from_columns(&report.sources[source].timeline.device_events, input);
+            let strip = from_columns(
+                &report.sources[source].timeline.device_events,
+                input.start,
+                input.end.nanos_since(input.start),
+            );
             let of = (Measure::Count("report"), strip);
-            group.rows.push(row("reports of any kind", total(&of.1), "critical", of));
+            group.rows.push(Row::new("reports of any kind", total(&of.1), "critical", of));
         }
         group
     }
@@ -99,7 +141,12 @@ impl<'a> Group<'a> {
         let regions = || report.regions.iter().filter(|region| region.source == source);
         let rows = regions().filter_map(|region| {
             let strip = input.stream.regions.0.get(&region.name)?.clone();
-            Some(row(&region.name, Nanos(region.total_ns), "region", (Measure::Time("run"), strip)))
+            Some(Row::new(
+                &region.name,
+                Nanos(region.total_ns),
+                "region",
+                (Measure::Time("run"), strip),
+            ))
         });
         let mut group = Self::new("Regions", rows.take(REGIONS).collect());
         if group.rows.len() < regions().count() {
@@ -108,12 +155,17 @@ impl<'a> Group<'a> {
         group
     }
 
-    pub(super) fn for_process(process: &'a ProcessReport, tracks: &Tracks) -> Self {
+    pub(super) fn for_process(process: &ProcessReport, tracks: &Tracks) -> Self {
         let (stalls, mut tracks, mut rows) = (&process.stalls, tracks.clone(), Vec::new());
         for cause in &process.causes {
             if let Some(strip) = tracks.remove(&Track::Stalls(cause.cause, cause.basis)) {
                 let (label, time) = (format!("stopped {}", cause.reason()), Nanos(total(&strip)));
-                rows.push(row(&label, time, cause.cause.name(), (Measure::Time("stall"), strip)));
+                rows.push(Row::new(
+                    &label,
+                    time,
+                    cause.cause.name(),
+                    (Measure::Time("stall"), strip),
+                ));
             }
         }
         // Counters tell of the same time as events, so they are drawn only where they say more.
@@ -121,16 +173,28 @@ impl<'a> Group<'a> {
         if let Some(strip) = tracks.remove(&Track::Counted).filter(|_| drawn_ns < stalls.stopped_ns)
         {
             let (label, time) = ("stopped about then, by the counters", Nanos(total(&strip)));
-            rows.push(row(label, time, "unknown", (Measure::CountedTime, strip)));
+            rows.push(Row::new(label, time, "unknown", (Measure::RoughTime, strip)));
         }
         rows.extend(tracks.remove(&Track::PossibleStall).map(|strip| {
-            row("possibly stopped", Nanos(total(&strip)), "doubt", (Measure::Time("span"), strip))
+            Row::new(
+                "possibly stopped",
+                Nanos(total(&strip)),
+                "doubt",
+                (Measure::Time("span"), strip),
+            )
         }));
+        rows.extend(stalls.longest.first().map(longest_stall));
         rows.extend(tracks.remove(&Track::BytesMoved).map(|strip| {
-            row("memory moved", Bytes(total(&strip)), "traffic", (Measure::Bytes, strip))
+            let bound = if process.migrations.upper_bound { "up to " } else { "" };
+            Row::new(
+                "memory moved",
+                format!("{bound}{}", Bytes(total(&strip))),
+                "traffic",
+                (Measure::Bytes, strip),
+            )
         }));
         rows.extend(tracks.remove(&Track::PageFaults).map(|strip| {
-            row("page faults", total(&strip), "traffic", (Measure::Count("page fault"), strip))
+            Row::new("page faults", total(&strip), "traffic", (Measure::Count("page fault"), strip))
         }));
         let remark = match (stalls.stopped_ns, stalls.possible_ns) {
             (0, Some(0)) => "never stopped".into(),
@@ -138,32 +202,6 @@ impl<'a> Group<'a> {
                 format!("time stopped: {}", stall_time_or_unknown(certain, possible))
             }
         };
-        Self { title: process.title(), remark, rows, longest: stalls.longest.first() }
+        Self { remark, ..Self::new(&process.title(), rows) }
     }
-
-    pub(super) fn write(self, html: &mut Html, axis: Axis<'_>, limit: usize) {
-        let (title, remark) = (escaped_name(&self.title), escaped_name(&self.remark));
-        html.markup(format_args!("<h3>{title} <span>{remark}</span></h3>\n"));
-        let is_traffic = |row: &Row<'_>| matches!(row.measure, Measure::Bytes | Measure::Count(_));
-        let (traffic, others): (Vec<_>, Vec<_>) = self.rows.into_iter().partition(is_traffic);
-        others.into_iter().for_each(|row| row.write(html, axis, limit));
-        self.longest.iter().for_each(|stall| write_longest(html, axis, stall));
-        traffic.into_iter().for_each(|row| row.write(html, axis, limit));
-    }
-}
-
-/// It has a row of its own, straight from the report, so that no joining of marks can hide it.
-fn write_longest(html: &mut Html, axis: Axis<'_>, stall: &LongStall) {
-    let (left, right) = (axis.x(stall.start_ns), axis.x(stall.start_ns.plus(stall.duration_ns)));
-    let (centre, view, time) = (left.midpoint(right), 3 * (right - left), Nanos(stall.duration_ns));
-    let state = if stall.ending == Ending::Open { ", still open" } else { "" };
-    let label = format!(
-        "<span>longest stall{state} <button hidden class=\"screen-only\" data-centre=\"{centre}\" \
-         data-width=\"{view}\">show</button></span><b>{time}</b>"
-    );
-    open_row(html, "longest", &label, None);
-    html.markup("<g class=\"overview\">");
-    write_bar(html, (left, right), HEIGHT, &format!("{time} at {}", axis.moment(stall.start_ns)));
-    html.markup("</g>");
-    close_row(html);
 }

@@ -31,8 +31,8 @@ pub(crate) fn with_workload(incident: &IncidentReport) -> String {
 pub(super) fn write_incidents(page: &mut Page<'_>) {
     let all = &page.report.incidents;
     let shown = latest_incidents(page.report, page.room_for(INCIDENTS));
-    // One incident of a log without times is only what its finding has said.
-    let adds_nothing = matches!(&all[..], [only] if only.time_ns.is_none() && page.report.sources[only.source].format.is_log());
+    let told: u64 = page.told.iter().map(|finding| finding.episodes.incidents).sum();
+    let adds_nothing = told >= all.len() as u64 && !page.shows_all();
     if shown.is_empty() || adds_nothing {
         return;
     }

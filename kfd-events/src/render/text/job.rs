@@ -1,11 +1,11 @@
-//! The opening section about a job of many workers.
+//! The section about a job of many workers.
 
 use std::collections::HashSet;
 
 use super::page::{Page, with_commas};
 use super::sections::bars;
 use crate::analysis::report::figures::{JobReport, WorkerReport};
-use crate::event::words::{Count, Nanos};
+use crate::event::words::{Count, Nanos, Share};
 use crate::render::tone::Tone;
 
 /// How many workers' strips fit on one screen.
@@ -34,7 +34,9 @@ pub(crate) fn titles(job: &JobReport) -> impl Fn(&WorkerReport) -> String {
 fn stall_time(certain: u64, possible: Option<u64>) -> String {
     match possible {
         None => format!("at least {}", Nanos(certain)),
-        Some(most) if most > certain => format!("{} to {}", Nanos(certain), Nanos(most)),
+        Some(most) if Nanos(most).to_string() != Nanos(certain).to_string() => {
+            format!("{} to {}", Nanos(certain), Nanos(most))
+        }
         Some(_) => Nanos(certain).to_string(),
     }
 }
@@ -53,16 +55,16 @@ pub(crate) fn headline(job: &JobReport) -> String {
         (0, Some(most)) => {
             format!("one may have been stopped for up to {} of {observed}", Nanos(most))
         }
-        _ => format!("one or more were stopped for {time} of {observed}"),
+        _ => format!(
+            "one or more were stopped for {time} of {observed} ({})",
+            Share(job.any_stopped_ns, job.observed_ns)
+        ),
     };
-    let worst = job.workers.first().filter(|worst| worst.stopped_ns > 0).map(|worst| {
-        let time = stall_time(worst.stopped_ns, worst.possible_ns);
-        format!("; {} was stopped most, for {time}", titles(job)(worst))
-    });
-    format!("job of {workers}: {verdict}{}", worst.unwrap_or_default())
+    format!("job of {workers}: {verdict}")
 }
 
 pub(super) fn write_job(page: &mut Page<'_>, job: &JobReport) {
+    page.blank_line();
     page.line(page.paint(Tone::Strong, headline(job)));
     // All strips have one scale, so that a higher bar is a longer stall in any row.
     let highest = job.workers.iter().flat_map(|one| &one.stall_ns).copied().max().unwrap_or(0);

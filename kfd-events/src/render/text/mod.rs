@@ -2,6 +2,7 @@
 
 mod buffers;
 pub(super) mod coverage;
+pub(super) mod findings;
 pub(super) mod incidents;
 pub(super) mod job;
 pub(super) mod page;
@@ -12,20 +13,24 @@ use std::fmt;
 
 use jiff::tz::TimeZone;
 
+use super::annotations::Annotations;
+use super::cautions::{Caution, cautions};
+use super::times::Times;
 use super::tone::Tone;
+use super::verdict::{listed_findings, without_trouble};
 use crate::analysis::report::Report;
-use crate::analysis::report::figures::{GpuReport, ProcessReport};
-
-use crate::event::text::Text;
+use crate::analysis::report::figures::{Assessment, GpuReport, ProcessReport};
+use crate::analysis::report::rules::inputs::XNACK_OFF;
 use crate::event::words::{Count, Nanos};
 
 use buffers::write_buffer;
-use coverage::{unknown_lines, write_coverage};
+use coverage::{unknown_lines, what_was_checked, write_coverage};
+use findings::{finding_line, write_finding};
 use incidents::write_incidents;
 use job::write_job;
 use page::{Layout, Page};
 use process::write_process;
-use sections::{write_finding, write_gpu, write_heading, write_region, write_timeline};
+use sections::{write_gpu, write_region, write_timeline};
 
 /// How many entries of each section fit on one screen.
 const FINDINGS: usize = 4;
@@ -38,24 +43,16 @@ const ROWS: usize = 5;
 #[must_use]
 pub struct ReportText<'a> {
     report: &'a Report,
-    zone: TimeZone,
+    times: Times,
     layout: Layout<'a>,
-    first_lines: &'a [String],
-    last_lines: &'a [String],
-    verdict_line: Option<String>,
+    annotations: Annotations,
 }
 
 impl<'a> ReportText<'a> {
     /// Plain text that shows the worst entries of each section, with times in `zone`.
     pub fn new(report: &'a Report, zone: TimeZone) -> Self {
-        Self {
-            report,
-            zone,
-            layout: Layout::default(),
-            first_lines: &[],
-            last_lines: &[],
-            verdict_line: verdict_line(report),
-        }
+        let times = Times::new(report, &zone);
+        Self { report, times, layout: Layout::default(), annotations: Annotations::default() }
     }
 
     /// Whether to use a terminal's colour codes.
@@ -73,51 +70,113 @@ impl<'a> ReportText<'a> {
         Self { layout: Layout { more_hint: Some(hint), ..self.layout }, ..self }
     }
 
-    /// Lines to put before everything else, such as a warning about how the events were collected.
-    pub fn first_lines(self, first_lines: &'a [String]) -> Self {
-        Self { first_lines, ..self }
+    /// Adds what only the caller knows.
+    pub fn annotations(self, annotations: Annotations) -> Self {
+        Self { annotations, ..self }
     }
 
-    /// Lines to put after everything else, such as the commands that test a remedy.
-    pub fn last_lines(self, last_lines: &'a [String]) -> Self {
-        Self { last_lines, ..self }
+    /// The verdict, as the first line of the text has it.
+    pub fn headline(&self) -> String {
+        let page = Page::new(self.report, &self.times, Layout::default());
+        let worst = || Some(finding_line(&page, listed_findings(self.report).first()?));
+        let verdict = without_trouble(self.report, &self.annotations).or_else(worst);
+        verdict.unwrap_or_default() + self.origin()
     }
 
-    /// The one sentence that matters most: the worst finding, or what the lack of one means.
-    pub fn headline(&self) -> &str {
-        let worst = self.report.findings.first().map(|finding| &*finding.summary);
-        self.verdict_line.as_deref().or(worst).unwrap_or_default()
+    /// A line for each thing that the inputs missed.
+    pub fn cautions(&self) -> Vec<String> {
+        cautions(self.report, &self.times, &self.annotations)
+            .iter()
+            .map(Caution::on_one_line)
+            .collect()
     }
 
-    /// A short form with no colour: the first lines, one line for the job and each input, and the worst
-    /// findings.
+    /// A short form with no colour: the verdict, the next findings, the cautions, and a line for each input.
     pub fn brief(&self) -> Vec<String> {
-        let Report { sources, findings, .. } = self.report;
-        let first_lines = self.first_lines.iter().map(|line| Text::new(line).to_string());
-        let sources = sources.iter().map(|source| {
+        let page = Page::new(self.report, &self.times, Layout::default());
+        let in_headline = usize::from(self.report.verdict == Assessment::Trouble);
+        let findings = listed_findings(self.report).into_iter().take(FINDINGS).skip(in_headline);
+        let sources = self.report.sources.iter().map(|source| {
             format!("{} in {}", Count(source.events, "event"), Nanos(source.observed_ns))
         });
-        let findings =
-            findings.iter().take(FINDINGS).map(|finding| format!("  {}", finding.summary));
-        first_lines
-            .chain(self.report.job.iter().map(job::headline))
+        [self.headline()]
+            .into_iter()
+            .chain(findings.map(|finding| finding_line(&page, finding)))
+            .chain(self.cautions())
             .chain(sources)
-            .chain(findings)
             .collect()
+    }
+
+    fn origin(&self) -> &'static str {
+        if self.report.sources.iter().any(|source| source.simulated) { " (simulated)" } else { "" }
+    }
+
+    fn write_verdict(&self, page: &mut Page<'a>) {
+        let (report, mut findings) = (self.report, listed_findings(self.report));
+
+        match without_trouble(report, &self.annotations) {
+            Some(verdict) => {
+                page.line(page.paint(Tone::Strong, verdict));
+                unknown_lines(report).iter().for_each(|line| page.line(format_args!("  {line}")));
+            }
+            None => {
+                findings.drain(..findings.len().min(1)).for_each(|worst| write_finding(page, worst))
+            }
+        }
+        page.text.insert_str(page.text.find('\n').unwrap_or(0), self.origin());
+        for Caution { problem, advice } in cautions(report, &self.times, &self.annotations) {
+            if let Some(problem) = problem {
+                page.blank_line();
+                page.line(page.paint(Tone::Warning, problem));
+            }
+            advice.iter().for_each(|advice| page.step("  ", "", advice));
+        }
+        page.list(&findings, FINDINGS - 1, "finding", |page, finding| {
+            page.blank_line();
+            write_finding(page, finding);
+        });
+    }
+
+    /// Two lines, and then only the figures that the program has asked for by naming its work.
+    fn write_all_clear(&self, page: &mut Page<'a>) {
+        page.line(page.paint(Tone::Strong, self.headline()));
+        page.line(what_was_checked(page));
+        page.blank_line();
+        write_named_work(page);
+    }
+
+    fn write_in_full(&self, page: &mut Page<'a>) {
+        let report = self.report;
+        self.write_verdict(page);
+        report.job.iter().for_each(|job| write_job(page, job));
+        let active = active_processes(report);
+        page.list(&active, PROCESSES, "process", |page, process| write_process(page, process));
+
+        page.blank_line();
+        let has_untold_findings = page.told.len() < listed_findings(report).len();
+        let troubled: Vec<&GpuReport> = report
+            .gpus
+            .iter()
+            .filter(|_| page.shows_all() || has_untold_findings)
+            .filter(|gpu| gpu.throttles + gpu.vm_faults + gpu.resets > 0)
+            .filter(|gpu| gpu.pci.is_some() || !report.sources[gpu.source].format.is_log())
+            .collect();
+        page.list(&troubled, ROWS, "GPU", |page, gpu| write_gpu(page, gpu));
+        write_named_work(page);
+        write_incidents(page);
+        (0..report.sources.len())
+            .take(page.room_for(1))
+            .for_each(|source| write_timeline(page, source));
+
+        write_coverage(page);
+        page.blank_line();
+        self.annotations.next_steps.iter().for_each(|advice| page.step("", "", advice));
     }
 }
 
-/// The verdict, unless the first finding says it.
-pub(super) fn verdict_line(report: &Report) -> Option<String> {
-    match &report.why_unknown {
-        Some(why) => Some(format!("No verdict: {why}.")),
-        None if !report.findings.is_empty() => None,
-        None if report.sources.iter().all(|source| source.format.is_log()) => Some(
-            "The log shows no GPU trouble. Stalls leave no line in it; a recording shows those."
-                .into(),
-        ),
-        None => Some("Nothing that was seen calls for action.".into()),
-    }
+fn write_named_work(page: &mut Page<'_>) {
+    page.list(&page.report.regions, ROWS, "region", write_region);
+    page.list(&page.report.buffers, ROWS, "buffer", write_buffer);
 }
 
 /// The processes of which there is something to say.
@@ -127,42 +186,14 @@ pub(super) fn active_processes(report: &Report) -> Vec<&ProcessReport> {
 
 impl fmt::Display for ReportText<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let report = self.report;
-        let page = &mut Page::new(report, &self.zone, self.layout);
-        for line in self.first_lines {
-            page.line(page.paint(Tone::Warning, Text::new(line)));
-        }
-        report.job.iter().for_each(|job| write_job(page, job));
-        page.list(&report.sources, ROWS, "input", write_heading);
-
-        page.blank_line();
-        if let Some(line) = &self.verdict_line {
-            page.line(line);
-            unknown_lines(report).iter().for_each(|line| page.line(format_args!("  {line}")));
-        }
-        page.list(&report.findings, FINDINGS, "finding", write_finding);
-        let active = active_processes(report);
-        page.list(&active, PROCESSES, "process", |page, process| write_process(page, process));
-
-        page.blank_line();
-        let troubled: Vec<&GpuReport> = report
-            .gpus
-            .iter()
-            .filter(|gpu| gpu.throttles + gpu.vm_faults + gpu.resets > 0)
-            .filter(|gpu| gpu.pci.is_some() || !report.sources[gpu.source].format.is_log())
-            .collect();
-        page.list(&troubled, ROWS, "GPU", |page, gpu| write_gpu(page, gpu));
-        page.list(&report.regions, ROWS, "region", write_region);
-        page.list(&report.buffers, ROWS, "buffer", write_buffer);
-        write_incidents(page);
-        (0..report.sources.len())
-            .take(page.room_for(1))
-            .for_each(|source| write_timeline(page, source));
-
-        write_coverage(page);
-        if !self.last_lines.is_empty() {
-            page.blank_line();
-            self.last_lines.iter().for_each(|line| page.line(Text::new(line)));
+        let page = &mut Page::new(self.report, &self.times, self.layout);
+        // The verdict itself has the hint about XNACK.
+        let is_uneventful = self.report.verdict == Assessment::Clear
+            && self.annotations.failed_limits.is_empty()
+            && listed_findings(self.report).iter().all(|finding| finding.id == XNACK_OFF);
+        match is_uneventful && !page.shows_all() {
+            true => self.write_all_clear(page),
+            false => self.write_in_full(page),
         }
         writeln!(f, "{}", page.text.trim_end_matches('\n'))
     }

@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::fmt::{Display, Write};
 
-use jiff::tz::TimeZone;
-
 use crate::analysis::report::Report;
-use crate::analysis::report::figures::Source;
+use crate::analysis::report::figures::{Finding, Source};
+use crate::analysis::report::step::{self, StepLine};
 use crate::event::text::Text;
 use crate::event::words::Count;
 use crate::render::times::Times;
@@ -23,16 +22,24 @@ pub(super) struct Layout<'a> {
 pub(super) struct Page<'a> {
     pub(super) text: String,
     pub(super) report: &'a Report,
-    pub(super) times: Times,
+    pub(super) times: &'a Times,
+    /// The findings that have been written, which nothing after them needs to repeat.
+    pub(super) told: Vec<&'a Finding>,
     layout: Layout<'a>,
     /// One for each input.
     tags: Vec<String>,
 }
 
 impl<'a> Page<'a> {
-    pub(super) fn new(report: &'a Report, zone: &TimeZone, layout: Layout<'a>) -> Self {
-        let (times, tags) = (Times::new(report, zone), tags(&report.sources));
-        Self { text: String::new(), report, times, layout, tags }
+    pub(super) fn new(report: &'a Report, times: &'a Times, layout: Layout<'a>) -> Self {
+        Self {
+            text: String::new(),
+            report,
+            times,
+            told: Vec::new(),
+            layout,
+            tags: tags(&report.sources),
+        }
     }
 
     pub(super) fn line(&mut self, line: impl Display) {
@@ -43,6 +50,42 @@ impl<'a> Page<'a> {
         if !self.text.ends_with("\n\n") {
             self.line("");
         }
+    }
+
+    /// Writes a step of advice, with each command on a line of its own. `bullet` goes before each line of words.
+    pub(super) fn step(&mut self, indent: &str, bullet: &str, step: &str) {
+        for line in step::lines(step) {
+            match line {
+                StepLine::Words(words) => {
+                    self.line(format_args!("{indent}{bullet}{}", Text::new(words)))
+                }
+                StepLine::Command(command) => self.line(format_args!(
+                    "{indent}    {}",
+                    self.paint(Tone::Info, Text::new(command))
+                )),
+                StepLine::Source(address) => self.line(format_args!(
+                    "{indent}  {}",
+                    self.paint(Tone::Faint, format!("source: {address}"))
+                )),
+            }
+        }
+    }
+
+    /// Whether one sentence of a finding about this input has said all of these words. With every entry
+    /// shown, each section is complete in itself.
+    pub(super) fn has_told(&self, source: usize, words: &[&str]) -> bool {
+        let findings = self.told.iter().filter(|finding| finding.source == source);
+        let mut sentences = findings.flat_map(|it| it.evidence.iter().chain([&it.summary]));
+        !self.shows_all() && sentences.any(|sentence| words.iter().all(|it| sentence.contains(it)))
+    }
+
+    pub(super) fn shows_all(&self) -> bool {
+        self.layout.shows_all
+    }
+
+    /// What to add where something was left out.
+    pub(super) fn hint(&self) -> String {
+        self.layout.more_hint.map(|hint| format!("; {hint}")).unwrap_or_default()
     }
 
     /// Writes nothing if the value is empty.
@@ -73,8 +116,8 @@ impl<'a> Page<'a> {
     /// Says how many entries were left out, if any were.
     pub(super) fn more(&mut self, left: Count) {
         if left.0 > 0 {
-            let hint = self.layout.more_hint.map(|hint| format!("; {hint}")).unwrap_or_default();
-            self.line(self.paint(Tone::Faint, format!("({left} more{hint})")));
+            let noun = left.to_string().replacen(' ', " more ", 1);
+            self.line(self.paint(Tone::Faint, format!("({noun}{})", self.hint())));
         }
     }
 

@@ -3,13 +3,14 @@
 use super::page::{Page, count_of, count_then, with_commas};
 use crate::analysis::report::Report;
 use crate::analysis::report::figures::{
-    Basis, Bounce, IncidentReport, LongStall, Migrations, PageFaults, ProcessReport,
+    Basis, Bounce, CauseReport, IncidentReport, LongStall, Migrations, PageFaults, ProcessReport,
 };
 use crate::analysis::report::totals::progress::NOTABLE_WAIT_NS;
 use crate::analysis::track::span::Ending;
+use crate::event::cause::Cause;
 use crate::event::progress::QueueHead;
 use crate::event::text::Text;
-use crate::event::words::{Bytes, ErrorNumber, Nanos};
+use crate::event::words::{Bytes, ErrorNumber, Nanos, Share};
 use crate::render::bytes::{is_exact, moved_to};
 use crate::render::times::Times;
 use crate::render::tone::Tone;
@@ -39,16 +40,23 @@ fn has_figures(process: &ProcessReport) -> bool {
 
 pub(super) fn write_process(page: &mut Page<'_>, process: &ProcessReport) {
     let basis = if process.basis == Basis::Counters { ", from counters" } else { "" };
+    let before = page.text.len();
     page.blank_line();
     page.line(
         page.paint(Tone::Strong, format!("{}{}{basis}", page.tag(process.source), process.title())),
     );
+    let after_title = page.text.len();
     page.row("workload", &with_commas(process.workload.phrases(usize::MAX).map(Some)));
     write_stalls(page, process);
-    page.row("no progress", &notable_wait(process).unwrap_or_default());
+    if !page.has_told(process.source, &[&process.title(), "did not advance"]) {
+        page.row("no progress", &notable_wait(process).unwrap_or_default());
+    }
     write_page_faults(page, &process.page_faults);
     write_migrations(page, &process.migrations);
-    write_bounces(page, &process.ping_pong);
+    write_bounces(page, process);
+    if page.text.len() == after_title {
+        page.text.truncate(before);
+    }
 }
 
 fn notable_wait(process: &ProcessReport) -> Option<String> {
@@ -56,7 +64,7 @@ fn notable_wait(process: &ProcessReport) -> Option<String> {
         process.progress.as_ref().filter(|it| it.longest_no_progress_ns >= NOTABLE_WAIT_NS)?;
     let head = progress.queues.iter().find_map(QueueHead::words).map(|head| format!("at {head}"));
     Some(with_commas([
-        Some(format!("for {} on end", Nanos(progress.longest_no_progress_ns))),
+        Some(format!("for {} without a break", Nanos(progress.longest_no_progress_ns))),
         head,
     ]))
 }
@@ -67,48 +75,75 @@ fn share(page: &Page<'_>, process: &ProcessReport) -> String {
     if *observed_ns == 0 || process.is_sum {
         return String::new();
     }
-    let percent = 100.0 * (stalls.stopped_ns as f64 / *observed_ns as f64).min(1.0);
+    let share = Share(stalls.stopped_ns, *observed_ns);
     match *observed_ns < page.report.sources[process.source].observed_ns / 10 * 9 {
-        true => format!(" ({percent:.1} % of its {})", Nanos(*observed_ns)),
-        false => format!(" ({percent:.1} %)"),
+        true => format!(" ({share} of its {})", Nanos(*observed_ns)),
+        false => format!(" ({share})"),
     }
 }
 
 fn write_stalls(page: &mut Page<'_>, process: &ProcessReport) {
-    let stalls = &process.stalls;
-    let stopped = (stalls.stopped_ns > 0 || process.basis == Basis::Counters).then(|| {
-        let bound = if stalls.lower_bound { "at least " } else { "" };
-        format!("{bound}{}{}", Nanos(stalls.stopped_ns), share(page, process))
-    });
-    let possible = stalls.possible_ns.filter(|&possible| possible > stalls.stopped_ns);
+    let (stalls, title) = (&process.stalls, process.title());
+    let time = Nanos(stalls.stopped_ns).to_string();
+    let is_told =
+        stalls.stopped_ns > 0 && page.has_told(process.source, &[&title, "stopped", &time]);
+    let has_time = !is_told && (stalls.stopped_ns > 0 || process.basis == Basis::Counters);
     let has_slept = page.report.sources[process.source].slept_ns > 0;
     let cut_short = if has_slept { "cut short by sleep or loss" } else { "cut short by loss" };
     let open = stalls.open_ns.zip(stalls.open).filter(|open| open.1 > 0);
+    let open =
+        open.map(|(nanos, _)| Nanos(nanos).to_string()).filter(|open| !is_told || *open != time);
+    let has_times =
+        has_time || stalls.notably_possible_ns().is_some() || stalls.count.unwrap_or(0) == 0;
     let stopped = with_commas([
-        stopped,
-        possible.map(|possible| format!("possibly up to {}", Nanos(possible))),
-        count_of(stalls.count, "stall"),
+        has_time.then(|| format!("{}{time}{}", stalls.at_least(), share(page, process))),
+        stalls.notably_possible_ns().map(|possible| format!("possibly up to {}", Nanos(possible))),
+        if has_times {
+            count_of(stalls.count, "stall")
+        } else {
+            stalls.count.map(|it| it.to_string())
+        },
         count_of(stalls.retries, "retry"),
-        open.map(|(nanos, _)| format!("one open for {}", Nanos(nanos))),
+        open.map(|open| format!("one open for {open}")),
         count_then(stalls.interrupted, cut_short),
-        count_then(stalls.left_by_exit, "left open by an exit or exec"),
-        count_then(stalls.left_by_reset, "left open by a reset"),
+        count_then(stalls.left_by_reset, "left open by a reset").filter(|_| !is_told),
         count_of(stalls.unpaired, "unpaired restore"),
     ]);
-    page.row("stopped", &stopped);
+    page.row(if has_times { "stopped" } else { "stalls" }, &stopped);
+
     let mut triggers: Vec<_> = stalls.stopped_ns_by_trigger.iter().collect();
     triggers.sort_by_key(|(_, nanos)| std::cmp::Reverse(**nanos));
-    page.row(
-        "by trigger",
-        &with_commas(
-            triggers.iter().map(|(name, nanos)| Some(format!("{name} {}", Nanos(**nanos)))),
-        ),
-    );
-    let is_explained = process.causes.iter().any(|part| !part.blame.is_unexplained());
-    let causes = process.causes.iter().filter(|_| is_explained);
-    page.row("cause", &with_commas(causes.map(|part| Some(part.to_string()))));
-    let longest = stalls.longest.iter().take(page.room_for(3));
-    page.row("longest", &with_commas(longest.map(|stall| Some(long_stall(stall, &page.times)))));
+    match triggers[..] {
+        [_] if is_told => {}
+        [(only, _)] => page.row("trigger", only),
+        _ => {
+            let parts =
+                triggers.iter().map(|(name, nanos)| Some(format!("{name} {}", Nanos(**nanos))));
+            page.row("by trigger", &with_commas(parts));
+        }
+    }
+    let is_new = |part: &CauseReport| {
+        !part.is_unexplained()
+            && !page.has_told(process.source, &[&title, &part.reason().to_string()])
+    };
+    match &process.causes[..] {
+        [only] if is_told && matches!(only.cause, Cause::VmFault | Cause::Suspend) => {}
+        all if !all.iter().any(is_new) => {}
+        [only] => page.row("cause", &only.reason().to_string()),
+        all => page.row("cause", &with_commas(all.iter().map(|part| Some(part.to_string())))),
+    }
+    match &stalls.longest[..] {
+        [only] if only.duration_ns == stalls.stopped_ns => {
+            page.row("stopped at", &page.times.start_of_stall(only))
+        }
+        all => {
+            let longest = all.iter().take(page.room_for(3));
+            page.row(
+                "longest",
+                &with_commas(longest.map(|stall| Some(long_stall(stall, page.times)))),
+            );
+        }
+    }
 }
 
 fn write_page_faults(page: &mut Page<'_>, page_faults: &PageFaults) {
@@ -159,8 +194,14 @@ fn write_migrations(page: &mut Page<'_>, migrations: &Migrations) {
     );
 }
 
-fn write_bounces(page: &mut Page<'_>, bounces: &[Bounce]) {
-    for bounce in bounces.iter().take(page.room_for(2)) {
+fn write_bounces(page: &mut Page<'_>, process: &ProcessReport) {
+    let is_new = |bounce: &&Bounce| {
+        !page.has_told(
+            process.source,
+            &[&format!("{:#x}: {} round", bounce.address, bounce.round_trips)],
+        )
+    };
+    for bounce in Vec::from_iter(process.ping_pong.iter().filter(is_new).take(page.room_for(2))) {
         let name = bounce.name.as_ref().map(|name| format!("\"{}\"", Text::new(name)));
         let range = format!("{} at {:#x}", Bytes(bounce.size_bytes), bounce.address);
         page.row(

@@ -54,6 +54,7 @@ fn describe_part(blame: Blame, total: &CauseTotal, totals: &ProcessTotals) -> Ca
         frames: stacks.max_by_key(|stack| stack.1).map(|stack| stack.0.clone()).unwrap_or_default(),
         candidates: suspects.into_iter().map(|(cause, _)| *cause).collect(),
         blame,
+        closer_cause: None,
         has_other_tasks: worst.is_some_and(|(_, nanos)| *nanos < total.nanos),
     }
 }

@@ -8,4 +8,5 @@ pub(super) mod executions;
 pub(super) mod incidents;
 pub(super) mod job;
 pub(super) mod process;
+pub(crate) mod setup;
 pub(super) mod source;

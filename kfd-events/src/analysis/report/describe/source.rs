@@ -52,6 +52,7 @@ pub(crate) fn describe(finished: &FinishedSummary) -> Source {
         host: header.host.clone().filter(|_| !finished.log.has_several_hosts()),
         has_several_hosts: finished.log.has_several_hosts(),
         is_worth_a_timeline: is_worth_a_timeline(finished),
+        setup: super::setup::describe(finished),
         job: header.job.clone(),
         rank: header.rank,
         simulated: header.coverage.simulated,
@@ -88,7 +89,7 @@ fn notes(finished: &FinishedSummary, coverage: &SourceCoverage) -> Vec<String> {
     note_if(
         look_alikes > 0,
         &format!(
-            "another input has the like of {} here, but nothing shows that it is of the same host and boot, so both are counted",
+            "{} may be in another input too; nothing shows that the two are of one host and boot, so each copy is counted",
             Count(look_alikes, "incident")
         ),
     );
@@ -117,7 +118,7 @@ fn notes(finished: &FinishedSummary, coverage: &SourceCoverage) -> Vec<String> {
     note_if(
         unmatched > 0,
         &format!(
-            "there are too many incidents to match with another input's, so the GPUs' counts leave out {} that both may have",
+            "the GPUs' counts leave out {} that another input may have too, because there are too many to match",
             Count(unmatched, "incident")
         ),
     );
@@ -149,9 +150,14 @@ fn notes(finished: &FinishedSummary, coverage: &SourceCoverage) -> Vec<String> {
         .filter(|(_, kind)| **kind == KindCoverage::Lossy)
         .map(|(kind, _)| kind.mask())
         .collect();
+    // Lost evictions are a blind spot, which has a line of its own.
+    let untold = match coverage.blind_spots.contains(&BlindSpot::EvictionsLost) {
+        true => lossy - EventMask::QUEUES,
+        false => lossy,
+    };
     note_if(
-        !lossy.is_empty(),
-        &format!("{} may be missing; their figures are lower bounds", list(lossy)),
+        !untold.is_empty(),
+        &format!("events may be missing, so their figures are lower bounds: {}", list(untold)),
     );
     let unasked = EventMask::KNOWN - header.coverage.events - lossy;
     note_if(
@@ -202,8 +208,7 @@ fn notes(finished: &FinishedSummary, coverage: &SourceCoverage) -> Vec<String> {
     note_if(
         unproved > 0,
         &format!(
-            "{} of the bytes moved were only asked for: the driver's counters were not read for them, \
-             so fewer may have moved",
+            "migrations asked for {} that may not all have moved, because the driver's counters were not read",
             Bytes(unproved)
         ),
     );

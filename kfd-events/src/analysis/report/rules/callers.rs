@@ -42,7 +42,7 @@ pub(super) fn allocator(_: &ProcessView<'_>, part: &CauseReport) -> Option<Match
     let found = Match::for_cause("allocator_trims")
         .owner(Owner::Job)
         .closer_cause(words)
-        .remedy(format!("set {setting}, so that the allocator keeps what is freed; the job then holds its peak memory"))
+        .remedy(format!("have the allocator keep what is freed, so that the job holds its peak memory:\n$ export {setting}"))
         .or_wider("copy through buffers that are never freed (hipHostMalloc)");
     Some(found)
 }
@@ -51,7 +51,7 @@ pub(super) fn allocator(_: &ProcessView<'_>, part: &CauseReport) -> Option<Match
 pub(super) fn remedy_if_it_was_free(part: &CauseReport) -> String {
     match through_libc(part).0[..] {
         ["munmap"] => format!(
-            "; if they come from malloc or new, set {}, so that the allocator keeps them",
+            "\nif they come from malloc or new, have the allocator keep them:\n$ export {}",
             GLIBC.1
         ),
         _ => String::new(),
@@ -62,7 +62,7 @@ pub(super) fn remedy_if_it_was_free(part: &CauseReport) -> String {
 pub(super) fn remedy_for_python(part: &CauseReport) -> Option<&'static str> {
     let (_, caller) = through_libc(part);
     ["python", "libpython", "_posixsubprocess"].iter().any(|start| caller.starts_with(start)).then_some(
-        "in Python, call multiprocessing.set_start_method(\"forkserver\"), which PyTorch's DataLoader \
-         follows too, and call subprocess without preexec_fn, user or group",
+        "in Python, call multiprocessing.set_start_method(\"forkserver\"); PyTorch's DataLoader follows that too\n\
+         also call subprocess without preexec_fn, user or group",
     )
 }

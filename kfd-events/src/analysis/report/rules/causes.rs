@@ -14,14 +14,13 @@ use crate::analysis::report::totals::process::Sum;
 use crate::analysis::track::causes::blame::Blame;
 use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger::{Svm, Userptr};
-use crate::event::text::Text;
 use crate::event::units::SECOND_NS;
 use crate::event::words::{Bytes, Count, Nanos};
 
 pub(super) const FREE_VRAM: &str =
     "leave about 3 GiB of VRAM free, or move the desktop and other programs off this GPU";
-const START_CHILDREN_FIRST: &str = "start child processes before the job first uses a GPU, or through a helper from before then \
-    (Python's `forkserver`, started first); or use Linux 7.2 or later";
+const START_CHILDREN_FIRST: &str = "start child processes before the job first uses a GPU, or through a helper that was started before \
+    then, such as Python's forkserver; or use Linux 7.2 or later";
 
 /// The rules that tell more than a cause's name does. The first one that fires is taken.
 const CLOSER_RULES: &[fn(&ProcessView<'_>, &CauseReport) -> Option<Match>] = &[
@@ -76,19 +75,16 @@ fn for_cause(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
             .or_wider("as root, raise memory.max and memory.high of its control group"),
         Cause::NumaBalancing => named
             .evidence(rises(process, &[NumaMarked, NumaMigrated]))
-            .remedy("give the job a memory policy (numactl --membind=NODE)")
-            .or_wider(
-                "on the host, as root: sysctl kernel.numa_balancing=0 (some CPU loads lose up to \
-                 20 %)",
-            ),
+            .remedy("bind the job's memory to the NUMA node of its GPU:\n$ numactl --membind=NODE COMMAND")
+            .or_wider("turn it off on the host, which costs some CPU loads up to 20 %:\n$ sudo sysctl kernel.numa_balancing=0"),
         Cause::ThpCollapse => named.remedy("call prctl(PR_SET_THP_DISABLE) in the job").or_wider(
-            "on the host, as root, write `never` to /sys/kernel/mm/transparent_hugepage/enabled",
+            "turn huge pages off on the host:\n$ echo never | sudo tee /sys/kernel/mm/transparent_hugepage/enabled",
         ),
         Cause::Ksm => named
             .remedy(
                 "do not mark the job's memory as mergeable (MADV_MERGEABLE, MemoryKSM= in its unit)",
             )
-            .or_wider("on the host, as root, write 0 to /sys/kernel/mm/ksm/run"),
+            .or_wider("turn merging off on the host:\n$ echo 0 | sudo tee /sys/kernel/mm/ksm/run"),
         Cause::Fork => fork(process, part, named),
         Cause::ChildProcess => named.remedy(START_CHILDREN_FIRST),
         Cause::Madvise => named.remedy(
@@ -109,9 +105,10 @@ fn for_cause(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
             named.remedy("copy the file into ordinary memory for the GPU, or keep it on a tmpfs")
         }
         Cause::Migration => named.remedy(
-            "with XNACK off, each migration stops the queues: keep the data in hipMalloc memory \
-                and copy it with hipMemcpy, or move it less often; or, if the GPU has XNACK, build \
-                for xnack+ and run with HSA_XNACK=1",
+            "keep the data in hipMalloc memory and copy it with hipMemcpy, or move it less often",
+        ).or_wider(
+            "if the GPU has XNACK, build for xnack+ and turn that on, so that a migration does not stop the \
+                queues:\n$ export HSA_XNACK=1",
         ),
         // An APU has no VRAM to leave free.
         Cause::VramPressure if process.input.has_only_apus() => return None,
@@ -124,14 +121,14 @@ fn for_cause(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
 
 fn compaction(process: &ProcessView<'_>, named: Match) -> Match {
     const IN_THE_BACKGROUND: Problem = Problem::reported(
-        "on the host, as root: sysctl vm.compaction_proactiveness=0 vm.watermark_boost_factor=0, \
-         since no setting of the job is known to help",
+        "turn off background compaction on the host:\n\
+         $ sudo sysctl vm.compaction_proactiveness=0 vm.watermark_boost_factor=0",
         &["gfx1151"],
         &["libratechw/Strata/tree/a13f5285516c/summary"],
     );
     if is_compacted_under(process, &["sysctl_compaction_handler", "compact_store"]) == Some(true) {
         return named.remedy(
-            "as root, stop the task that writes to vm.compact_memory or to a node's `compact` file",
+            "as root, stop the task that writes to vm.compact_memory or to a NUMA node's compact file",
         );
     }
 
@@ -152,8 +149,8 @@ fn compaction(process: &ProcessView<'_>, named: Match) -> Match {
     }
     match settings {
         Some((0, 0)) => found.remedy(
-            "background compaction is off, so mlock the job's buffers, and on the host, as root: \
-             sysctl vm.compact_unevictable_allowed=0",
+            "background compaction is off already, so mlock the job's buffers, and keep compaction away from \
+             locked pages:\n$ sudo sysctl vm.compact_unevictable_allowed=0",
         ),
         _ => found.advice(process.input.advice_for(&IN_THE_BACKGROUND)),
     }
@@ -161,7 +158,7 @@ fn compaction(process: &ProcessView<'_>, named: Match) -> Match {
 
 fn reclaim(process: &ProcessView<'_>) -> Match {
     const OF_PINNED_MEMORY: Problem = Problem::reported(
-        "run with HSA_USERPTR_FOR_PAGED_MEM=0, which can cost about 4 % of throughput",
+        "have the runtime use memory that the host cannot reclaim, which can cost 4 % of throughput:\n$ export HSA_USERPTR_FOR_PAGED_MEM=0",
         &["gfx1201"],
         &[STRATA_ON_HIP],
     );
@@ -183,13 +180,13 @@ fn fork(process: &ProcessView<'_>, part: &CauseReport, named: Match) -> Match {
     if driver.is_some_and(|driver| driver.surely_evicts_for_children()) {
         return named.remedy(START_CHILDREN_FIRST);
     }
-    let found = named
-        .remedy(callers::remedy_for_python(part).unwrap_or(
-            "start workers with `spawn`, `forkserver` or posix_spawn instead of `fork`",
-        ));
+    let found = named.remedy(
+        callers::remedy_for_python(part)
+            .unwrap_or("start workers with spawn, forkserver or posix_spawn instead of fork"),
+    );
     match process.is_mostly(&[Userptr]) {
         true => found.or_wider(
-            "set HSA_USERPTR_FOR_PAGED_MEM=0, which keeps a fork away from the runtime's own memory",
+            "keep a fork away from the runtime's own memory:\n$ export HSA_USERPTR_FOR_PAGED_MEM=0",
         ),
         false => found,
     }
@@ -228,14 +225,12 @@ fn swapped_out(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
 }
 
 fn kernel_regression(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
-    let kernel = Text::new(process.input.finished.header().kernel.as_deref()?);
     let advice = process.input.advice_for_sign(Sign::WholeSecondStalls)?;
     let count = process.totals.get(Sum::WholeSecondStalls);
     if part.cause == Cause::VmFault || count <= process.totals.get(Sum::Closed) / 2 {
         return None;
     }
-    let evidence =
-        format!("{} lasted a whole number of seconds, on kernel {kernel}", Count(count, "stall"));
+    let evidence = format!("{} lasted a whole number of seconds", Count(count, "stall"));
     Some(
         Match::for_cause("kernel_regression")
             .owner(Owner::Software)
@@ -277,7 +272,7 @@ const MAPS_A_MODEL: &str = "it had model files memory-mapped";
 
 fn mapped_model_on_apu(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
     const REPORTED: Problem = Problem::reported(
-        "if the model fits in RAM, load it without mmap, in llama.cpp with --load-mode none (--no-mmap in older builds)",
+        "if the model fits in RAM, load it without mmap; llama.cpp takes --load-mode none, or --no-mmap in older builds",
         &["gfx1151"],
         &["ggml-org/llama.cpp/issues/15018"],
     );
@@ -297,7 +292,7 @@ fn mapped_model_on_apu(process: &ProcessView<'_>, part: &CauseReport) -> Option<
 
 fn mapped_weights(process: &ProcessView<'_>, part: &CauseReport) -> Option<Match> {
     const REPORTED: Problem = Problem::reported(
-        "run with GPU_PINNED_MIN_XFER_SIZE=1048576",
+        "have the runtime copy through a buffer of its own:\n$ export GPU_PINNED_MIN_XFER_SIZE=1048576",
         &["gfx1030", "gfx950"],
         &["sgl-project/sglang/pull/37720", STRATA_ON_HIP],
     );
@@ -362,7 +357,7 @@ fn rises(process: &ProcessView<'_>, counters: &[HostCounter]) -> Vec<String> {
 
 pub(super) fn fullest_vram(process: &ProcessView<'_>) -> Option<String> {
     let (_, fullest) = process.input.finished.host.range("vram_used_percent")?;
-    Some(format!("VRAM was up to {fullest} % full when it was read, once a second"))
+    Some(format!("VRAM was up to {fullest} % full"))
 }
 
 /// The pages that were compacted while allocations waited for that, and those while none did.

@@ -5,6 +5,7 @@ use super::matches::Match;
 use super::progress::heads_at;
 use super::views::InputView;
 use super::wording::Case;
+use crate::analysis::report::figures::ToldEpisodes;
 use crate::analysis::report::totals::diagnosis::Diagnosis;
 use crate::analysis::report::totals::episodes::{Episode, EpisodeGroup};
 use crate::analysis::track::completeness::Completeness;
@@ -102,8 +103,23 @@ fn for_group(
         workload: group.workload.clone(),
         pci: device.pci,
         owner: words.owner,
+        episodes: told_in_full(input, group),
         ..found
     })
+}
+
+/// None are, unless the examples have every incident.
+fn told_in_full(input: &InputView<'_>, group: &EpisodeGroup) -> ToldEpisodes {
+    let incidents = group.examples.iter().map(|episode| episode.first_incidents.len() as u64).sum();
+    if incidents < group.counts.values().sum() {
+        return ToldEpisodes::default();
+    }
+    let times =
+        group.examples.iter().filter_map(|episode| Some(episode.first_incidents.first()?.time));
+    let starts = times
+        .filter(|&time| time > BootTime::BOOT)
+        .map(|time| (time, input.finished.wall_clock.unix_nanos(time)));
+    ToldEpisodes { starts: starts.collect(), incidents }
 }
 
 fn describe(input: &InputView<'_>, episode: &Episode) -> String {
@@ -129,7 +145,10 @@ fn bystanders(diagnosis: Diagnosis, group: &EpisodeGroup) -> Option<String> {
     let gpus =
         Vec::from_iter(group.bystanders.iter().take(MAX_BYSTANDERS).map(ToString::to_string));
     (is_blamed && !gpus.is_empty()).then(|| {
-        format!("not at fault, and only interrupted or reset along with it: {}", gpus.join(", "))
+        format!(
+            "these GPUs are not at fault, and were only interrupted or reset with it: {}",
+            gpus.join(", ")
+        )
     })
 }
 
@@ -144,7 +163,7 @@ fn from_the_job(input: &InputView<'_>, episode: &Episode) -> Vec<String> {
         error.reason.as_ref().map(|reason| format!("the runtime's words: {reason}")),
         error.last_kernel.as_ref().map(|kernel| format!("the last kernel launched was {kernel}")),
         (own.is_some() && input.finished.incidents.has_untied_cause)
-            .then(|| "the kernel's incidents here can be its cause, but no pid, address or time ties it to one".into()),
+            .then(|| "an incident in the kernel's log may be the cause, but no pid, address or time links the two".into()),
     ];
     lines.into_iter().flatten().collect()
 }

@@ -6,9 +6,7 @@ use super::wording::{Case, Wording};
 use crate::analysis::report::figures::Owner::{Hardware, Job, Software};
 use crate::analysis::report::figures::Severity::{Info, Warning};
 use crate::analysis::report::totals::diagnosis::Diagnosis;
-
 use crate::analysis::track::incidents::incident::{Incident, IncidentDetail};
-
 use crate::event::log::failure::{ENOMEM, Failure, GpuPart, Loss};
 use crate::event::log::incident_kind::IncidentKind;
 use crate::event::log::job_error::JobErrorKind;
@@ -21,27 +19,31 @@ const MANY_PCIE_REPORTS: u64 = 50;
 const SMALL_RESIDENT_KB: u64 = 1 << 20;
 
 const SHADER_FAULT: &str = "run one of AMD's samples: if that faults too, change the kernel, the \
-    GPU's firmware or ROCm; if only this program faults, run it under rocgdb";
-const FETCHER_FAULT: &str = "the command fetcher reads the runtime's queues and not the program's \
-    data, so change the GPU's firmware, the kernel or ROCm, starting with the last one updated";
-const UNKNOWN_FAULT: &str = "read the kernel's log, which says what made the access; then run one \
-    of AMD's samples: if that faults too, change the kernel, the GPU's firmware or ROCm; if only \
-    this program faults, run it under rocgdb";
+    GPU's firmware or ROCm\nif only this program faults, find the access:\n$ rocgdb --args COMMAND";
+const FETCHER_FAULT: &str = "change the GPU's firmware, the kernel or ROCm, starting with the last one updated; \
+    the command fetcher reads the runtime's queues, and not the program's data";
+const UNKNOWN_FAULT: &str = "ask the kernel's log what made the access:\n$ sudo dmesg | kfd-watch report -\n\
+    then run one of AMD's samples: if that faults too, change the kernel, the GPU's firmware or ROCm\n\
+    if only this program faults, find the access:\n$ rocgdb --args COMMAND";
 const SCHEDULER_HANG: &str = "restart the GPU's jobs; if it happens again, run fewer processes on \
     this GPU, and as root update the kernel and the GPU's firmware";
 const JOB_TIMEOUT: &str = "if a compute job shares this GPU with a display, give it shorter kernels \
-    or a GPU of its own; otherwise, as root, update Mesa, the kernel and the GPU's firmware, or \
+    or a GPU of its own\notherwise, as root, update Mesa, the kernel and the GPU's firmware, or \
     raise amdgpu.lockup_timeout for work that is meant to take long";
-const HARDWARE_ERROR: &str = "move jobs off this GPU and restart them from an earlier checkpoint; \
-    check `amd-smi metric --ecc`, and have it replaced if this recurs";
+const HARDWARE_ERROR: &str = "move jobs off this GPU and restart them from an earlier checkpoint\n\
+    check its count of errors, and have it replaced if that keeps rising:\n$ amd-smi metric --ecc";
 const REQUESTED_RESET: &str = "\
-    find out who asked for it, as with `amd-smi reset`, and restart the GPU's jobs";
+    restart the GPU's jobs, and find out who asked for the reset; a tool such as amd-smi can ask for one";
 const UNKNOWN_RESET: &str = "\
-    restart the GPU's jobs, and read the kernel's log from before the reset for its cause";
+    restart the GPU's jobs, and look for the cause in the kernel's log:\n\
+    $ sudo dmesg | kfd-watch report -";
+const RESET_WITH_NO_LOGGED_CAUSE: &str = "\
+    restart the GPU's jobs, and read what the kernel logged just before the reset";
 
 const FIND_THE_GPU: &str = "\
-    restart the jobs from an earlier checkpoint; replace no GPU until `amd-smi metric --ecc` or \
-    the kernel's whole log shows which one has the errors";
+    restart the jobs from an earlier checkpoint\n\
+    replace no GPU until the kernel's whole log, or this command, shows which one has the errors:\n\
+    $ amd-smi metric --ecc";
 const CHECK_THE_LINK: &str = "\
     restart the host, with a power cycle if the GPU stays away; check its slot, riser and power \
     cables, and try booting with pcie_aspm=off";
@@ -59,11 +61,10 @@ const SMU_HANG: &str = "\
     restart the host, with a power cycle if the GPU stays away; if it happens again, remove any \
     overclocking, and as root update the GPU's firmware and the kernel";
 const QUEUE_RESET: &str = "\
-    restart that process, and look for a kernel of its that never ends, as with rocgdb; the \
-    GPU's other jobs can go on";
+    restart that process; the GPU's other jobs can go on\n\
+    if it hangs again, see which kernel does not end:\n$ kfd-watch inspect";
 const IOMMU_FAULT: &str = "\
-    change the GPU's firmware, the driver or the kernel; booting with iommu=pt is an experiment \
-    that may only hide it";
+    change the GPU's firmware, the driver or the kernel; booting with iommu=pt may only hide the fault";
 const ILLEGAL_COMMAND: &str = "\
     the runtime and the driver write the commands, and not the job's data, so change ROCm, the \
     driver or the GPU's firmware";
@@ -74,7 +75,7 @@ const VRAM_EXHAUSTED: &str = "\
     leave VRAM free for the display, with a smaller model or batch, or move the desktop off this \
     GPU";
 const WORN_MEMORY: &str = "\
-    drain this GPU, and have it checked; `amd-smi bad-pages` lists what it has retired";
+    drain this GPU, and have it checked; this lists the pages that it has retired:\n$ amd-smi bad-pages";
 const NO_ATOMICS: &str = "\
     move it to a slot that is wired to the CPU, and in a guest pass PCIe atomics through";
 const MISSING_FIRMWARE: &str = "\
@@ -252,8 +253,7 @@ fn interrupt_blames_nobody(origin: &Incident) -> String {
     let gpus = Vec::from_iter(origin.interrupted.iter().map(ToString::to_string)).join(", ");
     let who = if gpus.is_empty() { "a GPU" } else { &gpus };
     format!(
-        "{who} raised the interrupt, but in a hive any GPU does that for \
-                 another's error, and the log has no record of whose it was"
+        "the log does not show which GPU had the error; {who} raised the interrupt, but any GPU of a hive can do that"
     )
 }
 
@@ -272,14 +272,12 @@ fn start_failed(case: &Case<'_>) -> Wording {
         _ if lacks_bar => Wording { remedy: None, ..wording("") }
             .meaning("its PCI BARs did not fit into the host's address space")
             .sign_if(true, Sign::UnassignedBar),
-        _ if origin.failure() == Some(&Failure::Start(Some(ENOMEM))) => {
-            wording("power the host off and on, and try a newer kernel")
-                .meaning(
-                    "with this error, its PCI BARs often did not fit; `sudo dmesg | grep \
-                 'failed to assign'` would show that",
-                )
-                .sign_if(true, Sign::UnassignedBar)
-        }
+        _ if origin.failure() == Some(&Failure::Start(Some(ENOMEM))) => wording(
+            "power the host off and on, and try a newer kernel\n\
+            to see whether its BARs did not fit:\n$ sudo dmesg | grep 'failed to assign'",
+        )
+        .meaning("this error often means that its PCI BARs did not fit")
+        .sign_if(true, Sign::UnassignedBar),
         Some(line) => {
             wording(MISSING_FIRMWARE).meaning(format!("a firmware file is missing: {line}"))
         }
@@ -297,7 +295,8 @@ fn reset(case: &Case<'_>) -> Wording {
         Some(ResetCause::JobTimeout | ResetCause::UserQueue) => (None, JOB_TIMEOUT),
         Some(ResetCause::HardwareError) => (Some(Hardware), HARDWARE_ERROR),
         Some(ResetCause::Request) => (None, REQUESTED_RESET),
-        None => (None, UNKNOWN_RESET),
+        None if case.origin.log_reports == 0 => (None, UNKNOWN_RESET),
+        None => (None, RESET_WITH_NO_LOGGED_CAUSE),
     };
     Wording::new("gpu_reset", owner, case.had("reset"), remedy)
         .sign_if(cause == Some(ResetCause::MesHang), Sign::MesHang)
@@ -347,8 +346,8 @@ fn oom_kill(case: &Case<'_>) -> Wording {
     };
     let is_small = !kill.is_in_cgroup && kill.resident_kb.is_some_and(|kb| kb < SMALL_RESIDENT_KB);
     let meaning = is_small.then(|| {
-        "so little was resident that the GPU's share of RAM (GTT) most likely \
-                 held the memory; that counts for no process"
+        "the process itself held little memory, so most was probably lent to the GPU (GTT), \
+         which counts for no process"
             .into()
     });
     Wording { meaning, ..wording(summary + tie) }
@@ -366,7 +365,7 @@ fn throttling(case: &Case<'_>) -> Wording {
         // A GPU under full load is meant to run at its power limit.
         severity: if limits.has_power && !limits.has_thermal { Info } else { Warning },
         owner: limits.has_thermal.then_some(Hardware),
-        summary: format!("{} was throttled ({})", case.gpu, Count(case.group.episodes, "report")),
+        summary: format!("{} was throttled{}", case.gpu, Case::times(case.group.episodes)),
         says_it_all: true,
         meaning: Some(meaning),
         sign: None,

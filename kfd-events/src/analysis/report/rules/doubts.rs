@@ -88,7 +88,7 @@ impl Doubt {
             }
             Some(Self::Unreadable(count)) => {
                 format!(
-                    "a prefix that is not understood stands before {} of the driver's; cut it off, and try again",
+                    "{} from the driver could not be read; cut off what stands before them, and try again",
                     Count(*count, "message")
                 )
             }
@@ -96,7 +96,7 @@ impl Doubt {
                 format!("nothing that was seen calls for action, but {reason}")
             }
             Some(Self::PossibleStalls) => {
-                "a process may have been stopped for longer than is certain".into()
+                "a process may have been stopped for long enough to matter".into()
             }
             Some(Self::NoProgress) => {
                 "a process's GPU work had stopped advancing when it was last seen".into()

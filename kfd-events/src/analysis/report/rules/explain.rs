@@ -1,6 +1,6 @@
 //! Turns the causes of a process that was held up into findings.
 
-use super::matches::{Match, PROVE_THE_CAUSE};
+use super::matches::Match;
 use super::views::ProcessView;
 use super::{causes, unexplained};
 use crate::analysis::report::figures::{CauseReport, Finding};
@@ -8,7 +8,7 @@ use crate::analysis::track::causes::blame::CauseBasis;
 use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
 use crate::event::text::Text;
-use crate::event::words::{Count, Nanos};
+use crate::event::words::{Count, Nanos, Share};
 
 /// A cause gets a finding if it took this part of the stall time, or more.
 const SMALLEST_PART: u64 = 10;
@@ -16,11 +16,16 @@ const SMALLEST_PART: u64 = 10;
 const NAMED: usize = 3;
 const SHOWN_CALLERS: usize = 8;
 
-/// One finding for each cause that matters, the most costly first.
-pub(super) fn find(process: &ProcessView<'_>) -> Vec<Finding> {
+/// The stalls of a reset have rules of their own.
+pub(super) fn applies(process: &ProcessView<'_>) -> bool {
+    process.is_held_up() && !process.is_mostly(&[EvictionTrigger::Suspend])
+}
+
+/// One finding for each cause that matters, the most costly first. `is_time_told` says that a graver finding
+/// already has the whole time stopped.
+pub(super) fn find(process: &ProcessView<'_>, is_time_told: bool) -> Vec<Finding> {
     let mut findings: Vec<Finding> = Vec::new();
-    // The stalls of a reset have rules of their own.
-    if !process.is_held_up() || process.is_mostly(&[EvictionTrigger::Suspend]) {
+    if !applies(process) {
         return findings;
     }
     for (place, part) in process.report.causes.iter().enumerate() {
@@ -33,9 +38,14 @@ pub(super) fn find(process: &ProcessView<'_>) -> Vec<Finding> {
             .or_else(|| unexplained::applies(part).then(|| unexplained::find(process, part)))
             && findings.iter().all(|earlier| earlier.id != found.id)
         {
-            findings.push(
-                explain(process, part, found, findings.is_empty()).into_finding(part.stopped_ns),
-            );
+            let is_first = findings.is_empty();
+            let summary = sentence(process, part, is_first, is_time_told);
+            let found = Match {
+                summary,
+                pid: process.report.pid,
+                ..explain(process, part, found, is_first)
+            };
+            findings.push(found.into_finding(part.stopped_ns));
         }
     }
     findings
@@ -55,57 +65,70 @@ fn explain(
         let (pid, counted) = (candidate.pid?, Nanos(candidate.counted_ns?));
         Some(format!("the driver's counter says that pid {pid} was stopped {counted}"))
     }));
-    let is_guess = match part.cause {
+    let needs_proof = match part.cause {
         Cause::Unknown => found.closer_cause.is_some(),
         _ => part.blame.is_guess(),
     };
-    if is_guess {
-        evidence.push(format!("this is inferred; {}", PROVE_THE_CAUSE));
-    }
-    let summary = sentence(process, part, found.closer_cause, is_first);
-    (found.summary, found.evidence, found.pid) = (summary, evidence, process.report.pid);
-    found
+    // The finding for stalls with no known cause starts with that step.
+    Match { evidence, needs_proof: needs_proof && found.id != unexplained::ID, ..found }
 }
 
 /// Puts the cost in front of the causes.
 fn sentence(
     process: &ProcessView<'_>,
     part: &CauseReport,
-    words: Option<&str>,
     is_first: bool,
+    is_time_told: bool,
 ) -> String {
     let (stalls, title) = (&process.report.stalls, process.report.title());
-    let reason = |other: &CauseReport| match words.filter(|_| other == part) {
-        Some(words) if other.cause == Cause::Unknown || other.blame.is_guess() => {
-            format!("most likely by {words}")
-        }
-        Some(words) => format!("{}, which points to {words}", other.reason()),
-        None => other.reason().to_string(),
-    };
-    let with_time = |other: &CauseReport| format!("{} {}", Nanos(other.stopped_ns), reason(other));
     if !is_first {
-        return format!("{title} was also stopped {}", with_time(part));
+        return format!("{title} was also stopped {part}");
     }
-    let at_least = if stalls.lower_bound { "at least " } else { "" };
-    let (stopped, observed) = (Nanos(stalls.stopped_ns), Nanos(process.report.observed_ns));
-    let cost = format!("{title} was stopped {at_least}{stopped} of {observed}");
+    let (stopped, observed) = (stalls.stopped_ns, process.report.observed_ns);
+    let cost = format!(
+        "{title} was stopped {}{} of {} ({})",
+        stalls.at_least(),
+        Nanos(stopped),
+        Nanos(observed),
+        Share(stopped, observed)
+    );
     match &process.report.causes[..] {
-        [only] if only.blame.is_unexplained() && words.is_none() => cost,
-        [only] => format!("{cost}, {}", reason(only)),
+        [only] if is_time_told => format!("{title} was stopped {}", only.reason()),
+        [only] if only.is_unexplained() => cost,
+        [only] => format!("{cost}, {}", only.reason()),
         all => {
-            format!("{cost}: {}", Vec::from_iter(all.iter().take(NAMED).map(with_time)).join(", "))
+            format!(
+                "{cost}: {}",
+                Vec::from_iter(all.iter().take(NAMED).map(ToString::to_string)).join(", ")
+            )
         }
     }
 }
 
 fn main_trigger(process: &ProcessView<'_>) -> Option<String> {
-    let (trigger, nanos) =
+    let (&trigger, &nanos) =
         process.totals.certain_by_trigger.iter().max_by_key(|(_, nanos)| **nanos)?;
-    let percent = *nanos as f64 * 100.0 / process.report.stalls.stopped_ns as f64;
-    Some(format!(
-        "{percent:.0} % of that time began with: {}",
-        trigger.filter(|trigger| !matches!(trigger, EvictionTrigger::Unknown(_)))?.meaning()
-    ))
+    let stalls: u64 = process.report.causes.iter().map(|part| part.stalls).sum();
+    let which = match nanos >= process.stopped_ns() {
+        true if stalls == 1 => "the stall".into(),
+        true => "each stall".into(),
+        false => format!("for {} of that time, the stall", Share(nanos, process.stopped_ns())),
+    };
+    Some(format!("{which} began when {}", opening(trigger?)?))
+}
+
+/// What happened at the start of a stall, with the driver's word for it.
+pub(super) fn opening(trigger: EvictionTrigger) -> Option<&'static str> {
+    use EvictionTrigger::*;
+    Some(match trigger {
+        Svm => "the host changed memory that the GPU was using (SVM)",
+        Userptr => "the host changed memory that the GPU was using (userptr)",
+        Ttm => "the driver needed the process's buffers (TTM)",
+        Suspend => "a GPU was reset or suspended",
+        CriuCheckpoint => "CRIU took a checkpoint",
+        CriuRestore => "CRIU restored a checkpoint",
+        Unknown(_) => return None,
+    })
 }
 
 fn callers(part: &CauseReport) -> Option<String> {
@@ -113,7 +136,7 @@ fn callers(part: &CauseReport) -> Option<String> {
         Vec::from_iter(part.callers.iter().take(SHOWN_CALLERS).map(|it| Text::new(it).to_string()));
     let more = if part.callers.len() > SHOWN_CALLERS { " < ..." } else { "" };
     Some(format!(
-        "its own calls, most often in thread \"{}\": {}{more}",
+        "the job's most common stack, in thread \"{}\": {}{more}",
         part.thread.as_ref()?,
         frames.join(" < ")
     ))
@@ -126,7 +149,7 @@ fn stack(part: &CauseReport) -> Option<String> {
     (part.basis == CauseBasis::Stack).then(|| match frames.is_empty() {
         true => format!("a probe in the kernel saw the start of {stalls}"),
         false => format!(
-            "the kernel's stack at the start of {stalls}, most often: {}",
+            "the kernel's most common stack, at the start of {stalls}: {}",
             frames.join(" < ")
         ),
     })

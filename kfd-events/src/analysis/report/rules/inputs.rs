@@ -19,6 +19,10 @@ use crate::event::units::SECOND_NS;
 use crate::event::words::{Count, Nanos};
 use crate::event::xnack::Xnack;
 
+pub(crate) const NO_EVICTIONS: &str = "no_evictions";
+pub(crate) const EVENTS_LOST: &str = "events_lost";
+pub(crate) const XNACK_OFF: &str = "xnack_off";
+
 pub(super) const RULES: &[fn(&InputView<'_>) -> Option<Match>] = &[
     gpu_removed,
     restore_worker_busy,
@@ -47,8 +51,7 @@ fn restore_worker_busy(input: &InputView<'_>) -> Option<Match> {
     workers.sort_by_key(|(_, times)| Reverse(**times));
     let most = *workers.first()?.1;
     let summary = format!(
-        "the driver's worker that restores stopped queues ran long at least {}, so evictions are \
-         likely",
+        "jobs are probably being stopped: the driver's worker that restarts them ran long at least {}",
         Count(most, "time")
     );
     let evidence = workers
@@ -60,7 +63,7 @@ fn restore_worker_busy(input: &InputView<'_>) -> Option<Match> {
         summary,
     )
     .evidence(evidence)
-    .remedy("record the job to see its stalls and their cause: `kfd-watch run --sudo -- COMMAND`");
+    .remedy("watch the job, to see its stalls and their cause:\n$ kfd-watch run --sudo -- COMMAND");
     Some(found)
 }
 
@@ -93,21 +96,18 @@ fn no_evictions(input: &InputView<'_>) -> Option<Match> {
     if !is_proved || has_vm_faults || !input.process_views().all(|process| ran_freely(&process)) {
         return None;
     }
-    let (whose, advice) =
-        match input.source.coverage.blind_spots.contains(&BlindSpot::ChildrenLeftOut) {
-            true => ("the command's own process", "its children were not watched"),
-            false => ("the GPU's work", "look elsewhere"),
-        };
+    let whose = match input.source.coverage.blind_spots.contains(&BlindSpot::ChildrenLeftOut) {
+        true => "the command's own process",
+        false => "the GPU's work",
+    };
+    // Only the verdict may send the reader elsewhere, since there can be other trouble.
     let summary =
         match input.processes.iter().filter_map(|process| process.stalls.possible_ns).max() {
-            None | Some(0) => format!("no evictions stopped {whose}: {advice}"),
-            Some(most) => format!(
-                "evictions cost {whose} at most {}, which rules them out: {advice}",
-                Nanos(most)
-            ),
+            None | Some(0) => format!("no evictions stopped {whose}"),
+            Some(most) => format!("evictions cost {whose} at most {}", Nanos(most)),
         };
     let evidence = format!("every eviction in {} was seen", Nanos(input.source.observed_ns));
-    Some(Match::new("no_evictions", Info, summary).evidence([evidence]))
+    Some(Match::new(NO_EVICTIONS, Info, summary).evidence([evidence]))
 }
 
 fn ran_freely(process: &ProcessView<'_>) -> bool {
@@ -120,7 +120,7 @@ fn ran_freely(process: &ProcessView<'_>) -> bool {
 
 fn xnack_off(input: &InputView<'_>) -> Option<Match> {
     const REPORTED: Problem = Problem::reported(
-        "if it uses hipMallocManaged, build for xnack+ and run with HSA_XNACK=1",
+        "if it uses hipMallocManaged, build for xnack+ and turn that on:\n$ export HSA_XNACK=1",
         &["gfx950"],
         &["projectchrono/chrono/issues/807"],
     );
@@ -160,7 +160,7 @@ fn xnack_off(input: &InputView<'_>) -> Option<Match> {
     }
     let evidence = format!("{setting}, and the job had no page fault or migration of its own");
     Some(
-        Match::new("xnack_off", Info, summary)
+        Match::new(XNACK_OFF, Info, summary)
             .owner(Owner::Job)
             .evidence([evidence])
             .advice(input.advice_for(&REPORTED)),
@@ -175,7 +175,7 @@ fn events_lost(input: &InputView<'_>) -> Option<Match> {
     let counted = (completeness.lost_events > 0)
         .then(|| format!("at least {} lost for certain", Count(completeness.lost_events, "event")));
     let found =
-        Match::new("events_lost", Info, "events may be missing, so some figures are lower bounds")
+        Match::new(EVENTS_LOST, Info, "events may be missing, so some figures are lower bounds")
             .evidence([format!(
                 "events may have been lost {}",
                 Count(completeness.loss_items, "time")

@@ -7,31 +7,33 @@ use crate::event::log::job_error::JobErrorKind::{self, *};
 
 /// The debug agent prints the kernel and its source line, and needs no rebuild.
 pub(super) const FIND_THE_KERNEL: &str = "\
-    to find the kernel that did it, run the job again with \
-    HSA_TOOLS_LIB=librocm-debug-agent.so.2 (the ROCr debug agent), or under rocgdb";
+    to find the kernel that did it, run the job again with the ROCr debug agent:\n\
+    $ export HSA_TOOLS_LIB=librocm-debug-agent.so.2";
 const AFTER_A_FAULT: &str = "\
-    `sudo dmesg | kfd-watch report -` on its host adds the process and the part of the GPU that \
-    made the access; to find the kernel that did it, run the job again with \
-    HSA_TOOLS_LIB=librocm-debug-agent.so.2 (the ROCr debug agent)";
+    on its host, ask which process and which part of the GPU made the access:\n\
+    $ sudo dmesg | kfd-watch report -\n\
+    to find the kernel that did it, run the job again with the ROCr debug agent:\n\
+    $ export HSA_TOOLS_LIB=librocm-debug-agent.so.2";
 const ASK_THE_KERNEL: &str = "\
-    the kernel's log has the cause: `sudo dmesg | kfd-watch report -` on the job's host, or \
-    after a restart `journalctl -k -b -1 | kfd-watch report -`";
+    on the job's host, ask the kernel's log for the cause:\n$ sudo dmesg | kfd-watch report -\n\
+    if the host has restarted since:\n$ journalctl -k -b -1 | kfd-watch report -";
 const AFTER_A_TRAP: &str = "\
-    look for an assertion's message above the error; to find the kernel, run the job again with \
-    HSA_TOOLS_LIB=librocm-debug-agent.so.2 (the ROCr debug agent)";
+    look for an assertion's message above the error\n\
+    to find the kernel, run the job again with the ROCr debug agent:\n\
+    $ export HSA_TOOLS_LIB=librocm-debug-agent.so.2";
 const BUILD_FOR_THE_GPU: &str = "\
-    build the program and its libraries for the architecture that `rocminfo` names, and unset \
-    HSA_OVERRIDE_GFX_VERSION or make it match";
+    build the program and its libraries for the GPU's architecture, which this names:\n$ rocminfo | grep gfx\n\
+    unset HSA_OVERRIDE_GFX_VERSION, or make it match";
 const FREE_VRAM: &str = "\
     leave more VRAM free, with a smaller model, batch or cache: a kernel's launch can need some \
     too";
 const RAISE_LIMITS: &str = "\
-    leave more VRAM free, and check the limits on processes and open files (`ulimit -a`)";
+    leave more VRAM free, and check the limits on processes and open files:\n$ ulimit -u -n";
 const CHECK_SELINUX: &str = "\
-    in a container, check whether SELinux denies `map` on /dev/kfd (`sudo ausearch -m avc`); \
-    otherwise `sudo dmesg | kfd-watch report -` may have the cause";
+    in a container, check whether SELinux refuses to map /dev/kfd:\n$ sudo ausearch -m avc\n\
+    otherwise the kernel's log may have the cause:\n$ sudo dmesg | kfd-watch report -";
 const LOG_LAUNCHES: &str = "\
-    run the job again with AMD_LOG_LEVEL=3, which names each kernel as it is launched";
+    run the job again, and have the runtime name each kernel that it launches:\n$ export AMD_LOG_LEVEL=3";
 
 pub(super) fn wording(kind: JobErrorKind, case: &Case<'_>) -> Wording {
     let (owner, meaning, remedy) = match kind {
@@ -71,7 +73,7 @@ pub(super) fn wording(kind: JobErrorKind, case: &Case<'_>) -> Wording {
         ),
         HostMemory => (
             Some(Software),
-            Some("the node is the one that owns the memory, and node 0 is the CPU"),
+            Some("the node in this message owns the memory, and node 0 is the CPU"),
             CHECK_SELINUX,
         ),
         BadLaunch => (

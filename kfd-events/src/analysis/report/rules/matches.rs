@@ -1,16 +1,16 @@
 //! What a rule gives when it fires.
 
 use super::problems::Advice;
-use crate::analysis::report::figures::{Confidence, Finding, Owner, Severity};
+use crate::analysis::report::figures::{Confidence, Finding, Owner, Severity, ToldEpisodes};
+use crate::analysis::report::step::on_one_line;
 use crate::event::gpu::PciAddress;
 use crate::event::units::Pid;
 use crate::event::workload::Workload;
 
 const MAX_EVIDENCE: usize = 3;
 
-/// The step that proves a cause.
 pub(super) const PROVE_THE_CAUSE: &str =
-    "`kfd-watch run --sudo -- COMMAND` takes the cause from the kernel's stack";
+    "ask the kernel for the cause:\n$ kfd-watch run --sudo -- COMMAND";
 
 /// A finding, before it is tied to its process and its input.
 #[derive(Debug, Clone)]
@@ -21,10 +21,13 @@ pub(super) struct Match {
     pub(super) evidence: Vec<String>,
     /// What public reports say to do. It comes before `remedy`.
     pub(super) advice: Option<Advice>,
-    /// Our own advice, which is always an experiment.
+    /// Our own advice, which is always an experiment. It is a [step](crate::analysis::report::step).
     pub(super) remedy: Option<String>,
     /// What else would do, but reaches further than `remedy`.
     pub(super) wider_remedy: Option<&'static str>,
+    /// Whether the cause is only inferred, so that a last step says how to prove it.
+    pub(super) needs_proof: bool,
+    pub(super) episodes: ToldEpisodes,
     /// Words for a stall's cause that say more than its name does.
     pub(super) closer_cause: Option<&'static str>,
     pub(super) pid: Option<Pid>,
@@ -43,6 +46,8 @@ impl Match {
             advice: None,
             remedy: None,
             wider_remedy: None,
+            needs_proof: false,
+            episodes: ToldEpisodes::default(),
             closer_cause: None,
             pid: None,
             pci: None,
@@ -94,9 +99,10 @@ impl Match {
     fn steps(&self) -> Vec<String> {
         let mut steps = self.advice.as_ref().map(|advice| advice.steps.clone()).unwrap_or_default();
         let lead = if steps.is_empty() { "" } else { "otherwise, " };
-        let wider = self.wider_remedy.map(|remedy| format!("; or {remedy}")).unwrap_or_default();
-        steps.extend(self.remedy.as_ref().map(|remedy| format!("{lead}{remedy}{wider}")));
+        steps.extend(self.remedy.as_ref().map(|remedy| format!("{lead}{remedy}")));
+        steps.extend(self.wider_remedy.map(|remedy| format!("or {remedy}")));
         steps.extend(self.advice.as_ref().and_then(|advice| advice.conditional.clone()));
+        steps.extend(self.needs_proof.then(|| format!("to be sure, {PROVE_THE_CAUSE}")));
         steps
     }
 
@@ -116,7 +122,8 @@ impl Match {
             workload: self.workload,
             summary: self.summary,
             evidence: self.evidence,
-            remedy: confidence.map(|_| steps.join("; ")),
+            remedy: confidence.map(|_| on_one_line(&steps.join("\n"))),
+            episodes: self.episodes,
             steps,
             confidence,
             cost_ns,

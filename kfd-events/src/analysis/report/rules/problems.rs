@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use crate::analysis::report::figures::Confidence;
+use crate::analysis::report::step::on_one_line;
 use crate::analysis::track::incidents::log_facts::BootFacts;
 use crate::event::gpu::{Gpu, PciAddress, Traits};
 use crate::event::log::family::Family;
@@ -76,7 +77,7 @@ const PROBLEMS: &[Problem] = &[
         gpus: &["gfx1150", "gfx1151"],
         condition: Condition::MesFirmware(0x83),
         check: Some(("mes_firmware", "jobs fault or hang as soon as they start")),
-        remedy: "as root, return to firmware 0x80, which linux-firmware 20251111 has",
+        remedy: "return to firmware 0x80, which linux-firmware 20251111 has",
         confirmed_on: &["gfx1150", "gfx1151"],
         in_short: "MES firmware 0x80 in place of 0x83",
         sources: &["ROCm/legacy-rocm-build/issues/5724"],
@@ -86,7 +87,7 @@ const PROBLEMS: &[Problem] = &[
         gpus: &["gfx1150", "gfx1151"],
         condition: Condition::Dkms,
         check: Some(("dkms", "on this APU even AMD's samples can fault")),
-        remedy: "as root, remove it and its firmware package, and boot the kernel that AMD names \
+        remedy: "remove it and its firmware package, and boot the kernel that AMD names \
             for your ROCm release (on Ubuntu, an OEM kernel from 6.14.0-1018 on), with ROCm 7.2 or later",
         confirmed_on: &["gfx1151"],
         in_short: "removing amdgpu-dkms",
@@ -97,7 +98,7 @@ const PROBLEMS: &[Problem] = &[
         gpus: &["gfx1100"],
         condition: Condition::Kernel(&["6.18.3", "6.18.4", "6.18.5"]),
         check: Some(("kernel", "one user had VM faults that an older kernel did not give")),
-        remedy: "as root, boot another kernel, such as 6.17.9",
+        remedy: "boot another kernel, such as 6.17.9",
         confirmed_on: &["gfx1100"],
         sources: &["ROCm/legacy-rocm-build/issues/5051"],
         ..ANY
@@ -116,7 +117,7 @@ const PROBLEMS: &[Problem] = &[
         signs: &[Sign::WholeSecondStalls],
         condition: Condition::Kernel(&["7.0.0-28"]),
         check: Some(("kernel", SLOW_COPIES)),
-        remedy: "as root, upgrade to kernel 7.0.0-30, or another that has commit 342981fff328",
+        remedy: "upgrade to kernel 7.0.0-30, or another that has commit 342981fff328",
         confirmed_on: &["gfx1100", "gfx1201"],
         sources: &["ROCm/legacy-rocm-build/issues/6523"],
         ..ANY
@@ -125,7 +126,7 @@ const PROBLEMS: &[Problem] = &[
         signs: &[Sign::WholeSecondStalls],
         condition: Condition::Kernel(&["7.0.12"]),
         check: Some(("kernel", SLOW_COPIES)),
-        remedy: "load the model without mmap; or, as root, boot another kernel, such as 7.0.11",
+        remedy: "load the model without mmap, or boot another kernel, such as 7.0.11",
         confirmed_on: &["gfx1200"],
         sources: &["ROCm/legacy-rocm-build/issues/6358"],
         ..ANY
@@ -146,7 +147,7 @@ const PROBLEMS: &[Problem] = &[
     Problem {
         signs: &[Sign::KilledEntity],
         condition: Condition::DriverBefore([6, 17, 8]),
-        remedy: "this is a known kernel bug that is gone in 6.17.8: restart the host, and boot that kernel or a later one, with its own driver in place of amdgpu-dkms",
+        remedy: "boot Linux 6.17.8 or later, where this known bug is gone; use its own driver, and not amdgpu-dkms",
         confirmed_on: &["gfx1201"],
         sources: &["ollama/ollama/issues/12893"],
         ..ANY
@@ -337,7 +338,10 @@ impl<'a> Platform<'a> {
     fn step(&self, problem: &Problem) -> String {
         match self.state(problem.condition) {
             state if state.is_empty() => problem.remedy_with_links(),
-            state => format!("{state}: {}", problem.remedy_with_links()),
+            state if state.starts_with("if ") => {
+                format!("{state}, {}", problem.remedy_with_links())
+            }
+            state => format!("{state}, so {}", problem.remedy_with_links()),
         }
     }
 }
@@ -353,8 +357,8 @@ impl Problem {
     }
 
     fn remedy_with_links(&self) -> String {
-        let links = self.sources.iter().map(|path| format!("https://github.com/{path}"));
-        format!("{} ({})", self.remedy, links.collect::<Vec<_>>().join(", "))
+        let links = self.sources.iter().map(|path| format!("\nhttps://github.com/{path}"));
+        format!("{}{}", self.remedy, String::from_iter(links))
     }
 }
 
@@ -388,7 +392,7 @@ fn check_host(problem: &Problem, gpus: &[Gpu], kernel: &str) -> Option<HostCheck
     let state = platform.state(problem.condition);
     match (has_it, problem.condition) {
         (true, _) => {
-            let remedy = Some(problem.remedy_with_links());
+            let remedy = Some(on_one_line(&problem.remedy_with_links()));
             Some(HostCheck { id, summary: format!("{state}: {harm}"), remedy })
         }
         // Nearly every kernel is fine, which is not worth a line for each problem.

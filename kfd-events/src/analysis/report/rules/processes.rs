@@ -1,7 +1,8 @@
 //! The findings about one process, apart from the causes of its stalls.
 
 use super::causes::FREE_VRAM;
-use super::matches::{Match, PROVE_THE_CAUSE};
+use super::explain;
+use super::matches::Match;
 use super::problems::{Problem, Sign};
 use super::progress;
 use super::views::ProcessView;
@@ -13,7 +14,7 @@ use crate::event::cause::Cause;
 use crate::event::codes::EvictionTrigger;
 use crate::event::text::Text;
 use crate::event::units::SECOND_NS;
-use crate::event::words::{Bytes, Count, ErrorNumber, Nanos};
+use crate::event::words::{Bytes, Count, ErrorNumber, Nanos, Share};
 
 pub(super) const RULES: &[fn(&ProcessView<'_>) -> Option<Match>] = &[
     hang,
@@ -28,6 +29,8 @@ pub(super) const RULES: &[fn(&ProcessView<'_>) -> Option<Match>] = &[
     progress::stopped_earlier,
 ];
 
+const RESTART: &str =
+    "save the kernel's log, and then restart the process:\n$ sudo dmesg >dmesg.txt";
 const PREFETCH: &str = "prefetch the range with hipMemPrefetchAsync, or allocate it with hipMalloc";
 const ALREADY_PREFETCHED: &str = "the job already prefetches, so move less: keep the CPU off the range \
     between kernels, or keep it in hipMalloc memory and copy what the CPU needs";
@@ -48,7 +51,7 @@ fn hang(process: &ProcessView<'_>) -> Option<Match> {
     };
     let found =
         Match::new("hang", if is_long { Critical } else { Warning }, summary).evidence([retried]);
-    Some(with_opening(found, &stall).remedy_if(is_long, remedy_for_hang(&stall)))
+    Some(with_opening(found, process, &stall).remedy_if(is_long, RESTART))
 }
 
 fn open_stall(process: &ProcessView<'_>) -> Option<Match> {
@@ -69,7 +72,11 @@ fn open_stall(process: &ProcessView<'_>) -> Option<Match> {
     let is_serious = !is_like_an_exit && stall.duration_ns() >= SECOND_NS;
     let found = Match::new("open_stall", if is_serious { Warning } else { Info }, summary)
         .evidence([reading.into()]);
-    Some(with_opening(found, &stall).remedy_if(is_serious, remedy_for_hang(&stall)))
+    let needs_proof = is_serious && stall.blame.is_guess() && !explain::applies(process);
+    Some(Match {
+        needs_proof,
+        ..with_opening(found, process, &stall).remedy_if(is_serious, RESTART)
+    })
 }
 
 /// The longest stall that did not end, unless a VM fault opened it. That has a finding of its own.
@@ -77,26 +84,23 @@ fn unclosed_eviction(process: &ProcessView<'_>) -> Option<Stall> {
     process.totals.unclosed.filter(|stall| stall.blame.cause != Cause::VmFault)
 }
 
-fn opened_by(trigger: Option<EvictionTrigger>) -> String {
-    format!(
-        "it began with: {}",
-        trigger.map_or("an eviction that was not seen", EvictionTrigger::meaning)
-    )
-}
-
-/// Adds a stall's trigger, and its cause if that is known.
-fn with_opening(found: Match, stall: &Stall) -> Match {
-    let cause = (!stall.blame.is_unexplained()).then(|| format!("it was stopped {}", stall.blame));
-    found.evidence([opened_by(stall.trigger)]).evidence(cause)
-}
-
-fn remedy_for_hang(stall: &Stall) -> String {
-    match stall.blame.is_guess() {
-        true => {
-            format!("keep `dmesg` and restart the process; if it happens again, {PROVE_THE_CAUSE}")
-        }
-        false => "keep `dmesg`, restart the process, and remove the cause of its stalls".into(),
+fn opened_by(trigger: Option<EvictionTrigger>) -> Option<String> {
+    match trigger {
+        Some(trigger) => Some(format!("the stall began when {}", explain::opening(trigger)?)),
+        None => Some("the start of the stall was not seen".into()),
     }
+}
+
+/// Adds a stall's trigger and cause, unless the finding about the process's main cause has them.
+fn with_opening(found: Match, process: &ProcessView<'_>, stall: &Stall) -> Match {
+    let main = process.report.causes.first().filter(|_| explain::applies(process));
+    if main.is_some_and(|main| main.cause == stall.blame.cause)
+        && process.is_mostly(stall.trigger.as_slice())
+    {
+        return found;
+    }
+    let cause = (!stall.blame.is_unexplained()).then(|| format!("it was stopped {}", stall.blame));
+    found.evidence(opened_by(stall.trigger)).evidence(cause)
 }
 
 fn eviction_before_reset(process: &ProcessView<'_>) -> Option<Match> {
@@ -105,12 +109,13 @@ fn eviction_before_reset(process: &ProcessView<'_>) -> Option<Match> {
     let took = Nanos(stall.reset?.nanos_since(stall.start));
     let summary =
         format!("an eviction of {} ended in a reset after {took}", process.report.title());
-    let cost = (stall.certain_ns() > 0)
+    // The finding for a process that has not run since has the time.
+    let cost = (stall.certain_ns() > 0 && !stall.is_ongoing())
         .then(|| format!("it was stopped for {} in all", Nanos(stall.certain_ns())));
     Some(
         Match::new("eviction_before_reset", Critical, summary)
             .owner(Owner::Software)
-            .evidence([opened_by(stall.trigger)])
+            .evidence(opened_by(stall.trigger))
             .evidence(cost)
             .advice(process.input.advice_for_sign(Sign::EvictionBeforeReset)),
     )
@@ -140,7 +145,7 @@ fn stopped_by_reset(process: &ProcessView<'_>) -> Option<Match> {
         return None;
     }
     let summary = format!("{title} was stopped for {by_reset} by a reset");
-    Some(Match::new(ID, Warning, summary).evidence([opened_by(Some(EvictionTrigger::Suspend))]))
+    Some(Match::new(ID, Warning, summary))
 }
 
 fn ping_pong(process: &ProcessView<'_>) -> Option<Match> {
@@ -173,7 +178,7 @@ fn describe_bounce(bounce: &Bounce) -> String {
         "driven by page faults"
     };
     let caveat = match bounce.is_one_piece && bounce.name.is_none() {
-        true => "; the driver does not tell whether that is one buffer or a new one each time",
+        true => "; it may also be a new buffer each time, at the same address",
         false => "",
     };
     format!("{name}{size} at {:#x}: {trips}, {how}{caveat}", bounce.address)
@@ -191,7 +196,7 @@ fn vram_migrations(process: &ProcessView<'_>) -> Option<Match> {
     let summary =
         format!("memory of {} was pushed out of VRAM to make room", process.report.title());
     let evidence = format!(
-        "{} had the trigger ttm_eviction, for ranges of {} in all",
+        "the driver made {} for that, of {} in all",
         Count(count, "migration"),
         Bytes(size)
     );
@@ -233,12 +238,13 @@ pub(super) fn slow_migrations(process: &ProcessView<'_>) -> Option<Match> {
     }
 
     let is_by_cpu = by_cpu_ns > busy_ns / 2;
-    let (why, took) = if is_by_cpu { (" on CPU faults", by_cpu_ns) } else { ("", busy_ns) };
+    let (why, took) = if is_by_cpu { (", on CPU faults", by_cpu_ns) } else { ("", busy_ns) };
     let summary = format!(
-        "migrations{why} took {} of {} in {}",
+        "{} spent {} of {} ({}) in slow migrations{why}",
+        process.report.title(),
         Nanos(took),
         Nanos(observed_ns),
-        process.report.title()
+        Share(took, observed_ns)
     );
     let speed = Bytes((u128::from(moved) * u128::from(SECOND_NS) / u128::from(busy_ns)) as u64);
     let evidence = match process.report.migrations.upper_bound {

@@ -39,23 +39,22 @@ pub(super) fn no_progress(process: &ProcessView<'_>) -> Option<Match> {
     let uncertain_ns = process.report.stalls.possible_ns.map(|it| it - process.stopped_ns());
     let is_ruled_out = wait.is_on_run_list || uncertain_ns.is_some_and(|it| it < wait.nanos() / 2);
     let of_the_driver = match is_ruled_out {
-        true => {
-            "no stop by the driver accounts for that; a long kernel, or a collective that waits for a peer, looks the same"
-        }
-        false => {
-            "the driver may have stopped it unseen; a long kernel, or a collective that waits for a peer, looks the same"
-        }
+        true => "no stop by the driver accounts for that",
+        false => "the driver may have stopped it unseen",
     };
+    let look_alikes =
+        "a long kernel looks the same, and so does a collective that waits for a peer";
     let queues =
         wait.queues.iter().map(|queue| format!("{}: {queue}", gpu_title(process.input, queue)));
     let found = Match::new(ID, if wait.has_ended { Info } else { Warning }, summary)
         .evidence(queues)
-        .evidence([of_the_driver.into()]);
+        .evidence([of_the_driver.into(), look_alikes.into()]);
+    let pid = process.report.pid.map_or("PID".into(), |pid| pid.to_string());
     Some(found.remedy_if(
         !wait.has_ended,
-        "if that is a collective, find the rank that has not reached it, with `kfd-watch inspect` on each \
-         host; otherwise see where the kernel is, with `rocgdb -p PID`",
-    ))
+        format!("if that is a collective, look on each host for the rank that has not reached it:\n$ kfd-watch inspect\n\
+         otherwise see where the kernel is:\n$ rocgdb -p {pid}"),
+))
 }
 
 /// A stop that began before the watch raises no event, and only the driver's run list shows it.
@@ -68,7 +67,7 @@ pub(super) fn stopped_earlier(process: &ProcessView<'_>) -> Option<Match> {
         format!("{} has been stopped since before the watch began", process.report.title());
     let found = Match::new("open_stall", Warning, summary)
         .evidence(["its queues are not on the driver's run list".into()])
-        .remedy("look for a VM fault or a reset with `sudo dmesg | kfd-watch report -`, and restart the process");
+        .remedy("look for a VM fault or a reset, and then restart the process:\n$ sudo dmesg | kfd-watch report -");
     is_unseen.then_some(found)
 }
 
@@ -94,7 +93,7 @@ pub(super) fn heads_at(input: &InputView<'_>, group: &EpisodeGroup) -> Vec<Strin
         let heads = Vec::from_iter(queues.iter().filter_map(QueueHead::words).take(MAX_NAMED));
         let queues = if heads.len() == 1 { "a queue" } else { "the queues" };
         Some(format!(
-            "at the head of {queues} of {} just then: {}",
+            "at that moment, {queues} of {} waited at {}",
             process.report.title(),
             heads.join("; ")
         ))

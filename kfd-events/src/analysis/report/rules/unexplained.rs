@@ -9,13 +9,15 @@ use crate::analysis::track::causes::blame::CauseBasis;
 use crate::event::cause::{Cause, StackGap};
 use crate::recording::header::Format;
 
+pub(super) const ID: &str = "stalls";
+
 /// Whether this finding is for a part to which no cause's own rule applies.
 pub(super) fn applies(part: &CauseReport) -> bool {
     !matches!(part.cause, Cause::VmFault | Cause::Suspend)
 }
 
 pub(super) fn find(process: &ProcessView<'_>, part: &CauseReport) -> Match {
-    let found = Match::for_cause("stalls");
+    let found = Match::for_cause(ID);
     if (part.cause, part.basis) == (Cause::Unknown, CauseBasis::Stack) {
         return found.remedy(
             "see what that task was doing; if it is the kernel's own work, send these frames to \
@@ -27,7 +29,7 @@ pub(super) fn find(process: &ProcessView<'_>, part: &CauseReport) -> Match {
             "run it again, and give the watcher a CPU of its own so that it keeps up".into()
         }
         Some(_) => {
-            format!("allow the kernel probe (the coverage notes say how); then {PROVE_THE_CAUSE}")
+            format!("allow the kernel probe, as the coverage says; then {PROVE_THE_CAUSE}")
         }
         None => PROVE_THE_CAUSE.into(),
     }];
@@ -41,7 +43,7 @@ pub(super) fn find(process: &ProcessView<'_>, part: &CauseReport) -> Match {
     supposed.sort_by_key(|(_, theirs)| theirs.closer_cause.is_none());
     for (cause, theirs) in supposed {
         let words = theirs.closer_cause.unwrap_or(cause.meaning());
-        let step = theirs.narrowest_step().map(|step| format!("if it is {words}: {step}"));
+        let step = theirs.narrowest_step().map(|step| format!("if it is {words}, {step}"));
         steps.extend(step.filter(|step| !steps.contains(step)));
         let news = Vec::from_iter(
             theirs.evidence.into_iter().filter(|line| !found.evidence.contains(line)),
@@ -54,17 +56,17 @@ pub(super) fn find(process: &ProcessView<'_>, part: &CauseReport) -> Match {
 fn why_unexplained(process: &ProcessView<'_>, part: &CauseReport) -> String {
     let has_stacks = process.report.causes.iter().any(|part| part.basis == CauseBasis::Stack);
     if !part.candidates.is_empty() {
-        let names = Vec::from_iter(part.candidates.iter().map(|cause| cause.meaning()));
-        return format!("nothing shows the cause; the candidates are: {}", names.join(", "));
+        // The steps name each candidate.
+        return "nothing shows the cause".into();
     }
     let why = if process.input.finished.completeness.stack_gap == Some(StackGap::Lost) {
         "the kernel's stacks were lost"
     } else if has_stacks || part.cause != Cause::Unknown {
         "nothing that could be seen points to one cause"
     } else if process.input.source.format == Format::Recording {
-        "this recording has no stacks and no memory counters, so the cause cannot be told"
+        "the cause is not known, because the recording has no stacks and no memory counters"
     } else {
-        "this input has no stacks and no memory counters, so the cause cannot be told"
+        "the cause is not known, because the input has no stacks and no memory counters"
     };
     why.into()
 }

@@ -10,8 +10,10 @@ use crate::event::kind::EventMask;
 use crate::event::note::Counters;
 use crate::event::units::{AddressRange, BootTime, DEFAULT_PAGE_SIZE};
 
-/// The cells of all processes are counted after this many additions, and thinned to this many.
-pub(super) const MAX_CELLS: usize = 65_536;
+/// The cells of all processes are thinned to this many, which is about what a page has room for.
+pub(super) const MAX_CELLS: usize = 131_072;
+/// They are counted after this many additions.
+const COUNT_EVERY: usize = MAX_CELLS / 4;
 
 /// The strips of a stream as a whole. Those of a process are in its row, and go when that does.
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -26,9 +28,14 @@ pub(crate) struct StreamStrips {
 
 impl StreamStrips {
     fn add(&mut self, rows: &mut Rows, process: ProcessId, track: Track, cell: Cell) {
-        rows.get(process).tracks.entry(track).or_default().add(cell);
+        let strip = rows.get(process).tracks.entry(track).or_default();
+        if track.is_detailed() {
+            strip.add_in_detail(cell)
+        } else {
+            strip.add(cell)
+        }
         self.additions += 1;
-        if self.additions.is_multiple_of(MAX_CELLS) {
+        if self.additions.is_multiple_of(COUNT_EVERY) {
             thin(rows.iter_mut().flat_map(|totals| totals.tracks.values_mut()), MAX_CELLS);
         }
     }

@@ -10,8 +10,8 @@ use crate::analysis::track::causes::blame::CauseBasis;
 use crate::event::cause::Cause;
 use crate::event::units::{AddressRange, BootTime};
 
-/// A strip is thinned to this many cells whenever it has twice as many.
-const MAX_CELLS: usize = 2048;
+/// A strip of which nobody asks for each single thing is thinned to this many cells whenever it has twice as many.
+const MAX_COARSE_CELLS: usize = 2048;
 const MAX_REGION_NAMES: usize = 32;
 /// A plot is about this many times as wide as it is high.
 const TIMES_AN_ADDRESS: usize = 4;
@@ -93,12 +93,16 @@ impl Strip {
     }
 
     pub(crate) fn add(&mut self, cell: Cell) {
-        if self.cells.last_mut().is_some_and(|last| self.grid.join(last, &cell)) {
-            return;
+        self.add_in_detail(cell);
+        if self.cells.len() >= 2 * MAX_COARSE_CELLS {
+            self.thin_to(MAX_COARSE_CELLS);
         }
-        self.cells.push(cell);
-        if self.cells.len() >= 2 * MAX_CELLS {
-            self.thin_to(MAX_CELLS);
+    }
+
+    /// The caller bounds the number of cells.
+    pub(crate) fn add_in_detail(&mut self, cell: Cell) {
+        if !self.cells.last_mut().is_some_and(|last| self.grid.join(last, &cell)) {
+            self.cells.push(cell);
         }
     }
 
@@ -113,7 +117,7 @@ impl Strip {
             }
             self.join_neighbours();
         }
-        self.cells.shrink_to(2 * limit);
+        self.cells.shrink_to(limit.saturating_mul(2));
     }
 
     fn join_neighbours(&mut self) {
@@ -134,17 +138,26 @@ impl Strip {
 
 #[cfg(feature = "render")]
 impl Strip {
-    /// A copy whose buckets last more than half of `nanos`, and take in every address.
-    pub(crate) fn by_time(&self, nanos: u64) -> Self {
+    /// A copy whose buckets last more than half of `nanos`, and take in `addresses` or more.
+    pub(crate) fn coarser(&self, nanos: u64, addresses: u64) -> Self {
         let mut copy = self.clone();
         copy.grid.time_log2 = self.grid.time_log2.max(nanos.max(1).ilog2());
-        copy.grid.address_log2 = u64::BITS;
+        copy.grid.address_log2 = self.grid.address_log2.max(addresses.max(1).ilog2() + 1);
         copy.join_neighbours();
         copy
     }
 
     pub(crate) fn filtered(&self, is_kept: impl Fn(&Cell) -> bool) -> Self {
         Self { cells: self.cells.iter().copied().filter(is_kept).collect(), grid: self.grid }
+    }
+
+    /// Whether a cell is one thing that lasts as long as a bucket.
+    pub(crate) fn is_long(&self, cell: &Cell) -> bool {
+        self.grid.is_long(cell)
+    }
+
+    pub(crate) fn has_joined_cells(&self) -> bool {
+        self.cells.iter().any(|cell| cell.count > 1)
     }
 
     /// The time that a cell stands for: its own if it is long, and otherwise its whole bucket too.
@@ -172,6 +185,13 @@ pub(crate) enum Track {
     FaultedPages,
     RangesToGpu,
     RangesToSystem,
+}
+
+impl Track {
+    /// Whether a reader wants to see each single one of its cells.
+    pub(super) fn is_detailed(self) -> bool {
+        matches!(self, Self::Stalls(..) | Self::RangesToGpu | Self::RangesToSystem)
+    }
 }
 
 pub(crate) type Tracks = BTreeMap<Track, Strip>;

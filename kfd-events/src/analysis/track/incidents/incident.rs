@@ -399,7 +399,10 @@ impl Display for Incident {
         self.who().iter().try_for_each(|who| write!(f, "{who}: "))?;
         match &self.detail {
             IncidentDetail::Fault(first) => {
-                write!(f, "{}, in {}", first.words(), Count(self.reports(), "report"))?;
+                write!(f, "{}", first.words())?;
+                if self.reports() > 1 {
+                    write!(f, ", in {} reports", self.reports())?;
+                }
                 self.write_suppressed(f)?;
                 f.write_str(if self.is_effect { ", as an effect of the reset" } else { "" })
             }
