@@ -95,3 +95,8 @@ pub use stream::handles::ItemStream;
 pub use stream::handles::{Builder, Collector, Subscription};
 pub use stream::pollable::Pollable;
 pub use topology::{SkippedNode, Topology};
+
+/// The manual's examples are compiled and run with the others.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+struct Manual;

@@ -13,6 +13,7 @@ mod inspect;
 mod joins;
 mod keep;
 mod logs;
+mod manual;
 mod outputs;
 mod page;
 mod recordings;
