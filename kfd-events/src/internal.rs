@@ -21,6 +21,7 @@ pub use crate::render::listing::{Entry, JsonLines, Listing, Subject};
 pub use crate::analysis::report::figures::process_title;
 pub use crate::event::progress::NO_PROGRESS_NS;
 pub use crate::event::support::gpu_gaps;
+pub use crate::host::adopted::Backlog;
 pub use crate::host::elf::Source;
 pub use crate::host::inspect::address_space::{AddressSpace, Backing};
 pub use crate::host::inspect::queues::QueueReader;
@@ -38,7 +39,7 @@ pub use crate::recording::unpacked::Unpacked;
 pub use crate::recording::wall_clock::WallClock;
 #[cfg(feature = "render")]
 pub use crate::render::tone::Tone;
-pub use crate::session::adopter::Adopter;
+pub use crate::session::adopter::{Adopter, Expected};
 pub use crate::session::inspection::{InspectedProcess, Inspection};
 pub use crate::stream::handover::Handover;
 pub use crate::sys::namespaces::{has_host_pids, has_host_users, is_privileged};

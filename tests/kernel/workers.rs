@@ -94,7 +94,10 @@ fn two_hundred_brief_workers_at_once_are_all_seen() {
     // On the rig's emulated processor, a fair share would leave the watcher silent for seconds.
     let script = format!("renice 10 $$; for n in $(seq 200); do {WORKER} {STALL} & done; wait");
     for user in [User::Nobody, User::InContainer] {
-        assert_eq!(stalls(&proved(user, &script)), [("open-plain", 1); 200]);
+        let report = proved(user, &script);
+        let doubtful = processes(&report).iter().filter(|row| row["may_be_stranger"] == true);
+        assert_eq!(doubtful.count(), 0, "{user:?}");
+        assert_eq!(stalls(&report), [("open-plain", 1); 200], "{user:?}");
     }
 }
 

@@ -1,17 +1,25 @@
 //! The processes whose descriptors a collector has adopted, and the pid that stands for each.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::probe::Probe;
 use super::role::Role;
 
 use crate::event::process::Identity;
 use crate::event::text::Text;
-use crate::event::units::{BootTime, Pid};
+use crate::event::units::{BootTime, Pid, SECOND_NS};
 
 /// Without an observer nobody takes the arrivals, so their number is bounded.
 const MAX_PENDING: usize = 65_536;
+/// A process can stay in the driver's list for this long after its exit.
+const LISTED_AFTER_EXIT_NS: u64 = 3 * SECOND_NS;
+/// A process that has opened the device connects within this long of the last one that did.
+const CONNECTING: Duration = Duration::from_millis(500);
+const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 /// A process as it was when it gave its descriptors. It may be gone before its first line is read.
 #[derive(Debug)]
@@ -43,26 +51,64 @@ impl AdoptedProcess {
     }
 }
 
+/// The connections of processes that want to be adopted, before the adopter has learnt whose they are.
+pub trait Backlog: Debug + Send {
+    /// Whether no connection is waiting.
+    fn is_empty(&self) -> bool;
+}
+
+#[derive(Debug, Default)]
+struct Pending {
+    backlog: Option<Box<dyn Backlog>>,
+    /// They have opened the device, and have yet to give their descriptors.
+    expected: HashSet<Pid>,
+    arrived: Vec<AdoptedProcess>,
+}
+
 /// Adopted processes on their way from an adopter to the observer. It is `None` while there is no adopter.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct PendingAdoptions(Arc<Mutex<Option<Vec<AdoptedProcess>>>>);
+pub(crate) struct PendingAdoptions(Arc<Mutex<Option<Pending>>>);
 
 impl PendingAdoptions {
-    pub(super) fn with<T>(&self, action: impl FnOnce(&mut Option<Vec<AdoptedProcess>>) -> T) -> T {
-        action(&mut self.0.lock().unwrap_or_else(PoisonError::into_inner))
+    fn lock(&self) -> MutexGuard<'_, Option<Pending>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn expect_some(&self) {
-        self.with(|waiting| _ = waiting.get_or_insert_default());
+        self.lock().get_or_insert_default();
+    }
+
+    pub(crate) fn set_backlog(&self, backlog: Box<dyn Backlog>) {
+        self.lock().get_or_insert_default().backlog = Some(backlog);
+    }
+
+    pub(crate) fn expect(&self, pid: Pid) {
+        self.lock().get_or_insert_default().expected.insert(pid);
+    }
+
+    pub(crate) fn stop_expecting(&self, pid: Pid) {
+        self.lock().get_or_insert_default().expected.remove(&pid);
     }
 
     pub(crate) fn push(&self, adoptee: AdoptedProcess) {
-        self.with(|waiting| {
-            waiting
-                .as_mut()
-                .filter(|waiting| waiting.len() < MAX_PENDING)
-                .map(|waiting| waiting.push(adoptee))
-        });
+        if let Some(pending) = &mut *self.lock() {
+            pending.expected.remove(&adoptee.pid);
+            if pending.arrived.len() < MAX_PENDING {
+                pending.arrived.push(adoptee);
+            }
+        }
+    }
+
+    pub(super) fn take_arrived(&self) -> Option<Vec<AdoptedProcess>> {
+        self.lock().as_mut().map(|pending| std::mem::take(&mut pending.arrived))
+    }
+
+    fn has_backlog(&self) -> bool {
+        self.lock().as_ref().and_then(|it| it.backlog.as_ref()).is_some_and(|it| !it.is_empty())
+    }
+
+    fn count(&self) -> usize {
+        self.lock().as_ref().map_or(0, |pending| pending.expected.len() + pending.arrived.len())
     }
 }
 
@@ -75,7 +121,7 @@ pub(super) struct AdoptedProcesses {
     /// The driver's list from before any adopted process can have opened the device.
     pub(super) first_listed: Option<HashSet<Pid>>,
     /// Whether the list had more new entries than adopted processes, even after waiting for them.
-    pub(super) has_excess: bool,
+    has_excess: bool,
 }
 
 impl AdoptedProcesses {
@@ -114,9 +160,61 @@ impl AdoptedProcesses {
         ids
     }
 
+    /// Whether `entries` new entries of the driver's list, each seen there at `since` or later, are more than the
+    /// adopted processes can account for. It waits for processes that have only just opened the device.
+    pub(super) fn are_fewer_than(&mut self, entries: usize, since: BootTime) -> bool {
+        let may_be_listed = |adoptee: &&AdoptedProcess| {
+            adoptee.exited.is_none_or(|exit| since <= exit.plus(LISTED_AFTER_EXIT_NS))
+        };
+        let adopted = self.by_pid.values().filter(may_be_listed).count();
+        let (began, mut last_arrival) = (Instant::now(), Instant::now());
+        let mut pending = self.pending.count();
+        while adopted + pending < entries
+            && !self.has_excess
+            && last_arrival.elapsed() < CONNECTING
+            && began.elapsed() < LONGEST_WAIT
+        {
+            thread::sleep(CONNECTING / 50);
+            // On a busy host, the adopter may not run for longer than a process takes to connect.
+            let has_backlog = self.pending.has_backlog();
+            let before = std::mem::replace(&mut pending, self.pending.count());
+            if has_backlog || pending > before {
+                last_arrival = Instant::now();
+            }
+        }
+        self.has_excess = adopted + pending < entries;
+        self.has_excess
+    }
+
     pub(super) fn forget_exited_before(&mut self, time: BootTime) {
         self.by_pid.retain(|_, adoptee| adoptee.exited.is_none_or(|exit| time <= exit));
         self.pid_of_id
             .retain(|id, pid| self.by_pid.get(pid).is_some_and(|adoptee| adoptee.id == Some(*id)));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug)]
+    struct OneConnection;
+
+    impl Backlog for OneConnection {
+        fn is_empty(&self) -> bool {
+            false
+        }
+    }
+
+    #[test]
+    fn the_wait_goes_on_while_the_adopter_has_not_got_to_a_connection() {
+        let mut adopted = AdoptedProcesses::default();
+        let pending = adopted.pending.clone();
+        pending.set_backlog(Box::new(OneConnection));
+        thread::spawn(move || {
+            thread::sleep(2 * CONNECTING);
+            pending.expect(Pid::new(7).unwrap());
+        });
+        assert!(!adopted.are_fewer_than(1, BootTime::now()));
     }
 }

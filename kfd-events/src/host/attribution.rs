@@ -88,10 +88,10 @@ impl Attribution {
         if !is_settled {
             self.refresh_list(event, time, notes);
         }
-        let mut owner = self.choose(number, event.gpu, time, is_settled, notes);
+        let mut owner = self.choose(number, event.gpu, time, is_settled);
         if owner.is_none() && time > self.processes.listed_at {
             self.processes.read_list(notes);
-            owner = self.choose(number, event.gpu, time, is_settled, notes);
+            owner = self.choose(number, event.gpu, time, is_settled);
         }
         let owner = owner.unwrap_or_else(|| self.owner_of_unlisted(number, time));
         let holds_until = match &owner {
@@ -134,14 +134,13 @@ impl Attribution {
         gpu: Option<GpuId>,
         time: BootTime,
         is_settled: bool,
-        notes: Notes,
     ) -> Option<Owner> {
         if let WatchScope::One(target) = self.processes.scope {
             let pid = self.target(target, number, time);
             return Some(if is_settled {
                 Owner::Process(pid)
             } else {
-                self.target_or_equal_pid(pid, number, time, notes)
+                self.target_or_equal_pid(pid, number, time)
             });
         }
         if is_settled {
@@ -346,23 +345,17 @@ impl Attribution {
             return (Owner::Stranger, BootTime::BOOT);
         }
         self.refresh_list(event, time, notes);
-        let owner = self.target_or_equal_pid(id, number, time, notes);
+        let owner = self.target_or_equal_pid(id, number, time);
         (self.if_watched(owner), self.processes.listed_at.plus(LIST_FRESH_NS))
     }
 
     /// `pid` stands for the process that made the descriptor.
-    pub(super) fn target_or_equal_pid(
-        &mut self,
-        pid: Pid,
-        number: Pid,
-        time: BootTime,
-        notes: Notes,
-    ) -> Owner {
+    pub(super) fn target_or_equal_pid(&mut self, pid: Pid, number: Pid, time: BootTime) -> Owner {
         let is_visible = self.processes.probe.has_host_pids();
         let has_unknown = match self.processes.scope {
             _ if is_visible => false,
             WatchScope::One(target) if self.processes.adopted.are_expected => {
-                self.processes.has_strangers(target.host_pid, time, notes)
+                self.processes.has_strangers(target.host_pid, time)
             }
             _ => self.has_others(pid, time),
         };

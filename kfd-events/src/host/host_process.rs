@@ -31,6 +31,8 @@ pub(super) struct HostProcess {
     /// Whether the name in `/proc` may be that of an unrelated process with the same number.
     pub(super) is_nameless: bool,
     pub(super) list_state: ListState,
+    /// When the driver's list last had it, or else when it was looked up.
+    pub(super) listed_at: BootTime,
     pub(super) gpus: Vec<GpuId>,
     /// The thread that the driver names it by.
     pub(super) thread: Option<Tid>,

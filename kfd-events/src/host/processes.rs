@@ -1,8 +1,6 @@
 //! The processes that an observer knows of, and the notes that tell when they come and go.
 
 use std::collections::{BTreeSet, HashMap};
-use std::thread;
-use std::time::{Duration, Instant};
 
 use super::adopted::{AdoptedProcess, AdoptedProcesses};
 use super::host_process::{Activity, HostProcess, ListState, Notes};
@@ -20,11 +18,6 @@ const MAX_KNOWN: usize = 8192;
 const REMEMBERED_NS: u64 = 10 * SECOND_NS;
 /// Among this many, one that has exited is remembered only while it can still send a line.
 const MANY: usize = 1024;
-/// A process can seem to be in the driver's list for this long after its exit.
-const LISTED_AFTER_EXIT_NS: u64 = 3 * SECOND_NS;
-/// A process that has opened the device gives its descriptors within this long of the last adoption.
-const HANDSHAKE: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 pub(super) struct HostProcesses {
     pub(super) probe: Box<dyn Probe>,
@@ -108,6 +101,7 @@ impl HostProcesses {
             role: role.map(|role| (role, name)),
             is_nameless: false,
             list_state: ListState::NeverListed,
+            listed_at: last_seen,
             gpus: Vec::new(),
             thread: None,
             is_watched: adoptee.is_some() || self.scope.includes(pid),
@@ -270,7 +264,9 @@ impl HostProcesses {
         );
         for (&pid, known) in &mut self.known {
             match known.list_state {
-                ListState::Listed(inode) if inode_of(pid) == Some(inode) => {}
+                ListState::Listed(inode) if inode_of(pid) == Some(inode) => {
+                    known.listed_at = before
+                }
                 ListState::Listed(_) => {
                     let last_listed = known.last_seen;
                     known.list_state = ListState::Left(now);
@@ -302,7 +298,8 @@ impl HostProcesses {
             }
             let gpus = self.probe.gpus_of(entry.pid);
             let known = self.at(entry.pid, before);
-            (known.list_state, known.gpus) = (ListState::Listed(entry.inode), gpus);
+            (known.list_state, known.listed_at) = (ListState::Listed(entry.inode), before);
+            known.gpus = gpus;
         }
     }
 
@@ -376,11 +373,7 @@ impl HostProcesses {
 
     /// Adds the processes that were adopted since the last call, and returns whether there were any.
     pub(super) fn add_pending_adoptions(&mut self, notes: Notes) -> bool {
-        let Some(arrived) =
-            self.adopted.pending.with(|waiting| waiting.as_mut().map(std::mem::take))
-        else {
-            return false;
-        };
+        let Some(arrived) = self.adopted.pending.take_arrived() else { return false };
         self.adopted.are_expected = true;
         let has_any = !arrived.is_empty();
         for mut adoptee in arrived {
@@ -471,47 +464,29 @@ impl HostProcesses {
 
     /// Whether the driver listed any process at `time` besides this one, `target` and the adopted ones.
     /// Inside a container the entries cannot be looked up, so they are counted.
-    pub(super) fn has_strangers(
-        &mut self,
-        target: Option<Pid>,
-        time: BootTime,
-        notes: Notes,
-    ) -> bool {
+    pub(super) fn has_strangers(&mut self, target: Option<Pid>, time: BootTime) -> bool {
         let listed = self
             .known
             .iter()
             .filter(|(pid, known)| Some(**pid) != target && known.was_listed_at(time));
         let is_old =
             |pid: &Pid| self.adopted.first_listed.as_ref().is_some_and(|first| first.contains(pid));
-        let (old, new): (Vec<Pid>, Vec<Pid>) = listed.map(|(pid, _)| *pid).partition(is_old);
-        if old.len() > 1 {
-            return true;
-        }
-        let (began, mut last_arrival) = (Instant::now(), Instant::now());
-        loop {
-            let may_be_listed = |adoptee: &&AdoptedProcess| {
-                adoptee.exited.is_none_or(|exit| time <= exit.plus(LISTED_AFTER_EXIT_NS))
-            };
-            let has_excess = new.len() > self.adopted.by_pid.values().filter(may_be_listed).count();
-            let has_waited = last_arrival.elapsed() >= HANDSHAKE || began.elapsed() >= LONGEST_WAIT;
-            if !has_excess || self.adopted.has_excess || has_waited {
-                self.adopted.has_excess = has_excess;
-                return has_excess;
-            }
-            thread::sleep(HANDSHAKE / 50);
-            if self.add_pending_adoptions(notes) {
-                last_arrival = Instant::now();
-            }
-        }
+        let (old, new): (Vec<_>, Vec<_>) = listed.partition(|(pid, _)| is_old(pid));
+        // If the list was not read for a while, an entry may be that of a worker that exited long before `time`.
+        let since = new.iter().map(|(_, known)| known.listed_at).fold(time, BootTime::min);
+        old.len() > 1 || self.adopted.are_fewer_than(new.len(), since)
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::{Arc, Mutex};
+
     use super::*;
     use crate::event::note::Fact;
     use crate::event::text::Text;
     use crate::event::units::Tid;
+    use crate::host::listing::Entry;
     use crate::host::probe::Presence;
     use crate::host::readings::Readings;
 
@@ -530,6 +505,78 @@ mod tests {
         fn host_readings(&self, _: &[Gpu]) -> Readings {
             Readings::new()
         }
+    }
+
+    /// A container, from which the driver's list can only be counted.
+    #[derive(Debug, Clone, Default)]
+    struct Container(Arc<Mutex<Vec<u32>>>);
+
+    impl Container {
+        fn list(&self, host_pids: &[u32], processes: &mut HostProcesses) {
+            *self.0.lock().unwrap() = host_pids.to_vec();
+            processes.read_list(&mut |_| {});
+        }
+    }
+
+    impl Probe for Container {
+        fn presence(&self, _: Pid) -> Presence {
+            Presence::Hidden
+        }
+
+        fn process_of(&self, _: Tid) -> Option<Pid> {
+            None
+        }
+
+        fn host_readings(&self, _: &[Gpu]) -> Readings {
+            Readings::new()
+        }
+
+        fn has_host_pids(&self) -> bool {
+            false
+        }
+
+        fn entries(&self) -> Vec<Entry> {
+            let entry = |&pid: &u32| Entry { pid: Pid::new(pid).unwrap(), inode: pid.into() };
+            self.0.lock().unwrap().iter().map(entry).collect()
+        }
+    }
+
+    /// The watcher is the host's pid 900, and has been alone so far.
+    fn in_a_container() -> (Container, HostProcesses) {
+        let host = Container::default();
+        let mut processes =
+            HostProcesses::new(Box::new(host.clone()), WatchScope::Pids(Vec::new()));
+        processes.adopted.pending.expect_some();
+        host.list(&[900], &mut processes);
+        (host, processes)
+    }
+
+    #[test]
+    fn a_worker_that_is_slow_to_give_its_descriptors_is_no_stranger() {
+        let ((host, mut processes), worker) = (in_a_container(), Pid::new(7).unwrap());
+        processes.adopted.pending.expect(worker);
+        host.list(&[900, 901], &mut processes);
+        assert!(!processes.has_strangers(None, BootTime::now()));
+
+        processes.adopted.pending.push(AdoptedProcess::look_up(worker, &host));
+        host.list(&[900, 901, 902], &mut processes);
+        assert!(processes.has_strangers(None, BootTime::now()));
+    }
+
+    #[test]
+    fn nor_is_one_that_exited_long_before_the_list_was_read_again() {
+        let ((host, mut processes), worker) = (in_a_container(), Pid::new(7).unwrap());
+        processes.adopted.pending.push(AdoptedProcess::look_up(worker, &host));
+        processes.add_pending_adoptions(&mut |_| {});
+        host.list(&[900, 901], &mut processes);
+        let exit = BootTime::now();
+        processes.on_adoptee_exit(worker, exit, &mut |_| {});
+        let later = exit.plus(5 * SECOND_NS);
+        assert!(!processes.has_strangers(None, later));
+
+        // An entry that is still there by then cannot be the worker's.
+        processes.known.get_mut(&Pid::new(901).unwrap()).unwrap().listed_at = later;
+        assert!(processes.has_strangers(None, later));
     }
 
     #[test]

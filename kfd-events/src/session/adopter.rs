@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::event::error::Error;
 use crate::event::units::{BootTime, GpuId, Pid};
-use crate::host::adopted::{AdoptedProcess, PendingAdoptions};
+use crate::host::adopted::{AdoptedProcess, Backlog, PendingAdoptions};
 use crate::host::probe::probe_for;
 use crate::stream::ports::Ports;
 
@@ -31,6 +31,18 @@ impl Adopter {
         self.ports.adoptable_gpus()
     }
 
+    /// Says that `owner` has opened the device and waits to be adopted. Inside a container, its entry in the
+    /// driver's list would otherwise look like a stranger's.
+    pub fn expect(&self, owner: Pid) -> Expected {
+        self.pending.expect(owner);
+        Expected { pid: owner, pending: self.pending.clone() }
+    }
+
+    /// No entry is taken for a stranger's while `backlog` may still explain it.
+    pub fn set_backlog(&self, backlog: impl Backlog + 'static) {
+        self.pending.set_backlog(Box::new(backlog));
+    }
+
     /// Subscribes `owner`'s descriptors; no event is missed once this returns. Leave out those of a
     /// GPU that it may not use. With none, this looks up its new name after an `exec`.
     ///
@@ -46,5 +58,19 @@ impl Adopter {
     /// the exit, because the descriptors would show the pid's next owner.
     pub fn release(&self, owner: Pid, exited: BootTime) {
         self.ports.release(owner, exited);
+    }
+}
+
+/// A process is expected until it is adopted, or this is dropped.
+#[derive(Debug)]
+pub struct Expected {
+    /// As this process numbers it.
+    pub pid: Pid,
+    pending: PendingAdoptions,
+}
+
+impl Drop for Expected {
+    fn drop(&mut self) {
+        self.pending.stop_expecting(self.pid);
     }
 }

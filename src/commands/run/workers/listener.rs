@@ -3,9 +3,10 @@
 use std::collections::{HashMap, VecDeque};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::net::UnixListener;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use kfd_events::internal::{Adopter, number_in_proc, process_status};
+use kfd_events::internal::{Adopter, Backlog, Expected, number_in_proc, process_status};
 use kfd_events::{BootTime, Pid};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -32,9 +33,19 @@ struct Peer {
     in_proc: Pid,
 }
 
+/// The socket's backlog. This does not keep the socket open, so a worker that comes after the end is refused at once.
+#[derive(Debug)]
+struct Unaccepted(Weak<UnixListener>);
+
+impl Backlog for Unaccepted {
+    fn is_empty(&self) -> bool {
+        !self.0.upgrade().is_some_and(|socket| is_readable(&socket))
+    }
+}
+
 /// Each descriptor's number is its epoll token.
 pub struct Listener {
-    socket: UnixListener,
+    socket: Arc<UnixListener>,
     stop_token: u64,
     epoll: Epoll,
     adopter: Adopter,
@@ -43,9 +54,9 @@ pub struct Listener {
     file_limit: u64,
     has_run_out_of_files: bool,
     /// Connections that wait for their turn.
-    queue: VecDeque<OwnedFd>,
+    queue: VecDeque<(OwnedFd, Expected)>,
     last_sign_of_life: Instant,
-    handshakes: HashMap<u64, (Handshake, Peer, OwnedFd)>,
+    handshakes: HashMap<u64, (Handshake, Peer, OwnedFd, Expected)>,
     /// Each followed worker, with the descriptor that tells of its exit.
     running: HashMap<u64, (Peer, OwnedFd)>,
     exited: VecDeque<(Pid, BootTime)>,
@@ -64,7 +75,7 @@ impl Listener {
         device_users: SharedDeviceUsers,
     ) -> nix::Result<Self> {
         let listener = Self {
-            socket: socket.into(),
+            socket: Arc::new(socket.into()),
             stop_token: token(stop),
             epoll: Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?,
             adopter,
@@ -80,6 +91,7 @@ impl Listener {
         };
         listener.watch(&listener.socket)?;
         listener.watch(stop)?;
+        listener.adopter.set_backlog(Unaccepted(Arc::downgrade(&listener.socket)));
         Ok(listener)
     }
 
@@ -113,7 +125,8 @@ impl Listener {
                 // On a busy host the socket's turn can be seconds away, and new workers wait there.
                 self.accept_waiting();
                 let served = self.handshakes.values().map(|(handshake, ..)| &handshake.connection);
-                self.queue.iter().chain(served).for_each(show_life);
+                let queued = self.queue.iter().map(|(connection, _)| connection);
+                queued.chain(served).for_each(show_life);
                 self.last_sign_of_life = Instant::now();
             }
             let now = BootTime::now();
@@ -126,7 +139,7 @@ impl Listener {
         self.release_exited();
         self.handshakes
             .values()
-            .for_each(|(_, peer, _)| self.device_users.lock().on_failure(peer.in_proc));
+            .for_each(|(_, peer, ..)| self.device_users.lock().on_failure(peer.in_proc));
         if self.has_run_out_of_files {
             say::warning(format_args!(
                 "some workers were not followed, because a process may have only {} files open; \
@@ -159,7 +172,9 @@ impl Listener {
         while self.queue.len() as u64 <= self.file_limit / 4
             && let Ok((connection, _)) = self.socket.accept()
         {
-            self.queue.push_back(connection.into());
+            if let Some(pid) = pid_behind(&connection) {
+                self.queue.push_back((connection.into(), self.adopter.expect(pid)));
+            }
         }
     }
 
@@ -173,8 +188,8 @@ impl Listener {
     }
 
     fn serve_next(&mut self) {
-        let Some(connection) = self.queue.pop_front() else { return };
-        let Some(peer) = self.descendant_behind(&connection) else { return };
+        let Some((connection, expected)) = self.queue.pop_front() else { return };
+        let Some(peer) = self.descendant(expected.pid) else { return };
         self.device_users.lock().on_connection(peer.in_proc);
         if Some(peer.in_proc) == self.lineage.command {
             return;
@@ -188,16 +203,13 @@ impl Listener {
         if known.is_some() || self.exited.iter().any(|(pid, _)| *pid == peer.pid) {
             self.release_exited();
         }
-        if self.begin(connection, peer).is_none() {
+        if self.begin(connection, peer, expected).is_none() {
             self.device_users.lock().on_failure(peer.in_proc);
         }
     }
 
     /// Anyone on this host can find the socket, so only descendants are served.
-    fn descendant_behind(&self, connection: &impl AsFd) -> Option<Peer> {
-        let pid = Pid::new(
-            getsockopt(connection, sockopt::PeerCredentials).ok()?.pid().try_into().ok()?,
-        )?;
+    fn descendant(&self, pid: Pid) -> Option<Peer> {
         let in_proc = number_in_proc(pid)?;
         // A zombie gave up waiting long ago, so its open stays unexplained.
         let is_running = process_status(in_proc)?.running;
@@ -211,20 +223,24 @@ impl Listener {
         has_room
     }
 
-    fn begin(&mut self, connection: OwnedFd, peer: Peer) -> Option<()> {
+    fn begin(&mut self, connection: OwnedFd, peer: Peer, expected: Expected) -> Option<()> {
         let process = open_process(peer.pid).filter(|process| self.has_room_beyond(process))?;
         let handshake = Handshake::begin(connection, self.adopter.wanted())?;
         self.watch(&handshake.connection).ok()?;
-        self.handshakes.insert(token(&handshake.connection), (handshake, peer, process));
+        self.handshakes.insert(token(&handshake.connection), (handshake, peer, process, expected));
         Some(())
     }
 
     fn go_on_with(&mut self, ready: u64) {
-        let Some((mut handshake, peer, process)) = self.handshakes.remove(&ready) else { return };
+        let Some((mut handshake, peer, process, expected)) = self.handshakes.remove(&ready) else {
+            return;
+        };
         let answer = handshake.read_answer();
         let has_room = handshake.descriptors.last().is_none_or(|(_, fd)| self.has_room_beyond(fd));
         let is_followed = match answer.filter(|_| has_room) {
-            Some(false) => return drop(self.handshakes.insert(ready, (handshake, peer, process))),
+            Some(false) => {
+                return drop(self.handshakes.insert(ready, (handshake, peer, process, expected)));
+            }
             Some(true) => self.adopt(handshake, peer, process),
             None => false,
         };
@@ -256,6 +272,15 @@ fn open_process(pid: Pid) -> Option<OwnedFd> {
     (fd >= 0).then(|| unsafe { OwnedFd::from_raw_fd(fd) })
 }
 
+/// `None` for a process outside this pid namespace.
+fn pid_behind(connection: &impl AsFd) -> Option<Pid> {
+    Pid::new(getsockopt(connection, sockopt::PeerCredentials).ok()?.pid().try_into().ok()?)
+}
+
 fn has_exited(process: &OwnedFd) -> bool {
-    poll(&mut [PollFd::new(process.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+    is_readable(process)
+}
+
+fn is_readable(fd: &impl AsFd) -> bool {
+    poll(&mut [PollFd::new(fd.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
 }
