@@ -100,7 +100,7 @@ fn python_is_named_by_its_script_and_unwound_without_frame_pointers() {
 #[ignore = "needs the null GPU"]
 fn a_storm_is_sampled_and_no_word_of_the_stack_is_recorded() {
     let run = Job::agreeing(User::Root, "kfd-job plain=1 cpu register for=3 madvise sleep=2 end");
-    let recording = std::fs::read_to_string(run.folder.path().join("run.kfd")).unwrap();
+    let recording = run.recording();
     let notes = Vec::from_iter(recording.lines().filter(|line| line.starts_with("callers ")));
     let times =
         notes.iter().map(|line| line.split([' ', '=']).nth(2).unwrap().parse::<u64>().unwrap());

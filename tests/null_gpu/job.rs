@@ -178,6 +178,10 @@ impl Job {
             .unwrap_or_else(|| panic!("no {id} in {:?}", self.ids()))
     }
 
+    pub fn recording(&self) -> String {
+        fs::read_to_string(self.folder.path().join("run.kfd")).unwrap()
+    }
+
     /// Runs a command of the tool on the recording.
     pub fn tool(&self, args: &str) -> Outcome {
         tool(&format!("{args} run.kfd")).current_dir(&self.folder).finish()

@@ -23,7 +23,7 @@ fn it_is_no_stall_and_no_shortage_of_vram() {
         assert!(slept_ns >= 3000 * MS);
         assert!((slept_ns + stopped_ns).abs_diff(run.truth().evicted_ns) < 300 * MS);
         let causes = causes(run.process());
-        let recording = fs::read_to_string(run.folder.path().join("run.kfd")).unwrap();
+        let recording = run.recording();
         assert!(
             causes.iter().all(|cause| cause.starts_with("suspend ")),
             "{causes:?} in\n{recording}"

@@ -64,12 +64,14 @@ impl TtmEvidence {
 
     /// Whether the process may have raised a stall between two times by closing its render node, as a child does.
     pub(crate) fn may_be_own_close(&self, blame: &Blame, start: BootTime, end: BootTime) -> bool {
-        let verdict = if blame.is_unexplained() { self.judge(start, end) } else { *blame };
-        self.children_evict && verdict.cause == Unknown
+        self.children_evict && self.judge(blame, start, end).cause == Unknown
     }
 
-    /// The verdict on a stall between two times.
-    pub(crate) fn judge(&self, start: BootTime, end: BootTime) -> Blame {
+    /// The verdict on a stall between two times. A cause that is already known stands.
+    pub(crate) fn judge(&self, blame: &Blame, start: BootTime, end: BootTime) -> Blame {
+        if !blame.is_unexplained() {
+            return *blame;
+        }
         let was_short = self.shortages.contains(&start);
         let has_readings = self.known_since.is_some_and(|since| since <= start);
         let may_be_a_child =

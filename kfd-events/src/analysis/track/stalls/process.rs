@@ -28,8 +28,8 @@ impl SharedState {
     /// The verdict on a stall, by all the evidence so far.
     fn judge(&self, stall: &Stall) -> Blame {
         match stall.trigger {
-            Some(EvictionTrigger::Ttm) if stall.blame.is_unexplained() => {
-                self.ttm.judge(stall.start, stall.certain_until)
+            Some(EvictionTrigger::Ttm) => {
+                self.ttm.judge(&stall.blame, stall.start, stall.certain_until)
             }
             _ => stall.blame,
         }
