@@ -199,3 +199,25 @@ fn the_verdict_follows_from_the_figures_of_the_reports() {
         assert!(text.starts_with(verdict) && text.contains(words), "{text}");
     }
 }
+
+#[test]
+fn stalls_that_are_only_possible_are_not_shown_as_gone() {
+    let before = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&before, stopped(1, 100, [0, 50, 100], 10)).unwrap();
+    // An SVM eviction just before the exit may be a stall, or only the freeing of a queue.
+    for (open_ms, share, change) in [(4000, json!(null), "not seen"), (3, json!(0.0), "gone")] {
+        let lines = format!(
+            "process at=0 pid=42 started=0\nprocess_name at=0 pid=42 name=job\nk 9 {} -42 a 0\nprocess_exit at={} pid=42\n",
+            10 * SECOND - open_ms * MS,
+            10 * SECOND
+        );
+        let after = recording(&lines, 10 * SECOND).replace("processes=all", "processes=command");
+        let diff = |options: &str| tool(options).arg(before.path()).arg("-").feed(after.clone());
+        let document = diff("diff --format json").expect(0).document();
+        assert_eq!(document["figures"][0]["after"], share, "{document}");
+        assert_eq!(document["processes"][0]["figures"][0]["after"], share, "{document}");
+        let text = diff("diff").expect(0).stdout;
+        let row = text.lines().find(|line| line.starts_with("  stopped  ")).unwrap();
+        assert!(row.ends_with(change), "{text}");
+    }
+}

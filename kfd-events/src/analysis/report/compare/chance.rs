@@ -46,11 +46,16 @@ pub(super) struct Scale {
 }
 
 impl Scale {
+    /// A smaller share of the time is no change.
+    pub(super) fn least_share(self) -> f64 {
+        self.negligible / 10.0
+    }
+
     fn matters(self, high: f64, low: f64) -> bool {
         let is_large = high >= low * self.least_ratio;
         match self.is_share {
             true => {
-                high - low >= self.negligible / 10.0
+                high - low >= self.least_share()
                     && (is_large || 1.0 - low >= (1.0 - high) * LEAST_RUNNING_RATIO)
             }
             false => is_large && high >= self.negligible,

@@ -93,16 +93,31 @@ fn if_shown(run: &Run, events: EventMask, value: f64) -> Option<f64> {
     (value > 0.0 || run.why_incomplete(events).is_none()).then_some(value)
 }
 
-/// The certain rate, unless that is zero only because nothing proves what was seen.
+/// Whether a certain rate is zero only because nothing proves what was seen.
+fn is_unproved_zero(measure: Measure, certain: f64, possible: f64) -> bool {
+    // Many a healthy exit leaves a few milliseconds of possible stall.
+    let scale = measure.scale();
+    certain == 0.0 && possible > if scale.is_share { scale.least_share() } else { 0.0 }
+}
+
+/// `value` is a figure that follows from the certain part of `sample`.
+fn if_proved(run: &Run, measure: Measure, sample: &Sample, value: f64) -> Option<f64> {
+    let possible = if sample.possible > 0.0 { sample.possible_rate() } else { 0.0 };
+    if_shown(run, measure.events(), value)
+        .filter(|_| !is_unproved_zero(measure, sample.certain, possible))
+}
+
 fn rate_if_shown(run: &Run, measure: Measure, sample: &Sample) -> Option<f64> {
-    let is_unproved = sample.certain == 0.0 && sample.possible > 0.0;
-    if_shown(run, measure.events(), sample.rate()).filter(|_| !is_unproved)
+    if_proved(run, measure, sample, sample.rate())
 }
 
 /// The figures of stalls, for a group of each run.
 fn for_stalls(runs: &[Run; 2], groups: [Option<&Group>; 2]) -> Vec<Figure> {
     let both = |value: &dyn Fn(&Group) -> f64| {
-        [0, 1].map(|side| if_shown(&runs[side], EventMask::QUEUES, value(groups[side]?)))
+        [0, 1].map(|side| {
+            let group = groups[side]?;
+            if_proved(&runs[side], Measure::Stalls, group.sample(Measure::Stalls), value(group))
+        })
     };
     let per_second = |group: &Group, amount: f64| match amount {
         0.0 => 0.0,
@@ -143,7 +158,8 @@ pub(super) fn for_runs(runs: &[Run; 2]) -> Vec<Figure> {
     let mut figures = for_stalls(runs, worst);
     if runs.iter().all(Run::is_of_a_command) {
         let shown = |value: fn(&Run) -> f64| {
-            runs.each_ref().map(|run| if_shown(run, EventMask::QUEUES, value(run)))
+            runs.each_ref()
+                .map(|run| if_proved(run, Measure::Stalls, &run.job(Measure::Stalls), value(run)))
         };
         let is_of_one_process = |run: &Run| {
             let stopped =
@@ -230,20 +246,28 @@ fn region_figures(key: &Key, sides: &[Vec<&RegionReport>; 2]) -> MatchedFigures 
         })
     };
     let length: Amount = |region| seconds(region.total_ns);
-    let certain = ratio(
-        |region| region.certain_bytes_to_gpu as f64 + region.certain_bytes_to_system as f64,
-        length,
-    );
-    let possible =
-        ratio(|region| region.bytes_to_gpu as f64 + region.bytes_to_system as f64, length);
-    let bytes =
-        [0, 1].map(|side| certain[side].filter(|&rate| rate > 0.0 || possible[side] == Some(0.0)));
+    let bounded = |measure: Measure, certain: Amount, possible: Amount| {
+        let (certain, possible) = (ratio(certain, length), ratio(possible, length));
+        let rate = |side: usize| {
+            let (certain, possible) = certain[side].zip(possible[side])?;
+            (!is_unproved_zero(measure, certain, possible)).then_some(certain)
+        };
+        rate_figure(measure, [0, 1].map(rate))
+    };
     let mean = ratio(|region| region.total_ns as f64, |region| region.count as f64);
     let figures = vec![
         figure("mean_ns", "mean time", Unit::Nanos, mean),
-        rate_figure(Measure::Stalls, ratio(|region| seconds(region.stall_ns), length)),
+        bounded(
+            Measure::Stalls,
+            |region| seconds(region.stall_ns),
+            |region| seconds(region.possible_stall_ns.unwrap_or(region.total_ns)),
+        ),
         rate_figure(Measure::PageFaults, ratio(|region| region.page_faults as f64, length)),
-        rate_figure(Measure::Bytes, bytes),
+        bounded(
+            Measure::Bytes,
+            |region| region.certain_bytes_to_gpu as f64 + region.certain_bytes_to_system as f64,
+            |region| region.bytes_to_gpu as f64 + region.bytes_to_system as f64,
+        ),
     ];
     matched(key, figures)
 }

@@ -67,8 +67,8 @@ use run::Run;
 /// | `vm_faults_per_second`, `resets_per_second`, `throttles_per_second` | The whole run |
 /// | `mean_ns` | Each region |
 ///
-/// A figure is the certain one. It is `null` where a run had none for certain but may have had some, and so is a
-/// variable that was not set.
+/// A figure is the certain one. It is `null` where a run had none for certain but may have had some, which
+/// for stalls means over 0.1 % of the time. So is a variable that was not set.
 ///
 /// ```
 /// use kfd_events::analysis::{Comparison, Effect, Report, Summary};
