@@ -56,6 +56,8 @@ pub(super) struct Activity {
     pub(super) silent_since: Option<BootTime>,
     /// When an open eviction began that an exit can raise, until something shows that it outlived that.
     pub(super) may_be_exiting_since: Option<BootTime>,
+    /// Whether it was found exiting after such an eviction, and has not been found running since.
+    was_found_exiting: bool,
     /// Whether a VM fault has stopped it, which no restore undoes.
     has_faulted: bool,
     /// Whether it had no queue at its last eviction, and has not been seen with one since.
@@ -136,6 +138,13 @@ impl HostProcess {
         self.activity.forget_evictions();
     }
 
+    /// Takes the exact time of its exit. An exit can last seconds, and those must not make its own eviction a stall.
+    pub(super) fn ran_until(&mut self, exit: BootTime) {
+        if !self.activity.was_found_exiting {
+            self.last_seen = exit;
+        }
+    }
+
     /// An `exec` changes the kernel's name for a process, and can change its role.
     fn look_up_role(&mut self, probe: &dyn Probe, name: &Text, notes: Notes) {
         let is_current = self.role.as_ref().is_some_and(|(_, then)| then.as_ref() == Some(name));
@@ -202,8 +211,10 @@ impl HostProcess {
                 }
                 self.rename(Some(name), notes);
                 self.last_seen = if is_exiting { self.last_seen } else { before };
-                let outlived = self
-                    .activity
+                let activity = &mut self.activity;
+                activity.was_found_exiting = is_exiting
+                    && (activity.was_found_exiting || activity.may_be_exiting_since.is_some());
+                let outlived = activity
                     .may_be_exiting_since
                     .take_if(|since| since.plus(OUTLIVES_AN_EXIT_NS) <= before);
                 if outlived.is_some() && !is_exiting && is_listed {
@@ -222,7 +233,7 @@ impl HostProcess {
                 let name = if let Presence::Gone(name) = gone { name } else { None };
                 self.rename(name.or(member.as_ref().and_then(|member| member.name.clone())), notes);
                 let exited = member.and_then(|member| member.exited);
-                self.last_seen = exited.unwrap_or(self.last_seen);
+                exited.into_iter().for_each(|exit| self.ran_until(exit));
                 self.emit_exit(true, exited.unwrap_or_else(BootTime::now), notes);
             }
         }

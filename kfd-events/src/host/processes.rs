@@ -328,7 +328,7 @@ impl HostProcesses {
                 known.rename(name, notes);
             }
             known.follow_move(&*self.probe, notes);
-            known.last_seen = time;
+            known.ran_until(time);
             known.emit_exit(true, time, notes);
         }
     }
@@ -483,6 +483,7 @@ mod tests {
     use std::sync::{Arc, Mutex};
 
     use super::*;
+    use crate::event::codes::EvictionTrigger;
     use crate::event::note::Fact;
     use crate::event::text::Text;
     use crate::event::units::Tid;
@@ -504,6 +505,46 @@ mod tests {
 
         fn host_readings(&self, _: &[Gpu]) -> Readings {
             Readings::new()
+        }
+    }
+
+    #[derive(Debug)]
+    struct Present {
+        is_exiting: bool,
+    }
+
+    impl Probe for Present {
+        fn presence(&self, _: Pid) -> Presence {
+            Presence::Running { name: Text::new("job"), started: None, is_exiting: self.is_exiting }
+        }
+
+        fn process_of(&self, _: Tid) -> Option<Pid> {
+            None
+        }
+
+        fn host_readings(&self, _: &[Gpu]) -> Readings {
+            Readings::new()
+        }
+    }
+
+    #[test]
+    fn the_time_that_an_exit_takes_after_its_own_eviction_is_no_sign_of_life() {
+        for is_exiting in [false, true] {
+            let (pid, evicted) = (Pid::new(42).unwrap(), BootTime::now());
+            let mut processes =
+                HostProcesses::new(Box::new(Present { is_exiting }), WatchScope::Pids(Vec::new()));
+            processes.at(pid, evicted);
+            processes.announce(pid, &mut |_| {});
+            let eviction = Detail::QueueEviction { trigger: EvictionTrigger::Ttm };
+            processes.on_line(pid, &eviction, evicted);
+            processes.review(|_| true, &mut |_| {});
+            let (exit, mut notes) = (evicted.plus(2 * SECOND_NS), Vec::new());
+            processes.exited(pid, exit, &mut |note| notes.push((note.time, note.fact)));
+            let last_seen = is_exiting.then_some((evicted, Fact::ProcessLastSeen(pid)));
+            assert_eq!(
+                notes,
+                Vec::from_iter(last_seen.into_iter().chain([(exit, Fact::ProcessExit(pid))]))
+            );
         }
     }
 

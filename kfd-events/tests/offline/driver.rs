@@ -78,6 +78,7 @@ fn the_ttm_eviction_that_an_exit_can_raise_is_no_certain_stall() {
     let own_close = probed("cause=unknown by=job by_pid=42 frame=amdgpu_flush");
     let shortage = probed("cause=vram_pressure by=game by_pid=7 frame=ttm_bo_validate");
     let vram_full = evicted(with_vram(on_driver(17), SECOND, 98, 0));
+    let slow_exit = vram_full.clone().line(format!("process_last_seen at={SECOND} pid=42"));
     let outlived = unprobed.clone().line(format!("process_alive at={} pid=42", 1100 * MS));
     // The milliseconds until the process leaves, and then those that are certain and possible.
     for (tape, lasts_ms, expected) in [
@@ -90,6 +91,7 @@ fn the_ttm_eviction_that_an_exit_can_raise_is_no_certain_stall() {
         (&shortage, 2000, (2000, 2000)),
         (&vram_full, 3, (0, 3)),
         (&vram_full, 2000, (2000, 2000)),
+        (&slow_exit, 2000, (0, 2000)),
         (&evicted(on_driver(23)), 2000, (2000, 2000)),
     ] {
         for end in ["process_exit", "process_exec"] {
