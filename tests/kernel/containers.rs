@@ -1,13 +1,15 @@
 //! Whose a stall is, where processes in several pid namespaces have the same number.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 
 use crate::common::*;
 use crate::rig::*;
+use crate::run::run;
+use crate::workers::{PYTHON, WORKER, stalls};
 
 fn stall(job: &mut GpuProcess, seconds: f64) {
     job.run(&format!(
@@ -84,6 +86,20 @@ fn a_privileged_run_sees_the_containers_that_it_starts() {
     assert_has(&report["processes"][0], &json!({"name": "inner", "namespace_pid": 1}));
 }
 
+/// A process in another container, which has the pid that `child` prints, is stopped for half a second.
+fn stall_the_namesake_of(child: &mut Child, also: &str) {
+    let mut said = BufReader::new(child.stderr.as_mut().unwrap()).lines();
+    let number: u32 = said.find_map(|line| line.unwrap().parse().ok()).unwrap();
+    let script = format!(
+        "echo {} >/proc/sys/kernel/ns_last_pid; sh -c 'exec 3<>/dev/kfd; [ $$ = {number} ] || exit 1; \
+         echo queue_eviction >&4; echo {also} >&4; sleep 0.5; echo queue_restore >&4; sleep 0.5' \
+         4>/dev/kfd-inject; exit $?",
+        number - 1
+    );
+    User::RootInPidNamespace.command("sh").args(["-c", &script]).finish().expect(0);
+    child.stdin.take().unwrap().write_all(b"\n").unwrap();
+}
+
 #[test]
 #[ignore = "needs the rig"]
 fn an_idle_command_is_not_blamed_for_the_stall_or_fault_of_another_with_its_pid() {
@@ -92,16 +108,7 @@ fn an_idle_command_is_not_blamed_for_the_stall_or_fault_of_another_with_its_pid(
             user.tool("run --format json --report - --max-stall 1ms --max-vm-faults 0 -- sh -c");
         let mut child =
             piped(command.arg("exec 3<>/dev/kfd; echo $$ >&2; read line").stdin(Stdio::piped()));
-        let mut said = BufReader::new(child.stderr.as_mut().unwrap()).lines();
-        let number: u32 = said.find_map(|line| line.unwrap().parse().ok()).unwrap();
-        let script = format!(
-            "echo {} >/proc/sys/kernel/ns_last_pid; sh -c 'exec 3<>/dev/kfd; [ $$ = {number} ] || exit 1; \
-             echo queue_eviction >&4; echo vmfault >&4; sleep 0.5; echo queue_restore >&4; sleep 0.5' \
-             4>/dev/kfd-inject; exit $?",
-            number - 1
-        );
-        User::RootInPidNamespace.command("sh").args(["-c", &script]).finish().expect(0);
-        child.stdin.take().unwrap().write_all(b"\n").unwrap();
+        stall_the_namesake_of(&mut child, "vmfault");
         let ended = outcome(child);
         // Only Linux 7.2 shows the other process under this pid, and only a container cannot look it up.
         let can_tell =
@@ -111,4 +118,18 @@ fn an_idle_command_is_not_blamed_for_the_stall_or_fault_of_another_with_its_pid(
             "{user:?}: {ended:#?}"
         );
     }
+}
+
+#[test]
+#[ignore = "needs the rig"]
+fn nor_is_an_idle_worker_while_others_of_its_job_come_and_go() {
+    let idle = r#"import os, sys; os.open("/dev/kfd", os.O_RDWR); print(os.getpid(), file=sys.stderr); input()"#;
+    let script =
+        format!("for n in $(seq 10); do {WORKER} & done; wait; {PYTHON} -c '{idle}'; exit $?");
+    let mut command = run(User::InContainer, "--max-stall 1ms", &script);
+    let mut child = piped(command.stdin(Stdio::piped()));
+    stall_the_namesake_of(&mut child, "");
+    let ended = outcome(child);
+    assert!(!ended.stderr.contains("exceeded"), "{ended:#?}");
+    assert_eq!(stalls(&ended.document()), []);
 }

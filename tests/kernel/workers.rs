@@ -15,7 +15,7 @@ use crate::run::{processes, run};
 /// A program that opens the device and raises its arguments as its own events.
 pub const WORKER: &str = "/job/clients/open-plain";
 pub const STALL: &str = "queue_eviction queue_restore";
-const PYTHON: &str = "/job/clients/python3";
+pub const PYTHON: &str = "/job/clients/python3";
 /// Python's way to be a worker that is stopped for some seconds.
 const PYTHON_WORK: &str = r#"
 import os, sys, time

@@ -3,8 +3,6 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt::Debug;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::thread;
-use std::time::{Duration, Instant};
 
 use super::probe::Probe;
 use super::role::Role;
@@ -15,11 +13,17 @@ use crate::event::units::{BootTime, Pid, SECOND_NS};
 
 /// Without an observer nobody takes the arrivals, so their number is bounded.
 const MAX_PENDING: usize = 65_536;
-/// A process can stay in the driver's list for this long after its exit.
-const LISTED_AFTER_EXIT_NS: u64 = 3 * SECOND_NS;
-/// A process that has opened the device connects within this long of the last one that did.
-const CONNECTING: Duration = Duration::from_millis(500);
-const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// The adopter hears from a process within this long after it has opened the device.
+const EXPECTED_WITHIN_NS: u64 = 10 * SECOND_NS;
+
+/// When a process can have been in the driver's list. A time that is not known lies as far out as it can.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Lifetime {
+    pub(super) started: BootTime,
+    /// It last opened the device at this time or earlier.
+    pub(super) opened_by: BootTime,
+    pub(super) exited: BootTime,
+}
 
 /// A process as it was when it gave its descriptors. It may be gone before its first line is read.
 #[derive(Debug)]
@@ -31,6 +35,8 @@ pub(crate) struct AdoptedProcess {
     pub(super) name: Option<Text>,
     pub(super) role: Option<Role>,
     pub(super) since: BootTime,
+    /// When it was last adopted, which after an `exec` is later than `since`.
+    pub(super) opened_by: BootTime,
     pub(super) exited: Option<BootTime>,
     /// Its pid on the host where that is known, and otherwise `pid`.
     pub(super) id: Option<Pid>,
@@ -42,7 +48,17 @@ impl AdoptedProcess {
         let identity = in_proc.and_then(|in_proc| probe.identity(in_proc));
         let name = in_proc.and_then(|in_proc| probe.presence(in_proc).name());
         let role = in_proc.and_then(|in_proc| probe.role(in_proc));
-        Self { pid, in_proc, identity, name, role, since: BootTime::now(), exited: None, id: None }
+        let since = BootTime::now();
+        Self { pid, in_proc, identity, name, role, since, opened_by: since, exited: None, id: None }
+    }
+
+    fn lifetime(&self) -> Lifetime {
+        let started = self.identity.as_ref().and_then(|identity| identity.started);
+        Lifetime {
+            started: started.unwrap_or(BootTime::BOOT),
+            opened_by: self.opened_by,
+            exited: self.exited.unwrap_or(BootTime::MAX),
+        }
     }
 
     /// Its pid in its own namespace.
@@ -61,7 +77,7 @@ pub trait Backlog: Debug + Send {
 struct Pending {
     backlog: Option<Box<dyn Backlog>>,
     /// They have opened the device, and have yet to give their descriptors.
-    expected: HashSet<Pid>,
+    expected: HashMap<Pid, Lifetime>,
     arrived: Vec<AdoptedProcess>,
 }
 
@@ -82,8 +98,12 @@ impl PendingAdoptions {
         self.lock().get_or_insert_default().backlog = Some(backlog);
     }
 
+    /// It does not look the process up, because a crowd would then wait too long to be accepted.
     pub(crate) fn expect(&self, pid: Pid) {
-        self.lock().get_or_insert_default().expected.insert(pid);
+        let now = BootTime::now();
+        let started = now.minus(EXPECTED_WITHIN_NS);
+        let lifetime = Lifetime { started, opened_by: now, exited: BootTime::MAX };
+        self.lock().get_or_insert_default().expected.insert(pid, lifetime);
     }
 
     pub(crate) fn stop_expecting(&self, pid: Pid) {
@@ -103,12 +123,8 @@ impl PendingAdoptions {
         self.lock().as_mut().map(|pending| std::mem::take(&mut pending.arrived))
     }
 
-    fn has_backlog(&self) -> bool {
+    pub(super) fn has_backlog(&self) -> bool {
         self.lock().as_ref().and_then(|it| it.backlog.as_ref()).is_some_and(|it| !it.is_empty())
-    }
-
-    fn count(&self) -> usize {
-        self.lock().as_ref().map_or(0, |pending| pending.expected.len() + pending.arrived.len())
     }
 }
 
@@ -120,8 +136,6 @@ pub(super) struct AdoptedProcesses {
     pub(super) pid_of_id: HashMap<Pid, Pid>,
     /// The driver's list from before any adopted process can have opened the device.
     pub(super) first_listed: Option<HashSet<Pid>>,
-    /// Whether the list had more new entries than adopted processes, even after waiting for them.
-    has_excess: bool,
 }
 
 impl AdoptedProcesses {
@@ -160,61 +174,19 @@ impl AdoptedProcesses {
         ids
     }
 
-    /// Whether `entries` new entries of the driver's list, each seen there at `since` or later, are more than the
-    /// adopted processes can account for. It waits for processes that have only just opened the device.
-    pub(super) fn are_fewer_than(&mut self, entries: usize, since: BootTime) -> bool {
-        let may_be_listed = |adoptee: &&AdoptedProcess| {
-            adoptee.exited.is_none_or(|exit| since <= exit.plus(LISTED_AFTER_EXIT_NS))
-        };
-        let adopted = self.by_pid.values().filter(may_be_listed).count();
-        let (began, mut last_arrival) = (Instant::now(), Instant::now());
-        let mut pending = self.pending.count();
-        while adopted + pending < entries
-            && !self.has_excess
-            && last_arrival.elapsed() < CONNECTING
-            && began.elapsed() < LONGEST_WAIT
-        {
-            thread::sleep(CONNECTING / 50);
-            // On a busy host, the adopter may not run for longer than a process takes to connect.
-            let has_backlog = self.pending.has_backlog();
-            let before = std::mem::replace(&mut pending, self.pending.count());
-            if has_backlog || pending > before {
-                last_arrival = Instant::now();
-            }
+    /// Those of the adopted processes, and of the ones that are on their way.
+    pub(super) fn lifetimes(&self) -> Vec<Lifetime> {
+        let mut all = Vec::from_iter(self.by_pid.values().map(AdoptedProcess::lifetime));
+        if let Some(Pending { expected, arrived, .. }) = &*self.pending.lock() {
+            all.extend(arrived.iter().map(AdoptedProcess::lifetime));
+            all.extend(expected.values());
         }
-        self.has_excess = adopted + pending < entries;
-        self.has_excess
+        all
     }
 
     pub(super) fn forget_exited_before(&mut self, time: BootTime) {
         self.by_pid.retain(|_, adoptee| adoptee.exited.is_none_or(|exit| time <= exit));
         self.pid_of_id
             .retain(|id, pid| self.by_pid.get(pid).is_some_and(|adoptee| adoptee.id == Some(*id)));
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[derive(Debug)]
-    struct OneConnection;
-
-    impl Backlog for OneConnection {
-        fn is_empty(&self) -> bool {
-            false
-        }
-    }
-
-    #[test]
-    fn the_wait_goes_on_while_the_adopter_has_not_got_to_a_connection() {
-        let mut adopted = AdoptedProcesses::default();
-        let pending = adopted.pending.clone();
-        pending.set_backlog(Box::new(OneConnection));
-        thread::spawn(move || {
-            thread::sleep(2 * CONNECTING);
-            pending.expect(Pid::new(7).unwrap());
-        });
-        assert!(!adopted.are_fewer_than(1, BootTime::now()));
     }
 }

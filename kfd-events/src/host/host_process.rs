@@ -3,6 +3,7 @@
 use super::probe::{Presence, Probe};
 use super::role::Role;
 use super::scope::WatchScope;
+use super::strangers::Sighting;
 use crate::event::codes::EvictionTrigger;
 use crate::event::detail::Detail;
 use crate::event::note::{Fact, Note};
@@ -31,8 +32,8 @@ pub(super) struct HostProcess {
     /// Whether the name in `/proc` may be that of an unrelated process with the same number.
     pub(super) is_nameless: bool,
     pub(super) list_state: ListState,
-    /// When the driver's list last had it, or else when it was looked up.
-    pub(super) listed_at: BootTime,
+    /// `None` if it was never listed.
+    pub(super) sighting: Option<Sighting>,
     pub(super) gpus: Vec<GpuId>,
     /// The thread that the driver names it by.
     pub(super) thread: Option<Tid>,

@@ -24,3 +24,4 @@ pub(crate) mod scope;
 #[cfg(feature = "simulator")]
 mod simulated;
 pub(crate) mod stacks;
+mod strangers;

@@ -7,6 +7,7 @@ use super::host_process::{Activity, HostProcess, ListState, Notes};
 use super::listing::Totals;
 use super::probe::{Presence, Probe};
 use super::scope::WatchScope;
+use super::strangers::{LISTED_AFTER_EXIT_NS, Sighting, Strangers};
 use crate::event::detail::Detail;
 use crate::event::gpu::Gpu;
 use crate::event::note::{Fact, Note};
@@ -23,6 +24,7 @@ pub(super) struct HostProcesses {
     pub(super) probe: Box<dyn Probe>,
     pub(super) scope: WatchScope,
     pub(super) adopted: AdoptedProcesses,
+    strangers: Strangers,
     /// By pid on the host.
     pub(super) known: HashMap<Pid, HostProcess>,
     /// Every process that needs looks between ticks, and a few that no longer do. This spares a search of all.
@@ -41,6 +43,7 @@ impl HostProcesses {
             probe,
             scope,
             adopted: AdoptedProcesses::default(),
+            strangers: Strangers::default(),
             known: HashMap::new(),
             silent: BTreeSet::new(),
             listed_at: BootTime::BOOT,
@@ -101,7 +104,7 @@ impl HostProcesses {
             role: role.map(|role| (role, name)),
             is_nameless: false,
             list_state: ListState::NeverListed,
-            listed_at: last_seen,
+            sighting: None,
             gpus: Vec::new(),
             thread: None,
             is_watched: adoptee.is_some() || self.scope.includes(pid),
@@ -253,7 +256,7 @@ impl HostProcesses {
         let before = BootTime::now();
         let mut entries = self.probe.entries();
         self.has_list |= !entries.is_empty();
-        self.listed_at = before;
+        let last_missing = std::mem::replace(&mut self.listed_at, before);
         self.adopted
             .first_listed
             .get_or_insert_with(|| entries.iter().map(|entry| entry.pid).collect());
@@ -265,7 +268,7 @@ impl HostProcesses {
         for (&pid, known) in &mut self.known {
             match known.list_state {
                 ListState::Listed(inode) if inode_of(pid) == Some(inode) => {
-                    known.listed_at = before
+                    known.sighting.iter_mut().for_each(|it| it.last_listed = before);
                 }
                 ListState::Listed(_) => {
                     let last_listed = known.last_seen;
@@ -298,8 +301,9 @@ impl HostProcesses {
             }
             let gpus = self.probe.gpus_of(entry.pid);
             let known = self.at(entry.pid, before);
-            (known.list_state, known.listed_at) = (ListState::Listed(entry.inode), before);
-            known.gpus = gpus;
+            (known.list_state, known.gpus) = (ListState::Listed(entry.inode), gpus);
+            known.sighting =
+                Some(Sighting { last_missing, first_listed: now, last_listed: before });
         }
     }
 
@@ -459,22 +463,26 @@ impl HostProcesses {
             self.exited(id, time, notes);
             self.announce(id, notes);
         }
+        // A fresh reading shows that no entry which comes later is this process's.
+        if time > self.listed_at && self.probe.shows_equal_pids() && !self.probe.has_host_pids() {
+            self.read_list(notes);
+        }
         self.adopted.by_pid.get_mut(&pid).map(|adoptee| adoptee.exited = Some(time)).is_some()
     }
 
     /// Whether the driver listed any process at `time` besides this one, `target` and the adopted ones.
-    /// Inside a container the entries cannot be looked up, so they are counted.
     pub(super) fn has_strangers(&mut self, target: Option<Pid>, time: BootTime) -> bool {
-        let listed = self
-            .known
-            .iter()
-            .filter(|(pid, known)| Some(**pid) != target && known.was_listed_at(time));
+        let others = self.known.iter().filter(|(pid, _)| Some(**pid) != target);
         let is_old =
             |pid: &Pid| self.adopted.first_listed.as_ref().is_some_and(|first| first.contains(pid));
-        let (old, new): (Vec<_>, Vec<_>) = listed.partition(|(pid, _)| is_old(pid));
-        // If the list was not read for a while, an entry may be that of a worker that exited long before `time`.
-        let since = new.iter().map(|(_, known)| known.listed_at).fold(time, BootTime::min);
-        old.len() > 1 || self.adopted.are_fewer_than(new.len(), since)
+        let (old, new): (Vec<_>, Vec<_>) = others.partition(|(pid, _)| is_old(pid));
+        // A worker that has just exited must explain its own entry, and not that of a stranger.
+        let recent = new.iter().filter(|(_, known)| {
+            known.was_listed_at(time) || known.was_listed_at(time.minus(LISTED_AFTER_EXIT_NS))
+        });
+        let mut entries = Vec::from_iter(recent.filter_map(|(_, known)| known.sighting));
+        old.iter().filter(|(_, known)| known.was_listed_at(time)).count() > 1
+            || self.strangers.are_among(&mut entries, &self.adopted)
     }
 }
 
@@ -576,6 +584,10 @@ mod tests {
             false
         }
 
+        fn shows_equal_pids(&self) -> bool {
+            true
+        }
+
         fn entries(&self) -> Vec<Entry> {
             let entry = |&pid: &u32| Entry { pid: Pid::new(pid).unwrap(), inode: pid.into() };
             self.0.lock().unwrap().iter().map(entry).collect()
@@ -614,10 +626,23 @@ mod tests {
         processes.on_adoptee_exit(worker, exit, &mut |_| {});
         let later = exit.plus(5 * SECOND_NS);
         assert!(!processes.has_strangers(None, later));
+    }
 
-        // An entry that is still there by then cannot be the worker's.
-        processes.known.get_mut(&Pid::new(901).unwrap()).unwrap().listed_at = later;
-        assert!(processes.has_strangers(None, later));
+    #[test]
+    fn a_worker_that_has_just_exited_hides_no_stranger() {
+        for is_seen in [false, true] {
+            let ((host, mut processes), worker) = (in_a_container(), Pid::new(7).unwrap());
+            processes.adopted.pending.push(AdoptedProcess::look_up(worker, &host));
+            processes.add_pending_adoptions(&mut |_| {});
+            // The stranger comes before the exit is known if the worker's entry was seen, and otherwise after.
+            if is_seen {
+                host.list(&[900, 901], &mut processes);
+                *host.0.lock().unwrap() = vec![900, 902];
+            }
+            processes.on_adoptee_exit(worker, BootTime::now(), &mut |_| {});
+            host.list(&[900, 902], &mut processes);
+            assert!(processes.has_strangers(None, BootTime::now()), "{is_seen}");
+        }
     }
 
     #[test]
